@@ -1,0 +1,91 @@
+//! Which checks count, and how they ended. The rollup lists re-runs beside the runs that they replace.
+
+use smallvec::SmallVec;
+
+use crate::model::pull::{Check, CheckKind, CheckResult, Pull};
+use crate::model::text::Id;
+use crate::model::time::Time;
+use crate::policy::file::GateRules;
+
+#[derive(Default)]
+pub(super) struct Checks {
+    pub failed: Vec<String>,
+    pub pending: Vec<String>,
+}
+
+/// The worse is the greater, so it counts on a tie.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Outcome {
+    Passed,
+    Pending,
+    Failed,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Started {
+    /// Finished, with no start time.
+    Earliest,
+    At(Time),
+    /// Still queued.
+    Latest,
+}
+
+/// Sorted, the runs of one check are neighbours and the one that counts is the last.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Run<'a> {
+    name: Option<&'a Id>,
+    workflow: Option<&'a Id>,
+    is_context: bool,
+    started: Started,
+    outcome: Outcome,
+}
+
+impl<'a> Run<'a> {
+    fn new(check: &'a Check) -> Self {
+        let is_context = match check.kind {
+            Some(CheckKind::Context) => true,
+            Some(CheckKind::Run) => false,
+            _ => check.context.is_some() || (check.state.is_some() && check.conclusion.is_none()),
+        };
+        let outcome = match if is_context { check.state } else { check.conclusion } {
+            Some(CheckResult::Success | CheckResult::Neutral | CheckResult::Skipped) => Outcome::Passed,
+            Some(CheckResult::Pending | CheckResult::Expected) if is_context => Outcome::Pending,
+            None if !is_context => Outcome::Pending,
+            _ => Outcome::Failed,
+        };
+        let untimed = if outcome == Outcome::Pending { Started::Latest } else { Started::Earliest };
+        Self {
+            name: check.context.as_ref().or(check.name.as_ref()),
+            workflow: check.workflow_name.as_ref(),
+            is_context,
+            started: check.started_at.map_or(untimed, Started::At),
+            outcome,
+        }
+    }
+
+    /// Nothing says that two nameless runs are of the same check, so neither replaces the other.
+    fn same_check(&self, other: &Self) -> bool {
+        self.name.is_some()
+            && (self.name, self.workflow, self.is_context) == (other.name, other.workflow, other.is_context)
+    }
+}
+
+pub(super) fn summarize(pull: &Pull, rules: &GateRules) -> Checks {
+    let mut checks = Checks::default();
+    let Some(rollup) = &pull.status_check_rollup.0 else { return checks };
+    let mut runs: SmallVec<[Run<'_>; 8]> = rollup.iter().map(Run::new).collect();
+    runs.sort_unstable();
+
+    let counted = |run: &&Run<'_>| !run.name.is_some_and(|name| rules.ignored_checks.contains(name));
+    for run in runs.chunk_by(Run::same_check).filter_map(<[_]>::last).filter(counted) {
+        let name = || run.name.map_or("(no name)", |name| &name.0).to_owned();
+        match run.outcome {
+            Outcome::Passed => {}
+            Outcome::Pending => checks.pending.push(name()),
+            Outcome::Failed => checks.failed.push(name()),
+        }
+    }
+    let unreported = |name: &&Id| runs.binary_search_by_key(&Some(*name), |run| run.name).is_err();
+    checks.pending.extend(rules.required_checks.iter().filter(unreported).map(|name| name.0.to_string()));
+    checks
+}

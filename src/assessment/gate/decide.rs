@@ -1,0 +1,91 @@
+//! The decide list: who must approve a pull, and what they are on record as saying.
+
+use std::collections::BTreeMap;
+
+use super::is_stale;
+use crate::model::facts::{Approval, RecordedBy, Verdict};
+use crate::model::pattern::normal;
+use crate::model::pull::Pull;
+use crate::model::time::Time;
+use crate::policy::FILE_NAME;
+use crate::policy::file::{DecideEntry, Decider, GateRules};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Authority {
+    AsListed,
+    /// Every decision is the user's, as in gates that know no decide list.
+    UserOnly,
+}
+
+/// Who must approve the pull and why, if it needs owner review.
+pub(super) fn decider(pull: &Pull, rules: &GateRules, authority: Authority) -> Option<(Decider, String)> {
+    let is_policy =
+        |path: &str| path.rsplit('/').next().is_some_and(|name| name.eq_ignore_ascii_case(FILE_NAME));
+    let entry_for = |decider| {
+        let mut entries = rules.decide.iter().filter(|entry| entry.decide == Some(decider));
+        entries.find_map(|entry| pull.paths().find(|path| guards(entry, path)).map(|path| (entry, path)))
+    };
+    let listed = |(entry, path): (&DecideEntry, &str)| match &entry.name {
+        Some(name) => format!("{path} is on the decide list under {name}"),
+        None => format!("{path} is on the decide list"),
+    };
+
+    // No change widens its own authority.
+    if let Some(path) = pull.paths().find(|path| is_policy(path)) {
+        Some((Decider::User, format!("it changes {path}")))
+    } else if let Some(found) = entry_for(Decider::User) {
+        Some((Decider::User, listed(found)))
+    } else if !rules.decide.is_empty() && !pull.paths_are_complete() {
+        Some((Decider::User, "its list of files is incomplete".to_owned()))
+    } else if let Some(found) = entry_for(Decider::Project) {
+        Some((if authority == Authority::UserOnly { Decider::User } else { Decider::Project }, listed(found)))
+    } else {
+        pull.owner_review.then(|| (Decider::User, "it is marked owner_review".to_owned()))
+    }
+}
+
+fn guards(entry: &DecideEntry, path: &str) -> bool {
+    let path = normal(path);
+    entry.paths.iter().any(|pattern| pattern.matches(&path))
+}
+
+/// The latest record for each pull and decider, with its time and its place in the list.
+pub(super) struct Records<'a>(BTreeMap<(Option<u64>, RecordedBy), (Order, &'a Approval)>);
+
+type Order = (Option<Time>, usize);
+
+impl<'a> Records<'a> {
+    pub fn new(approvals: &'a [Approval]) -> Self {
+        let mut latest = BTreeMap::new();
+        for (place, record) in approvals.iter().enumerate() {
+            // A record that does not say whose it is, or for which pull, can refuse but never approve.
+            if declines(record) || (record.by.is_some() && record.pull.is_some()) {
+                let order = (record.at, place);
+                let key = (record.pull, record.by.unwrap_or(RecordedBy::User));
+                let standing = latest.entry(key).or_insert((order, record));
+                if order > standing.0 {
+                    *standing = (order, record);
+                }
+            }
+        }
+        Self(latest)
+    }
+
+    /// The user's standing record and the project's.
+    pub fn standing(&self, pull: &Pull) -> (Option<&'a Approval>, Option<&'a Approval>) {
+        let latest = |by| {
+            let records = [pull.number, None].into_iter().filter_map(|number| self.0.get(&(number, by)));
+            records.max_by_key(|(order, _)| order).map(|(_, record)| *record)
+        };
+        (latest(RecordedBy::User), latest(RecordedBy::Project))
+    }
+}
+
+pub(super) fn approves(record: &Approval, pull: &Pull, rules: &GateRules) -> bool {
+    record.verdict == Some(Verdict::Approved) && !is_stale(record.sha.as_ref(), pull, rules)
+}
+
+/// A decline never goes stale.
+pub(super) fn declines(record: &Approval) -> bool {
+    record.verdict == Some(Verdict::Declined)
+}

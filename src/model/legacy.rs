@@ -1,0 +1,48 @@
+//! What an old check said.
+
+use compact_str::{CompactString, format_compact};
+
+use super::read::{Scalar, scalar, schema};
+use super::text::Token;
+
+/// A word, and the reason that followed its colon. Neither can hold free text.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Legacy {
+    pub word: Token,
+    pub reason: Option<Token>,
+}
+
+impl Legacy {
+    pub fn new(answer: &str) -> Self {
+        let (word, reason) = answer.split_once(':').unwrap_or((answer, ""));
+        Self { word: Token::new(word), reason: (!reason.trim().is_empty()).then(|| Token::new(reason)) }
+    }
+
+    pub fn flag(value: bool) -> Self {
+        Self::new(if value { "true" } else { "false" })
+    }
+
+    /// The old check failed, rather than answered.
+    pub fn is_error(&self) -> bool {
+        self.word.as_str() == "error"
+    }
+
+    /// The answer as it is logged, with its word spelled as the surface spells it.
+    pub fn spelled(&self, word: &str) -> CompactString {
+        self.reason
+            .as_ref()
+            .map_or_else(|| word.into(), |reason| format_compact!("{word}:{}", reason.as_str()))
+    }
+}
+
+impl serde::Serialize for Legacy {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.spelled(self.word.as_str()))
+    }
+}
+
+scalar!(Legacy, "a word, true or false", |value| match value {
+    Scalar::Bool(flag) => Ok(Some(Legacy::flag(flag))),
+    other => Ok(other.id()?.map(|text| Legacy::new(&text))),
+});
+schema!(Legacy, { "type": ["string", "boolean", "null"] });

@@ -1,0 +1,257 @@
+//! Path patterns, which start at the repository's root.
+
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+
+use compact_str::{CompactString, format_compact};
+use foldhash::HashMap;
+use globset::GlobBuilder;
+use regex::bytes::{Regex, RegexBuilder};
+
+use super::read::{scalar, schema};
+use super::text::quoted;
+
+const MAX_BYTES: usize = 1024;
+const MAX_WILDCARDS: usize = 32;
+const CACHED: usize = 256;
+
+/// A pattern in which `*` and `?` stop at `/`, or, when `SPANS`, match it too.
+#[derive(Clone, Debug)]
+pub(crate) struct Glob<const SPANS: bool> {
+    text: CompactString,
+    /// The leading plain folders. Only what follows is compiled, so `tickets/ENG-1/**/*.rs` and
+    /// `tickets/ENG-2/**/*.rs` share a matcher, and `src/**` needs none.
+    prefix: CompactString,
+    rest: Rest,
+}
+
+/// What may be written, and what a decide entry guards.
+pub(crate) type Pattern = Glob<false>;
+/// A denial, or an entry of a task spec's `allowed_paths`.
+pub(crate) type WidePattern = Glob<true>;
+
+#[derive(Clone, Debug)]
+enum Rest {
+    /// The prefix itself, and all under it.
+    Plain,
+    /// All under the prefix.
+    Everything,
+    Matcher(Matcher),
+}
+
+impl<const SPANS: bool> Glob<SPANS> {
+    pub fn new(text: &str) -> Result<Self, String> {
+        Self::compile(text).map_err(|why| format!("the pattern {} {why}", quoted(text)))
+    }
+
+    /// Covers this path and all under it, whatever characters are in it.
+    pub fn literal(path: &str) -> Self {
+        Self { text: path.into(), prefix: path.into(), rest: Rest::Plain }
+    }
+
+    fn compile(text: &str) -> Result<Self, String> {
+        let special = |letter| matches!(letter, '*' | '?' | '{' | '}');
+        if text.len() > MAX_BYTES || text.matches(['*', '?', '{']).count() > MAX_WILDCARDS {
+            return Err(format!(
+                "is over {MAX_BYTES} bytes or {MAX_WILDCARDS} wildcards; split it into several"
+            ));
+        }
+        if text.is_empty() || text.trim() != text || text.contains('\0') {
+            return Err("is empty, or has a NUL or white space around it; remove that".to_owned());
+        }
+        if text.starts_with('!') {
+            return Err("is negated; list it as a denial, or write ./! for a name that starts so".to_owned());
+        }
+        if text.split('/').any(|segment| segment == "..") {
+            return Err("has a `..` segment; write it from the repository's root".to_owned());
+        }
+        let mut glob = normal(text.trim_start_matches('/'));
+        if glob.is_empty() || glob == "*" {
+            glob = "**".into();
+        } else if glob.ends_with('/') {
+            glob.push_str("**");
+        }
+        let Some(first) = glob.find(special) else {
+            return Ok(Self { text: text.into(), prefix: glob, rest: Rest::Plain });
+        };
+        let (prefix, tail) = glob.split_at(glob[..first].rfind('/').map_or(0, |slash| slash + 1));
+        let rest = match tail {
+            "**" => Rest::Everything,
+            "*" if SPANS => Rest::Everything,
+            _ => {
+                let tail = tail.replace('[', "[[]");
+                // Braces alone are several plain names, and each covers what is under it.
+                let tail = if tail.contains(['*', '?']) { tail } else { format!("{{{tail},{tail}/**}}") };
+                Rest::Matcher(Matcher::glob(&tail, SPANS)?)
+            }
+        };
+        Ok(Self { text: text.into(), prefix: prefix.into(), rest })
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    /// Whether it covers a [`normal`] path. A folder entry, `dir/`, needs all that could be in it covered.
+    pub fn matches(&self, path: &str) -> bool {
+        let Some(tail) = path.strip_prefix(self.prefix.as_str()) else { return false };
+        match &self.rest {
+            Rest::Plain => tail.is_empty() || tail.starts_with('/'),
+            Rest::Everything => true,
+            // No pattern has a NUL, so only wildcards can match these stand-ins for a folder's contents.
+            Rest::Matcher(matcher) if is_folder(path) => ["\0", "\0\0\0/\0\0/\0"]
+                .iter()
+                .all(|inside| matcher.is_match(&format_compact!("{tail}{inside}"))),
+            Rest::Matcher(matcher) => matcher.is_match(tail),
+        }
+    }
+}
+
+impl<const SPANS: bool> PartialEq for Glob<SPANS> {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl<const SPANS: bool> std::str::FromStr for Glob<SPANS> {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::new(text)
+    }
+}
+
+impl<const SPANS: bool> serde::Serialize for Glob<SPANS> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.text)
+    }
+}
+
+scalar!(Pattern, "a path pattern", |value| value.id()?.map(|text| Self::new(&text)).transpose());
+scalar!(WidePattern, "a path pattern", |value| value.id()?.map(|text| Self::new(&text)).transpose());
+schema!(Pattern, { "type": "string", "minLength": 1, "maxLength": MAX_BYTES });
+schema!(WidePattern, { "type": "string", "minLength": 1, "maxLength": MAX_BYTES });
+
+/// The path without empty or `.` segments, so that no other spelling of it slips past a pattern.
+/// A leading and a trailing `/` stay.
+pub(crate) fn normal(path: &str) -> CompactString {
+    let inner = path.strip_suffix('/').unwrap_or(path);
+    if inner.split('/').all(|segment| !matches!(segment, "" | ".")) {
+        return path.into();
+    }
+    let mut normal = CompactString::from(if path.starts_with('/') { "/" } else { "" });
+    for segment in path.split('/').filter(|segment| !matches!(*segment, "" | ".")) {
+        normal.push_str(segment);
+        normal.push('/');
+    }
+    if normal.len() > 1 && !path.ends_with('/') && !path.ends_with("/.") {
+        normal.pop();
+    }
+    normal
+}
+
+/// Whether a [`normal`] path is git's entry for a whole folder. The empty path is the root.
+pub(crate) fn is_folder(path: &str) -> bool {
+    path.is_empty() || path.ends_with('/')
+}
+
+/// A compiled glob.
+#[derive(Clone, Debug)]
+pub(crate) struct Matcher(Arc<Regex>);
+
+impl Matcher {
+    pub fn new(regex: &str) -> Result<Self, String> {
+        let built = RegexBuilder::new(regex).dot_matches_new_line(true).dfa_size_limit(1 << 17).build();
+        built
+            .map(|regex| Self(Arc::new(regex)))
+            .map_err(|_| "is too complex; split it into several".to_owned())
+    }
+
+    /// Compiling costs many times a whole assessment, and a fleet repeats its globs, so they are remembered.
+    pub fn glob(glob: &str, spans: bool) -> Result<Self, String> {
+        static CACHE: LazyLock<Mutex<[HashMap<String, Matcher>; 2]>> = LazyLock::new(Mutex::default);
+        let cache = &mut CACHE.lock().unwrap_or_else(PoisonError::into_inner)[usize::from(spans)];
+        if let Some(matcher) = cache.get(glob) {
+            return Ok(matcher.clone());
+        }
+        // To globset `?` is one byte. A NUL holds its place, and then becomes one character.
+        let parsed = GlobBuilder::new(&glob.replace('?', "\0"))
+            .literal_separator(!spans)
+            .backslash_escape(false)
+            .empty_alternates(true)
+            .allow_unclosed_class(true)
+            .build()
+            .map_err(|error| format!("is malformed: {}", error.kind()))?;
+        let matcher = Self::new(&parsed.regex().replace('\0', if spans { "(?u:.)" } else { "(?u:[^/])" }))?;
+        if cache.len() >= CACHED {
+            cache.clear();
+        }
+        cache.insert(glob.to_owned(), matcher.clone());
+        Ok(matcher)
+    }
+
+    pub fn is_match(&self, text: &str) -> bool {
+        self.0.is_match(text.as_bytes())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patterns_match_as_documented() {
+        for (pattern, path, narrow, wide) in [
+            ("*.py", "main.py", true, true),
+            ("*.py", "a/main.py", false, true),
+            ("**/*.py", "main.py", true, true),
+            ("**/*.py", "a/b/two\nlines.py", true, true),
+            ("a/**/z", "a/z", true, true),
+            ("a?b", "a/b", false, true),
+            ("caf?.py", "café.py", true, true),
+            ("é*.py", "été.py", true, true),
+            ("*", "a/b", true, true),
+            ("./src/**", "src/a", true, true),
+            ("/src/**", "src/a", true, true),
+            ("src/**", "SRC/a", false, false),
+            ("src/**", "src", false, false),
+            ("src/*", "src/a/b", false, true),
+            ("src", "src/a/b", true, true),
+            ("src", "src2/a", false, false),
+            ("src/", "src/a/b", true, true),
+            ("{src,docs}", "docs/a", true, true),
+            ("{src,docs}/*.md", "docs/a.md", true, true),
+            ("a{,.bak}", "a", true, true),
+            ("*/[id]/**", "app/[id]/page", true, true),
+            ("*/[id]/**", "app/i/page", false, false),
+            ("src/**", "src/", true, true),
+            ("src/*", "src/", false, true),
+            ("**/bin/**", "a/bin/", true, true),
+            ("src/*.rs", "src/", false, false),
+        ] {
+            assert_eq!(Pattern::new(pattern).unwrap().matches(path), narrow, "{pattern} on {path}");
+            assert_eq!(WidePattern::new(pattern).unwrap().matches(path), wide, "wide {pattern} on {path}");
+        }
+    }
+
+    #[test]
+    fn a_pattern_that_cannot_mean_what_it_says_is_refused() {
+        for pattern in ["", " src", "!src", "../x", "a/{b", "a}", &"*a".repeat(40), &"a".repeat(2000)] {
+            assert!(Pattern::new(pattern).is_err(), "{pattern}");
+        }
+    }
+
+    #[test]
+    fn every_spelling_of_a_path_is_the_same_path() {
+        for (path, expected) in [
+            ("./a", "a"),
+            (".//a/./b", "a/b"),
+            ("a//", "a/"),
+            ("a/.", "a/"),
+            ("/a", "/a"),
+            ("/", "/"),
+            (".", ""),
+        ] {
+            assert_eq!(normal(path), expected, "{path}");
+        }
+    }
+}

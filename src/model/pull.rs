@@ -1,0 +1,212 @@
+//! A pull request, as `gh pr view --json` prints it.
+
+use compact_str::CompactString;
+use serde::Serialize;
+
+use super::read::Read;
+use super::row::{Field, row};
+use super::text::{Id, Login, Token};
+use super::time::Time;
+use super::words::words;
+
+/// `gh` stops listing a pull's files here, and does not say so.
+const GH_FILE_LIMIT: usize = 100;
+
+row! {
+    /// The object that `gh pr view --json` prints, plus `own` and `owner_review`.
+    #[serde(rename_all = "camelCase")]
+    pub(crate) struct Pull: Open {
+        number: Option<u64>,
+        #[serde(skip_serializing)]
+        url: Option<String>,
+        state: Option<PullState>,
+        /// Whether it is this binding's own work. True unless given.
+        own: Option<bool>,
+        /// It needs owner review whatever its paths are.
+        #[serde(rename = "owner_review")]
+        owner_review: bool,
+        is_draft: Option<bool>,
+        author: Option<Author>,
+        head_ref_oid: Option<Token>,
+        mergeable: Option<Mergeable>,
+        /// GitHub's own verdict. It is compared with the gate, and never part of it.
+        merge_state_status: Option<MergeState>,
+        review_decision: Option<ReviewDecision>,
+        reviews: Option<Vec<Review>>,
+        status_check_rollup: Rollup,
+        labels: Option<Vec<Label>>,
+        files: Option<Vec<File>>,
+        changed_files: Option<u64>,
+    }
+}
+
+impl Pull {
+    pub fn is_own_and_open(&self) -> bool {
+        self.own != Some(false) && matches!(self.state, None | Some(PullState::Open))
+    }
+
+    /// Every path that it is known to change, both ends of a rename included.
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.files
+            .iter()
+            .flatten()
+            .flat_map(|file| [&file.path, &file.previous_path])
+            .flatten()
+            .map(|path| &**path)
+    }
+
+    pub fn paths_are_complete(&self) -> bool {
+        let Some(files) = &self.files else { return false };
+        let all_listed =
+            self.changed_files.map_or(files.len() != GH_FILE_LIMIT, |all| files.len() as u64 >= all);
+        let whole = |file: &File| {
+            file.path.is_some()
+                && (file.change_type != Some(ChangeType::Renamed) || file.previous_path.is_some())
+        };
+        all_listed && files.iter().all(whole)
+    }
+}
+
+/// `None` when the key is absent. Null is how GitHub says that there are no checks.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, schemars::JsonSchema)]
+#[schemars(inline)]
+pub(crate) struct Rollup(pub Option<Vec<Check>>);
+
+impl Field for Rollup {
+    fn read<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Ok(Self(Some(<Vec<Check> as Read>::read(input)?.unwrap_or_default())))
+    }
+}
+
+row! {
+    /// A `CheckRun` (`name`, `conclusion`) or a `StatusContext` (`context`, `state`).
+    #[serde(rename_all = "camelCase")]
+    pub(crate) struct Check: Open {
+        #[serde(rename = "__typename")]
+        kind: Option<CheckKind>,
+        name: Option<Id>,
+        workflow_name: Option<Id>,
+        conclusion: Option<CheckResult>,
+        context: Option<Id>,
+        state: Option<CheckResult>,
+        started_at: Option<Time>,
+    }
+}
+
+row! {
+    #[serde(rename_all = "camelCase")]
+    pub(crate) struct Review: Open {
+        author: Option<Author>,
+        author_association: Option<Association>,
+        state: Option<ReviewState>,
+        submitted_at: Option<Time>,
+        commit: Option<Commit>,
+    }
+}
+
+row! {
+    pub(crate) struct Author: Short {
+        login: Option<Login>,
+    }
+}
+
+row! {
+    pub(crate) struct Commit: Short {
+        oid: Option<Token>,
+    }
+}
+
+row! {
+    pub(crate) struct Label: Short {
+        name: Option<Token>,
+    }
+}
+
+row! {
+    #[serde(rename_all = "camelCase")]
+    pub(crate) struct File: Short {
+        #[schemars(with = "Option<String>")]
+        path: Option<CompactString>,
+        change_type: Option<ChangeType>,
+        /// Where a renamed file was. `gh` does not give it.
+        #[schemars(with = "Option<String>")]
+        previous_path: Option<CompactString>,
+    }
+}
+
+words! {
+    pub(crate) enum PullState { Open = "OPEN", Closed = "CLOSED", Merged = "MERGED", Other = "OTHER", } else Other
+}
+
+words! {
+    pub(crate) enum Mergeable { Yes = "MERGEABLE", Conflicting = "CONFLICTING", Unknown = "UNKNOWN", } else Unknown
+}
+
+words! {
+    pub(crate) enum MergeState {
+        Blocked = "BLOCKED",
+        Behind = "BEHIND",
+        Dirty = "DIRTY",
+        Draft = "DRAFT",
+        Clean = "CLEAN",
+        HasHooks = "HAS_HOOKS",
+        Unstable = "UNSTABLE",
+        Unknown = "UNKNOWN",
+    } else Unknown
+}
+
+words! {
+    pub(crate) enum ReviewDecision {
+        Approved = "APPROVED",
+        ChangesRequested = "CHANGES_REQUESTED",
+        ReviewRequired = "REVIEW_REQUIRED",
+        Other = "OTHER",
+    } else Other
+}
+
+words! {
+    pub(crate) enum CheckKind { Run = "CheckRun", Context = "StatusContext", Other = "Other", } else Other
+}
+
+words! {
+    pub(crate) enum CheckResult {
+        Success = "SUCCESS",
+        Neutral = "NEUTRAL",
+        Skipped = "SKIPPED",
+        Pending = "PENDING",
+        Expected = "EXPECTED",
+        Failure = "FAILURE",
+        Cancelled = "CANCELLED",
+        TimedOut = "TIMED_OUT",
+        Other = "OTHER",
+    } else Other
+}
+
+words! {
+    pub(crate) enum ReviewState {
+        Approved = "APPROVED",
+        ChangesRequested = "CHANGES_REQUESTED",
+        Dismissed = "DISMISSED",
+        Commented = "COMMENTED",
+        Other = "OTHER",
+    } else Other
+}
+
+words! {
+    pub(crate) enum Association {
+        Owner = "OWNER",
+        Member = "MEMBER",
+        Collaborator = "COLLABORATOR",
+        Other = "OTHER",
+    } else Other
+}
+
+words! {
+    pub(crate) enum ChangeType {
+        Added = "ADDED",
+        Modified = "MODIFIED",
+        Deleted = "DELETED",
+        Renamed = "RENAMED",
+        Other = "OTHER",
+    } else Other
+}

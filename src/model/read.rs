@@ -1,0 +1,260 @@
+//! Reading values as hosts really write them. Null, absent and `""` all mean "not given".
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use compact_str::CompactString;
+use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+
+use super::text::quoted;
+
+/// A value that may be left out.
+pub(crate) trait Read: Sized {
+    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error>;
+}
+
+/// Adapts [`Read`] to serde.
+pub(crate) struct Optional<T>(pub Option<T>);
+
+impl<'de, T: Read> Deserialize<'de> for Optional<T> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        T::read(input).map(Self)
+    }
+}
+
+/// Adapts [`Read`] to serde where the value must be there, as in a list.
+pub(crate) struct Required<T>(pub T);
+
+impl<'de, T: Read> Deserialize<'de> for Required<T> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        T::read(input)?.map(Self).ok_or_else(|| de::Error::custom("is empty; give a value or leave it out"))
+    }
+}
+
+/// Anything but a list, an object or null.
+#[derive(Clone, Copy)]
+pub(crate) enum Scalar<'a> {
+    Bool(bool),
+    Int(i128),
+    Float(f64),
+    Text(&'a str),
+}
+
+impl<'a> Scalar<'a> {
+    /// The text, unless it is blank.
+    pub fn text(self) -> Result<Option<&'a str>, String> {
+        match self {
+            Self::Text(text) => Ok((!text.trim_start().is_empty()).then_some(text)),
+            other => Err(format!("{other} is not text; put it in quotes")),
+        }
+    }
+
+    /// Text, or a whole number as text.
+    pub fn id(self) -> Result<Option<CompactString>, String> {
+        const EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+        match self {
+            Self::Int(number) => Ok(Some(compact_str::format_compact!("{number}"))),
+            Self::Float(number) if number.abs() < EXACT => Ok(Some(compact_str::format_compact!("{number}"))),
+            other => Ok(other.text()?.map(CompactString::from)),
+        }
+    }
+}
+
+impl fmt::Display for Scalar<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bool(value) => value.fmt(f),
+            Self::Int(value) => value.fmt(f),
+            Self::Float(value) => write!(f, "{value:?}"),
+            Self::Text(value) => quoted(value).fmt(f),
+        }
+    }
+}
+
+/// Hands a scalar to a function. The text says what was expected instead of a list or an object.
+pub(crate) struct ScalarVisitor<F>(pub &'static str, pub F);
+
+impl<T, F: FnOnce(Scalar<'_>) -> Result<Option<T>, String>> Visitor<'_> for ScalarVisitor<F> {
+    type Value = Option<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)
+    }
+    fn visit_unit<E>(self) -> Result<Self::Value, E> {
+        Ok(None)
+    }
+    fn visit_bool<E: de::Error>(self, value: bool) -> Result<Self::Value, E> {
+        self.1(Scalar::Bool(value)).map_err(E::custom)
+    }
+    fn visit_i64<E: de::Error>(self, value: i64) -> Result<Self::Value, E> {
+        self.1(Scalar::Int(value.into())).map_err(E::custom)
+    }
+    fn visit_u64<E: de::Error>(self, value: u64) -> Result<Self::Value, E> {
+        self.1(Scalar::Int(value.into())).map_err(E::custom)
+    }
+    fn visit_f64<E: de::Error>(self, value: f64) -> Result<Self::Value, E> {
+        self.1(Scalar::Float(value)).map_err(E::custom)
+    }
+    fn visit_str<E: de::Error>(self, value: &str) -> Result<Self::Value, E> {
+        self.1(Scalar::Text(value)).map_err(E::custom)
+    }
+}
+
+/// Implements [`Read`] from a function of a [`Scalar`], and `Deserialize` too unless the type is `foreign`.
+macro_rules! scalar {
+    (foreign $type:ty, $expecting:literal, $read:expr) => {
+        impl $crate::model::read::Read for $type {
+            fn read<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
+                let read: fn($crate::model::read::Scalar<'_>) -> Result<Option<Self>, String> = $read;
+                input.deserialize_any($crate::model::read::ScalarVisitor($expecting, read))
+            }
+        }
+    };
+    ($type:ty, $expecting:literal, $read:expr) => {
+        $crate::model::read::scalar!(foreign $type, $expecting, $read);
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                $crate::model::read::Required::deserialize(input).map(|value| value.0)
+            }
+        }
+    };
+}
+
+/// Gives a type that is read by hand its JSON Schema.
+macro_rules! schema {
+    ($type:ty, $schema:tt) => {
+        impl schemars::JsonSchema for $type {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($type).into()
+            }
+            fn inline_schema() -> bool {
+                true
+            }
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!($schema)
+            }
+        }
+    };
+}
+
+pub(crate) use {scalar, schema};
+
+// Rows dumped from SQL carry their flags as 0 and 1.
+scalar!(foreign bool, "true or false", |value| match value {
+    Scalar::Bool(flag) => Ok(Some(flag)),
+    Scalar::Int(number @ (0 | 1)) => Ok(Some(number == 1)),
+    Scalar::Text(text) if text.trim().is_empty() => Ok(None),
+    Scalar::Text(text) if text.trim().eq_ignore_ascii_case("true") => Ok(Some(true)),
+    Scalar::Text(text) if text.trim().eq_ignore_ascii_case("false") => Ok(Some(false)),
+    other => Err(format!("{other} is not a flag; write true or false")),
+});
+
+scalar!(foreign u64, "a whole number", |value| {
+    let refuse = || format!("{value} is not a whole number from 0 up");
+    match value {
+        Scalar::Int(number) => number.try_into().map(Some).map_err(|_| refuse()),
+        _ => value.id().map_err(|_| refuse())?.map(|text| text.trim().parse().map_err(|_| refuse())).transpose(),
+    }
+});
+
+scalar!(foreign f64, "a number", |value| match value {
+    Scalar::Int(number) if number >= 0 => Ok(Some(number as f64)),
+    Scalar::Float(number) if number >= 0.0 && number.is_finite() => Ok(Some(number)),
+    other => Err(format!("{other} is not a number from 0 up")),
+});
+
+scalar!(foreign CompactString, "text", |value| value.id());
+
+// A command's argument may be empty or blank, so a `String` is kept as it is.
+scalar!(foreign String, "text", |value| match value {
+    Scalar::Text(text) => Ok(Some(text.to_owned())),
+    other => Ok(other.id()?.map(String::from)),
+});
+
+scalar!(foreign Duration, "a duration such as 30m", |value| {
+    value.id()?.map(|text| super::time::duration(&text)).transpose()
+});
+
+impl<T: Read> Read for Vec<T> {
+    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
+        struct List<T>(PhantomData<T>);
+
+        impl<'de, T: Read> Visitor<'de> for List<T> {
+            type Value = Option<Vec<T>>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a list, written as [...]")
+            }
+            fn visit_unit<E>(self) -> Result<Self::Value, E> {
+                Ok(None)
+            }
+            fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+                let mut list = Vec::new();
+                while let Some(Required(item)) = items.next_element()? {
+                    list.push(item);
+                }
+                Ok(Some(list))
+            }
+        }
+
+        input.deserialize_any(List(PhantomData))
+    }
+}
+
+/// An object whose keys are the user's own names, in the order written.
+#[derive(Clone, Debug, PartialEq, schemars::JsonSchema)]
+#[schemars(inline)]
+pub(crate) struct Entries<T>(
+    #[schemars(with = "std::collections::BTreeMap<String, T>")] pub Vec<(CompactString, T)>,
+);
+
+impl<T> Default for Entries<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> Entries<T> {
+    /// The last entry of that name, in any letter case.
+    pub fn get(&self, name: &str) -> Option<&T> {
+        self.0.iter().rev().find(|(key, _)| super::text::same_name(key, name)).map(|(_, value)| value)
+    }
+
+    pub fn names(&self) -> Vec<&str> {
+        self.0.iter().map(|(name, _)| name.as_str()).collect()
+    }
+}
+
+impl<T: serde::Serialize> serde::Serialize for Entries<T> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
+    }
+}
+
+impl<T: Read> Read for Entries<T> {
+    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
+        struct Map<T>(PhantomData<T>);
+
+        impl<'de, T: Read> Visitor<'de> for Map<T> {
+            type Value = Option<Entries<T>>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("an object of names and their values")
+            }
+            fn visit_unit<E>(self) -> Result<Self::Value, E> {
+                Ok(None)
+            }
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+                let mut entries = Vec::new();
+                while let Some((key, Optional(value))) = map.next_entry()? {
+                    entries.extend(value.map(|value| (key, value)));
+                }
+                Ok(Some(Entries(entries)))
+            }
+        }
+
+        input.deserialize_any(Map(PhantomData))
+    }
+}

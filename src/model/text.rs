@@ -1,0 +1,172 @@
+//! The forms in which a binding's text may be kept, and how messages quote it.
+
+use compact_str::{CompactString, format_compact};
+use serde::Serialize;
+
+use super::read::{scalar, schema};
+
+/// Long enough for a SHA-256 commit id.
+const MAX_TOKEN: usize = 64;
+const MAX_ID: usize = 1024;
+
+/// A short, plain, lower-case word. Any other text becomes its hash, which compares alike and tells nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub(crate) struct Token(CompactString);
+
+impl Token {
+    pub fn new(text: &str) -> Self {
+        let text = text.trim();
+        if is_plain(text) {
+            let mut word = CompactString::from(text);
+            word.make_ascii_lowercase();
+            Self(word)
+        } else {
+            Self(hashed(&CompactString::from_str_to_lowercase(text)))
+        }
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+scalar!(Token, "text", |value| match value {
+    super::read::Scalar::Text(_) => Ok(value.text()?.map(Token::new)),
+    _ => Ok(value.id()?.map(|text| Token::new(&text))),
+});
+schema!(Token, { "type": ["string", "integer"] });
+
+/// As a [`Token`], but letter case counts: a worker's id, a spec's hash.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(crate) struct Key(pub CompactString);
+
+scalar!(Key, "text or a number", |value| {
+    Ok(value.id()?.map(|text| Self(if is_plain(&text) { text } else { hashed(&text) })))
+});
+schema!(Key, { "type": ["string", "integer"] });
+
+fn is_plain(text: &str) -> bool {
+    let plain = |byte| matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'+'..=b':' | b'_' | b'#' | b'[' | b']');
+    text.len() <= MAX_TOKEN && text.bytes().all(plain)
+}
+
+fn hashed(text: &str) -> CompactString {
+    format_compact!("#{:016x}", hash(text.as_bytes()))
+}
+
+/// A GitHub login. `app/x`, `x[bot]`, `@x` and `x` are the same one.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(crate) struct Login(Token);
+
+scalar!(Login, "a login", |value| Ok(value.text()?.map(|text| {
+    let login = CompactString::from_str_to_lowercase(text.trim().trim_start_matches('@'));
+    Login(Token::new(login.trim_start_matches("app/").trim_end_matches("[bot]")))
+})));
+schema!(Login, { "type": "string" });
+
+/// A name that is kept exactly as written: a binding's id, a surface, a check.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(crate) struct Id(pub CompactString);
+
+impl Id {
+    pub fn new(text: CompactString) -> Result<Self, String> {
+        match text.len() {
+            0 => Err("is empty; give it a name".to_owned()),
+            1..=MAX_ID => Ok(Self(text)),
+            _ => Err(format!("is longer than {MAX_ID} bytes; use a shorter name")),
+        }
+    }
+}
+
+scalar!(Id, "text or a number", |value| value.id()?.map(Id::new).transpose());
+schema!(Id, { "type": ["string", "integer"], "maxLength": MAX_ID });
+super::row::defaulted!(Id);
+
+/// The same on every platform and in every release, because logs store it.
+pub(crate) fn hash(bytes: &[u8]) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(bytes)
+}
+
+/// Whether two names differ in letter case at most.
+pub(crate) fn same_name(left: &str, right: &str) -> bool {
+    left.eq_ignore_ascii_case(right) || (!left.is_ascii() && left.to_lowercase() == right.to_lowercase())
+}
+
+/// The first `limit` characters, with an ellipsis if there were more.
+pub(crate) fn cut(text: &str, limit: usize) -> CompactString {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => format_compact!("{}…", &text[..end]),
+        None => text.into(),
+    }
+}
+
+/// A user's text inside a message: quoted, escaped and short.
+pub(crate) fn quoted(text: &str) -> String {
+    format!("{:?}", cut(text, 80))
+}
+
+/// The text with all that could move a terminal's cursor, or reorder a line, written as an escape.
+pub(crate) fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for letter in text.chars() {
+        if letter.is_control() || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            safe.extend(letter.escape_default());
+        } else {
+            safe.push(letter);
+        }
+    }
+    safe
+}
+
+/// Says that `name` is not a known `kind` of thing, and what may have been meant.
+pub(crate) fn not_among(kind: &str, name: &str, known: &[&str]) -> String {
+    let lower = cut(name, 80).to_lowercase();
+    let likeness = |other: &str| strsim::jaro_winkler(&lower, &other.to_lowercase());
+    let nearest = known.iter().copied().max_by(|left, right| likeness(left).total_cmp(&likeness(right)));
+    let advice = match nearest {
+        None => "none is defined".to_owned(),
+        Some(nearest) if likeness(nearest) > 0.7 => format!("did you mean `{nearest}`?"),
+        Some(_) => format!("use one of: {}", known.join(", ")),
+    };
+    format!("unknown {kind} {}; {advice}", quoted(name))
+}
+
+/// "1 binding", "2 bindings", "3 classes".
+pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    match number.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        number if noun.ends_with('s') => format!("{number} {noun}es"),
+        number => format!("{number} {noun}s"),
+    }
+}
+
+/// A shell word that stands for exactly this text, for commands that we print or write.
+pub(crate) fn shell_word(text: &str) -> String {
+    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:/,+=@".contains(&byte);
+    if !text.is_empty() && text.bytes().all(plain) {
+        text.to_owned()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_short_plain_words_are_kept() {
+        assert_eq!(Token::new(" No-Review ").as_str(), "no-review");
+        for text in ["two words", "naïve", &"x".repeat(65)] {
+            let token = Token::new(text);
+            assert!(token.as_str().starts_with('#') && token.as_str().len() == 17, "{token:?}");
+            assert_eq!(Token::new(&text.to_uppercase()), token);
+            assert_eq!(Token::new(token.as_str()), token, "stored facts must read back the same");
+        }
+    }
+
+    #[test]
+    fn the_hash_never_changes() {
+        assert_eq!(hash(b""), 0x2d06_8005_38d3_94c2);
+    }
+}

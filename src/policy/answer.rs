@@ -1,0 +1,40 @@
+//! The seven answers of an assessment that an old check can be compared with.
+
+use crate::model::words::words;
+
+words! {
+    /// Each is also a surface of the same name.
+    pub(crate) enum Answer {
+        Gate = "gate",
+        Decision = "gate.decision",
+        Ready = "gate.ready",
+        Worker = "worker",
+        Liveness = "liveness",
+        Stuck = "liveness.stuck",
+        Boundary = "boundary",
+    }
+}
+
+impl Answer {
+    /// The words that it can be compared by. `unknown` is none of them: it is undecided.
+    pub fn words(self) -> &'static [&'static str] {
+        match self {
+            Self::Gate => &["met", "unmet"],
+            Self::Decision => &["project", "user"],
+            Self::Ready | Self::Stuck => &["true", "false"],
+            Self::Worker => &["running", "hung", "parked", "finished", "failed", "stopped", "none"],
+            Self::Liveness => &["ending", "live", "held", "stalled", "parked", "idle", "quiet"],
+            Self::Boundary => &["pass", "breach"],
+        }
+    }
+
+    /// The word that lets something through, for the answers that permit or refuse.
+    pub fn permitting(self) -> Option<&'static str> {
+        matches!(self, Self::Gate | Self::Decision | Self::Ready | Self::Boundary).then(|| self.words()[0])
+    }
+
+    /// Whether a legacy `true` and `false` stand for its two words.
+    pub fn takes_flags(self) -> bool {
+        matches!(self, Self::Gate | Self::Boundary)
+    }
+}

@@ -1,0 +1,165 @@
+//! From the text of `assess.toml` to a validated [`Policy`].
+
+pub(crate) mod answer;
+pub(crate) mod file;
+mod logic;
+mod scopes;
+pub(crate) mod stock;
+pub(crate) mod surface;
+
+use serde::de::IntoDeserializer;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use self::file::PolicyFile;
+use self::surface::Surface;
+use crate::model::read::Required;
+use crate::model::text::{Token, quoted, same_name};
+
+/// The policy's file name. A pull that changes a file of this name always needs the user.
+pub(crate) const FILE_NAME: &str = "assess.toml";
+
+/// The rules that bindings are assessed by. The default is what an empty `assess.toml` gives.
+///
+/// ```
+/// let error = "[gate]\nmin_aprovals = 2".parse::<assess::Policy>().unwrap_err();
+/// assert_eq!(error.line, 2);
+/// assert!(error.message.ends_with("did you mean `min_approvals`?"));
+/// ```
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub(crate) file: PolicyFile,
+    pub(crate) surfaces: Vec<Surface>,
+}
+
+/// Why a policy was refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {message}")]
+#[non_exhaustive]
+pub struct PolicyError {
+    /// The line at fault, from 1.
+    pub line: usize,
+    /// The key, the cause and the way out.
+    pub message: String,
+}
+
+/// A setting that has the right shape and still cannot be used.
+struct Invalid {
+    keys: Vec<String>,
+    why: String,
+}
+
+impl Invalid {
+    fn at(keys: &[&str], why: String) -> Self {
+        Self { keys: keys.iter().map(|&key| key.to_owned()).collect(), why }
+    }
+
+    /// Where the last of its keys that the document has is written.
+    fn offset(&self, document: &Spanned<DeValue<'_>>) -> usize {
+        let mut value = document;
+        for key in &self.keys {
+            let inner = match value.get_ref() {
+                DeValue::Table(table) => {
+                    table.iter().find(|(name, _)| same_name(name.get_ref(), key)).map(|entry| entry.1)
+                }
+                DeValue::Array(items) => key.parse().ok().and_then(|index: usize| items.get(index)),
+                _ => None,
+            };
+            value = inner.unwrap_or(value);
+        }
+        value.span().start
+    }
+}
+
+impl Policy {
+    pub(crate) fn surface(&self, name: &str) -> Option<&Surface> {
+        self.place_of(name).map(|place| &self.surfaces[place])
+    }
+
+    pub(crate) fn place_of(&self, name: &str) -> Option<usize> {
+        self.surfaces.iter().position(|surface| same_name(&surface.name, name))
+    }
+
+    /// The surface that `record` and `Shadow` write under this name, configured or not.
+    pub(crate) fn recorded_surface(&self, name: &str) -> Surface {
+        self.surface(name).cloned().unwrap_or_else(|| {
+            let mut plain = Surface::plain(name, None);
+            plain.logic = logic::fingerprint(&self.file, &plain);
+            plain
+        })
+    }
+
+    fn validate(mut file: PolicyFile) -> Result<Self, Invalid> {
+        for (index, entry) in file.gate.decide.iter().enumerate() {
+            if entry.paths.is_empty() || entry.decide.is_none() {
+                let why = "needs `paths`, and `decide` set to \"project\" or \"user\"".to_owned();
+                return Err(Invalid::at(&["gate", "decide", &index.to_string()], why));
+            }
+        }
+        if file.readiness.max_undecided() > 1.0 {
+            let why = "is a share; write 0.05 for 5%".to_owned();
+            return Err(Invalid::at(&["readiness", "max_undecided"], why));
+        }
+        for (key, zero) in
+            [("max_age", file.retention.max_age().is_zero()), ("max_rows", file.retention.max_rows() == 0)]
+        {
+            if zero {
+                return Err(Invalid::at(
+                    &["retention", key],
+                    "is zero, which would keep nothing; raise it".to_owned(),
+                ));
+            }
+        }
+        let boundary = &file.boundary;
+        distinct(&["surfaces"], &file.surfaces.names())?;
+        distinct(&["liveness", "stuck_after"], &file.liveness.stuck_after.names())?;
+        distinct(&["boundary", "roles"], &boundary.roles.names())?;
+        distinct(&["boundary", "groups"], &boundary.groups.names())?;
+        distinct(&["boundary", "layers"], &boundary.layers.names())?;
+        scopes::check_groups(boundary)?;
+        for (phase, _) in &mut file.liveness.stuck_after.0 {
+            *phase = Token::new(phase).as_str().into();
+        }
+        Ok(Self { surfaces: surface::all(&file)?, file })
+    }
+}
+
+fn distinct(keys: &[&str], names: &[&str]) -> Result<(), Invalid> {
+    let mut seen = std::collections::HashSet::new();
+    match names.iter().find(|name| name.trim().is_empty() || !seen.insert(name.to_lowercase())) {
+        Some(name) => Err(Invalid::at(
+            keys,
+            format!("{} is blank or there twice, letter case aside; rename it", quoted(name)),
+        )),
+        None => Ok(()),
+    }
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        let file = PolicyFile::default();
+        Self { surfaces: surface::all(&file).unwrap_or_default(), file }
+    }
+}
+
+impl std::str::FromStr for Policy {
+    type Err = PolicyError;
+
+    fn from_str(text: &str) -> Result<Self, PolicyError> {
+        let at = |offset: usize, message: String| PolicyError {
+            line: 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count(),
+            message,
+        };
+        let start = |error: &toml::de::Error| error.span().map_or(0, |span| span.start);
+        let table = DeTable::parse(text).map_err(|error| at(start(&error), error.message().to_owned()))?;
+        let Required(file) =
+            serde_path_to_error::deserialize(table.clone().into_deserializer()).map_err(|error| {
+                let (path, error) = (error.path().to_string(), error.inner());
+                at(start(error), format!("{path}: {}", error.message()))
+            })?;
+        Self::validate(file).map_err(|invalid| {
+            let document = Spanned::new(table.span(), DeValue::Table(table.into_inner()));
+            at(invalid.offset(&document), format!("{}: {}", invalid.keys.join("."), invalid.why))
+        })
+    }
+}
