@@ -1,0 +1,37 @@
+//! Times the built command beside its peers, and prints a Markdown table.
+//!
+//! `cargo bench --bench peers -- [NAME...] [small] [usual] [large]`; with no words, all of them.
+#![expect(clippy::print_stdout, reason = "the table is the result")]
+
+mod audit;
+mod commits;
+mod harness;
+mod run;
+
+use anyhow::Result;
+use harness::{Bench, Size};
+
+type Case = fn(&Bench) -> Result<()>;
+
+const CASES: &[(&str, Case)] = &[("audit", audit::bench), ("commits", commits::bench), ("run", run::bench)];
+
+fn main() -> Result<()> {
+    let words: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let sizes = [("small", Size::Small), ("usual", Size::Usual), ("large", Size::Large)];
+    println!(
+        "| Work | assess | Peak memory | Peer | Its time | Ratio | Goal |\n|---|--:|--:|---|--:|--:|--:|"
+    );
+    for case in chosen(CASES, &words) {
+        for size in chosen(&sizes, &words) {
+            case(&Bench::new(size)?)?;
+        }
+    }
+    Ok(())
+}
+
+/// Those that are named, or all if none is.
+fn chosen<T: Copy>(all: &[(&str, T)], words: &[String]) -> Vec<T> {
+    let named = |name: &str| words.iter().any(|word| word == name);
+    let any = all.iter().any(|(name, _)| named(name));
+    all.iter().filter(|(name, _)| !any || named(name)).map(|(_, item)| *item).collect()
+}

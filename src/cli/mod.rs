@@ -1,0 +1,138 @@
+//! The command line: a file per command. Not part of the library's interface.
+
+mod args;
+mod audit;
+mod commits;
+mod eval;
+mod hook;
+mod manifest;
+mod purge;
+mod reconcile;
+mod run;
+mod scope;
+mod snapshot;
+mod spec;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::render::out::Out;
+use crate::source::context::Context;
+use crate::source::messages;
+
+/// Runs one assessment beside your old checks, logs where they disagree, and says when one may be retired.
+#[derive(Parser)]
+#[command(
+    name = "assess",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Example:
+  assess reconcile fleet.jsonl
+  assess divergences --group
+  assess readiness
+
+Exit status: 0 for success or yes, 1 for a check's no, 2 for a failure."
+)]
+struct Cli {
+    /// The policy [default: $ASSESS_CONFIG, else assess.toml here or at the repository's root]
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Files")]
+    config: Option<PathBuf>,
+    /// The log [default: $ASSESS_DB, else .git/assess/assess.db, else ./assess.db]
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Files")]
+    db: Vec<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Reconcile(reconcile::Args),
+    Eval(eval::Args),
+    Purge(purge::Args),
+    #[command(subcommand)]
+    Boundary(Boundary),
+    Spec(spec::Args),
+    Hook(hook::Args),
+    Manifest(manifest::Args),
+    Run(run::Args),
+}
+
+/// Judge what was written in a git repository against a scope
+#[derive(Subcommand)]
+#[command(after_help = "\
+Example:
+  before=$(assess boundary snapshot --writes 'src/**')
+  ./agent.sh
+  assess boundary audit \"$before\"")]
+enum Boundary {
+    Snapshot(snapshot::Args),
+    Audit(audit::Args),
+    Commits(commits::Args),
+}
+
+impl Command {
+    fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
+        match self {
+            Self::Reconcile(args) => args.run(context, out),
+            Self::Eval(args) => args.run(context, out),
+            Self::Purge(args) => args.run(context, out),
+            Self::Boundary(Boundary::Snapshot(args)) => args.run(context, out),
+            Self::Boundary(Boundary::Audit(args)) => args.run(context, out),
+            Self::Boundary(Boundary::Commits(args)) => args.run(context, out),
+            Self::Spec(args) => args.run(context, out),
+            Self::Hook(args) => args.run(context, out),
+            Self::Manifest(args) => args.run(context, out),
+            Self::Run(args) => args.run(context, out),
+        }
+    }
+}
+
+/// How a command ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Exit {
+    /// Success, or a check's yes.
+    Yes,
+    /// A check's no.
+    No,
+    /// The command could not do its job.
+    Failure,
+    /// The status of a command that it ran.
+    Passed(u8),
+}
+
+impl Exit {
+    fn check(passed: bool) -> Self {
+        if passed { Self::Yes } else { Self::No }
+    }
+}
+
+impl From<Exit> for std::process::ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(match exit {
+            Exit::Yes => 0,
+            Exit::No => 1,
+            Exit::Failure => 2,
+            Exit::Passed(status) => status,
+        })
+    }
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> Exit {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            return if error.use_stderr() { args::after_usage_error() } else { Exit::Yes };
+        }
+    };
+    let mut out = Out::new();
+    let exit = cli.command.run(&Context::new(cli.config, cli.db), &mut out);
+    out.flush().and(exit).unwrap_or_else(|error| {
+        messages::error(error);
+        Exit::Failure
+    })
+}

@@ -1,0 +1,34 @@
+use anyhow::{Result, ensure};
+
+use super::Exit;
+use crate::model::text::count;
+use crate::model::wildcard::Wildcard;
+use crate::render::out::Out;
+use crate::source::context::Context;
+
+/// Remove bindings from the log: their assessments, divergences and facts
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  assess purge --binding ENG-42
+  assess purge --binding 'TEST-*' --yes")]
+pub(super) struct Args {
+    /// A binding's id; * and ? are wildcards
+    #[arg(long, value_name = "GLOB")]
+    binding: Wildcard,
+    /// Confirm a purge by wildcard
+    #[arg(long)]
+    yes: bool,
+}
+
+impl Args {
+    pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
+        let confirmed = self.yes || self.binding.is_literal();
+        let purged = context.open_log()?.purge(&self.binding, !confirmed)?;
+        let what =
+            format!("{} and {}", count(purged.bindings, "binding"), count(purged.divergences, "divergence"));
+        ensure!(confirmed, "that wildcard would purge {what}; add --yes to do it");
+        out.line(format_args!("purged {what}"))?;
+        Ok(Exit::Yes)
+    }
+}

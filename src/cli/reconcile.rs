@@ -1,0 +1,123 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use super::Exit;
+use super::args::{Isolation, Now};
+use crate::input::bindings::Format;
+use crate::input::files::is_stdin;
+use crate::model::text::count;
+use crate::model::time::duration;
+use crate::process::stop;
+use crate::render::out::Out;
+use crate::render::screen::Screen;
+use crate::render::summary;
+use crate::source::context::Context;
+use crate::source::messages::{self, Failures};
+use crate::source::reconcile::{Reconciler, Summary};
+use crate::source::sidecar::{self, Feed};
+use crate::store::PATIENCE;
+
+/// A sidecar has another tick coming, so it waits less long for a lock.
+const SIDECAR_PATIENCE: Duration = Duration::from_secs(3);
+/// How long a tick gets to store what it has after a signal. The log survives being cut off.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// Assess bindings, compare with the legacy answers and log what diverges
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  assess reconcile fleet.jsonl
+  assess reconcile --source ./list-bindings.sh --every 30s --quiet")]
+pub(super) struct Args {
+    /// A JSON or JSON Lines file, a folder of them, or - for standard input
+    #[arg(required_unless_present = "source", conflicts_with = "source")]
+    input: Option<PathBuf>,
+    /// What the input holds
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    from: Format,
+    /// Take the input from this shell command's output
+    #[arg(long, value_name = "COMMAND")]
+    source: Option<String>,
+    /// Kill the source command after this long
+    #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "2m")]
+    source_timeout: Duration,
+    /// Keep running, and start a tick this often
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    every: Option<Duration>,
+    #[command(flatten)]
+    now: Now,
+    /// Print the summary as JSON
+    #[arg(long)]
+    json: bool,
+    /// Print only failures
+    #[arg(long, short)]
+    quiet: bool,
+    #[command(flatten)]
+    isolation: Isolation,
+}
+
+impl Args {
+    pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
+        let reads_stdin = self.input.as_deref().is_some_and(is_stdin);
+        Ok(self.isolation.shield(reads_stdin, || {
+            ensure!(
+                !(reads_stdin && self.every.is_some()),
+                "--every cannot read standard input again; use a file or --source"
+            );
+            ensure!(self.every != Some(Duration::ZERO), "--every is zero; write it as 30s");
+            self.reconcile(context, out)
+        }))
+    }
+
+    fn reconcile(&self, context: &Context, out: &mut Out) -> Result<Exit> {
+        let (policy, log) = (context.policy()?, context.log_path()?);
+        let mut feed = match (&self.source, &self.input) {
+            (Some(line), _) => Feed::Command { line: line.clone(), timeout: self.source_timeout },
+            (None, path) => {
+                Feed::Path { path: path.clone().unwrap_or_default(), counted: Default::default() }
+            }
+        };
+        let mut reconciler = Reconciler {
+            log: &log,
+            format: self.from,
+            clock: self.now.clock(),
+            patience: if self.every.is_some() { SIDECAR_PATIENCE } else { PATIENCE },
+            quiet: self.quiet,
+            rejections: Failures::new(50),
+            commands: Failures::new(3),
+            lost: 0,
+        };
+        // Commands run in process groups of their own, which a signal to ours does not reach.
+        let is_sidecar = self.every.is_some();
+        stop::on_signal(move || {
+            std::thread::sleep(GRACE);
+            if is_sidecar { std::process::exit(0) } else { stop::obey() }
+        })?;
+
+        if let Some(every) = self.every {
+            sidecar::run(context, policy, &mut feed, &mut reconciler, every, |summary| {
+                self.report(summary, out)
+            });
+            return Ok(Exit::Yes);
+        }
+        let summary = feed.tick(&mut reconciler, &policy);
+        stop::obey();
+        let summary = summary?.unwrap_or_default();
+        self.report(&summary, out)?;
+        ensure!(summary.rejected == 0, "{} rejected; the rest is stored", count(summary.rejected, "record"));
+        Ok(Exit::Yes)
+    }
+
+    fn report(&self, tick: &Summary, out: &mut Out) -> Result<()> {
+        if self.json {
+            out.json(tick)?;
+        } else if !self.quiet {
+            out.line(summary::tick(Screen::detect(), tick))?;
+        }
+        out.flush()?;
+        tick.advice().filter(|_| !self.quiet).into_iter().for_each(messages::note);
+        Ok(())
+    }
+}

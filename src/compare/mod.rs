@@ -1,0 +1,131 @@
+//! Setting an old answer beside a new one. Every source of comparisons builds the same [`Comparison`].
+
+pub(crate) mod evidence;
+pub(crate) mod stock;
+pub(crate) mod surfaces;
+
+use compact_str::CompactString;
+
+use crate::assessment::boundary::Cause;
+use crate::assessment::gate::Missing;
+use crate::model::words::words;
+use crate::policy::answer::Answer;
+use crate::policy::surface::Surface;
+
+/// One surface's old and new answer for one binding. A skipped comparison is never built.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Comparison {
+    pub surface: CompactString,
+    pub answer: Option<Answer>,
+    pub logic: Logic,
+    pub origin: Origin,
+    pub outcome: Outcome,
+    pub old: CompactString,
+    pub new: CompactString,
+    pub reasons: Reasons,
+}
+
+impl Comparison {
+    pub fn new(
+        surface: &Surface,
+        origin: Origin,
+        outcome: Outcome,
+        old: CompactString,
+        new: CompactString,
+    ) -> Self {
+        Self {
+            surface: surface.name.clone(),
+            answer: surface.answer,
+            logic: Logic { fingerprint: surface.logic, version: None },
+            origin,
+            outcome,
+            old,
+            new,
+            reasons: Reasons::default(),
+        }
+    }
+
+    pub fn new_word(&self) -> &str {
+        word_of(self.answer, &self.new)
+    }
+}
+
+/// A new answer without its reason. A recorded value is all word, colons included.
+pub(crate) fn word_of(answer: Option<Answer>, new: &str) -> &str {
+    answer.and(new.split_once(':')).map_or(new, |(word, _)| word)
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Logic {
+    pub fingerprint: u64,
+    /// The host's own name for its code, from a recorded comparison.
+    pub version: Option<CompactString>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    Agreed,
+    Diverged(Direction),
+    /// The assessment says `unknown`.
+    Undecided,
+}
+
+words! {
+    /// What switching would do, the most urgent first.
+    pub(crate) enum Direction {
+        Looser = "looser",
+        Stricter = "stricter",
+        Changed = "changed",
+        Error = "error",
+    }
+}
+
+impl Direction {
+    /// For a divergence in which neither side failed.
+    pub fn of(answer: Option<Answer>, new_word: &str) -> Self {
+        match answer.filter(|answer| answer.words().contains(&new_word)).and_then(Answer::permitting) {
+            Some(permitting) if permitting == new_word => Self::Looser,
+            Some(_) => Self::Stricter,
+            None => Self::Changed,
+        }
+    }
+}
+
+words! {
+    /// Where the old answer came from.
+    pub(crate) enum Origin {
+        /// The binding's `legacy` map.
+        Legacy = "legacy",
+        Command = "command",
+        GitHub = "github",
+        Stock = "stock",
+        /// `record` or `Shadow`: the host made both answers.
+        Record = "record",
+        /// An audit, the pre-push hook or a supervised run.
+        Repository = "repository",
+    }
+}
+
+/// A set of one answer's reason codes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Reasons(u32);
+
+impl Reasons {
+    /// Every code that the answer can give for a refusal, in the order of its table.
+    pub fn all(answer: Option<Answer>) -> &'static [&'static str] {
+        match answer {
+            Some(Answer::Gate) => &Missing::WORDS[..Missing::DraftUnknown as usize],
+            Some(Answer::Boundary) => Cause::WORDS,
+            _ => &[],
+        }
+    }
+
+    fn from_places(places: impl Iterator<Item = u32>) -> Self {
+        Self(places.fold(0, |set, place| set | 1 << place))
+    }
+
+    pub fn codes(self, answer: Option<Answer>) -> impl Iterator<Item = &'static str> {
+        let all = if self.0 == 0 { &[] } else { Self::all(answer) };
+        all.iter().enumerate().filter(move |(place, _)| self.0 >> place & 1 == 1).map(|(_, code)| *code)
+    }
+}

@@ -1,0 +1,73 @@
+//! Opening what the user named: a file, a folder or standard input.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+/// Settings and specs are a few kilobytes.
+const MAX_TEXT: u64 = 1 << 20;
+
+/// A stream of records, and its name in messages.
+pub(crate) struct Stream {
+    pub name: String,
+    pub bytes: Box<dyn Read>,
+}
+
+pub(crate) fn is_stdin(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// The path itself or, for a folder, its JSON files by name. Hidden files are editors' and copiers' leftovers.
+pub(crate) fn list(path: &Path) -> Result<Vec<PathBuf>> {
+    if is_stdin(path) || !fs::metadata(path).with_context(|| cannot_read(path))?.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let mut files = Vec::new();
+    for entry in fs::read_dir(path).with_context(|| cannot_read(path))? {
+        let (file, name) =
+            entry.map(|entry| (entry.path(), entry.file_name())).with_context(|| cannot_read(path))?;
+        let name = name.to_string_lossy().to_lowercase();
+        let is_json = [".json", ".jsonl", ".ndjson"].iter().any(|ending| name.ends_with(ending));
+        if is_json && !name.starts_with('.') && file.is_file() {
+            files.push(file);
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+pub(crate) fn open(path: &Path) -> Result<Stream> {
+    Ok(if is_stdin(path) {
+        Stream { name: "<stdin>".to_owned(), bytes: Box::new(io::stdin()) }
+    } else {
+        let file = File::open(path).with_context(|| cannot_read(path))?;
+        Stream { name: path.display().to_string(), bytes: Box::new(file) }
+    })
+}
+
+/// UTF-8 without its byte-order mark, from UTF-8 or from UTF-16 that has one.
+pub(crate) fn decode(bytes: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(bytes)
+}
+
+/// All of a small text, such as a policy, a manifest or a task spec.
+pub(crate) fn text(bytes: impl Read) -> Result<String> {
+    let mut text = Vec::new();
+    decode(bytes).take(MAX_TEXT + 1).read_to_end(&mut text)?;
+    ensure!(
+        text.len() as u64 <= MAX_TEXT,
+        "it is larger than the limit of 1 MiB; check that it is the right file"
+    );
+    String::from_utf8(text).context("it is not UTF-8; save it as that")
+}
+
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    File::open(path).map_err(Into::into).and_then(text).with_context(|| cannot_read(path))
+}
+
+pub(crate) fn cannot_read(path: &Path) -> String {
+    format!("cannot read {}", path.display())
+}

@@ -1,0 +1,288 @@
+//! A stream of JSON records: JSON Lines, objects or arrays of them, compact or indented, in constant memory.
+
+use std::fmt;
+use std::io::{self, Read};
+
+use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
+
+use super::files::{Stream, decode};
+use super::frame::{Frame, MAX_DEPTH};
+
+/// A pull with thousands of comments is a few megabytes.
+const MAX_RECORD: usize = 16 << 20;
+const CHUNK: usize = 256 << 10;
+
+/// Why one record could not be used.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Rejection {
+    pub file: String,
+    pub line: usize,
+    pub why: String,
+}
+
+impl fmt::Display for Rejection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}: {}", self.file, self.line, self.why)
+    }
+}
+
+impl std::error::Error for Rejection {}
+
+pub(crate) struct Records {
+    name: String,
+    bytes: Box<dyn Read>,
+    /// Only `start..end` is unread input.
+    buffer: Vec<u8>,
+    start: usize,
+    end: usize,
+    line: usize,
+    /// The white space that starts the current line, and whether more of it may follow.
+    indent: (usize, bool),
+    /// The line on which the enclosing array began.
+    array: Option<usize>,
+    /// The last record's line, and its length before `start`.
+    last: (usize, usize),
+}
+
+impl Records {
+    pub fn new(stream: Stream) -> Self {
+        Self {
+            name: stream.name,
+            bytes: Box::new(decode(stream.bytes)),
+            buffer: Vec::new(),
+            start: 0,
+            end: 0,
+            line: 1,
+            indent: (0, true),
+            array: None,
+            last: (1, 0),
+        }
+    }
+
+    /// The next record, or why it is none. An error is a failure to read at all.
+    pub fn next<T: DeserializeOwned>(&mut self) -> Result<Option<Result<T, Rejection>>> {
+        self.read_next().with_context(|| format!("cannot read {}", self.name))
+    }
+
+    /// The last record as it was written.
+    pub fn raw(&self) -> &[u8] {
+        &self.buffer[self.start - self.last.1..self.start]
+    }
+
+    /// Rejects the last record.
+    pub fn reject(&self, why: impl Into<String>) -> Rejection {
+        Rejection { file: self.name.clone(), line: self.last.0, why: why.into() }
+    }
+
+    fn read_next<T: DeserializeOwned>(&mut self) -> io::Result<Option<Result<T, Rejection>>> {
+        if !self.skip_to_record()? {
+            self.last = (self.array.unwrap_or(self.line), 0);
+            let why = "the array that starts here is never closed; check that the input is whole";
+            return Ok(self.array.take().map(|_| Err(self.reject(why))));
+        }
+        // Nearly every record is whole, valid and shallow, and then the parser alone finds its end.
+        let unread = &self.buffer[self.start..self.end];
+        let mut parser = serde_json::Deserializer::from_slice(unread).into_iter::<T>();
+        if unread[0] == b'{'
+            && let Some(Ok(record)) = parser.next()
+            && let text = &unread[..parser.byte_offset()]
+            && text.len() <= MAX_RECORD
+            && (count(text, |byte| byte | 0x20 == b'{') <= MAX_DEPTH || !is_too_deep(text))
+        {
+            self.take(text.len());
+            return Ok(Some(Ok(record)));
+        }
+        Ok(Some(self.frame()?.and_then(|()| {
+            parse(self.raw())
+                .map_err(|(line, why)| Rejection { line: self.last.0 + line - 1, ..self.reject(why) })
+        })))
+    }
+
+    /// Takes the next record without parsing it. One past a limit is passed over, and not held in memory.
+    fn frame(&mut self) -> io::Result<Result<(), Rejection>> {
+        let line = self.line;
+        let mut frame = Frame::new(self.indent.0, self.array.is_some());
+        let (mut fed, mut dropped) = (0, 0);
+        let length = loop {
+            if let Some(length) = frame.feed(&self.buffer[self.start + fed - dropped..self.end]) {
+                break length;
+            }
+            fed = dropped + self.end - self.start;
+            if fed > MAX_RECORD {
+                if let Some(cut) = frame.cut {
+                    break cut;
+                }
+                self.take(fed - dropped);
+                dropped = fed;
+            }
+            if !self.fill()? {
+                self.array = None;
+                break frame.cut.unwrap_or(fed);
+            }
+        };
+        self.take(length.saturating_sub(dropped));
+        self.last.0 = line;
+        Ok(if length > MAX_RECORD {
+            Err(self
+                .reject("the record is larger than the limit of 16 MiB; leave out fields that are not read"))
+        } else if frame.too_deep && is_too_deep(self.raw()) {
+            Err(self.reject(format!("the record is nested deeper than the limit of {MAX_DEPTH}; flatten it")))
+        } else {
+            Ok(())
+        })
+    }
+
+    /// Passes over white space and the punctuation of an enclosing array. False at the end of the input.
+    fn skip_to_record(&mut self) -> io::Result<bool> {
+        // Files that were joined with `cat` keep their byte-order marks.
+        const MARK: &[u8] = "\u{feff}".as_bytes();
+        while self.start < self.end || self.fill()? {
+            match (self.buffer[self.start], self.array) {
+                (b'\n', _) => (self.line, self.indent) = (self.line + 1, (0, true)),
+                (byte, _) if byte.is_ascii_whitespace() => self.indent.0 += usize::from(self.indent.1),
+                (byte, _) if byte == b',' || MARK.contains(&byte) => {}
+                (b'[', None) => (self.array, self.indent.1) = (Some(self.line), false),
+                (b']', Some(_)) => self.array = None,
+                _ => return Ok(true),
+            }
+            self.start += 1;
+        }
+        Ok(false)
+    }
+
+    fn take(&mut self, length: usize) {
+        self.last = (self.line, length);
+        self.start += length;
+        self.line += count(self.raw(), |byte| byte == b'\n');
+        self.indent.1 = false;
+    }
+
+    /// Reads once, so that a line on an open pipe is handled as soon as it is there. False at the end.
+    fn fill(&mut self) -> io::Result<bool> {
+        if self.start > 0 {
+            self.buffer.copy_within(self.start..self.end, 0);
+            (self.start, self.end, self.last.1) = (0, self.end - self.start, 0);
+        }
+        self.buffer.resize(self.buffer.len().max(self.end + CHUNK), 0);
+        loop {
+            match self.bytes.read(&mut self.buffer[self.end..]) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                read => {
+                    let read = read?;
+                    self.end += read;
+                    return Ok(read > 0);
+                }
+            }
+        }
+    }
+}
+
+/// Summing bytes within a chunk lets the compiler use vector instructions.
+fn count(text: &[u8], wanted: impl Fn(u8) -> bool) -> usize {
+    text.chunks(224)
+        .map(|chunk| usize::from(chunk.iter().fold(0u8, |sum, byte| sum + u8::from(wanted(*byte)))))
+        .sum()
+}
+
+fn is_too_deep(text: &[u8]) -> bool {
+    let mut frame = Frame::new(0, false);
+    frame.feed(text);
+    frame.too_deep
+}
+
+/// One JSON document. An error has its line, from 1, and a message that starts with the field.
+pub(crate) fn parse<T: DeserializeOwned>(text: &[u8]) -> Result<T, (usize, String)> {
+    if !text.trim_ascii_start().starts_with(b"{") {
+        return Err((1, "this is not a JSON object; write each record as {\"key\": value, ...}".to_owned()));
+    }
+    let describe = |path: String, error: &serde_json::Error| {
+        let message = error.to_string();
+        let cause =
+            crate::model::text::cut(message.rsplit_once(" at line ").map_or(&*message, |parts| parts.0), 400);
+        let why = match error.classify() {
+            serde_json::error::Category::Data => cause.into_string(),
+            serde_json::error::Category::Eof => {
+                "the record is cut short; check that it was written whole".to_owned()
+            }
+            _ => format!("not valid JSON in UTF-8: {cause}"),
+        };
+        let path = path.trim_end_matches(['?', '.']);
+        (error.line().max(1), if path.is_empty() { why } else { format!("{path}: {why}") })
+    };
+    let mut parser = serde_json::Deserializer::from_slice(text);
+    let record = serde_path_to_error::deserialize(&mut parser)
+        .map_err(|error| describe(error.path().to_string(), error.inner()))?;
+    parser.end().map(|()| record).map_err(|error| describe(String::new(), &error))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(serde::Deserialize)]
+    struct Row {
+        id: u32,
+    }
+
+    /// Gives its bytes a few at a time, as a pipe may.
+    struct Trickle(io::Cursor<String>, usize);
+
+    impl Read for Trickle {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            let size = buffer.len().min(self.1);
+            self.0.read(&mut buffer[..size])
+        }
+    }
+
+    /// Each record's id, or `!` and the line of its rejection.
+    fn read(text: &str, size: usize) -> String {
+        let bytes = Box::new(Trickle(io::Cursor::new(text.to_owned()), size));
+        let mut records = Records::new(Stream { name: "test".into(), bytes });
+        let found = std::iter::from_fn(|| records.next::<Row>().unwrap());
+        found
+            .map(|row| row.map_or_else(|bad| format!("!{} ", bad.line), |row| format!("{} ", row.id)))
+            .collect()
+    }
+
+    #[test]
+    fn a_bad_record_never_takes_its_neighbours_with_it() {
+        for (text, expected) in [
+            ("", ""),
+            ("[]", ""),
+            ("{\"id\":1}\r\n\r\n{\"id\":2}", "1 2 "),
+            ("{\"id\":1}{\"id\":2}\n\u{feff}{\"id\":3}", "1 2 3 "),
+            ("[{\"id\":1},{\"id\":2}]\n[{\"id\":3}]", "1 2 3 "),
+            ("{\n\"id\": 1,\n\"a\": [\n{\n},\n{\n}\n]\n}", "1 "),
+            ("{\"id\":1,\"a\":\"}\\\"{\"}", "1 "),
+            ("[{\"id\":1},null,7,{\"id\":\"x\"},{\"id\":2}]", "1 !1 !1 !1 2 "),
+            ("warning: {oops\n{\"id\":2}", "!1 2 "),
+            ("{\"id\":1,\"a\":\"cut\n{\"id\":2}\n{\"id\":3}", "!1 2 3 "),
+            ("{\"id\":1\n{\"id\":2}\n{\"id\":3}", "!1 2 3 "),
+            ("{\"id\":1,\n{\"id\":2}\n{\"id\":3}", "!1 2 3 "),
+            ("{\"id\":1,\"a\":[\n{\"id\":2}\n{\"id\":3}", "!1 2 3 "),
+            ("{\"id\":1,\"a\":[\n{\"id\":2}", "!1 2 "),
+            ("{\"id\":1,\"a\":\n{\"id\":2,\"a\":\n{\"id\":3}\n{\"id\":4}", "!1 !2 3 4 "),
+            ("[\n  {\n    \"id\": \"x\"\n  },\n  {\n    \"id\": 2\n  }\n]", "!3 2 "),
+            (
+                "[\n  {\n    \"a\": \"cut,\n    \"b\": [\n      {\"id\": 9}\n    ]\n  },\n  {\"id\": 2}\n]",
+                "!3 2 ",
+            ),
+            ("[\n{\"id\":1},\n{\"id\":2}", "1 2 !1 "),
+        ] {
+            for size in [1, 3, usize::MAX] {
+                assert_eq!(read(text, size), expected, "{text:?} in pieces of {size}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_record_past_a_limit_is_rejected_even_in_a_field_that_is_not_read() {
+        let nested =
+            |depth| format!("{{\"id\":1,\"a\":{}{}}}\n{{\"id\":2}}", "[".repeat(depth), "]".repeat(depth));
+        assert_eq!(read(&nested(MAX_DEPTH - 1), usize::MAX), "1 2 ");
+        assert_eq!(read(&nested(MAX_DEPTH), usize::MAX), "!1 2 ");
+        let long = format!("{{\"id\":1,\"a\":\"{}\"}}\n{{\"id\":2}}", "x".repeat(MAX_RECORD + CHUNK));
+        assert_eq!(read(&long, usize::MAX), "!1 2 ");
+    }
+}

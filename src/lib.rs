@@ -1,0 +1,37 @@
+//! Runs one assessment beside your old checks, and logs where they disagree.
+//!
+//! - [`assess`] is the pure function: [`Facts`], a [`Policy`] and a [`Time`] in, an [`Assessment`] out.
+//!
+//! The `assess` command writes and reads the log, and says when an old check may be retired.
+
+// Pure: no files, environment, clock, processes, SQLite or git. Each imports only those before it.
+mod model;
+
+mod policy;
+
+mod assessment;
+
+mod compare;
+
+// The outside world. Each imports pure modules only, and `repo` also `process`.
+mod input;
+mod process;
+mod repo;
+mod store;
+mod task;
+
+// On top.
+#[doc(hidden)]
+pub mod cli;
+mod render;
+mod source;
+
+pub use assessment::boundary::{Boundary, BoundaryState, Breach, Cause};
+pub use assessment::gate::{Gate, GateState, Missing, PullGate};
+pub use assessment::liveness::{Liveness, LivenessState, WakeSource};
+pub use assessment::worker::{Worker, WorkerState};
+pub use assessment::{Assessment, assess};
+pub use model::facts::Facts;
+pub use model::time::Time;
+pub use policy::file::Decider;
+pub use policy::{Policy, PolicyError};

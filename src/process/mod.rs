@@ -1,0 +1,5 @@
+//! Other programs: starting them, bounding them and stopping them.
+
+pub(crate) mod capture;
+pub(crate) mod stop;
+pub(crate) mod supervise;

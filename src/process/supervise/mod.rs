@@ -1,0 +1,1 @@
+//! Running a command under limits on its whole process tree.

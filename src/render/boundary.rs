@@ -1,0 +1,1 @@
+//! A boundary in words.

@@ -1,0 +1,96 @@
+//! Tables and colour, fitted to where standard output goes.
+
+use anstyle::{AnsiColor, Style};
+use tabled::builder::Builder;
+use tabled::settings::peaker::Priority;
+use tabled::settings::{Padding, Width};
+
+use crate::model::text::printable;
+use crate::model::time::Time;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Tone {
+    Plain,
+    Strong,
+    Good,
+    Caution,
+    Bad,
+}
+
+/// Text that is safe for a terminal. The only way to make one is to have it escaped.
+pub(crate) struct Cell(String, Tone);
+
+impl<T: std::fmt::Display> From<&T> for Cell {
+    fn from(text: &T) -> Self {
+        Self::new(text, Tone::Plain)
+    }
+}
+
+impl Cell {
+    pub fn new(text: impl std::fmt::Display, tone: Tone) -> Self {
+        Self(printable(&text.to_string()), tone)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Screen {
+    width: Option<usize>,
+    color: bool,
+}
+
+impl Screen {
+    /// `COLUMNS`, else the terminal's width. Colour only on a terminal, and not under `NO_COLOR`.
+    pub fn detect() -> Self {
+        let terminal =
+            || terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| usize::from(width.0));
+        Self {
+            width: std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok()).or_else(terminal),
+            color: anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never,
+        }
+    }
+
+    /// Escapes the text, and colours it if that is wanted.
+    pub fn paint(self, text: impl std::fmt::Display, tone: Tone) -> String {
+        self.show(Cell::new(text, tone))
+    }
+
+    fn show(self, Cell(text, tone): Cell) -> String {
+        let style = match tone {
+            _ if !self.color => return text,
+            Tone::Plain => return text,
+            Tone::Strong => Style::new().bold(),
+            Tone::Good => AnsiColor::Green.on_default(),
+            Tone::Caution => AnsiColor::Yellow.on_default(),
+            Tone::Bad => AnsiColor::Red.on_default().bold(),
+        };
+        format!("{style}{text}{style:#}")
+    }
+
+    /// Columns under their headings, if any. What is too wide wraps, so that nothing is hidden.
+    pub fn table<const N: usize>(
+        self,
+        headings: Option<[&str; N]>,
+        rows: impl IntoIterator<Item = [Cell; N]>,
+    ) -> String {
+        let mut builder = Builder::new();
+        for row in headings
+            .map(|headings| headings.map(|text| Cell::new(text, Tone::Strong)))
+            .into_iter()
+            .chain(rows)
+        {
+            builder.push_record(row.map(|cell| self.show(cell)));
+        }
+        let mut table = builder.build();
+        table.with(tabled::settings::Style::empty()).with(Padding::new(0, 2, 0, 0));
+        if let Some(width) = self.width.filter(|width| *width >= 4 * N) {
+            // The last column's padding is trimmed below.
+            table.with(Width::wrap(width + 2).keep_words(true).priority(Priority::max(false)));
+        }
+        table.to_string().lines().map(str::trim_end).collect::<Vec<_>>().join("\n")
+    }
+}
+
+/// To the minute, in UTC.
+pub(crate) fn minute(time: Time) -> String {
+    time.utc().format("%Y-%m-%d %H:%M").to_string()
+}

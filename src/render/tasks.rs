@@ -1,0 +1,1 @@
+//! Judged commits, pre-flights and runs in words.

@@ -1,0 +1,1 @@
+//! Commits, pushes and the pre-push hook's files.

@@ -1,0 +1,1 @@
+//! What changed in a worktree between two moments, and putting it back.

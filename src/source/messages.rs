@@ -1,0 +1,69 @@
+//! Standard error. Every failure of the shadow reaches [`Failures`] or [`failed`].
+
+use std::fmt::Display;
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use crate::model::text::{count, printable};
+
+/// Writes one line. A closed or full standard error is no reason to stop.
+fn say(label: &str, message: impl Display) {
+    let line = format!("{label}: {}\n", printable(&format!("{message:#}")));
+    let _ = std::io::stderr().write_all(line.as_bytes());
+}
+
+pub(crate) fn error(message: impl Display) {
+    say("error", message);
+}
+
+pub(crate) fn warn(message: impl Display) {
+    say("warning", message);
+}
+
+pub(crate) fn note(message: impl Display) {
+    say("note", message);
+}
+
+/// Alerts search for these words, so they never change.
+pub(crate) fn failed(cause: impl Display) {
+    error(format_args!("shadow assessment failed: {cause:#}"));
+}
+
+/// Reports the failures of something that keeps running, without flooding: a burst, and then one a minute.
+pub(crate) struct Failures {
+    burst: u32,
+    allowance: u32,
+    refilled: Instant,
+    held_back: u64,
+}
+
+impl Failures {
+    const REFILL: Duration = Duration::from_mins(1);
+
+    pub fn new(burst: u32) -> Self {
+        Self { burst, allowance: burst, refilled: Instant::now(), held_back: 0 }
+    }
+
+    /// Hands the message to `say`, unless too many came before it.
+    pub fn limit(&mut self, say: fn(String), message: impl Display) {
+        let earned =
+            u32::try_from(self.refilled.elapsed().as_secs() / Self::REFILL.as_secs()).unwrap_or(u32::MAX);
+        if earned > 0 {
+            (self.allowance, self.refilled) =
+                (self.allowance.saturating_add(earned).min(self.burst), Instant::now());
+        }
+        if self.allowance == 0 {
+            self.held_back += 1;
+            return;
+        }
+        self.allowance -= 1;
+        say(match std::mem::take(&mut self.held_back) {
+            0 => format!("{message:#}"),
+            others => format!("{message:#} (and {} since the last message)", count(others, "other")),
+        });
+    }
+
+    pub fn report(&mut self, cause: impl Display) {
+        self.limit(failed, cause);
+    }
+}

@@ -1,0 +1,13 @@
+//! Where comparisons come from. Each source gathers facts, builds comparisons and hands them to the store.
+
+pub(crate) mod audit;
+pub(crate) mod boundary_log;
+mod commands;
+pub(crate) mod context;
+pub(crate) mod gaps;
+pub(crate) mod messages;
+mod observe;
+pub(crate) mod push;
+pub(crate) mod reconcile;
+pub(crate) mod run;
+pub(crate) mod sidecar;

@@ -1,0 +1,1 @@
+//! Judging commits against their tasks' specs.

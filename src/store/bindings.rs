@@ -1,0 +1,142 @@
+//! A binding's row: its latest assessment, and its marks for every surface in one column.
+//!
+//! A row per binding and surface would cost a tick three to four times as much.
+
+use rusqlite::{OptionalExtension, Result, Row, Transaction, params};
+use smallvec::SmallVec;
+
+use super::batch::BindingDelta;
+use super::columns::damaged;
+use crate::compare::evidence::Mark;
+use crate::model::text::hash;
+use crate::model::time::Time;
+
+/// What a binding's row, or its remains in `pruned_bindings`, held.
+#[derive(Default)]
+pub(super) struct Stored {
+    place: Place,
+    pub observed_at: Option<Time>,
+    last_seen: Option<Time>,
+    marks: SmallVec<[u8; 32]>,
+}
+
+#[derive(Clone, Copy, Default)]
+enum Place {
+    #[default]
+    Nowhere,
+    Row(i64),
+    Pruned,
+}
+
+/// The key of a binding in `pruned_bindings`, and its identity across logs.
+pub(super) fn key(binding: &str) -> i64 {
+    hash(binding.as_bytes()).cast_signed()
+}
+
+/// The column is a run of these in postcard's stable format: a surface's id, then how long before the
+/// row's `last_seen` it agreed, diverged and went unseen. Most take six bytes.
+type Packed = (i64, [Option<u64>; 3]);
+
+pub(super) fn unpack(mut bytes: &[u8], last_seen: Time, mut each: impl FnMut(i64, Mark)) -> Result<()> {
+    while !bytes.is_empty() {
+        let ((surface, ages), rest): (Packed, _) = postcard::take_from_bytes(bytes).map_err(damaged)?;
+        let [agreed, diverged, unseen] =
+            ages.map(|age| age.map(|age| Time::from_micros(last_seen.micros().saturating_sub_unsigned(age))));
+        each(surface, Mark { agreed, diverged, unseen });
+        bytes = rest;
+    }
+    Ok(())
+}
+
+/// Prepared once per transaction, as a tick runs these for every binding.
+pub(super) struct Rows<'a> {
+    transaction: &'a Transaction<'a>,
+    select: rusqlite::CachedStatement<'a>,
+    insert: rusqlite::CachedStatement<'a>,
+    update: rusqlite::CachedStatement<'a>,
+    any_pruned: bool,
+    marks: Vec<(i64, Mark)>,
+    packed: Vec<u8>,
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(transaction: &'a Transaction<'a>) -> Result<Self> {
+        Ok(Self {
+            transaction,
+            select: transaction
+                .prepare_cached("SELECT observed_at, last_seen, marks, id FROM assessments WHERE binding = ?")?,
+            insert: transaction.prepare_cached(
+                "INSERT OR FAIL INTO assessments (binding, last_seen, marks, observed_at, assessment) VALUES (?, ?, ?, ?, ?)",
+            )?,
+            update: transaction.prepare_cached(
+                "UPDATE OR FAIL assessments
+                 SET last_seen = ?2, marks = ?3, observed_at = ?4, assessment = coalesce(?5, assessment) WHERE id = ?1",
+            )?,
+            any_pruned: transaction.query_row("SELECT EXISTS (SELECT 1 FROM pruned_bindings)", [], |row| row.get(0))?,
+            marks: Vec::new(),
+            packed: Vec::new(),
+        })
+    }
+
+    pub fn load(&mut self, binding: &str) -> Result<Stored> {
+        let stored = |row: &Row<'_>, place| {
+            let marks = row.get_ref(2)?.as_blob()?.into();
+            Ok(Stored { place, observed_at: row.get(0)?, last_seen: row.get(1)?, marks })
+        };
+        let mut found =
+            self.select.query_row([binding], |row| stored(row, Place::Row(row.get(3)?))).optional()?;
+        if found.is_none() && self.any_pruned {
+            let sql = "SELECT observed_at, last_seen, marks FROM pruned_bindings WHERE hash = ?";
+            let mut select = self.transaction.prepare_cached(sql)?;
+            found = select.query_row([key(binding)], |row| stored(row, Place::Pruned)).optional()?;
+        }
+        Ok(found.unwrap_or_default())
+    }
+
+    /// Merges a batch's news into the row. `surfaces` gives the log's id for each of the batch's surfaces.
+    pub fn save(&mut self, binding: &str, delta: &BindingDelta, surfaces: &[Option<i64>]) -> Result<()> {
+        let Some(seen) = delta.last_seen else { return Ok(()) };
+        let loaded;
+        let stored = match &delta.stored {
+            Some(stored) => stored,
+            None => {
+                loaded = self.load(binding)?;
+                &loaded
+            }
+        };
+        let before = stored.last_seen.unwrap_or(seen);
+        let last_seen = before.max(seen);
+
+        self.marks.clear();
+        unpack(&stored.marks, before, |surface, mark| self.marks.push((surface, mark)))?;
+        for (surface, mark) in delta.marks.iter().filter_map(|(place, mark)| Some((surfaces[*place]?, *mark)))
+        {
+            match self.marks.iter_mut().find(|known| known.0 == surface) {
+                Some(known) => known.1.merge(mark),
+                None => self.marks.push((surface, mark)),
+            }
+        }
+        self.packed.clear();
+        for (surface, mark) in &self.marks {
+            let age = |time: Option<Time>| time.map(|time| last_seen.micros().abs_diff(time.micros()));
+            let packed: Packed = (*surface, [mark.agreed, mark.diverged, mark.unseen].map(age));
+            postcard::to_io(&packed, &mut self.packed).map_err(damaged)?;
+        }
+
+        let newer = delta.assessment.as_ref().filter(|(at, _)| Some(*at) >= stored.observed_at);
+        let (observed_at, assessment) =
+            newer.map_or((stored.observed_at, None), |(at, json)| (Some(*at), Some(json)));
+        if let Place::Row(id) = stored.place {
+            return self
+                .update
+                .execute(params![id, last_seen, self.packed, observed_at, assessment])
+                .map(drop);
+        }
+        if let Place::Pruned = stored.place {
+            self.transaction
+                .prepare_cached("DELETE FROM pruned_bindings WHERE hash = ?")?
+                .execute([key(binding)])?;
+        }
+        self.insert.execute(params![binding, last_seen, self.packed, observed_at, assessment]).map(drop)
+    }
+}

@@ -1,0 +1,134 @@
+//! Creating, recognising and migrating a log.
+
+use std::fs::{self, OpenOptions};
+use std::io::ErrorKind;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use rusqlite::{Connection, ErrorCode, OpenFlags};
+
+use super::{Log, explain};
+
+refinery::embed_migrations!("migrations");
+
+/// How long a command waits for another process's lock.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+
+/// "asss" in ASCII, set by the first migration.
+const APPLICATION_ID: i64 = 0x6173_7373;
+/// The number of the last migration.
+const VERSION: i64 = 1;
+
+impl Log {
+    /// Opens the log, and makes it if there is none.
+    pub fn create(path: &Path, patience: Duration) -> Result<Self> {
+        let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
+        // SQLite gives its side files the same mode. An existing file is never opened here: closing
+        // it would release the locks that other connections in this process hold.
+        match folder
+            .and_then(|()| OpenOptions::new().write(true).create_new(true).mode(0o600).open(path).map(drop))
+        {
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error).with_context(|| {
+                format!("cannot create the log {}; choose another with --db", path.display())
+            }),
+            _ => Self::connect(path, patience),
+        }
+    }
+
+    /// Opens a log that must be there.
+    pub fn open(path: &Path) -> Result<Self> {
+        let missing = matches!(path.try_exists(), Ok(false));
+        ensure!(
+            !missing,
+            "there is no log at {}; run `assess reconcile` first, or name one with --db",
+            path.display()
+        );
+        Self::connect(path, PATIENCE)
+    }
+
+    fn connect(path: &Path, patience: Duration) -> Result<Self> {
+        // The bundled SQLite reads `file:` names as URIs, and `:memory:` as no file at all.
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let mut connection = Connection::open_with_flags(Path::new(".").join(path), flags)
+            .map_err(|error| explain(path, &error))?;
+        connection.set_prepared_statement_cache_capacity(32);
+        connection.busy_timeout(patience).map_err(|error| explain(path, &error))?;
+
+        // Switching to WAL ignores the busy timeout, and of two first runs one loses the race to migrate.
+        let deadline = Instant::now() + patience;
+        loop {
+            let Err(error) = prepare(&mut connection, path) else {
+                return Ok(Self { connection, path: path.into() });
+            };
+            let Some(cause) = error.chain().find_map(|cause| cause.downcast_ref::<rusqlite::Error>()) else {
+                return Err(error);
+            };
+            let overtaken = || error.is::<refinery::Error>() && version(&connection) == Ok(Some(VERSION));
+            let busy = cause.sqlite_error_code() == Some(ErrorCode::DatabaseBusy);
+            if !(overtaken() || (busy && Instant::now() < deadline)) {
+                return Err(explain(path, cause));
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+}
+
+fn prepare(connection: &mut Connection, path: &Path) -> Result<()> {
+    let path = path.display();
+    match version(connection)? {
+        None => {
+            bail!("{path} is another program's database, and was left untouched; name a new file with --db")
+        }
+        Some(VERSION) => {}
+        Some(newer) if newer > VERSION => {
+            bail!(
+                "{path} was written by a newer release (format {newer}), and was left untouched; upgrade assess"
+            )
+        }
+        Some(_) => {
+            connection.execute_batch("PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL;")?;
+            connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")?;
+            migrations::runner().set_grouped(true).run(connection)?;
+        }
+    }
+    // In WAL mode, NORMAL can lose the last commits to a power cut but cannot corrupt the file.
+    Ok(connection.execute_batch(
+        "PRAGMA synchronous = NORMAL;
+         PRAGMA cache_size = -32768;
+         PRAGMA wal_autocheckpoint = 8192;
+         PRAGMA journal_size_limit = 4194304;",
+    )?)
+}
+
+/// The last migration applied: 0 for an empty file, and `None` for one that is not a log.
+fn version(connection: &Connection) -> rusqlite::Result<Option<i64>> {
+    let (id, tables): (i64, i64) = connection.query_row(
+        "SELECT application_id, (SELECT count(*) FROM sqlite_schema WHERE tbl_name != 'refinery_schema_history')
+         FROM pragma_application_id",
+        [],
+        |row| row.try_into(),
+    )?;
+    match (id, tables) {
+        (APPLICATION_ID, _) => {
+            connection.query_row("SELECT max(version) FROM refinery_schema_history", [], |row| row.get(0))
+        }
+        (0, 0) => Ok(Some(0)),
+        _ => Ok(None),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    /// Logs in the field were made by these. To change the schema, add a migration and a line here.
+    #[test]
+    fn no_migration_ever_changes() {
+        let runner = super::migrations::runner();
+        let mut found: Vec<_> =
+            runner.get_migrations().iter().map(|one| (i64::from(one.version()), one.checksum())).collect();
+        found.sort_unstable();
+        assert_eq!(found, [(1, 7_649_013_963_478_959_404)]);
+        assert_eq!(found.len() as i64, super::VERSION);
+    }
+}

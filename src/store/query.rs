@@ -1,0 +1,83 @@
+//! Reading divergences and assessments. Results are collected first, so a slow consumer holds no lock.
+
+use anyhow::Result;
+use rusqlite::{OptionalExtension, params_from_iter};
+use serde_json::value::RawValue;
+
+use super::Log;
+use super::columns::{damaged, seen, text};
+use crate::assessment::Assessment;
+use crate::compare::evidence::{ClassKey, Divergence};
+use crate::model::time::Time;
+use crate::model::wildcard::Wildcard;
+
+#[derive(Default)]
+pub(crate) struct Filter {
+    pub binding: Option<Wildcard>,
+    pub surface: Option<Wildcard>,
+    /// Whether to read each row's `inputs`, which are most of its size.
+    pub inputs: bool,
+}
+
+impl Log {
+    /// The matching divergences, in no order.
+    pub fn divergences(&mut self, filter: &Filter) -> Result<Vec<Divergence>> {
+        let mut rows = Vec::new();
+        self.each_divergence(filter, |row| rows.push(row))?;
+        Ok(rows)
+    }
+
+    pub fn each_divergence(&mut self, filter: &Filter, mut each: impl FnMut(Divergence)) -> Result<()> {
+        let prefix = filter.binding.as_ref().map(Wildcard::prefix).filter(|prefix| !prefix.is_empty());
+        let condition = match (&filter.binding, prefix) {
+            (Some(glob), Some(_)) if glob.is_literal() => "binding = ?1",
+            // No UTF-8 text has the byte FF, so this bounds all that start with the prefix.
+            (_, Some(_)) => "binding >= ?1 AND binding < ?1 || x'ff'",
+            _ => "true",
+        };
+        let inputs = if filter.inputs { "inputs" } else { "NULL" };
+        let sql = format!(
+            "SELECT binding, surface, old, new, direction, origin, count, first_seen, last_seen, {inputs}
+             FROM assessment_divergences WHERE {condition}"
+        );
+        let wanted =
+            |glob: &Option<Wildcard>, name: &str| glob.as_ref().is_none_or(|glob| glob.matches(name));
+        self.read(|transaction| {
+            let mut select = transaction.prepare(&sql)?;
+            let mut rows = select.query(params_from_iter(prefix))?;
+            while let Some(row) = rows.next()? {
+                let (binding, surface) = (text(row, 0)?, text(row, 1)?);
+                if wanted(&filter.binding, &binding) && wanted(&filter.surface, &surface) {
+                    each(Divergence {
+                        binding,
+                        class: ClassKey { surface, old: text(row, 2)?, new: text(row, 3)? },
+                        direction: row.get(4)?,
+                        origin: row.get(5)?,
+                        seen: seen(row, 6)?,
+                        inputs: row
+                            .get::<_, Option<String>>(9)?
+                            .map(RawValue::from_string)
+                            .transpose()
+                            .map_err(damaged)?,
+                    });
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// `None` if the log does not know the binding; `Some(None)` if it was recorded but never assessed.
+    pub fn assessment(&mut self, binding: &str) -> Result<Option<Option<(Time, Assessment)>>> {
+        self.read(|transaction| {
+            let sql =
+                "SELECT coalesce(observed_at, last_seen), assessment FROM assessments WHERE binding = ?";
+            let row = transaction.query_row(sql, [binding], |row| {
+                let json = row.get_ref(1)?.as_str_or_null()?;
+                Ok(row
+                    .get::<_, Option<Time>>(0)?
+                    .zip(json.map(serde_json::from_str).transpose().map_err(damaged)?))
+            });
+            row.optional()
+        })
+    }
+}

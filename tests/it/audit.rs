@@ -1,0 +1,1 @@
+//! `boundary snapshot`, `boundary audit` and `worktree` in a binding.
