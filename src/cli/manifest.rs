@@ -1,14 +1,56 @@
+use std::path::PathBuf;
+
 use anyhow::Result;
 
 use super::Exit;
+use crate::model::text::{count, printable};
 use crate::render::out::Out;
 use crate::source::context::Context;
+use crate::source::messages;
+use crate::source::run::preflight;
 
+const EXAMPLE: &str = "\
+Example:
+  assess manifest check tasks/refresh-prices.json";
+
+/// Work with task manifests
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = EXAMPLE)]
+pub(super) struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Check a manifest as `run` does before it starts: its shape, its paths and its signature
+    ///
+    /// The signature is read from FILE.sig, and the trusted public keys from $ASSESS_TRUSTED_KEYS.
+    /// Exits 1 if the manifest is refused.
+    #[command(after_help = EXAMPLE)]
+    Check {
+        /// The manifest
+        file: PathBuf,
+        /// The repository that its paths are in
+        #[arg(long, value_name = "DIR", default_value = ".")]
+        repo: PathBuf,
+    },
+}
 
 impl Args {
-    pub fn run(self, _: &Context, _: &mut Out) -> Result<Exit> {
-        anyhow::bail!("this command is not built yet")
+    pub fn run(self, _: &Context, out: &mut Out) -> Result<Exit> {
+        let Command::Check { file, repo } = self.command;
+        let checked = preflight::manifest(&file, &repo)?;
+        checked.faults.iter().for_each(messages::error);
+        if checked.faults.is_empty() {
+            out.line(printable(&format!(
+                "ok: {} is {}, reads {} and {}",
+                checked.manifest.task_id.0,
+                if checked.signed { "signed" } else { "not signed" },
+                count(checked.sums.len(), "file"),
+                checked.manifest.scope(),
+            )))?;
+        }
+        Ok(Exit::check(checked.faults.is_empty()))
     }
 }

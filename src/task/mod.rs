@@ -1,1 +1,7 @@
-//! Task specs and manifests: the files in which a job declares its scope.
+//! What a task declares about itself, in a spec or a manifest, and the scope that follows from it.
+
+pub(crate) mod entries;
+pub(crate) mod frontmatter;
+pub(crate) mod manifest;
+pub(crate) mod signature;
+pub(crate) mod spec;

@@ -1,1 +1,3 @@
 //! Supervised runs.
+
+pub(crate) mod preflight;

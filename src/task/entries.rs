@@ -1,0 +1,148 @@
+//! What a manifest's inputs and outputs stand for on disk.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::path::{Component, Path, PathBuf};
+
+use rayon::prelude::*;
+use sha2::{Digest, Sha256};
+
+use super::manifest::Manifest;
+use crate::model::pattern::{Pattern, normal};
+use crate::model::text::quoted;
+
+/// As many as Linux follows.
+const MAX_LINKS: usize = 40;
+
+#[derive(Default)]
+pub(crate) struct Survey {
+    pub faults: Vec<String>,
+    /// Inputs that match no file.
+    pub unmatched: Vec<String>,
+    /// Each input's SHA-256, by its path from the root.
+    pub sums: BTreeMap<String, String>,
+}
+
+/// `root` is canonical.
+pub(crate) fn survey(manifest: &Manifest, root: &Path) -> Survey {
+    let (mut survey, mut inputs) = (Survey::default(), BTreeSet::new());
+    for (place, pattern, is_input) in manifest.entries() {
+        match (Entry { manifest, root, pattern, is_input }).files() {
+            Err(why) => survey.faults.push(format!("{place} {why}")),
+            Ok(_) if !is_input => {}
+            Ok(files) if files.is_empty() => survey.unmatched.push(place),
+            Ok(files) => inputs.extend(files),
+        }
+    }
+    let sums: Vec<_> =
+        inputs.par_iter().map(|path| (path.to_string_lossy(), sum(&root.join(path)))).collect();
+    for (path, sum) in sums {
+        match sum {
+            Ok(sum) => drop(survey.sums.insert(path.into_owned(), sum)),
+            Err(error) => survey.faults.push(format!("the input {} cannot be read: {error}", quoted(&path))),
+        }
+    }
+    survey
+}
+
+struct Entry<'a> {
+    manifest: &'a Manifest,
+    root: &'a Path,
+    pattern: &'a Pattern,
+    is_input: bool,
+}
+
+impl Entry<'_> {
+    /// The regular files that it matches and no denial does.
+    fn files(&self) -> Result<Vec<PathBuf>, String> {
+        let text = normal(self.pattern.as_str());
+        let segments: Vec<_> = text.split_terminator('/').collect();
+        let plain = segments.iter().take_while(|segment| !segment.contains(['*', '?', '{'])).count();
+        let start: PathBuf = segments[..plain].iter().collect();
+        self.follow(&start)?;
+        if self.root.join(&start).is_file() {
+            return Ok(Vec::from_iter((plain == segments.len()).then_some(start)));
+        }
+        let is_deep = text.contains("**") || !text.contains(['*', '?']) || text.ends_with('/') || text == "*";
+        let (mut files, mut folders) = (Vec::new(), vec![start]);
+        while let Some(folder) = folders.pop() {
+            let unreadable =
+                |error| format!("cannot be checked: {}: {error}", quoted(&folder.to_string_lossy()));
+            let listing = match fs::read_dir(self.root.join(&folder)) {
+                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                    continue;
+                }
+                listing => listing.map_err(unreadable)?,
+            };
+            for item in listing {
+                let (name, kind) =
+                    item.and_then(|item| Ok((item.file_name(), item.file_type()?))).map_err(unreadable)?;
+                let path = folder.join(&name);
+                let (shown, depth) = (path.to_string_lossy(), path.iter().count());
+                if name == ".git" || self.manifest.denial_of(&shown).is_some() {
+                    continue;
+                }
+                // Like a shell's, `*` goes through a link to a folder, and `**` does not.
+                let leads_on = || {
+                    let lead =
+                        segments.get(..depth).filter(|_| depth < segments.len()).map(|lead| lead.join("/"));
+                    lead.is_some_and(|lead| {
+                        !lead.contains("**") && Pattern::new(&lead).map_or(true, |lead| lead.matches(&shown))
+                    })
+                };
+                let matches = self.pattern.matches(&shown);
+                let linked = kind.is_symlink() && (matches || leads_on());
+                let target = linked.then(|| self.follow(&path)).transpose()?;
+                let is_file = kind.is_file() || target.as_ref().is_some_and(|target| target.is_file());
+                if (kind.is_dir() && is_deep) || ((kind.is_dir() || linked) && leads_on()) {
+                    folders.push(path);
+                } else if matches && is_file && self.is_input {
+                    files.push(path);
+                }
+            }
+        }
+        Ok(files)
+    }
+
+    /// Where the path leads, unless the entry could not have named that place outright.
+    fn follow(&self, path: &Path) -> Result<PathBuf, String> {
+        let through = quoted(&path.to_string_lossy());
+        let target = resolve(self.root.to_owned(), path, &mut 0)
+            .ok_or_else(|| format!("meets a loop of symlinks at {through}; remove it"))?;
+        let Ok(inside) = target.strip_prefix(self.root) else {
+            return Err(format!(
+                "leaves the repository through a symlink, at {through}; remove the link or the entry"
+            ));
+        };
+        match self.manifest.fault_of(&inside.to_string_lossy(), self.is_input).filter(|_| inside != path) {
+            Some(why) => Err(format!("leads through a symlink to {}, which {why}", inside.display())),
+            None => Ok(target),
+        }
+    }
+}
+
+/// As `canonicalize`, but the end need not exist: a write through a dangling link creates its target.
+fn resolve(mut at: PathBuf, path: &Path, links: &mut usize) -> Option<PathBuf> {
+    for part in path.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir => drop(at.pop()),
+            _ => at.push(part),
+        }
+        if let Ok(target) = fs::read_link(&at) {
+            *links += 1;
+            at.pop();
+            at = (*links <= MAX_LINKS).then(|| resolve(at, &target, links))??;
+        }
+    }
+    Some(at)
+}
+
+fn sum(path: &Path) -> io::Result<String> {
+    let (mut file, mut hasher, mut buffer) = (File::open(path)?, Sha256::new(), [0; 32 << 10]);
+    while let read @ 1.. = file.read(&mut buffer)? {
+        hasher.update(&buffer[..read]);
+    }
+    Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
+}

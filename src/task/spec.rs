@@ -1,0 +1,200 @@
+//! A task spec: Markdown whose frontmatter says what the task may write.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_saphyr::{Location, MessageFormatter, Spanned, UserMessageFormatter};
+
+use super::frontmatter::{self, Fault};
+use crate::model::pattern::WidePattern;
+use crate::model::scope::{Scope, layer_of};
+use crate::model::text::{cut, not_among};
+use crate::policy::Policy;
+
+const ALLOWED_PATHS: &str = "allowed_paths";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Spec {
+    pub task_id: String,
+    /// All that is kept of the title, with the title's line.
+    layer: Option<(String, usize)>,
+    allowed_paths: Option<Vec<WidePattern>>,
+}
+
+impl Spec {
+    pub fn parse(text: &str) -> Result<Self, Fault> {
+        let front = frontmatter::split(text)?;
+        // Far more than a spec needs, and little enough that aliases and nesting cost nothing.
+        let options = serde_saphyr::options! {
+            with_snippet: false,
+            budget: serde_saphyr::budget! { max_depth: 32, max_aliases: 1000, max_nodes: 100_000 },
+            alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: 10_000 },
+        };
+        let line = |at: Location| front.line + at.line() as usize;
+        let fields: Option<Fields> =
+            serde_saphyr::from_str_with_options(front.yaml, options).map_err(|error| {
+                let line = error.location().map_or(front.line, line);
+                let why = cut(&UserMessageFormatter.format_message(&error), 300);
+                (line, format!("the frontmatter cannot be read: {why}{}", advice(text, line)))
+            })?;
+
+        let (mut spec, mut seen) = (Self::default(), HashSet::new());
+        for (key, field) in fields.unwrap_or_default().0 {
+            let (name, here) = (key.value, line(key.referenced));
+            match field {
+                // Passing over a misspelling would let the task write anywhere.
+                Field::Other if name.len() < 20 && strsim::levenshtein(&name, ALLOWED_PATHS) <= 2 => {
+                    return Err((here, not_among("key", &name, &[ALLOWED_PATHS])));
+                }
+                Field::Other => {}
+                _ if !seen.insert(name.clone()) => {
+                    return Err((here, format!("`{name}` is there twice; remove one")));
+                }
+                Field::TaskId(id) => spec.task_id = id.unwrap_or_default().trim().to_owned(),
+                Field::Title(title) => {
+                    spec.layer = title.as_deref().and_then(layer_of).map(|layer| (layer.to_owned(), here));
+                }
+                Field::AllowedPaths(entries) => {
+                    let read = |entry: Spanned<String>| {
+                        entry.value.parse().map_err(|why| (line(entry.referenced), why))
+                    };
+                    spec.allowed_paths =
+                        entries.map(|all| all.into_iter().map(read).collect()).transpose()?;
+                }
+            }
+        }
+        if spec.task_id.is_empty() {
+            return Err((front.line, "the frontmatter has no `task_id`; add one".to_owned()));
+        }
+        Ok(spec)
+    }
+
+    /// With the policy's grants. `own_path` is the spec's place in the repository, if it is in there.
+    pub fn scope(&self, policy: &Policy, own_path: Option<&str>) -> Result<Scope, Fault> {
+        let layer = self.layer.as_ref().filter(|_| self.allowed_paths.is_none());
+        let declared = Scope {
+            allowed_paths: self.allowed_paths.clone(),
+            layer: layer.map(|(name, _)| name.into()),
+            ..Scope::default()
+        };
+        let mut scope = policy.frozen(&declared).map_err(|why| {
+            (layer.map_or(1, |(_, line)| *line), format!("{why}; or give the spec `allowed_paths`"))
+        })?;
+        if scope.writable().is_some() {
+            scope.allowed_paths.get_or_insert_default().extend(own_path.map(WidePattern::literal));
+        }
+        Ok(scope)
+    }
+}
+
+/// The usual mistake is a title or a pattern that starts with one of YAML's own signs.
+fn advice(text: &str, line: usize) -> &'static str {
+    let row = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+    if row.starts_with("allowed_paths:") && !row.contains('[') {
+        "; write a list, such as ['src/**', 'docs/**']"
+    } else if [": [", " *", "[*", ",*", "- {"].iter().any(|sign| row.contains(sign)) {
+        "; put a value that starts with [, { or * in quotes"
+    } else {
+        ""
+    }
+}
+
+/// Every key, in order. Read by hand so that values keep their spelling: to YAML the ids `0012` and
+/// `12e3` are numbers.
+#[derive(Default)]
+struct Fields(Vec<(Spanned<String>, Field)>);
+
+enum Field {
+    TaskId(Option<String>),
+    Title(Option<String>),
+    AllowedPaths(Option<Vec<Spanned<String>>>),
+    Other,
+}
+
+impl<'de> Deserialize<'de> for Fields {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        input.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Fields {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("`key: value` lines")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(mut key) = map.next_key::<Spanned<String>>()? {
+            key.value.make_ascii_lowercase();
+            let field = match key.value.as_str() {
+                "task_id" => Field::TaskId(map.next_value()?),
+                "title" => Field::Title(map.next_value()?),
+                ALLOWED_PATHS => Field::AllowedPaths(map.next_value()?),
+                _ => map.next_value().map(|IgnoredAny| Field::Other)?,
+            };
+            self.0.push((key, field));
+        }
+        Ok(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn scope(yaml: &str) -> Result<String, Fault> {
+        let policy = "[boundary.layers]\natlas = ['wiki/**']".parse().unwrap();
+        Ok(Spec::parse(&format!("---\n{yaml}\n---\n"))?.scope(&policy, Some("s.md"))?.to_string())
+    }
+
+    #[test]
+    fn the_scope_is_the_paths_else_the_layer_else_everything() {
+        for (yaml, expected) in [
+            ("title: x\nallowed_paths: [a/**, 'b/*', \"c\"]", "may write a/**, b/*, c, s.md"),
+            ("title: '[Nope] x'\nallowed_paths:\n- a/** # why\n- 2026.10", "may write a/**, 2026.10, s.md"),
+            ("Title: x\nAllowed_Paths: []", "may write s.md"),
+            ("title: \"[ATLAS] x\"\nowner: {name: [a]}", "may write wiki/**, s.md"),
+            ("title: >\n  [Atlas] x\nallowed_paths:", "may write wiki/**, s.md"),
+            ("title: x [Atlas]", "may write anywhere"),
+        ] {
+            assert_eq!(scope(&format!("task_id: t\n{yaml}")).as_deref(), Ok(expected), "{yaml}");
+        }
+    }
+
+    #[test]
+    fn an_id_keeps_its_spelling() {
+        for id in ["0012", "12e3", "1.10", "0x1f", "no", "98765432109876543210987"] {
+            assert_eq!(Spec::parse(&format!("---\ntask_id: {id}\n---")).unwrap().task_id, id);
+        }
+    }
+
+    #[test]
+    fn a_fault_has_its_line_and_its_way_out() {
+        for (yaml, line, words) in [
+            ("task_id: t\ntitle: [Atlas] x", 3, "in quotes"),
+            ("task_id: t\nallowed_paths:\n  - **/*.py", 4, "in quotes"),
+            ("task_id: t\nallowed_paths:\n  - a\n  - ../b", 5, "`..`"),
+            ("task_id: t\nallowed_paths: a/** b/**", 3, "list"),
+            ("task_id: t\nallowed-paths: [a]", 3, "did you mean `allowed_paths`"),
+            ("task_id: t\nallowed_paths: [a]\nALLOWED_PATHS: ['*']", 4, "twice"),
+            ("task_id: t\n\ntitle: '[Atlaz] x'", 4, "did you mean `atlas`"),
+            ("title: x", 1, "no `task_id`"),
+            ("", 1, "no `task_id`"),
+        ] {
+            let fault = scope(yaml).unwrap_err();
+            assert!(fault.0 == line && fault.1.contains(words), "{yaml}: {fault:?}");
+        }
+    }
+
+    #[test]
+    fn an_alias_bomb_and_deep_nesting_are_refused() {
+        let level = |n| format!("a{}: &a{0} [{}]\n", n + 1, format!("*a{n}, ").repeat(9));
+        let bomb = format!("a0: &a0 [x]\n{}", (0..20).map(level).collect::<String>());
+        let nested = format!("a: {}{}", "[".repeat(100_000), "]".repeat(100_000));
+        for yaml in [bomb, nested, format!("a:\n  {}x", "- ".repeat(100_000))] {
+            assert!(scope(&format!("task_id: t\n{yaml}")).is_err());
+        }
+    }
+}
