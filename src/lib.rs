@@ -1,6 +1,7 @@
 //! Runs one assessment beside your old checks, and logs where they disagree.
 //!
 //! - [`assess`] is the pure function: [`Facts`], a [`Policy`] and a [`Time`] in, an [`Assessment`] out.
+//! - [`Shadow`] runs any new code beside the old, off the caller's thread, and logs the differences.
 //!
 //! The `assess` command writes and reads the log, and says when an old check may be retired.
 
@@ -35,3 +36,4 @@ pub use model::facts::Facts;
 pub use model::time::Time;
 pub use policy::file::Decider;
 pub use policy::{Policy, PolicyError};
+pub use source::shadow::{Shadow, ShadowBuilder};

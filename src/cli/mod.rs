@@ -8,6 +8,7 @@ mod hook;
 mod manifest;
 mod purge;
 mod reconcile;
+mod record;
 mod run;
 mod scope;
 mod snapshot;
@@ -50,6 +51,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Reconcile(reconcile::Args),
+    Record(record::Args),
     Eval(eval::Args),
     Purge(purge::Args),
     #[command(subcommand)]
@@ -77,6 +79,7 @@ impl Command {
     fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
         match self {
             Self::Reconcile(args) => args.run(context, out),
+            Self::Record(args) => args.run(context, out),
             Self::Eval(args) => args.run(context, out),
             Self::Purge(args) => args.run(context, out),
             Self::Boundary(Boundary::Snapshot(args)) => args.run(context, out),

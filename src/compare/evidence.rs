@@ -11,6 +11,9 @@ use super::{Direction, Origin, Outcome};
 use crate::model::time::{HOUR, MINUTE, Time};
 use crate::model::words::words;
 
+/// Without it, a host that puts ids in its surfaces' names would grow the log for ever.
+pub(crate) const MAX_SURFACES: usize = 1000;
+
 /// The `old` and `new` of the class that takes all of a surface's classes past its cap.
 pub(crate) const OVERFLOW: &str = "(overflow)";
 

@@ -1,13 +1,17 @@
 //! Setting an old answer beside a new one. Every source of comparisons builds the same [`Comparison`].
 
 pub(crate) mod evidence;
+mod number;
+pub(crate) mod recorded;
 pub(crate) mod stock;
 pub(crate) mod surfaces;
+mod value;
 
 use compact_str::CompactString;
 
 use crate::assessment::boundary::Cause;
 use crate::assessment::gate::Missing;
+use crate::model::text::Key;
 use crate::model::words::words;
 use crate::policy::answer::Answer;
 use crate::policy::surface::Surface;
@@ -44,15 +48,12 @@ impl Comparison {
             reasons: Reasons::default(),
         }
     }
-
-    pub fn new_word(&self) -> &str {
-        word_of(self.answer, &self.new)
-    }
 }
 
-/// A new answer without its reason. A recorded value is all word, colons included.
-pub(crate) fn word_of(answer: Option<Answer>, new: &str) -> &str {
-    answer.and(new.split_once(':')).map_or(new, |(word, _)| word)
+/// A new answer without its reason. A recorded value is all word, and is hashed unless it is a plain one:
+/// of values that agreed, readiness only needs to know that they were not all the same.
+pub(crate) fn word_of(answer: Option<Answer>, new: &str) -> CompactString {
+    Key::new(answer.and(new.split_once(':')).map_or(new, |(word, _)| word).into()).0
 }
 
 #[derive(Clone, Debug, PartialEq)]

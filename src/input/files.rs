@@ -20,6 +20,11 @@ pub(crate) fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 
+/// Whether it is a file on disk, and not a pipe or a terminal with something live behind it.
+pub(crate) fn is_regular(path: &Path) -> bool {
+    (if is_stdin(path) { Path::new("/dev/stdin") } else { path }).is_file()
+}
+
 /// The path itself or, for a folder, its JSON files by name. Hidden files are editors' and copiers' leftovers.
 pub(crate) fn list(path: &Path) -> Result<Vec<PathBuf>> {
     if is_stdin(path) || !fs::metadata(path).with_context(|| cannot_read(path))?.is_dir() {

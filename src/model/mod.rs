@@ -6,6 +6,7 @@ pub(crate) mod legacy;
 pub(crate) mod pattern;
 pub(crate) mod pull;
 pub(crate) mod read;
+pub(crate) mod record;
 pub(crate) mod row;
 pub(crate) mod scope;
 pub(crate) mod text;

@@ -40,9 +40,13 @@ schema!(Token, { "type": ["string", "integer"] });
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(crate) struct Key(pub CompactString);
 
-scalar!(Key, "text or a number", |value| {
-    Ok(value.id()?.map(|text| Self(if is_plain(&text) { text } else { hashed(&text) })))
-});
+impl Key {
+    pub fn new(text: CompactString) -> Self {
+        Self(if is_plain(&text) { text } else { hashed(&text) })
+    }
+}
+
+scalar!(Key, "text or a number", |value| Ok(value.id()?.map(Key::new)));
 schema!(Key, { "type": ["string", "integer"] });
 
 fn is_plain(text: &str) -> bool {

@@ -61,3 +61,17 @@ pub(crate) fn tick(screen: Screen, summary: &Summary) -> String {
         printable(&summary.policy),
     )
 }
+
+pub(crate) fn record(done: &crate::source::record::Summary) -> String {
+    format!(
+        "{}: {} agreed, {} diverged, {} skipped; {}, {} pruned (log: {}, policy: {})",
+        count(done.records, "record"),
+        done.agreed,
+        done.diverged,
+        done.skipped,
+        count(done.new_divergences, "new divergence"),
+        done.pruned,
+        done.log,
+        done.policy,
+    )
+}

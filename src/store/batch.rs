@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::bindings::Stored;
 use crate::compare::evidence::{Loss, Mark, Seen, Tally};
-use crate::compare::{Comparison, Direction, Logic, Origin, Outcome};
+use crate::compare::{Comparison, Direction, Logic, Origin, Outcome, word_of};
 use crate::model::time::{DAY, HOUR, Time};
 use crate::policy::answer::Answer;
 
@@ -77,19 +77,16 @@ impl<T> Default for Latest<T> {
     }
 }
 
-impl<T> Latest<T> {
-    fn see<V: ?Sized>(&mut self, value: &V, at: Time, own: impl FnOnce(&V) -> T)
-    where
-        T: PartialEq<V>,
-    {
+impl<T: Clone + PartialEq> Latest<T> {
+    fn see(&mut self, value: &T, at: Time) {
         if let Some((_, last)) = self.0.iter_mut().find(|(known, _)| known == value) {
             *last = at.max(*last);
         } else if self.0.len() < LATEST {
-            self.0.push((own(value), at));
+            self.0.push((value.clone(), at));
         } else if let Some(oldest) =
             self.0.iter_mut().min_by_key(|(_, last)| *last).filter(|oldest| oldest.1 < at)
         {
-            *oldest = (own(value), at);
+            *oldest = (value.clone(), at);
         }
     }
 }
@@ -119,10 +116,6 @@ impl Batch {
 
     pub fn comparisons(&self) -> u64 {
         self.comparisons
-    }
-
-    pub fn lost(&self) -> u64 {
-        self.losses.values().map(|seen| seen.count).sum()
     }
 
     /// Roughly the memory that it holds.
@@ -176,12 +169,12 @@ impl Batch {
             self.bytes += 2 * size_of::<Tally>();
             tally
         });
-        surface.logics.see(&comparison.logic, at, Logic::clone);
-        surface.origins.see(&comparison.origin, at, Origin::clone);
+        surface.logics.see(&comparison.logic, at);
+        surface.origins.see(&comparison.origin, at);
         if outcome == Outcome::Agreed {
-            surface.answers.see(comparison.new_word(), at, |word| word.into());
+            surface.answers.see(&word_of(comparison.answer, &comparison.new), at);
             for code in comparison.reasons.codes(comparison.answer) {
-                surface.reasons.see(&code, at, |code| *code);
+                surface.reasons.see(&code, at);
             }
         }
         self.bytes += sight(&mut self.rows, (binding, place), at, comparison, inputs);

@@ -17,7 +17,6 @@ use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 
 pub(crate) use self::divergences::Written;
 pub(crate) use self::open::PATIENCE;
-pub(crate) use self::write::MAX_SURFACES;
 
 pub(crate) struct Log {
     connection: Connection,

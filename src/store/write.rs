@@ -8,12 +8,9 @@ use super::divergences::{Divergences, Written};
 use super::{Log, prune};
 use crate::assessment::Assessment;
 use crate::compare::Logic;
-use crate::compare::evidence::{Loss, Sighted};
+use crate::compare::evidence::{Loss, MAX_SURFACES, Sighted};
 use crate::model::time::{HOUR, Time};
 use crate::policy::file::Retention;
-
-/// Without it, a host that puts ids in its surfaces' names would grow the file for ever.
-pub(crate) const MAX_SURFACES: usize = 1000;
 
 impl Log {
     /// Stores the batch and prunes, wholly or not at all. Age is measured from `latest`.

@@ -1,0 +1,50 @@
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use super::Exit;
+use super::args::{Isolation, Now};
+use crate::input::files::is_stdin;
+use crate::model::text::count;
+use crate::render::out::Out;
+use crate::render::summary;
+use crate::source::context::Context;
+use crate::source::record::record;
+
+/// Log old and new values that your own code compared, in any language
+#[derive(clap::Args)]
+#[command(after_help = r#"Example:
+  echo '{"binding": "order-17", "surface": "price", "old": 1250, "new": 1249}' | assess record"#)]
+pub(super) struct Args {
+    /// A JSON Lines file, a folder of them, or - for standard input
+    #[arg(default_value = "-")]
+    input: PathBuf,
+    #[command(flatten)]
+    now: Now,
+    /// Print the summary as JSON
+    #[arg(long)]
+    json: bool,
+    /// Print only failures
+    #[arg(long, short)]
+    quiet: bool,
+    #[command(flatten)]
+    isolation: Isolation,
+}
+
+impl Args {
+    pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
+        Ok(self.isolation.shield(is_stdin(&self.input), || {
+            let done = record(&self.input, context.log_path()?, context.policy()?, self.now.clock())?;
+            if self.json {
+                out.json(&done)?;
+            } else if !self.quiet {
+                // Standard output is often the host's own, and must stay as it would be without the shadow.
+                crate::source::messages::note(summary::record(&done));
+            }
+            out.flush()?;
+            ensure!(done.lost == 0, "{} could not be stored", count(done.lost, "comparison"));
+            ensure!(done.rejected == 0, "{} rejected; the rest is stored", count(done.rejected, "record"));
+            Ok(Exit::Yes)
+        }))
+    }
+}

@@ -1,0 +1,117 @@
+//! Judging a comparison whose two sides both came from the host.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use compact_str::{CompactString, format_compact};
+use foldhash::HashMap;
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::evidence::MAX_SURFACES;
+use super::value::{Noise, Value};
+use super::{Comparison, Direction, Origin, Outcome};
+use crate::model::record::{AnyJson, Record};
+use crate::model::text::Key;
+use crate::policy::Policy;
+use crate::policy::surface::Surface;
+
+/// Larger `inputs` are left out, and the divergence is still logged.
+const MAX_INPUTS: usize = 8 << 10;
+
+pub(crate) struct Recorder {
+    policy: Policy,
+    surfaces: HashMap<CompactString, (Surface, Noise)>,
+}
+
+pub(crate) struct Judged {
+    pub comparison: Comparison,
+    /// Only for a divergence.
+    pub inputs: Option<Arc<str>>,
+}
+
+impl Recorder {
+    pub fn new(policy: Policy) -> Self {
+        Self { policy, surfaces: HashMap::default() }
+    }
+
+    /// `None` on a retired surface. An error starts with the field at fault.
+    pub fn judge(&mut self, record: &Record) -> Result<Option<Judged>, String> {
+        let name = &record.surface.0;
+        if record.binding.0.is_empty() || name.is_empty() {
+            let field = if name.is_empty() { "surface" } else { "binding" };
+            return Err(format!(
+                "{field}: is missing; each line needs `binding`, `surface`, `old` and `new`"
+            ));
+        }
+        if !self.surfaces.contains_key(name) && self.surfaces.len() < MAX_SURFACES {
+            let surface = self.policy.recorded_surface(name);
+            let noise = Noise::new(&surface.rules);
+            self.surfaces.insert(name.clone(), (surface, noise));
+        }
+        let Some((surface, noise)) = self.surfaces.get(name) else {
+            return Err(format!("surface: is past the limit of {MAX_SURFACES} names; put ids in `binding`"));
+        };
+        if surface.rules.retired {
+            return Ok(None);
+        }
+
+        let old = side(noise, "old", &record.old, record.old_error.as_ref())?;
+        let new = side(noise, "new", &record.new, record.new_error.as_ref())?;
+        let differences = match (&old, &new) {
+            (Ok(old), Ok(new)) => Some(noise.differences(old, new)),
+            _ => None,
+        };
+        let [old, new] =
+            [old, new].map(|side| side.map_or_else(|kind| format_compact!("error:{}", kind.0), Value::shown));
+        let outcome = match differences.as_deref() {
+            // Two failures are no agreement: they show nothing about the new code.
+            None => Outcome::Diverged(Direction::Error),
+            Some([]) => Outcome::Agreed,
+            Some(_) => {
+                Outcome::Diverged(Direction::of(surface.answer, &super::word_of(surface.answer, &new)))
+            }
+        };
+        let mut comparison = Comparison::new(surface, Origin::Record, outcome, old, new);
+        comparison.logic.version = record.version.as_ref().map(|version| version.0.clone());
+        let inputs =
+            (outcome != Outcome::Agreed).then(|| inputs(&record.inputs, &differences.unwrap_or_default()));
+        Ok(Some(Judged {
+            comparison,
+            inputs: inputs.transpose().map_err(|error| format!("inputs: {error}"))?,
+        }))
+    }
+}
+
+/// The value, or the kind of error that stands in its place.
+fn side<'a>(
+    noise: &Noise,
+    field: &str,
+    json: &AnyJson,
+    error: Option<&'a Key>,
+) -> Result<Result<Value, &'a Key>, String> {
+    match (error, json.text()) {
+        (Some(kind), _) => Ok(Err(kind)),
+        (None, Some(json)) => noise.read(json).map(Ok).map_err(|error| format!("{field}: {error}")),
+        (None, None) => {
+            Err(format!("{field}: is missing; give it, as null if need be, or give `{field}_error`"))
+        }
+    }
+}
+
+/// The host's inputs as an object, with the pointers that differ under `differs`.
+fn inputs(given: &AnyJson, differences: &[CompactString]) -> serde_json::Result<Arc<str>> {
+    let whole_value = differences.iter().all(|pointer| pointer.is_empty());
+    let mut fields: BTreeMap<String, Box<RawValue>> = match given.text() {
+        None | Some("null") => BTreeMap::new(),
+        Some(json) if json.len() > MAX_INPUTS => {
+            [("omitted_bytes".to_owned(), to_raw_value(&json.len())?)].into()
+        }
+        Some(json) if json.starts_with('{') && whole_value => return Ok(json.into()),
+        Some(json) if json.starts_with('{') => serde_json::from_str(json)?,
+        Some(json) => [("value".to_owned(), serde_json::from_str(json)?)].into(),
+    };
+    if !whole_value {
+        fields.insert("differs".to_owned(), to_raw_value(differences)?);
+    }
+    Ok(serde_json::to_string(&fields)?.into())
+}

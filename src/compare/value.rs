@@ -1,0 +1,179 @@
+//! JSON compared by value, with a surface's noise taken out.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::{self, Write};
+
+use compact_str::{CompactString, ToCompactString, format_compact};
+use serde::de::Error;
+use serde_json::value::RawValue;
+
+use super::number::Number;
+use crate::model::text::{cut, hash};
+use crate::policy::file::{SurfaceRules, Unordered};
+
+const MAX_DEPTH: usize = 128;
+/// A longer value is shown cut, with a hash of the whole.
+const SHOWN: usize = 120;
+const MAX_DIFFERENCES: usize = 20;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Value {
+    /// `null`, `true` or `false`.
+    Literal(CompactString),
+    Number(Number),
+    Text(CompactString),
+    List(Vec<Value>),
+    Object(BTreeMap<CompactString, Value>),
+}
+
+/// A surface's `ignore`, `unordered` and `tolerance`.
+pub(super) struct Noise {
+    ignore: Vec<Pointer>,
+    /// `None` is everywhere.
+    unordered: Option<Vec<Pointer>>,
+    tolerance: Option<f64>,
+}
+
+type Pointer = Vec<String>;
+
+impl Noise {
+    pub fn new(rules: &SurfaceRules) -> Self {
+        let steps = |pointer: &String| {
+            pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")).collect()
+        };
+        Self {
+            ignore: rules.ignore.iter().map(steps).collect(),
+            unordered: match &rules.unordered {
+                Unordered::Everywhere(everywhere) => (!everywhere).then(Vec::new),
+                Unordered::At(pointers) => Some(pointers.iter().map(steps).collect()),
+            },
+            tolerance: rules.tolerance,
+        }
+    }
+
+    /// The value without what is ignored, and with unordered lists sorted.
+    pub fn read(&self, json: &str) -> serde_json::Result<Value> {
+        self.read_at(json, &mut Vec::new())
+    }
+
+    fn read_at(&self, json: &str, path: &mut Vec<CompactString>) -> serde_json::Result<Value> {
+        if path.len() > MAX_DEPTH {
+            return Err(Error::custom("it is nested too deeply"));
+        }
+        let mut child = |step: CompactString, json: &RawValue| {
+            path.push(step);
+            let value = (!points_at(&self.ignore, path)).then(|| self.read_at(json.get(), path));
+            let step = path.pop().unwrap_or_default();
+            value.map(|value| value.map(|value| (step, value)))
+        };
+        Ok(match json.as_bytes().first() {
+            Some(b'{') => {
+                let fields: BTreeMap<CompactString, &RawValue> = serde_json::from_str(json)?;
+                Value::Object(
+                    fields
+                        .into_iter()
+                        .filter_map(|(key, json)| child(key, json))
+                        .collect::<Result<_, _>>()?,
+                )
+            }
+            Some(b'[') => {
+                let items: Vec<&RawValue> = serde_json::from_str(json)?;
+                let items = items
+                    .into_iter()
+                    .enumerate()
+                    .filter_map(|(index, json)| child(index.to_compact_string(), json));
+                let mut items =
+                    items.map(|item| item.map(|(_, value)| value)).collect::<Result<Vec<_>, _>>()?;
+                if self.unordered.as_ref().is_none_or(|pointers| points_at(pointers, path)) {
+                    items.sort_unstable();
+                }
+                Value::List(items)
+            }
+            Some(b'"') => Value::Text(serde_json::from_str(json)?),
+            Some(b'-' | b'0'..=b'9') => Value::Number(Number::new(json)),
+            _ => Value::Literal(json.into()),
+        })
+    }
+
+    /// The first few pointers at which they differ; none if they are equal.
+    pub fn differences(&self, old: &Value, new: &Value) -> Vec<CompactString> {
+        let mut found = Vec::new();
+        self.differ(Some(old), Some(new), &mut String::new(), &mut found);
+        found
+    }
+
+    fn differ(
+        &self,
+        old: Option<&Value>,
+        new: Option<&Value>,
+        pointer: &mut String,
+        found: &mut Vec<CompactString>,
+    ) {
+        if found.len() >= MAX_DIFFERENCES {
+            return;
+        }
+        let mut descend = |step: &dyn fmt::Display, old, new| {
+            let length = pointer.len();
+            let _ = write!(pointer, "/{step}");
+            self.differ(old, new, pointer, found);
+            pointer.truncate(length);
+        };
+        match (old, new) {
+            (Some(Value::Object(old)), Some(Value::Object(new))) => {
+                for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
+                    descend(&key.replace('~', "~0").replace('/', "~1"), old.get(key), new.get(key));
+                }
+            }
+            (Some(Value::List(old)), Some(Value::List(new))) => {
+                (0..old.len().max(new.len()))
+                    .for_each(|index| descend(&index, old.get(index), new.get(index)));
+            }
+            (Some(Value::Number(old)), Some(Value::Number(new)))
+                if self.tolerance.is_some_and(|tolerance| old.is_within(tolerance, new)) => {}
+            _ if old == new => {}
+            _ => found.push(cut(pointer, SHOWN)),
+        }
+    }
+}
+
+fn points_at(pointers: &[Pointer], path: &[CompactString]) -> bool {
+    let matches = |(wanted, step): (&String, &CompactString)| wanted == "*" || wanted == step;
+    pointers.iter().any(|pointer| pointer.len() == path.len() && pointer.iter().zip(path).all(matches))
+}
+
+impl Value {
+    /// A string bare, and anything else as compact JSON.
+    pub fn shown(self) -> CompactString {
+        let text = match self {
+            Self::Literal(text) | Self::Text(text) | Self::Number(Number(text)) => text,
+            other => other.to_compact_string(),
+        };
+        if text.len() <= SHOWN || text.chars().nth(SHOWN).is_none() {
+            return text;
+        }
+        format_compact!("{} #{:016x}", cut(&text, SHOWN), hash(text.as_bytes()))
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let string = |text: &str| serde_json::Value::from(text);
+        let comma = |index| if index == 0 { "" } else { "," };
+        match self {
+            Self::Literal(text) | Self::Number(Number(text)) => f.write_str(text),
+            Self::Text(text) => string(text).fmt(f),
+            Self::List(items) => {
+                f.write_char('[')?;
+                items.iter().enumerate().try_for_each(|(index, item)| write!(f, "{}{item}", comma(index)))?;
+                f.write_char(']')
+            }
+            Self::Object(fields) => {
+                f.write_char('{')?;
+                for (index, (key, value)) in fields.iter().enumerate() {
+                    write!(f, "{}{}:{value}", comma(index), string(key))?;
+                }
+                f.write_char('}')
+            }
+        }
+    }
+}

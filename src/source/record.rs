@@ -1,0 +1,93 @@
+//! `assess record`: a stream of the host's own comparisons, into the log.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::context::Clock;
+use super::messages::{self, Failures};
+use super::sink::Sink;
+use crate::compare::recorded::Recorder;
+use crate::input::files;
+use crate::input::json::Records;
+use crate::input::policy::PolicySource;
+use crate::model::read::Required;
+use crate::model::record::Record;
+use crate::process::stop;
+use crate::store::PATIENCE;
+use crate::store::tick::Counts;
+
+/// How long the last write may take: at the end of the input, and after a signal.
+const FINISH: Duration = Duration::from_mins(2);
+const FINISH_ON_SIGNAL: Duration = Duration::from_secs(3);
+
+#[derive(Default, Serialize)]
+pub(crate) struct Summary {
+    pub records: u64,
+    pub rejected: u64,
+    pub agreed: u64,
+    pub diverged: u64,
+    /// On a retired surface.
+    pub skipped: u64,
+    /// Compared, and not stored.
+    pub lost: u64,
+    pub new_divergences: u64,
+    pub pruned: u64,
+    pub log: String,
+    pub policy: String,
+}
+
+pub(crate) fn record(input: &Path, log: PathBuf, source: PolicySource, clock: Clock) -> Result<Summary> {
+    let mut summary = Summary { log: log.display().to_string(), policy: source.name(), ..Summary::default() };
+    let paths = files::list(input)?;
+    let sink = Sink::start(log, source.policy.file.retention.clone(), clock);
+    let on_signal = sink.clone();
+    stop::on_signal(move || {
+        on_signal.finish(FINISH_ON_SIGNAL);
+        stop::obey();
+    })?;
+
+    let (mut recorder, mut counts, mut rejections) =
+        (Recorder::new(source.policy), Counts::default(), Failures::new(50));
+    let started = clock.now();
+    let read = paths.iter().try_for_each(|path| -> Result<()> {
+        // A file can wait for the log. Behind a pipe is a host, which must not.
+        let patience = if files::is_regular(path) { PATIENCE } else { Duration::ZERO };
+        let mut records = Records::new(files::open(path)?);
+        while let Some(record) = records.next::<Required<Record>>()? {
+            let added = record.and_then(|Required(record)| {
+                let at = record.at.map_or_else(|| Ok(clock.now()), |at| clock.admit(at, started));
+                let at = at.map_err(|why| records.reject(format!("at: {why}")))?;
+                match recorder.judge(&record).map_err(|why| records.reject(why))? {
+                    Some(judged) => {
+                        counts.add(judged.comparison.outcome);
+                        sink.add(&record.binding.0, at, &judged, patience);
+                    }
+                    None => counts.skipped += 1,
+                }
+                Ok(())
+            });
+            if let Err(rejection) = added {
+                summary.rejected += 1;
+                sink.lose(1);
+                rejections.limit(messages::error, rejection);
+            }
+        }
+        Ok(())
+    });
+
+    let totals = sink.finish(FINISH);
+    let Counts { agreed, diverged, skipped, .. } = counts;
+    read.map(|()| Summary {
+        records: agreed + diverged + skipped,
+        agreed,
+        diverged,
+        skipped,
+        lost: agreed + diverged - totals.stored,
+        new_divergences: totals.new_divergences,
+        pruned: totals.pruned,
+        ..summary
+    })
+}
