@@ -14,6 +14,8 @@ mod assessment;
 
 mod compare;
 
+mod readiness;
+
 // The outside world. Each imports pure modules only, and `repo` also `process`.
 mod input;
 mod process;

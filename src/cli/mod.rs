@@ -3,16 +3,24 @@
 mod args;
 mod audit;
 mod commits;
+mod divergences;
 mod eval;
 mod hook;
 mod manifest;
+mod metrics;
 mod purge;
+mod readiness;
 mod reconcile;
 mod record;
+mod replay;
+mod resolve;
+mod ruling;
 mod run;
 mod scope;
+mod show;
 mod snapshot;
 mod spec;
+mod waiver;
 
 use std::path::PathBuf;
 
@@ -53,6 +61,14 @@ enum Command {
     Reconcile(reconcile::Args),
     Record(record::Args),
     Eval(eval::Args),
+    Divergences(divergences::Args),
+    Show(show::Args),
+    Readiness(readiness::Args),
+    Replay(replay::Args),
+    #[command(subcommand)]
+    Waiver(waiver::Args),
+    Resolve(resolve::Args),
+    Metrics(metrics::Args),
     Purge(purge::Args),
     #[command(subcommand)]
     Boundary(Boundary),
@@ -81,6 +97,13 @@ impl Command {
             Self::Reconcile(args) => args.run(context, out),
             Self::Record(args) => args.run(context, out),
             Self::Eval(args) => args.run(context, out),
+            Self::Divergences(args) => args.run(context, out),
+            Self::Show(args) => args.run(context, out),
+            Self::Readiness(args) => args.run(context, out),
+            Self::Replay(args) => args.run(context, out),
+            Self::Waiver(args) => args.run(context, out),
+            Self::Resolve(args) => args.run(context, out),
+            Self::Metrics(args) => args.run(context, out),
             Self::Purge(args) => args.run(context, out),
             Self::Boundary(Boundary::Snapshot(args)) => args.run(context, out),
             Self::Boundary(Boundary::Audit(args)) => args.run(context, out),

@@ -26,6 +26,22 @@ impl<T: std::fmt::Display> From<&T> for Cell {
     }
 }
 
+pub(crate) trait IntoCell {
+    fn into_cell(self) -> Cell;
+}
+
+impl<T: std::fmt::Display> IntoCell for &T {
+    fn into_cell(self) -> Cell {
+        self.into()
+    }
+}
+
+impl IntoCell for &Cell {
+    fn into_cell(self) -> Cell {
+        Cell(self.0.clone(), self.1)
+    }
+}
+
 impl Cell {
     pub fn new(text: impl std::fmt::Display, tone: Tone) -> Self {
         Self(printable(&text.to_string()), tone)

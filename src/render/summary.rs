@@ -1,21 +1,12 @@
 //! What a tick did.
 
-use super::screen::{Cell, Screen, Tone};
-use crate::compare::Direction;
+use super::divergences::direction;
+use super::screen::{Screen, Tone};
 use crate::model::text::{count, printable};
 use crate::source::reconcile::Summary;
 
 /// How many new divergences are listed.
 const LISTED: usize = 20;
-
-pub(crate) fn direction(direction: Direction) -> Cell {
-    let tone = match direction {
-        Direction::Looser => Tone::Bad,
-        Direction::Stricter | Direction::Error => Tone::Caution,
-        Direction::Changed => Tone::Plain,
-    };
-    Cell::new(direction, tone)
-}
 
 pub(crate) fn tick(screen: Screen, summary: &Summary) -> String {
     let mut text = String::new();
@@ -23,14 +14,7 @@ pub(crate) fn tick(screen: Screen, summary: &Summary) -> String {
         let mut new: Vec<_> = summary.new.iter().collect();
         new.sort_by_key(|row| row.direction);
         let rows = new.iter().take(LISTED).map(|row| {
-            let class = &row.class;
-            [
-                (&row.binding).into(),
-                (&class.surface).into(),
-                (&class.old).into(),
-                (&class.new).into(),
-                direction(row.direction),
-            ]
+            cells![row.binding, row.class.surface, row.class.old, row.class.new, direction(row.direction)]
         });
         text = screen.table(Some(["BINDING", "SURFACE", "OLD", "NEW", "DIRECTION"]), rows) + "\n";
         if let more @ 1.. = summary.new_divergences.saturating_sub(LISTED as u64) {

@@ -10,6 +10,7 @@ use crate::input::files::cannot_read;
 use crate::input::policy::PolicySource;
 use crate::model::time::Time;
 use crate::policy::FILE_NAME;
+use crate::readiness::triage::option;
 use crate::repo::discover::{Enclosing, enclosing};
 use crate::store::Log;
 
@@ -75,6 +76,11 @@ impl Context {
     pub fn log_path(&self) -> Result<PathBuf> {
         ensure!(self.logs.len() <= 1, "this command works on one log; give --db once");
         Ok(self.log_paths()?.swap_remove(0))
+    }
+
+    /// What a printed command needs in order to reach the same logs.
+    pub fn log_option(&self) -> String {
+        self.logs.iter().map(|log| format!(" {}", option("db", &log.to_string_lossy()))).collect()
     }
 
     pub fn open_log(&self) -> Result<Log> {

@@ -8,6 +8,7 @@ pub(crate) mod gaps;
 pub(crate) mod messages;
 mod observe;
 pub(crate) mod push;
+pub(crate) mod query;
 mod quiet;
 pub(crate) mod reconcile;
 pub(crate) mod record;

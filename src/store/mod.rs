@@ -4,9 +4,11 @@ pub(crate) mod batch;
 mod bindings;
 mod columns;
 mod divergences;
+pub(crate) mod history;
 mod open;
 mod prune;
 pub(crate) mod query;
+mod rulings;
 pub(crate) mod tick;
 mod write;
 

@@ -21,12 +21,6 @@ pub(crate) struct Filter {
 
 impl Log {
     /// The matching divergences, in no order.
-    pub fn divergences(&mut self, filter: &Filter) -> Result<Vec<Divergence>> {
-        let mut rows = Vec::new();
-        self.each_divergence(filter, |row| rows.push(row))?;
-        Ok(rows)
-    }
-
     pub fn each_divergence(&mut self, filter: &Filter, mut each: impl FnMut(Divergence)) -> Result<()> {
         let prefix = filter.binding.as_ref().map(Wildcard::prefix).filter(|prefix| !prefix.is_empty());
         let condition = match (&filter.binding, prefix) {

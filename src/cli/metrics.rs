@@ -1,0 +1,46 @@
+use std::fs::Permissions;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result};
+
+use super::Exit;
+use super::args::Now;
+use crate::render::out::Out;
+use crate::render::readiness::metrics;
+use crate::source::context::Context;
+use crate::source::query;
+
+/// Print readiness as Prometheus metrics
+#[derive(clap::Args)]
+#[command(after_help = "\
+Example:
+  assess metrics --out /var/lib/prometheus/node-exporter/assess.prom")]
+pub(super) struct Args {
+    /// Replace this file, in one step, instead of printing
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    now: Now,
+}
+
+impl Args {
+    pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
+        let text = metrics::render(&query::readiness(context, None, self.now.time())?)?;
+        match &self.out {
+            Some(path) => replace(path, &text).with_context(|| format!("cannot write {}", path.display()))?,
+            None => out.line(text.trim_end())?,
+        }
+        Ok(Exit::Yes)
+    }
+}
+
+/// The collector runs as another user, and must never see half a file.
+fn replace(path: &Path, text: &str) -> Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(Path::new(".").join(path.parent().unwrap_or(path)))?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().set_permissions(Permissions::from_mode(0o644))?;
+    file.persist(path)?;
+    Ok(())
+}

@@ -1,0 +1,56 @@
+use anyhow::Result;
+
+use super::Exit;
+use super::args::Now;
+use crate::model::wildcard::Wildcard;
+use crate::render::out::Out;
+use crate::render::readiness::{html, markdown, table};
+use crate::render::screen::Screen;
+use crate::source::context::Context;
+use crate::source::query;
+
+/// Say which old checks may be retired, and what stands in the way of the others
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  assess readiness --surface gate --check
+  assess readiness --db host-a.db --db host-b.db --format html > readiness.html")]
+pub(super) struct Args {
+    /// Only these surfaces; * and ? are wildcards
+    #[arg(long, value_name = "GLOB")]
+    surface: Option<Wildcard>,
+    #[command(flatten)]
+    now: Now,
+    /// How to print the report
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    format: Format,
+    /// The same as --format json
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+    /// Exit 1 unless there is a surface and every one is ready
+    #[arg(long)]
+    check: bool,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Table,
+    Json,
+    #[value(alias = "md")]
+    Markdown,
+    Html,
+}
+
+impl Args {
+    pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
+        let report = query::readiness(context, self.surface.as_ref(), self.now.time())?;
+        match if self.json { Format::Json } else { self.format } {
+            Format::Table => out.line(table::render(Screen::detect(), &report, &context.log_option())),
+            Format::Json => out.json(&report),
+            Format::Markdown => out.line(markdown::render(&report)),
+            Format::Html => out.line(html::render(&report)?),
+        }?;
+        Ok(Exit::check(report.ready || !self.check))
+    }
+}

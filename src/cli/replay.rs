@@ -1,0 +1,41 @@
+use anyhow::Result;
+
+use super::Exit;
+use super::args::Now;
+use crate::readiness::replay::Replayer;
+use crate::render::out::Out;
+use crate::render::replay;
+use crate::render::screen::Screen;
+use crate::source::context::Context;
+use crate::store::history;
+
+/// Assess the log's stored facts again, to see what a new policy would fix or break
+#[derive(clap::Args)]
+#[command(after_help = "\
+Example:
+  assess replay --config proposed.toml
+
+It writes nothing, and exits 1 if something that agreed would diverge.")]
+pub(super) struct Args {
+    #[command(flatten)]
+    now: Now,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
+        let (policy, mut logs) = (context.policy()?.policy, context.open_logs()?);
+        let classes = history::classes(&mut logs)?;
+        let mut replayer = Replayer::new(&policy, &classes);
+        logs.iter_mut().try_for_each(|log| log.each_case(|case| replayer.add(case)))?;
+        let found = replayer.finish(self.now.time());
+        if self.json {
+            out.json(&found)?;
+        } else {
+            out.line(replay::render(Screen::detect(), &found, &context.log_option()))?;
+        }
+        Ok(Exit::check(found.broken == 0))
+    }
+}

@@ -1,0 +1,99 @@
+//! What to do next about a surface.
+
+use serde::Serialize;
+
+use super::report::{ClassReport, SurfaceReport};
+use super::triage::{Selector, option};
+use super::verdict::{Blocker, Measures, Verdict};
+use crate::compare::Direction;
+use crate::model::text::count;
+use crate::model::time::spell;
+use crate::model::wildcard::Wildcard;
+use crate::policy::file::Thresholds;
+
+/// `advice` is our own words, and `subject` and `command` hold users' text.
+#[derive(Serialize)]
+pub(crate) struct Step {
+    pub advice: String,
+    pub subject: Option<String>,
+    pub command: Option<String>,
+}
+
+fn step(advice: impl Into<String>) -> Step {
+    Step { advice: advice.into(), subject: None, command: None }
+}
+
+pub(super) fn next(surface: &SurfaceReport, run: &Measures, limits: &Thresholds) -> Vec<Step> {
+    match (surface.verdict, surface.classes.first()) {
+        (Verdict::Diverging, Some(class)) => triage(class),
+        (Verdict::Ready, _) => {
+            let retire = Step { subject: surface.retires.clone(), ..step("Retire the old check") };
+            let caveat = "Its old answers were computed here: make sure that your own check does the same";
+            let then = step("Then set retired = true for this surface in the policy");
+            surface.computed.then(|| step(caveat)).into_iter().chain([retire, then]).collect()
+        }
+        _ if surface.comparisons.total() == 0 => {
+            vec![step("Give it legacy answers: it has never been compared")]
+        }
+        _ => {
+            // The loop, and what it loses, must be mended before waiting is of any use.
+            let mut blockers = surface.blockers.clone();
+            blockers.sort_by_key(|blocker| !matches!(blocker, Blocker::Silent | Blocker::Undecided));
+            blockers.into_iter().map(|blocker| unblock(blocker, run, limits)).collect()
+        }
+    }
+}
+
+fn triage(class: &ClassReport) -> Vec<Step> {
+    let (key, options) = (&class.key, Selector::options_for(&class.key));
+    let meaning = match class.direction {
+        Direction::Looser => "the new answer allows what the old one refused",
+        Direction::Stricter => "the new answer refuses what the old one allowed",
+        Direction::Changed => "the answers differ",
+        Direction::Error => "one side failed",
+    };
+    let surface = option("surface", &Wildcard::escape(&key.surface));
+    vec![
+        Step {
+            advice: format!("Look at the {} class in which {meaning}", class.status),
+            subject: Some(format!("{} → {}", key.old, key.new)),
+            command: Some(format!("assess divergences {surface} --status {}", class.status)),
+        },
+        Step { command: Some(format!("assess resolve {options}")), ..step("Once it is fixed") },
+        Step {
+            command: Some(format!("assess waiver add {options} --reason '...'")),
+            ..step("If it is intended")
+        },
+    ]
+}
+
+fn unblock(blocker: Blocker, run: &Measures, limits: &Thresholds) -> Step {
+    step(match blocker {
+        Blocker::TooShort => {
+            format!("Keep it running for {} more", spell(limits.clean_for().saturating_sub(run.span)))
+        }
+        Blocker::TooFewBindings => {
+            format!("Wait for {} to agree", count(limits.min_bindings() - run.bindings, "more binding"))
+        }
+        Blocker::OneAnswer => "Wait for a case with another answer, or stage one".to_owned(),
+        Blocker::Silent if run.last_agreed.is_none() => {
+            "Run the loop: nothing has agreed since the clean run began".to_owned()
+        }
+        Blocker::Silent => "Check that the loop is running, and still gets legacy answers".to_owned(),
+        Blocker::Undecided if run.unseen_bindings.exceeds(limits.max_undecided()) => {
+            format!(
+                "Supply the missing facts, or fix the errors, of {}",
+                count(run.unseen_bindings.count, "undecided binding")
+            )
+        }
+        Blocker::Undecided => {
+            format!(
+                "Find out why {} rejected or dropped",
+                match run.lost_observations.count {
+                    1 => "1 observation was".to_owned(),
+                    lost => format!("{lost} observations were"),
+                }
+            )
+        }
+    })
+}

@@ -1,0 +1,10 @@
+//! May an old check be retired? A false "ready" is the worst fault, so every doubt counts against it.
+
+pub(crate) mod advice;
+pub(crate) mod census;
+mod clean_run;
+pub(crate) mod history;
+pub(crate) mod replay;
+pub(crate) mod report;
+pub(crate) mod triage;
+pub(crate) mod verdict;

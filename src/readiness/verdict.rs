@@ -1,0 +1,119 @@
+//! The conditions that a clean run must meet.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::model::text::count;
+use crate::model::time::{Time, spell};
+use crate::model::words::words;
+use crate::policy::file::Thresholds;
+
+words! {
+    /// A later one is better.
+    pub(crate) enum Verdict { Diverging = "diverging", Insufficient = "insufficient", Ready = "ready", }
+}
+
+words! {
+    pub(crate) enum Blocker {
+        TooShort = "too_short",
+        TooFewBindings = "too_few_bindings",
+        OneAnswer = "one_answer",
+        Silent = "silent",
+        Undecided = "undecided",
+    }
+}
+
+/// What a clean run came to.
+pub(super) struct Measures {
+    pub span: Duration,
+    pub last_agreed: Option<Time>,
+    pub bindings: u64,
+    pub answers: usize,
+    /// A run or a push that never breaches is the goal, not a gap in the evidence.
+    pub one_answer_will_do: bool,
+    pub unseen_bindings: Share,
+    pub lost_observations: Share,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub(crate) struct Share {
+    pub count: u64,
+    pub of: u64,
+}
+
+impl Share {
+    pub(super) fn exceeds(self, limit: f64) -> bool {
+        self.count > 0 && self.count as f64 / self.of as f64 > limit
+    }
+}
+
+/// One condition, with what was found and what is needed in words.
+#[derive(Serialize)]
+pub(crate) struct Condition {
+    pub blocker: Blocker,
+    pub met: bool,
+    pub name: &'static str,
+    pub found: String,
+    pub needed: String,
+}
+
+pub(super) fn conditions(run: &Measures, limits: &Thresholds, now: Time) -> Vec<Condition> {
+    let silence = run.last_agreed.map(|last| now.since(last));
+    let (unseen, lost) = (run.unseen_bindings, run.lost_observations);
+    let condition = |&blocker: &Blocker| {
+        let (name, met, found, needed) = match blocker {
+            Blocker::TooShort => (
+                "Clean for",
+                run.span >= limits.clean_for(),
+                spell(rounded_down(run.span)),
+                spell(limits.clean_for()),
+            ),
+            Blocker::TooFewBindings => (
+                "Bindings that agreed",
+                run.bindings >= limits.min_bindings(),
+                run.bindings.to_string(),
+                limits.min_bindings().to_string(),
+            ),
+            Blocker::OneAnswer => {
+                let needed = if run.one_answer_will_do { 0 } else { 2 };
+                ("Different answers", run.answers >= needed, run.answers.to_string(), needed.to_string())
+            }
+            Blocker::Silent => (
+                "Last agreement",
+                silence.is_some_and(|silence| silence <= limits.max_silence()),
+                silence.map_or_else(|| "none".to_owned(), |silence| format!("{} ago", spell(silence))),
+                format!("within {}", spell(limits.max_silence())),
+            ),
+            Blocker::Undecided => (
+                "Undecided or lost",
+                !unseen.exceeds(limits.max_undecided()) && !lost.exceeds(limits.max_undecided()),
+                match (unseen.count, lost.count) {
+                    (0, 0) => "none".to_owned(),
+                    (_, 0) => format!("{} of {}", unseen.count, count(unseen.of, "binding")),
+                    (0, _) => format!("{} of {}", lost.count, count(lost.of, "observation")),
+                    _ => format!(
+                        "{} of {}, {} of {}",
+                        unseen.count,
+                        count(unseen.of, "binding"),
+                        lost.count,
+                        count(lost.of, "observation")
+                    ),
+                },
+                format!("at most {}%", (limits.max_undecided() * 1e4).round() / 100.0),
+            ),
+        };
+        Condition { blocker, met, name, found, needed }
+    };
+    Blocker::ALL.iter().map(condition).collect()
+}
+
+/// Rounded down to what [`spell`] shows, so that a run that is too short never reads as long enough.
+fn rounded_down(span: Duration) -> Duration {
+    let unit = [3600, 60]
+        .into_iter()
+        .zip([86_400, 3600])
+        .find(|(_, from)| span.as_secs() >= *from)
+        .map_or(1, |(unit, _)| unit);
+    Duration::from_secs(span.as_secs() / unit * unit)
+}

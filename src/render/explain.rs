@@ -1,0 +1,149 @@
+//! An assessment in plain words: each answer, and why it is what it is.
+
+use super::boundary;
+use super::screen::{Cell, Screen, Tone};
+use crate::model::text::count;
+use crate::{
+    Assessment, Decider, Gate, GateState, Liveness, LivenessState, Missing, PullGate, WakeSource, Worker,
+    WorkerState,
+};
+
+pub(crate) fn assessment(screen: Screen, assessment: &Assessment) -> String {
+    let Assessment { gate, worker, liveness, boundary, .. } = assessment;
+    let gate_tone = match gate.state {
+        GateState::None => Tone::Plain,
+        GateState::Met => Tone::Good,
+        GateState::Unknown | GateState::Unmet => Tone::Caution,
+    };
+    let trouble = |troubled| if troubled { Tone::Caution } else { Tone::Plain };
+    let worker_tone =
+        trouble(matches!(worker.state, WorkerState::Hung | WorkerState::Unknown | WorkerState::Failed));
+    let liveness_tone = trouble(matches!(
+        liveness.state,
+        LivenessState::Stalled | LivenessState::Idle | LivenessState::Unknown
+    ));
+    let parts = [
+        ("gate", Cell::new(gate.state, gate_tone), gate_lines(gate)),
+        ("worker", Cell::new(worker.state, worker_tone), vec![worker_line(worker)]),
+        ("liveness", Cell::new(liveness.state, liveness_tone), liveness_lines(liveness)),
+        ("boundary", Cell::new(boundary.state, boundary::tone(boundary.state)), boundary::lines(boundary)),
+    ];
+    let rows = parts.into_iter().flat_map(|(name, state, lines)| {
+        let mut first = Some((Cell::new(name, Tone::Strong), state));
+        lines.into_iter().map(move |line| match first.take() {
+            Some((name, state)) => cells![name, state, line],
+            None => cells!["", "", line],
+        })
+    });
+    screen.table(None, rows)
+}
+
+fn gate_lines(gate: &Gate) -> Vec<String> {
+    let mut lines: Vec<_> = gate.pulls.iter().flat_map(pull_lines).collect();
+    if lines.is_empty() {
+        lines.push("it has no open pull of its own".to_owned());
+    }
+    let spec = |ready| {
+        if ready {
+            "ready: its spec is the approved one"
+        } else {
+            "not ready: its current spec is not approved"
+        }
+    };
+    lines.extend(gate.ready.map(|ready| spec(ready).to_owned()));
+    lines
+}
+
+fn pull_lines(pull: &PullGate) -> Vec<String> {
+    let mut lines: Vec<_> = pull.missing.iter().map(|code| missing(*code, pull)).collect();
+    if lines.is_empty() {
+        lines.push(format!(
+            "can merge: no check stands in its way, and it has {}",
+            count(pull.approvals, "approval")
+        ));
+    }
+    if let Some((decider, why)) = pull.decision.zip(pull.owner_review_because.as_ref()) {
+        let who = match decider {
+            Decider::Project => "the project or the user",
+            Decider::User => "the user",
+        };
+        lines.push(format!("is for {who} to approve, as {why}"));
+    }
+    let name = pull.number.map_or_else(|| "a pull".to_owned(), |number| format!("#{number}"));
+    lines.into_iter().map(|line| format!("{name} {line}")).collect()
+}
+
+fn missing(code: Missing, pull: &PullGate) -> String {
+    let names = |checks: &[String]| crate::model::text::cut(&checks.join(", "), 200);
+    match code {
+        Missing::Draft => "is a draft",
+        Missing::Conflict => "conflicts with its base",
+        Missing::ChecksFailed => return format!("failed these checks: {}", names(&pull.failed_checks)),
+        Missing::ChecksPending => return format!("waits for these checks: {}", names(&pull.pending_checks)),
+        Missing::ChangesRequested => "has changes requested by a reviewer",
+        Missing::ReviewMissing if pull.stale_approvals > 0 => {
+            return format!(
+                "needs more review: it has {}, and {} of an older head",
+                count(pull.approvals, "approval"),
+                pull.stale_approvals
+            );
+        }
+        Missing::ReviewMissing => {
+            return format!("needs more review: it has {}", count(pull.approvals, "approval"));
+        }
+        Missing::Declined => "was declined by the user",
+        Missing::LabelBlocked => "has one of the blocking_labels",
+        Missing::LabelMissing => "lacks one of the required_labels",
+        Missing::ProjectApprovalMissing => "has neither the project's approval nor the user's",
+        Missing::OwnerApprovalMissing => "does not have the user's approval",
+        Missing::DraftUnknown => "may be a draft: isDraft was not given",
+        Missing::MergeabilityUnknown => {
+            "may conflict: mergeable was not given, or GitHub has not computed it"
+        }
+        Missing::ChecksUnknown => "may have failed checks: statusCheckRollup was not given",
+        Missing::ReviewsUnknown => "may lack approvals of its head: reviews or headRefOid was not given",
+        Missing::LabelsUnknown => "may have the wrong labels: labels was not given",
+    }
+    .to_owned()
+}
+
+fn worker_line(worker: &Worker) -> String {
+    let state = match worker.state {
+        WorkerState::None => return "it has no workers".to_owned(),
+        WorkerState::Running => "is in the middle of a turn",
+        WorkerState::Hung => "is said to be running, but has been silent for longer than heartbeat_timeout",
+        WorkerState::Unknown => "has no status, or one other than running, finished, failed and stopped",
+        WorkerState::Parked => "has finished its turn, and is kept for another",
+        WorkerState::Finished => "has finished",
+        WorkerState::Failed => "has failed",
+        WorkerState::Stopped => "was stopped",
+    };
+    format!("{} {state}", worker.id.as_deref().unwrap_or("a worker"))
+}
+
+fn liveness_lines(liveness: &Liveness) -> Vec<String> {
+    let state = match liveness.state {
+        LivenessState::Live => None,
+        LivenessState::Ending => Some("it is being closed"),
+        LivenessState::Held => Some("it is on hold, behind nothing whose end would lift that"),
+        LivenessState::Unknown => {
+            Some("nothing is known to wake it, but a worker's or a pull's state is unknown")
+        }
+        LivenessState::Stalled => {
+            Some("nothing will wake it: its worker hangs, or it waits for something that nothing tracks")
+        }
+        LivenessState::Parked => Some("nothing will wake it, but its worker is kept for another turn"),
+        LivenessState::Idle => Some("its phase is active, and nothing will wake it"),
+        LivenessState::Quiet => Some("nothing will wake it, and its phase is not active"),
+    };
+    let sources = liveness.wake_sources.iter().map(|source| match source {
+        WakeSource::Hold => "it will wake when the work that it is held behind ends",
+        WakeSource::Deployment => "it will wake when its deployment ends",
+        WakeSource::Worker => "it will wake when its running worker reports",
+        WakeSource::Escalation => "it will wake when its open escalation is answered",
+        WakeSource::Pull => "it will wake when others act on its pull",
+        WakeSource::Date => "it will wake on the date that it waits for",
+    });
+    let stuck = liveness.stuck.then_some("stuck: it has been in its phase for stuck_after or longer");
+    state.into_iter().chain(sources).chain(stuck).map(str::to_owned).collect()
+}

@@ -1,0 +1,44 @@
+//! What a replay found.
+
+use super::screen::{Cell, Screen, Tone};
+use crate::readiness::replay::{Change, Replay};
+
+const LISTED: usize = 40;
+
+/// `options` is added to each command, so that it reaches the same log.
+pub(crate) fn render(screen: Screen, replay: &Replay, options: &str) -> String {
+    let mut lines = Vec::new();
+    if !replay.groups.is_empty() {
+        let rows = replay.groups.iter().take(LISTED).map(|group| {
+            let (result, tone, now) = match &group.change {
+                Change::Broken(now) => ("broken", Tone::Bad, now.as_str()),
+                Change::Still(now) => ("still", Tone::Caution, now.as_str()),
+                Change::Fixed(now) => ("fixed", Tone::Good, now.as_str()),
+                Change::NotReplayed(why) => ("not replayed", Tone::Plain, *why),
+            };
+            let (class, example) = (&group.class, group.examples.first().map_or("", |binding| binding));
+            cells![Cell::new(result, tone), class.surface, class.old, class.new, now, group.count, example]
+        });
+        lines.push(screen.table(Some(["RESULT", "SURFACE", "OLD", "NEW", "NOW", "CASES", "EXAMPLE"]), rows));
+        lines.extend(
+            replay
+                .groups
+                .len()
+                .checked_sub(LISTED + 1)
+                .map(|more| format!("and {} more; --json lists them all", more + 1)),
+        );
+        lines.push(String::new());
+    }
+    let Replay { fixed, still, broken, unchanged, not_replayed, .. } = replay;
+    lines.push(format!("{fixed} fixed, {still} still diverging, {broken} broken, {unchanged} still agreeing, {not_replayed} not replayed"));
+    if !replay.resolve.is_empty() {
+        lines.push("\nOnce the change is live, mark what it wholly fixes:".to_owned());
+        lines.extend(
+            replay
+                .resolve
+                .iter()
+                .map(|command| screen.paint(format_args!("  {command}{options}"), Tone::Plain)),
+        );
+    }
+    lines.join("\n")
+}
