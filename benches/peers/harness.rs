@@ -44,6 +44,27 @@ impl Bench {
         }
     }
 
+    /// How often to run each contender. The large size runs once.
+    pub fn runs(&self, small: usize, usual: usize) -> usize {
+        match self.size {
+            Size::Small => small,
+            Size::Usual => usual,
+            Size::Large => 1,
+        }
+    }
+
+    pub fn remove_log(&self, name: &str, wanted: bool) {
+        for ending in ["", "-wal", "-shm"].into_iter().filter(|_| wanted) {
+            let _ = std::fs::remove_file(self.path(&format!("{name}{ending}")));
+        }
+    }
+
+    /// The interpreter itself: a version manager's shim would add its own start-up.
+    pub fn python(&self) -> Result<String> {
+        let found = self.command("python3", "-c").arg("import sys; print(sys.executable)").output()?;
+        Ok(String::from_utf8(found.stdout)?.trim().to_owned())
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.dir.path().join(name)
     }

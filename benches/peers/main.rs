@@ -5,15 +5,28 @@
 
 mod audit;
 mod commits;
+mod fleet;
 mod harness;
+mod observe;
+mod queries;
+mod record;
 mod run;
+mod tick;
 
 use anyhow::Result;
 use harness::{Bench, Size};
 
 type Case = fn(&Bench) -> Result<()>;
 
-const CASES: &[(&str, Case)] = &[("audit", audit::bench), ("commits", commits::bench), ("run", run::bench)];
+const CASES: &[(&str, Case)] = &[
+    ("tick", tick::bench),
+    ("record", record::bench),
+    ("observe", observe::bench),
+    ("queries", queries::bench),
+    ("audit", audit::bench),
+    ("commits", commits::bench),
+    ("run", run::bench),
+];
 
 fn main() -> Result<()> {
     let words: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();

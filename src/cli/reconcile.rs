@@ -91,10 +91,13 @@ impl Args {
         };
         // Commands run in process groups of their own, which a signal to ours does not reach.
         let is_sidecar = self.every.is_some();
-        stop::on_signal(move || {
-            std::thread::sleep(GRACE);
-            if is_sidecar { std::process::exit(0) } else { stop::obey() }
-        })?;
+        let has_commands = policy.policy.surfaces.iter().any(|surface| surface.rules.command.is_some());
+        if is_sidecar || has_commands || self.source.is_some() {
+            stop::on_signal(move || {
+                std::thread::sleep(GRACE);
+                if is_sidecar { std::process::exit(0) } else { stop::obey() }
+            })?;
+        }
 
         if let Some(every) = self.every {
             sidecar::run(context, policy, &mut feed, &mut reconciler, every, |summary| {

@@ -125,6 +125,8 @@ pub(crate) struct Day {
     pub day: Time,
     #[serde(flatten)]
     pub outcomes: Outcomes,
+    /// Nothing was compared, though something had been before.
+    pub silent: bool,
 }
 
 impl Report {
@@ -282,6 +284,12 @@ impl Judge<'_> {
                 days.entry(*day).and_modify(|day| day.waive(*sightings));
             }
         }
-        (all, days.into_iter().map(|(day, outcomes)| Day { day, outcomes }).collect())
+        let began = surface.tallies.keys().next();
+        let day = |(day, outcomes): (Time, Outcomes)| Day {
+            day,
+            outcomes,
+            silent: outcomes.total() == 0 && began.is_some_and(|began| day > *began),
+        };
+        (all, days.into_iter().map(day).collect())
     }
 }

@@ -1,6 +1,6 @@
 //! Tables of divergences and waivers.
 
-use super::screen::{Cell, Screen, Tone, minute};
+use super::screen::{Cell, LAST_SEEN, Screen, Tone, minute};
 use crate::compare::Direction;
 use crate::readiness::history::Waiver;
 use crate::readiness::triage::{Status, WaiverState};
@@ -38,8 +38,7 @@ pub(crate) fn rows(screen: Screen, rows: &[Row]) -> String {
             minute(seen.last_seen)
         ]
     });
-    screen
-        .table(Some(["BINDING", "SURFACE", "OLD", "NEW", "DIRECTION", "STATUS", "COUNT", "LAST SEEN"]), rows)
+    screen.table(Some(["BINDING", "SURFACE", "OLD", "NEW", "DIRECTION", "STATUS", "COUNT", LAST_SEEN]), rows)
 }
 
 pub(crate) fn groups(screen: Screen, groups: &[Group]) -> String {
@@ -55,8 +54,7 @@ pub(crate) fn groups(screen: Screen, groups: &[Group]) -> String {
             minute(seen.last_seen)
         ]
     });
-    screen
-        .table(Some(["SURFACE", "OLD", "NEW", "DIRECTION", "STATUS", "BINDINGS", "COUNT", "LAST SEEN"]), rows)
+    screen.table(Some(["SURFACE", "OLD", "NEW", "DIRECTION", "STATUS", "BINDINGS", "COUNT", LAST_SEEN]), rows)
 }
 
 pub(crate) fn waivers(screen: Screen, waivers: &[Waiver<'_>]) -> String {

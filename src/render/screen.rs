@@ -2,11 +2,15 @@
 
 use anstyle::{AnsiColor, Style};
 use tabled::builder::Builder;
+use tabled::settings::object::Columns;
 use tabled::settings::peaker::Priority;
-use tabled::settings::{Padding, Width};
+use tabled::settings::{Padding, Remove, Width};
 
 use crate::model::text::printable;
 use crate::model::time::Time;
+
+/// A last column of this name gives way on a narrow screen.
+pub(crate) const LAST_SEEN: &str = "LAST SEEN";
 
 #[derive(Clone, Copy)]
 pub(crate) enum Tone {
@@ -20,19 +24,13 @@ pub(crate) enum Tone {
 /// Text that is safe for a terminal. The only way to make one is to have it escaped.
 pub(crate) struct Cell(String, Tone);
 
-impl<T: std::fmt::Display> From<&T> for Cell {
-    fn from(text: &T) -> Self {
-        Self::new(text, Tone::Plain)
-    }
-}
-
 pub(crate) trait IntoCell {
     fn into_cell(self) -> Cell;
 }
 
 impl<T: std::fmt::Display> IntoCell for &T {
     fn into_cell(self) -> Cell {
-        self.into()
+        Cell::new(self, Tone::Plain)
     }
 }
 
@@ -82,7 +80,7 @@ impl Screen {
         format!("{style}{text}{style:#}")
     }
 
-    /// Columns under their headings, if any. What is too wide wraps, so that nothing is hidden.
+    /// Columns under their headings, if any. What is too wide wraps, and is not cut.
     pub fn table<const N: usize>(
         self,
         headings: Option<[&str; N]>,
@@ -98,6 +96,10 @@ impl Screen {
         }
         let mut table = builder.build();
         table.with(tabled::settings::Style::empty()).with(Padding::new(0, 2, 0, 0));
+        let too_wide = self.width.is_some_and(|width| table.total_width() > width + 2);
+        if too_wide && headings.is_some_and(|headings| headings.last() == Some(&LAST_SEEN)) {
+            table.with(Remove::column(Columns::last()));
+        }
         if let Some(width) = self.width.filter(|width| *width >= 4 * N) {
             // The last column's padding is trimmed below.
             table.with(Width::wrap(width + 2).keep_words(true).priority(Priority::max(false)));

@@ -35,7 +35,7 @@ fn gist(surface: &SurfaceReport) -> String {
             let open = || surface.classes.iter().filter(|class| class.status.is_open());
             let looser = open().filter(|class| class.direction == crate::compare::Direction::Looser).count();
             count(open().count(), "open class")
-                + &if looser > 0 { format!(", {looser} looser") } else { String::new() }
+                + &if looser > 0 { format!(", {looser} looser than the old check") } else { String::new() }
         }
         Verdict::Ready => {
             format!("{} agreed over {}", count(surface.bindings, "binding"), found(Blocker::TooShort))

@@ -1,0 +1,48 @@
+//! Reading a log in which every binding has a divergence, spread over 90 days.
+
+use anyhow::Result;
+
+use crate::fleet::{self, START, binding};
+use crate::harness::{Bench, Size, report, time};
+
+const SPAN: usize = 90 * 86_400;
+
+pub fn bench(bench: &Bench) -> Result<()> {
+    let (size, runs) = (bench.scale(100, 100_000), bench.runs(21, 5));
+    std::fs::write(bench.path("assess.toml"), "retention = { max_age = '100d', max_rows = 1000000 }")?;
+    let observed = |index| {
+        let mut binding = binding(index, true);
+        binding["observed_at"] = (START + SPAN * index / size).into();
+        binding
+    };
+    let now = format!("--now {}", START + SPAN);
+    for (log, bindings) in [("tiny.db", 1), ("assess.db", size)] {
+        fleet::write(&bench.path("fleet.jsonl"), (0..bindings).map(observed))?;
+        time(bench.assess(&format!("reconcile fleet.jsonl --db {log} {now}")))?;
+    }
+    let run = |arguments: String| move || Ok(bench.assess(&arguments));
+
+    let one = format!("divergences --binding {} --json", fleet::id(0));
+    let [ours, tiny] = bench.race(21, [&run(one.clone()), &run(format!("{one} --db tiny.db"))])?;
+    report(&format!("`divergences --binding` in {size}"), ours, Some(("the same in a log of 1", tiny)), None);
+    for command in ["divergences", "divergences --json", "replay"] {
+        let [ours] = bench.race(runs, [&run(command.to_owned())])?;
+        report(&format!("`{command}` of {size}"), ours, None, None);
+    }
+    fleet::write(&bench.path("one.jsonl"), std::iter::once(binding(0, true)))?;
+    let small_ticks = std::cell::Cell::new(START + SPAN);
+    let small_tick = || {
+        Ok(bench.assess(&format!("reconcile one.jsonl --now {}", small_ticks.replace(small_ticks.get() + 1))))
+    };
+    let [ours] = bench.race(21, [&small_tick])?;
+    report(&format!("tick of 1 into a log of {size}"), ours, None, None);
+
+    fleet::write(&bench.path("fleet.jsonl"), (0..size).map(|index| binding(index, false)))?;
+    let [ours, tick] = bench.race(
+        runs,
+        [&run(format!("readiness {now}")), &run("reconcile fleet.jsonl --db tick.db".to_owned())],
+    )?;
+    let goal = (bench.size == Size::Usual).then_some(1.0);
+    report(&format!("`readiness` of {size}"), ours, Some(("a tick of that fleet", tick)), goal);
+    Ok(())
+}
