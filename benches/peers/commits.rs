@@ -1,7 +1,60 @@
+//! Judging commits, beside git merely listing their paths.
+
+use std::fmt::Write;
+use std::fs::{self, File};
+
 use anyhow::Result;
 
-use crate::harness::Bench;
+use crate::harness::{Bench, report, time};
 
-pub fn bench(_: &Bench) -> Result<()> {
+/// Half of the tasks have their spec at the base, and the others bring it along.
+const COMMITS_PER_TASK: usize = 20;
+
+pub fn bench(bench: &Bench) -> Result<()> {
+    let (commits, files) = (bench.scale(20, 2000), bench.scale(500, 60_000).min(60_000));
+    fs::write(bench.path("history"), history(commits, files)?)?;
+    time(bench.command("git", "init -q -b work"))?;
+    let mut import = bench.command("git", "fast-import --quiet");
+    import.stdin(File::open(bench.path("history"))?);
+    time(import)?;
+    time(bench.command("git", "repack -adfq"))?;
+
+    let [ours, git] = bench.race(
+        21,
+        [&|| Ok(bench.assess("boundary commits main..work --json")), &|| {
+            Ok(bench.command("git", "log --name-only --no-renames main..work"))
+        }],
+    )?;
+    report(&format!("judge {commits} commits"), ours, Some(("`git log --name-only`", git)), Some(0.5));
     Ok(())
+}
+
+/// A script for `git fast-import`.
+fn history(commits: usize, files: usize) -> Result<String> {
+    let file = |path: String, text: String| format!("M 644 inline {path}\ndata {}\n{text}\n", text.len());
+    let source =
+        |number: usize, text| file(format!("area{}/part{}/{number}.c", number % 25, number % 1500), text);
+    let spec = |task: usize| {
+        let text =
+            format!("---\ntask_id: {task:06}\ntitle: Task\nallowed_paths: [area{}/**/*.c]\n---\n", task % 25);
+        file(format!("docs/planning/specs/{task}.md"), text)
+    };
+    let head = |branch: &str, second: usize, message: String| {
+        let who = format!("committer A <a@example.com> {} +0000", 1_700_000_000 + second);
+        format!("commit refs/heads/{branch}\n{who}\ndata {}\n{message}\n", message.len())
+    };
+    let mut script = head("main", 0, "Start".to_owned());
+    script.extend((0..files).map(|number| source(number, number.to_string())));
+    script.extend((0..=commits / COMMITS_PER_TASK).step_by(2).map(spec));
+    for commit in 0..commits {
+        let task = commit / COMMITS_PER_TASK;
+        script += &head("work", commit + 1, format!("Change three files\n\n[task:{task:06}]"));
+        if commit == 0 {
+            writeln!(script, "from refs/heads/main")?;
+        }
+        script.extend((commit % COMMITS_PER_TASK == 0).then(|| spec(task)));
+        let number = |step: usize| (commit * 7919 + step * 104_729) % (files / 25) * 25 + task % 25;
+        script.extend((0..3).map(|step| source(number(step), format!("{commit} {step}"))));
+    }
+    Ok(script)
 }

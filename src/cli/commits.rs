@@ -1,14 +1,48 @@
+use std::path::PathBuf;
+
 use anyhow::Result;
 
 use super::Exit;
+use crate::assessment::boundary::BoundaryState;
 use crate::render::out::Out;
+use crate::render::screen::Screen;
+use crate::render::tasks;
+use crate::repo::history::History;
 use crate::source::context::Context;
+use crate::source::push::judge_range;
 
+/// Judge each commit by the specs of the tasks that its message names as [task:ID]
+///
+/// Exits 0 for pass or when no commit names a task, 1 for a breach, and 2 for unknown or a failure.
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "\
+Examples:
+  assess boundary commits origin/main..HEAD
+  assess boundary commits 'HEAD^!' --json")]
+pub(super) struct Args {
+    /// Commits, as for git log. In BASE..TIP, the specs and the policy that BASE has rule
+    range: String,
+    /// The repository
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    repo: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
 
 impl Args {
-    pub fn run(self, _: &Context, _: &mut Out) -> Result<Exit> {
-        anyhow::bail!("this command is not built yet")
+    pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
+        let history = History::open(&self.repo)?;
+        let verdicts = judge_range(&history, &history.range(&self.range)?, &context.within(&self.repo))?;
+        if self.json {
+            out.json(&verdicts)?;
+        } else {
+            out.line(tasks::commits(Screen::detect(), &verdicts))?;
+        }
+        Ok(match verdicts.state {
+            BoundaryState::None | BoundaryState::Pass => Exit::Yes,
+            BoundaryState::Breach => Exit::No,
+            BoundaryState::Unknown => Exit::Failure,
+        })
     }
 }

@@ -1,14 +1,188 @@
-use anyhow::Result;
+use std::ffi::OsString;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
 
 use super::Exit;
+use crate::assessment::boundary::BoundaryState;
+use crate::model::text::shell_word;
 use crate::render::out::Out;
+use crate::render::tasks::objections;
+use crate::repo::history::History;
+use crate::repo::history::hooks::is_there;
 use crate::source::context::Context;
+use crate::source::messages;
+use crate::source::push::hook;
+
+const SKIP: [&str; 2] = ["ASSESS_SKIP_ALLOWED_PATHS", "ORCHESTRA_SKIP_ALLOWED_PATHS"];
+/// A shadow that hangs would stop the push as surely as a refusal.
+const SHADOW_TIMEOUT: Duration = Duration::from_secs(30);
+
+const EXAMPLES: &str = "\
+Examples:
+  assess hook install
+  assess hook install --enforce
+  assess hook uninstall";
+
+/// Judge commits by their tasks' specs before each push
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Args {
+    #[command(subcommand)]
+    command: Command,
+    /// The repository
+    #[arg(long, global = true, value_name = "DIR")]
+    repo: Option<PathBuf>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Install the pre-push hook. A hook that is already there keeps running, and keeps deciding
+    #[command(after_help = EXAMPLES)]
+    Install {
+        /// Also refuse a push with a commit that is out of scope or cannot be judged
+        #[arg(long)]
+        enforce: bool,
+    },
+    /// Remove the pre-push hook, and put back the one that was there
+    #[command(after_help = EXAMPLES)]
+    Uninstall,
+    /// What the hook runs. It reads the refs that git is pushing from standard input
+    #[command(after_help = "\
+Example, in a pre-push hook:
+  assess hook pre-push --enforce -- \"$@\" || exit 1")]
+    PrePush(PrePush),
+}
 
 #[derive(clap::Args)]
-pub(super) struct Args {}
+struct PrePush {
+    /// Exit 1 for a commit that is out of scope or cannot be judged
+    #[arg(long)]
+    enforce: bool,
+    /// The old check's exit status. Without it, nothing is compared
+    #[arg(long, value_name = "STATUS")]
+    legacy_status: Option<i32>,
+    /// The hook's own arguments
+    remote: Vec<OsString>,
+}
 
 impl Args {
-    pub fn run(self, _: &Context, _: &mut Out) -> Result<Exit> {
-        anyhow::bail!("this command is not built yet")
+    pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
+        let repo = self.repo.as_deref().unwrap_or(Path::new("."));
+        match self.command {
+            Command::Install { enforce } => install(repo, enforce, context, out)?,
+            Command::Uninstall => {
+                let hooks = History::open(repo)?.hooks();
+                let done = if hooks.uninstall()? { "removed assess from" } else { "assess is not in" };
+                out.line(format_args!("{done} {}", hooks.hook.display()))?;
+            }
+            Command::PrePush(hook) => return hook.run(self.repo, context),
+        }
+        Ok(Exit::Yes)
+    }
+}
+
+fn install(repo: &Path, enforce: bool, context: &Context, out: &mut Out) -> Result<()> {
+    let history = History::open(repo)?;
+    let options = file_options(context)?;
+    if let Some(why) = history.hook_manager()? {
+        messages::warn(format_args!(
+            "{why}, so nothing was installed; add this line at the top of the pre-push script that it manages"
+        ));
+        return out.line(line_to_add(&options, enforce));
+    }
+    // Programs that push, such as editors, often have a shorter PATH than a shell.
+    let program = std::env::current_exe().ok().and_then(|path| path.into_os_string().into_string().ok());
+    let hooks = history.hooks();
+    hooks.install(program.as_deref().unwrap_or("assess"), &options, enforce)?;
+    let mode =
+        if enforce { "it refuses commits that are out of scope" } else { "it logs, and refuses nothing" };
+    out.line(format_args!("installed {}: {mode}", hooks.hook.display()))?;
+    if is_there(&hooks.earlier) {
+        out.line(format_args!(
+            "the earlier hook still runs first, and is kept as {}",
+            hooks.earlier.display()
+        ))?;
+    }
+    Ok(())
+}
+
+/// `--config` and `--db`, if they were given, for the hook to use too.
+fn file_options(context: &Context) -> Result<Vec<String>> {
+    let (usual, log) = (Context::new(None, Vec::new()), context.log_path()?);
+    let config = context.named_policy().filter(|path| Some(*path) != usual.named_policy());
+    let log = (log != usual.log_path()?).then_some(log.as_path());
+    let option = |(flag, path): (&str, Option<&Path>)| {
+        Some(std::path::absolute(path?).map(|path| format!("{flag}={}", path.display())))
+    };
+    Ok([("--config", config), ("--db", log)].into_iter().filter_map(option).collect::<Result<_, _>>()?)
+}
+
+/// The rest of the script still gets its input. The shadow waits for the script's status, as the old answer.
+fn line_to_add(options: &[String], enforce: bool) -> String {
+    let options: String = options.iter().map(|option| format!(" {}", shell_word(option))).collect();
+    let check = |mode| format!(r#"assess{options} hook pre-push {mode} -- "$@" <"$assess_refs""#);
+    let (keep, remove) = (r#"assess_refs=$(mktemp) && cat >"$assess_refs""#, r#"rm -f "$assess_refs""#);
+    if enforce {
+        format!(r#"{keep} && {} || exit 1; exec <"$assess_refs"; {remove}"#, check("--enforce"))
+    } else {
+        let last = shell_word(&format!("{} || true; {remove}", check("--legacy-status $?")));
+        format!(r#"if {keep}; then exec <"$assess_refs"; trap {last} EXIT; fi"#)
+    }
+}
+
+impl PrePush {
+    fn run(&self, repo: Option<PathBuf>, context: &Context) -> Result<Exit> {
+        let mut refs = Vec::new();
+        std::io::stdin().read_to_end(&mut refs).context("cannot read standard input")?;
+        if let Some(name) = SKIP.iter().find(|name| std::env::var_os(name).is_some_and(|value| value == "1"))
+        {
+            messages::note(format_args!("the allowed-paths check was skipped, as {name} asks"));
+            return Ok(Exit::Yes);
+        }
+        // With `git --git-dir`, the working folder need not lead to the repository.
+        let repo =
+            repo.or_else(|| std::env::var_os("GIT_DIR").map(PathBuf::from)).unwrap_or_else(|| ".".into());
+        let check = || self.check(&String::from_utf8_lossy(&refs), &repo, context);
+        if self.enforce {
+            return check();
+        }
+        let _ = std::thread::Builder::new().spawn(|| {
+            std::thread::sleep(SHADOW_TIMEOUT);
+            messages::failed("it took too long, and the push goes on without it");
+            std::process::exit(0);
+        });
+        Ok(check().unwrap_or_else(|error| {
+            messages::failed(error);
+            Exit::Yes
+        }))
+    }
+
+    fn check(&self, refs: &str, repo: &Path, context: &Context) -> Result<Exit> {
+        let history = History::open(repo)?;
+        let context = context.within(repo);
+        let remote = self.remote.first().map(|name| name.to_string_lossy()).unwrap_or_default();
+        let pushed = hook::judge(&history, refs, &remote, &context)?;
+        let say = if self.enforce { messages::error } else { messages::warn };
+        for branch in &pushed {
+            match &branch.verdicts {
+                Ok(verdicts) => objections(verdicts).into_iter().for_each(say),
+                Err(error) => messages::failed(format_args!("{}: {error:#}", branch.binding)),
+            }
+        }
+        hook::record(&pushed, self.legacy_status.map(|status| status == 0), &context)
+            .unwrap_or_else(messages::failed);
+        let is_refused = pushed.iter().any(|branch| branch.state() > BoundaryState::Pass);
+        match (is_refused, self.enforce) {
+            (true, true) => messages::error(format_args!(
+                "assess refuses this push; amend the commits, push a change to the spec first, or set {}=1",
+                SKIP[0]
+            )),
+            (true, false) => messages::note("assess only watches; with --enforce it would refuse this push"),
+            (false, _) => {}
+        }
+        Ok(Exit::check(!(is_refused && self.enforce)))
     }
 }

@@ -1,0 +1,124 @@
+//! Putting a pre-push hook in place and taking it away, without losing the one that was there.
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::History;
+use crate::model::text::{hash, shell_word};
+use crate::repo::git;
+
+const SCRIPT: &str = include_str!("pre-push.sh");
+/// Not `pre-push.something`: a dispatcher that runs all of those would run itself.
+const EARLIER: &str = "assess-earlier-hook";
+/// Starts the last line, which goes on with a hash of the others, so that an edit is noticed.
+const SEAL: &str = "# Written by assess hook install: ";
+const MADE_FOLDER: &str = "# The hooks folder was made for this file.\n";
+
+pub(crate) struct Hooks {
+    pub hook: PathBuf,
+    pub earlier: PathBuf,
+    folder: PathBuf,
+}
+
+impl History {
+    pub fn hooks(&self) -> Hooks {
+        let folder = self.0.commondir().join("hooks");
+        Hooks { hook: folder.join("pre-push"), earlier: folder.join(EARLIER), folder }
+    }
+
+    /// Why the hooks are someone else's to arrange, if they are.
+    pub fn hook_manager(&self) -> Result<Option<String>> {
+        let printed = git::output(self.git().args(["config", "-z", "--get-all", "core.hooksPath"]), b"")?;
+        // The last value is the one with which our own git commands switch hooks off.
+        let values: Vec<_> = git::fields(&printed).collect();
+        if let [.., set, _] = values[..] {
+            return Ok(Some(format!("core.hooksPath is set to {}", String::from_utf8_lossy(set))));
+        }
+        let linked = fs::read_link(self.hooks().folder).ok();
+        Ok(linked.map(|target| format!("the hooks folder is a link to {}", target.display())))
+    }
+}
+
+impl Hooks {
+    /// `program` is `assess`, and `options` are given to it. A hook of ours is replaced.
+    pub fn install(&self, program: &str, options: &[String], enforce: bool) -> Result<()> {
+        let ours = self.ours()?;
+        let must_move = ours.is_none() && is_there(&self.hook);
+        ensure!(!(must_move && is_there(&self.earlier)), self.replaced());
+        let made_folder = ours.map_or(!is_there(&self.folder), |text| text.contains(MADE_FOLDER));
+
+        let options: String = options.iter().map(|option| format!(" {}", shell_word(option))).collect();
+        let fill = |line: &str| match line.split_once('=') {
+            Some(("assess_enforce", _)) => {
+                format!("assess_enforce={}\n", if enforce { "--enforce" } else { "''" })
+            }
+            Some(("assess_program", _)) => format!("assess_program={}\n", shell_word(program)),
+            _ => line.replacen(" hook pre-push ", &format!("{options} hook pre-push "), 1) + "\n",
+        };
+        let text = SCRIPT.lines().map(fill).collect::<String>() + if made_folder { MADE_FOLDER } else { "" };
+
+        let write = || -> std::io::Result<()> {
+            fs::create_dir_all(&self.folder)?;
+            let mode = fs::Permissions::from_mode(0o777);
+            let mut file = tempfile::Builder::new().permissions(mode).tempfile_in(&self.folder)?;
+            file.write_all(format!("{text}{SEAL}{:016x}\n", hash(text.as_bytes())).as_bytes())?;
+            file.as_file().sync_all()?;
+            if must_move {
+                fs::rename(&self.hook, &self.earlier)?;
+            }
+            file.into_temp_path().persist(&self.hook).map_err(|failed| {
+                let _ = must_move.then(|| fs::rename(&self.earlier, &self.hook));
+                failed.error
+            })
+        };
+        write().with_context(|| format!("cannot write {}", self.hook.display()))
+    }
+
+    /// Whether there was anything to undo.
+    pub fn uninstall(&self) -> Result<bool> {
+        let ours = self.ours()?;
+        let undone = if is_there(&self.earlier) {
+            ensure!(ours.is_some() || !is_there(&self.hook), self.replaced());
+            fs::rename(&self.earlier, &self.hook)
+        } else if ours.is_some() {
+            fs::remove_file(&self.hook)
+        } else {
+            return Ok(false);
+        };
+        undone.with_context(|| format!("cannot remove {}", self.hook.display()))?;
+        if ours.is_some_and(|text| text.contains(MADE_FOLDER)) {
+            // This fails, as it should, if other hooks have come since.
+            let _ = fs::remove_dir(&self.folder);
+        }
+        Ok(true)
+    }
+
+    /// The hook's text, if it is ours.
+    fn ours(&self) -> Result<Option<String>> {
+        let text = fs::read_to_string(&self.hook).unwrap_or_default();
+        let Some((sealed, seal)) = text.rsplit_once(SEAL) else { return Ok(None) };
+        if seal.trim() != format!("{:016x}", hash(sealed.as_bytes())) {
+            let (hook, earlier) = (self.hook.display(), self.earlier.display());
+            bail!(
+                "{hook} was edited after assess wrote it; move your lines to {earlier}, delete it, and try again"
+            );
+        }
+        Ok(Some(text))
+    }
+
+    fn replaced(&self) -> String {
+        let (hook, earlier) = (self.hook.display(), self.earlier.display());
+        format!(
+            "another program replaced {hook}, and the hook from before is still {earlier}; keep one of the two"
+        )
+    }
+}
+
+/// A dangling link is someone's too.
+pub(crate) fn is_there(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
+}

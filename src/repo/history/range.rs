@@ -1,0 +1,90 @@
+//! Which commits to judge, and which earlier ones hold the rules for them.
+
+use std::collections::HashSet;
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use super::log::Commit;
+use super::{History, Oid, unreadable};
+use crate::model::text::quoted;
+use crate::repo::git;
+
+pub(crate) struct Range {
+    /// Parents first.
+    pub commits: Vec<Commit>,
+    /// Where the specs and the policy that rule are looked for. The first that has a file decides it.
+    pub bases: Vec<Oid>,
+}
+
+/// One ref of a push, as git tells it to the pre-push hook.
+pub(crate) struct Update<'a> {
+    pub local: &'a str,
+    pub remote_ref: &'a str,
+    pub remote: &'a str,
+}
+
+impl History {
+    /// A range as `git log` reads it. The base of `A..B` is `A` itself and not the merge base, or a branch
+    /// that started before a spec existed could bring its own.
+    pub fn range(&self, range: &str) -> Result<Range> {
+        let unresolved = || {
+            format!("{} does not resolve to commits; fetch them, or write it as main..HEAD", quoted(range))
+        };
+        ensure!(!range.is_empty() && !range.starts_with('-'), unresolved());
+        let printed =
+            git::output(self.git().args(["rev-parse", range, "--"]), b"").with_context(unresolved)?;
+        let (mut tips, mut bases) = (Vec::new(), Vec::new());
+        for line in String::from_utf8_lossy(&printed).lines().filter(|line| *line != "--") {
+            let (side, hex) = line.strip_prefix('^').map_or((&mut tips, line), |hex| (&mut bases, hex));
+            side.push(self.commit_of(self.oid(hex)?).with_context(unresolved)?);
+        }
+        ensure!(!tips.is_empty(), unresolved());
+        Ok(Range { commits: self.log(&tips, &bases, &[])?, bases })
+    }
+
+    /// The commits that an update brings and that no remote is known to have. `None` if it points at no commit.
+    pub fn pushed(&self, update: &Update<'_>, remote: &str) -> Result<Option<Range>> {
+        let local = self.oid(update.local)?;
+        if local.is_zero() {
+            return Ok(None);
+        }
+        let Ok(tip) = self.0.find_object(local, None).map_err(unreadable)?.peel_to_commit() else {
+            return Ok(None);
+        };
+        // Someone else's commit may be there, which was never fetched.
+        let theirs = self.commit_of(self.oid(update.remote)?).ok();
+        let commits = self.log(&[tip.id()], theirs.as_slice(), &["--not", "--remotes"])?;
+
+        let mut bases = self.built_on(&commits)?;
+        bases.sort_by_key(|base| Some(*base) != theirs);
+        // A rewritten or long-lived branch need not descend from the commit that brought its spec.
+        let trunk = ["HEAD", "main", "master"]
+            .iter()
+            .find_map(|name| self.0.refname_to_id(&format!("refs/remotes/{remote}/{name}")).ok());
+        for other in theirs.into_iter().chain(trunk) {
+            if !bases.contains(&other) {
+                bases.push(other);
+            }
+        }
+        Ok(Some(Range { commits, bases }))
+    }
+
+    /// The latest commits outside the list that those in it descend from, newest first.
+    fn built_on(&self, commits: &[Commit]) -> Result<Vec<Oid>> {
+        let mut seen: HashSet<_> = commits.iter().map(|commit| commit.id).collect();
+        let parents = commits.iter().rev().flat_map(|commit| &commit.parents);
+        let mut outside: Vec<_> = parents.copied().filter(|parent| seen.insert(*parent)).collect();
+        if outside.len() > 1 {
+            let ids = outside.iter().map(Oid::to_string);
+            let latest = git::output(self.git().args(["merge-base", "--independent"]).args(ids), b"")?;
+            let latest = String::from_utf8_lossy(&latest);
+            outside.retain(|parent| latest.contains(&parent.to_string()));
+        }
+        Ok(outside)
+    }
+
+    fn commit_of(&self, id: Oid) -> Result<Oid> {
+        let commit = self.0.find_object(id, None).and_then(|object| object.peel_to_commit());
+        commit.map(|commit| commit.id()).map_err(|_| anyhow!("{id} is not a commit"))
+    }
+}

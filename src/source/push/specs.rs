@@ -1,0 +1,140 @@
+//! Which version of a task's spec rules a commit.
+
+use std::collections::HashMap;
+
+use anyhow::{Result, anyhow};
+
+use super::rules::specs_folder;
+use crate::input::files::text;
+use crate::model::pattern::WidePattern;
+use crate::model::scope::Scope;
+use crate::policy::{FILE_NAME, Policy};
+use crate::repo::history::log::Commit;
+use crate::repo::history::{History, Oid};
+use crate::task::shelf::{Filed, Shelf};
+
+/// Follows the commits in order, and reads only the specs that each one changes.
+pub(super) struct Specs<'a> {
+    history: &'a History,
+    bases: &'a [Oid],
+    /// The folder that the shelves were filled from.
+    folder: Option<String>,
+    base: Shelf,
+    /// The specs that `added_at` has and the bases have not, and the version of each.
+    added: Shelf,
+    versions: HashMap<String, Oid>,
+    added_at: Option<Oid>,
+    /// The folder's tree when `added` was last filled from one, unless it has changed since.
+    tree: Option<Oid>,
+}
+
+impl<'a> Specs<'a> {
+    pub fn new(history: &'a History, bases: &'a [Oid]) -> Self {
+        let (base, added, versions) = Default::default();
+        Self { history, bases, folder: None, base, added, versions, added_at: None, tree: None }
+    }
+
+    pub fn advance(&mut self, commit: &Commit) {
+        if self.added_at.is_none_or(|last| commit.parents != [last]) {
+            return;
+        }
+        self.added_at = Some(commit.id);
+        for (path, version) in &commit.changes {
+            if self.is_added(path) {
+                self.tree = None;
+                self.update(path, *version);
+            }
+        }
+    }
+
+    /// The path of the task's spec, and its scope.
+    pub fn scope(&mut self, commit: &Commit, task: &str, policy: &Policy) -> Result<(String, Scope)> {
+        let folder = specs_folder(policy).map_err(|why| anyhow!(why))?;
+        if self.folder.as_ref() != Some(&folder) {
+            *self = Self::new(self.history, self.bases);
+            self.base = self.read_bases(&folder)?;
+            self.folder = Some(folder.clone());
+        }
+        if self.added_at != Some(commit.id) && !self.base.has_id(&task.to_lowercase()) {
+            self.read_added(commit, &folder)?;
+        }
+        let filed = self.base.find(&self.added, task, &folder).map_err(|why| anyhow!(why))?;
+        let spec = filed.spec.as_ref().map_err(|fault| anyhow!(filed.place(fault)))?;
+        let mut scope =
+            spec.scope(policy, Some(&filed.path)).map_err(|fault| anyhow!(filed.place(&fault)))?;
+        // A spec that was moved, as into `done/`, is still the task's own file.
+        for (path, version) in
+            commit.changes.iter().filter(|(path, _)| *path != filed.path && self.is_added(path))
+        {
+            if let Some(allowed) = &mut scope.allowed_paths
+                && version.is_some_and(|version| self.file(path, version).id == filed.id)
+                && self.history.entry(commit.id, &filed.path)?.is_none()
+            {
+                allowed.push(WidePattern::literal(path));
+            }
+        }
+        Ok((filed.path.clone(), scope))
+    }
+
+    fn read_bases(&self, folder: &str) -> Result<Shelf> {
+        let (mut shelf, usual) = (Shelf::default(), Policy::default());
+        for base in self.bases {
+            // Or a push could bring the first policy, and have it look for specs somewhere else.
+            let implied =
+                self.history.entry(*base, FILE_NAME)?.is_none().then(|| usual.file.boundary.specs());
+            for folder in implied.filter(|implied| *implied != folder).into_iter().chain([folder]) {
+                let files = self.history.files(self.history.entry(*base, folder)?, folder)?;
+                let unseen = files.iter().filter(|(path, _)| is_markdown(path) && !shelf.has_path(path));
+                let mut found: Vec<_> = unseen.map(|(path, version)| self.file(path, *version)).collect();
+                found.retain(|filed| !filed.id.as_ref().is_some_and(|id| shelf.has_id(id)));
+                found.into_iter().for_each(|filed| shelf.insert(filed));
+            }
+        }
+        Ok(shelf)
+    }
+
+    fn read_added(&mut self, commit: &Commit, folder: &str) -> Result<()> {
+        let tree = self.history.entry(commit.id, folder)?;
+        if tree.is_none() || tree != self.tree {
+            let files = self.history.files(tree, folder)?;
+            let now: HashMap<_, _> = files.into_iter().filter(|(path, _)| self.is_added(path)).collect();
+            let gone: Vec<_> =
+                self.versions.keys().filter(|path| !now.contains_key(*path)).cloned().collect();
+            gone.iter().for_each(|path| self.update(path, None));
+            now.iter().for_each(|(path, version)| self.update(path, Some(*version)));
+        }
+        (self.added_at, self.tree) = (Some(commit.id), tree);
+        Ok(())
+    }
+
+    fn update(&mut self, path: &str, version: Option<Oid>) {
+        match version {
+            None => {
+                self.versions.remove(path);
+                self.added.remove(path);
+            }
+            Some(version) if self.versions.get(path) == Some(&version) => {}
+            Some(version) => {
+                self.versions.insert(path.to_owned(), version);
+                self.added.insert(self.file(path, version));
+            }
+        }
+    }
+
+    fn is_added(&self, path: &str) -> bool {
+        let is_in = |folder: &str| {
+            folder.is_empty() || path.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'))
+        };
+        self.folder.as_deref().is_some_and(is_in) && is_markdown(path) && !self.base.has_path(path)
+    }
+
+    fn file(&self, path: &str, version: Oid) -> Filed {
+        Filed::new(path, self.history.read(version, |bytes| text(bytes)).map_err(|error| error.to_string()))
+    }
+}
+
+fn is_markdown(path: &str) -> bool {
+    path.rsplit_once('.').is_some_and(|(_, ending)| {
+        ["md", "markdown", "mdx"].iter().any(|known| ending.eq_ignore_ascii_case(known))
+    })
+}

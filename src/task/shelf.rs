@@ -1,0 +1,126 @@
+//! Finding the spec of a task that a commit names.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::frontmatter::Fault;
+use super::spec::Spec;
+use crate::model::text::quoted;
+
+/// The ids in a message's `[task:ID]` marks, without repeats.
+pub(crate) fn named_in(message: &str) -> Vec<String> {
+    let mut seen = BTreeSet::new();
+    let marks = message.split('[').skip(1).filter_map(|rest| rest.split_once(']')?.0.split_once(':'));
+    marks
+        .filter(|(word, id)| {
+            word.trim().eq_ignore_ascii_case("task") && seen.insert(id.trim().to_lowercase())
+        })
+        .map(|(_, id)| id.trim().to_owned())
+        .collect()
+}
+
+/// A Markdown file in the folder of specs.
+pub(crate) struct Filed {
+    pub path: String,
+    /// In lower case. A spec that cannot be read usually still shows whose it is.
+    pub id: Option<String>,
+    pub spec: Result<Spec, Fault>,
+}
+
+impl Filed {
+    pub fn new(path: &str, text: Result<String, String>) -> Self {
+        let spec = text.as_deref().map_err(|why| (1, why.clone())).and_then(Spec::parse);
+        let written = || {
+            let mut pairs = text.as_deref().ok()?.lines().filter_map(|row| row.split_once(':'));
+            let (_, value) = pairs.find(|(key, _)| key.eq_ignore_ascii_case("task_id"))?;
+            Some(value.split_whitespace().next()?.trim_matches(['"', '\'']))
+        };
+        let id = spec.as_ref().map_or_else(|_| written(), |spec| Some(spec.task_id.as_str()));
+        Self { path: path.to_owned(), id: id.map(str::to_lowercase), spec }
+    }
+
+    pub fn place(&self, (line, why): &Fault) -> String {
+        format!("{}:{line}: {why}", self.path)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Shelf {
+    by_path: BTreeMap<String, Filed>,
+    /// Pairs of an id and a path, so that a prefix is a range.
+    ids: BTreeSet<(String, String)>,
+}
+
+impl Shelf {
+    pub fn insert(&mut self, filed: Filed) {
+        self.remove(&filed.path);
+        self.ids.extend(filed.id.clone().map(|id| (id, filed.path.clone())));
+        self.by_path.insert(filed.path.clone(), filed);
+    }
+
+    pub fn remove(&mut self, path: &str) {
+        if let Some(Filed { id: Some(id), path, .. }) = self.by_path.remove(path) {
+            self.ids.remove(&(id, path));
+        }
+    }
+
+    pub fn has_path(&self, path: &str) -> bool {
+        self.by_path.contains_key(path)
+    }
+
+    pub fn has_id(&self, id: &str) -> bool {
+        self.starting_with(id).next().is_some_and(|filed| filed.id.as_deref() == Some(id))
+    }
+
+    fn starting_with<'a>(&'a self, prefix: &str) -> impl Iterator<Item = &'a Filed> {
+        let from = self.ids.range((prefix.to_owned(), String::new())..);
+        from.take_while(move |(id, _)| id.starts_with(prefix)).filter_map(|(_, path)| self.by_path.get(path))
+    }
+
+    /// The one spec that `name` stands for. Those in `added` count only for ids that this shelf lacks.
+    pub fn find<'a>(&'a self, added: &'a Self, name: &str, folder: &str) -> Result<&'a Filed, String> {
+        let wanted = name.to_lowercase();
+        let is_exact = |filed: &&Filed| filed.id.as_ref() == Some(&wanted);
+        let is_new = |filed: &&Filed| !filed.id.as_ref().is_some_and(|id| self.has_id(id));
+        // A whole id sorts before the ids that it starts, so two from each shelf settle it.
+        let old = self.starting_with(&wanted).take(2);
+        let mut found: Vec<_> = old.chain(added.starting_with(&wanted).filter(is_new).take(2)).collect();
+        if wanted.is_empty() || found.iter().any(is_exact) {
+            found.retain(is_exact);
+        }
+        match found[..] {
+            [one] => Ok(one),
+            [first, second, ..] => Err(format!(
+                "the task {} is ambiguous: both {} and {} fit it; write more of the id, or give each spec its own",
+                quoted(name),
+                first.path,
+                second.path
+            )),
+            [] => {
+                let nameless = [self, added].into_iter().flat_map(|shelf| shelf.by_path.values());
+                let suspect = nameless
+                    .filter(|filed| filed.id.is_none() && !filed.path.ends_with("README.md"))
+                    .min_by_key(|filed| !filed.path.to_lowercase().contains(&wanted))
+                    .and_then(|filed| Some(filed.place(filed.spec.as_ref().err()?)));
+                let advice = suspect.map_or("commit one".to_owned(), |fault| format!("it may be {fault}"));
+                Err(format!("no spec under {folder}/ has the task_id {}; {advice}", quoted(name)))
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_names_its_tasks_anywhere_and_in_any_case() {
+        for (message, expected) in [
+            ("[task:a1] fix", &["a1"][..]),
+            ("fix\n\n[Task: B-2 ] [x][TASK:c][task:b-2]", &["B-2", "c"]),
+            ("task:a [tasks:b] [task:c", &[]),
+            ("[task:]", &[""]),
+        ] {
+            assert_eq!(named_in(message), expected, "{message}");
+        }
+    }
+}
