@@ -1,14 +1,94 @@
-use anyhow::Result;
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result};
+use serde::Serialize;
 
 use super::Exit;
+use super::args::Now;
+use crate::assessment::boundary::{Boundary, BoundaryState};
+use crate::model::legacy::Legacy;
+use crate::render;
 use crate::render::out::Out;
+use crate::render::screen::{Screen, Tone};
+use crate::source::audit::{Baseline, Extent, Ours, RolledBack};
+use crate::source::boundary_log::{self, Judged};
 use crate::source::context::Context;
+use crate::source::messages;
+use crate::store::PATIENCE;
 
+/// Judge all that has changed since a snapshot
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "\
+Examples:
+  assess boundary audit \"$before\" --json
+  assess boundary audit \"$before\" --binding ENG-42 --legacy pass
+  assess boundary audit \"$before\" --rollback
+
+Exit status: 0 for pass, 1 for breach (rolled back or not), 2 for unknown or a failure.")]
+pub(super) struct Args {
+    /// The path that `assess boundary snapshot` printed
+    file: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Put each breaching path back as it was. What that replaces goes to a rescue folder
+    #[arg(long)]
+    rollback: bool,
+    /// Log the answer for this binding
+    #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    binding: Option<String>,
+    /// What the old check said, to compare on the surface `boundary`
+    #[arg(long, value_name = "ANSWER", requires = "binding", value_parser = ["pass", "breach"])]
+    legacy: Option<String>,
+    #[command(flatten)]
+    now: Now,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    #[serde(flatten)]
+    boundary: &'a Boundary,
+    #[serde(flatten)]
+    rolled_back: Option<&'a RolledBack>,
+}
 
 impl Args {
-    pub fn run(self, _: &Context, _: &mut Out) -> Result<Exit> {
-        anyhow::bail!("this command is not built yet")
+    pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
+        let mut baseline = Baseline::open(&self.file)?;
+        let context = context.within(baseline.root());
+        // It fails if the job broke the repository, which is for the audit to report.
+        let log = context.log_path();
+        baseline.disown(Ours { log: log.as_deref().ok(), files: &[] });
+
+        let audit = baseline.audit().with_context(|| format!("cannot audit {}", self.file.display()))?;
+        audit.warn();
+        let boundary = &audit.boundary;
+        let rolled_back = self.rollback.then(|| audit.roll_back(Extent::Breaches));
+        if self.json {
+            out.json(&Report { boundary, rolled_back: rolled_back.as_ref() })?;
+        } else {
+            let screen = Screen::detect();
+            out.line(render::boundary::boundary(screen, boundary))?;
+            for line in rolled_back.iter().flat_map(RolledBack::lines) {
+                out.line(screen.paint(line, Tone::Plain))?;
+            }
+        }
+
+        let logged = self.binding.as_ref().map_or(Ok(()), |binding| {
+            let judged = Judged {
+                binding,
+                surface: "boundary",
+                old: self.legacy.as_deref().map(Legacy::new),
+                boundary,
+                refusal: None,
+                inputs: audit.evidence(),
+            };
+            boundary_log::log(&log?, PATIENCE, &context.policy()?.policy, self.now.time(), &judged)
+        });
+        Ok(match (boundary.state, logged.map_err(messages::failed)) {
+            (BoundaryState::Breach, _) => Exit::No,
+            (BoundaryState::Pass, Ok(())) => Exit::Yes,
+            _ => Exit::Failure,
+        })
     }
 }

@@ -1,1 +1,30 @@
-//! What changed in a worktree between two moments, and putting it back.
+//! A worktree at two moments: the snapshot, what has changed since, and putting it back.
+//!
+//! Paths are bytes, from the root. A folder's path ends in `/`, and the root's is empty.
+
+mod backups;
+mod changes;
+mod checkout;
+mod classify;
+mod content;
+mod file;
+mod ignore;
+mod index;
+mod metadata;
+mod own;
+mod path;
+mod rescue;
+mod restage;
+mod rollback;
+mod scan;
+mod snapshot;
+mod walk;
+
+pub(crate) use backups::Backups;
+pub(crate) use changes::Changes;
+pub(crate) use classify::Dirt;
+pub(crate) use file::is_snapshot;
+pub(crate) use own::{Own, private_folder};
+pub(crate) use path::spelled;
+pub(crate) use rollback::Outcome;
+pub(crate) use snapshot::Snapshot;

@@ -1,8 +1,129 @@
-//! Snapshots and audits.
+//! Snapshots and audits: a worktree's changes, judged by the scope that was frozen before them.
 
-use crate::model::facts::Facts;
+mod binding;
+mod shelf;
+mod undo;
 
-/// Finds the changes of a binding that gives a `worktree`. After an error, its boundary is unknown.
-pub(crate) fn fill(_facts: &mut Facts) -> anyhow::Result<()> {
-    anyhow::bail!("`worktree` is not supported")
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde_json::json;
+
+pub(crate) use self::binding::fill;
+pub(crate) use self::shelf::Ours;
+pub(crate) use self::undo::{Extent, RolledBack};
+use crate::assessment::boundary::{Boundary, judge};
+use crate::input::files::cannot_read;
+use crate::model::scope::Scope;
+use crate::repo::worktree::{Backups, Changes, Dirt, Snapshot, spelled};
+use crate::source::messages;
+
+/// How many paths a warning or a divergence names.
+const LISTED: usize = 50;
+
+/// A snapshot and its frozen scope.
+pub(crate) struct Baseline {
+    snapshot: Snapshot,
+    scope: Scope,
+    dirt: Dirt,
+}
+
+/// What a snapshot must be good for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// Nothing is copied, and no file is written.
+    Audit,
+    /// Uncommitted work is copied to a file without a name, which goes when the process does.
+    Rollback,
+}
+
+impl Baseline {
+    /// A snapshot in memory of the repository around `repo`.
+    pub fn take(repo: &Path, scope: &Scope, ours: Ours<'_>, purpose: Purpose) -> Result<Self> {
+        let backups = match purpose {
+            Purpose::Audit => Backups::default(),
+            Purpose::Rollback => Backups::new(ours.nameless_file()?),
+        };
+        Self::new(repo, scope, ours, backups)
+    }
+
+    fn new(repo: &Path, scope: &Scope, ours: Ours<'_>, backups: Backups) -> Result<Self> {
+        let repo = if repo.as_os_str().is_empty() { Path::new(".") } else { repo };
+        let (snapshot, dirt) = Snapshot::take(repo, serde_json::to_string(scope)?, ours.own(), backups)?;
+        Ok(Self { snapshot, scope: scope.clone(), dirt })
+    }
+
+    /// Takes a snapshot into `out`, or else into a new file beside the log, and gives its path.
+    pub fn save(repo: &Path, scope: &Scope, log: &Path, out: Option<&Path>) -> Result<PathBuf> {
+        let draft = shelf::draft(log, out)?;
+        let files: Vec<_> = out.into_iter().chain([draft.path()]).collect();
+        let backups = Backups::starting(draft.as_file().try_clone()?)?;
+        let baseline = Self::new(repo, scope, Ours { log: Some(log), files: &files }, backups)?;
+        baseline
+            .snapshot
+            .finish()
+            .context("cannot write the snapshot; make room, or choose another --out")?;
+        shelf::keep(draft, out, baseline.root())
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
+        let read = || {
+            let snapshot = Snapshot::open(File::open(path)?)?;
+            let scope = serde_json::from_str(snapshot.note()).context("its scope is damaged")?;
+            anyhow::Ok(Self { snapshot, scope, dirt: Dirt::default() })
+        };
+        let mut baseline = read().with_context(|| cannot_read(path))?;
+        baseline.disown(Ours { log: None, files: &[path] });
+        Ok(baseline)
+    }
+
+    /// Adds files of ours that were not known when it was taken.
+    pub fn disown(&mut self, ours: Ours<'_>) {
+        self.snapshot.disown(ours.own());
+    }
+
+    pub fn root(&self) -> &Path {
+        self.snapshot.root()
+    }
+
+    /// The paths that were edited, staged or untracked when [`Self::take`] ran. Ignored files are not dirt.
+    pub fn dirty(&self) -> Vec<String> {
+        self.dirt.paths.iter().map(|path| spelled(path)).collect()
+    }
+
+    /// Fails only if the worktree is gone. What cannot be read in it makes a pass `unknown`.
+    pub fn audit(&self) -> Result<Audit<'_>> {
+        let mut changes = self.snapshot.changes()?;
+        // Whether git ignores or tracks a path bears on the verdict only under a grant.
+        let listed = changes.list(|path| self.scope.build_outputs.iter().any(|grant| grant.matches(path)));
+        let boundary =
+            changes.doubts.iter().fold(judge(&self.scope, &listed), |it, why| it.doubted(&why.what));
+        Ok(Audit { boundary, scope: &self.scope, changes })
+    }
+}
+
+pub(crate) struct Audit<'a> {
+    pub boundary: Boundary,
+    scope: &'a Scope,
+    changes: Changes<'a>,
+}
+
+impl Audit<'_> {
+    /// Says on standard error why there may be more changes than were found, which a breach does not show.
+    pub fn warn(&self) {
+        self.changes.doubts.iter().take(LISTED).for_each(messages::warn);
+    }
+
+    /// What is kept with a divergence.
+    pub fn evidence(&self) -> serde_json::Value {
+        let Boundary { breaches, touched, build_outputs, .. } = &self.boundary;
+        let listed = breaches.iter().take(LISTED).map(|it| json!({"path": it.path, "cause": it.cause}));
+        json!({
+            "scope": self.scope,
+            "breaches": listed.collect::<Vec<_>>(),
+            "touched": touched[..touched.len().min(LISTED)],
+            "counts": {"breaches": breaches.len(), "touched": touched.len(), "build_outputs": build_outputs.len()},
+        })
+    }
 }

@@ -1,0 +1,236 @@
+//! What differs from a snapshot, or from a merge base.
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use bstr::BString;
+use git2::Repository;
+use rayon::prelude::*;
+
+use super::checkout::{Refs, owner};
+use super::classify::Dirt;
+use super::ignore::ignored;
+use super::index::{Index, Records};
+use super::path::{join, spelled, unslashed};
+use super::scan::{Entry, Stamp, in_parallel};
+use super::snapshot::{Repo, Snapshot};
+use super::walk::{Doubt, Sighting, Walk, cannot_read};
+use crate::model::scope::Change;
+use crate::model::text::quoted;
+
+/// In which ways a path changed. Numbers are positions in the snapshot's lists.
+#[derive(Default)]
+pub(super) struct How {
+    pub written: bool,
+    pub staged: Vec<usize>,
+    pub committed: bool,
+    pub metadata: Option<(usize, BString)>,
+    pub tag: Option<(usize, BString)>,
+}
+
+pub(crate) struct Changes<'a> {
+    pub(super) snapshot: &'a Snapshot,
+    pub(super) paths: BTreeMap<BString, How>,
+    /// For each repository that could be read.
+    now: Vec<Option<Now>>,
+    /// Why there may be more.
+    pub doubts: Vec<Doubt>,
+}
+
+struct Now {
+    repository: Repository,
+    refs: Refs,
+    /// Only if it changed.
+    index: Option<Index>,
+    staged: Vec<BString>,
+    committed: Vec<BString>,
+}
+
+impl Now {
+    fn read(repo: &Repo, snapshot: &Snapshot) -> Result<Self> {
+        let repository = repo.checkout.open()?;
+        let refs = Refs::read(&repository)?;
+        let index = repo.index.reread(&repo.checkout, snapshot.head.taken)?;
+        let differences = |now: &Index| {
+            repo.index.records().differences(&now.records()).into_iter().map(Into::into).collect()
+        };
+        let staged = index.as_ref().map(differences).unwrap_or_default();
+        let committed = repo.checkout.between(repo.refs.head.as_deref(), refs.head.as_deref())?;
+        Ok(Self { repository, refs, index, staged, committed })
+    }
+}
+
+impl Snapshot {
+    pub fn changes(&self) -> Result<Changes<'_>> {
+        let (head, own) = (&self.head, self.head.own());
+        ensure!(self.root().is_dir(), "its worktree {} is gone", self.root().display());
+        let mut changes =
+            Changes { snapshot: self, paths: BTreeMap::new(), now: Vec::new(), doubts: Vec::new() };
+        let git_side = || {
+            let metadata: Vec<_> = head.metadata.par_iter().map(|it| it.changes(head.taken)).collect();
+            (metadata, head.repos.par_iter().map(|repo| Now::read(repo, self)).collect::<Vec<_>>())
+        };
+        let walk = Walk { table: &self.table, taken: head.taken, own: &own };
+        let ((metadata, now), sightings) = in_parallel(|| rayon::join(git_side, || walk.all(head.root())));
+
+        for (at, names) in metadata.into_iter().enumerate() {
+            let git = join(&head.metadata[at].checkout.prefix, b".git/");
+            for name in changes.or_doubt(&git, names).unwrap_or_default() {
+                changes.how(&git, &name).metadata = Some((at, name.clone()));
+            }
+        }
+        for (at, now) in now.into_iter().enumerate() {
+            changes.add_repo(at, now);
+        }
+        changes.add_files(sightings);
+        changes.paths.retain(|path, _| !own.covers(path));
+        Ok(changes)
+    }
+
+    /// All that differs from the merge base of HEAD and `base`, given what differs from HEAD.
+    pub fn changes_from_base(&self, dirt: Dirt, base: &str) -> Result<Changes<'_>> {
+        let outer = &self.head.repos[0];
+        let doubts = dirt.doubt.into_iter().collect();
+        let mut changes = Changes { snapshot: self, paths: BTreeMap::new(), now: Vec::new(), doubts };
+        let repository = outer.checkout.open()?;
+        let tip = repository.revparse_single(base).and_then(|found| found.peel_to_commit());
+        let tip =
+            tip.map_err(|_| anyhow!("the base {} is no commit; fetch it, or name another", quoted(base)))?;
+        let head = outer.refs.head.as_deref().context("HEAD has no commit to compare with the base")?;
+        let fork = repository.merge_base(tip.id(), outer.checkout.id(head)?).map_err(|_| {
+            anyhow!("HEAD and {} have no merge base; in a shallow clone, fetch more history", quoted(base))
+        })?;
+        for path in outer.checkout.between(Some(&fork.to_string()), Some(head))? {
+            changes.how(b"", &path).committed = true;
+        }
+        for path in dirt.paths.iter().chain(&dirt.ignored) {
+            changes.how(b"", path).written = true;
+        }
+        changes.now =
+            self.head.repos.iter().map(|repo| Now::read(repo, self).map(Some)).collect::<Result<_>>()?;
+        Ok(changes)
+    }
+}
+
+impl Changes<'_> {
+    fn how(&mut self, folder: &[u8], path: &[u8]) -> &mut How {
+        self.paths.entry(join(folder, path)).or_default()
+    }
+
+    fn or_doubt<T>(&mut self, path: &[u8], result: Result<T>) -> Option<T> {
+        result.map_err(|why| self.doubts.push(cannot_read(path, why))).ok()
+    }
+
+    fn add_repo(&mut self, at: usize, now: Result<Now>) {
+        let repo = &self.snapshot.head.repos[at];
+        let (prefix, git) = (&repo.checkout.prefix, join(&repo.checkout.prefix, b".git/"));
+        let now = self.or_doubt(&git, now);
+        if let Some(now) = &now {
+            for path in &now.staged {
+                self.how(prefix, path).staged.push(at);
+            }
+            for path in &now.committed {
+                self.how(prefix, path).committed = true;
+            }
+            for (tag, _) in repo.refs.tags.iter().filter(|(tag, id)| now.refs.tags.get(*tag) != Some(id)) {
+                self.how(&git, tag).tag = Some((at, tag.clone()));
+            }
+        }
+        self.now.push(now);
+    }
+
+    fn add_files(&mut self, sightings: Vec<Sighting<'_>>) {
+        let mut suspects = Vec::new();
+        for sighting in sightings {
+            match sighting {
+                Sighting::Changed(path) => self.paths.entry(path).or_default().written = true,
+                Sighting::Suspect(path, before, now) => suspects.push((path, before, now)),
+                Sighting::Doubt(why) => self.doubts.push(why),
+            }
+        }
+        let (snapshot, repos) = (self.snapshot, &self.snapshot.head.repos);
+        let records: Vec<OnceLock<Records<'_>>> = repos.iter().map(|_| OnceLock::new()).collect();
+        // An error holds the blob of a file that is not that blob, but may be what git checks out for it.
+        let compare = |(path, before, now): &(BString, &Entry, Stamp)| {
+            let place = join(snapshot.head.root(), path);
+            if let Some(is_same) = before.is_same(&place, *now)? {
+                return Ok(Ok(is_same));
+            }
+            let at = owner(repos, path);
+            let records = records[at].get_or_init(|| repos[at].index.records());
+            let record = records.of(&path[repos[at].checkout.prefix.len()..]).first();
+            let id = record.context("the snapshot is damaged")?.id;
+            anyhow::Ok(if repos[at].checkout.is_blob(&place, id)? { Ok(true) } else { Err((at, id, place)) })
+        };
+        let verdicts: Vec<_> = in_parallel(|| suspects.par_iter().map(compare).collect());
+        for ((path, _, now), verdict) in suspects.into_iter().zip(verdicts) {
+            let converted = |(at, id, place): (usize, &bstr::BStr, BString)| {
+                let repository = &self.now[at].as_ref()?.repository;
+                repos[at].checked_out(repository, id, now.size, &snapshot.backups).ok()?.is_at(&place).ok()
+            };
+            let is_same = verdict.map(|verdict| verdict.unwrap_or_else(|blob| converted(blob) == Some(true)));
+            if self.or_doubt(&path, is_same) == Some(false) {
+                self.paths.entry(path).or_default().written = true;
+            }
+        }
+    }
+
+    /// The changes, to be judged. Git is asked what it ignores and tracks only for the paths where that `matters`.
+    /// If it cannot say, those are left out, and there is a doubt.
+    pub fn list(&mut self, matters: impl Fn(&str) -> bool) -> Vec<Change> {
+        let (mut changes, mut asked) = (Vec::with_capacity(self.paths.len()), Vec::new());
+        for (path, how) in &self.paths {
+            let change = Change { path: spelled(path).into(), ..Change::default() };
+            if how.metadata.is_none() && how.tag.is_none() && matters(&change.path) {
+                asked.push((unslashed(path), how.committed, change));
+            } else {
+                changes.push(change);
+            }
+        }
+        if !asked.is_empty() {
+            match self.describe(asked) {
+                Ok(described) => changes.extend(described),
+                Err(why) => self.doubts.push(Doubt {
+                    what: "cannot tell what git ignores and tracks".to_owned(),
+                    why: format!("{why:#}"),
+                }),
+            }
+        }
+        changes
+    }
+
+    fn describe(&self, asked: Vec<(&[u8], bool, Change)>) -> Result<Vec<Change>> {
+        let repos = &self.snapshot.head.repos;
+        let ignored = ignored(repos, &asked.iter().map(|(path, ..)| *path).collect::<Vec<_>>())?;
+        let mut described: Vec<_> = asked
+            .into_iter()
+            .map(|(path, tracked, change)| {
+                (path, Change { ignored: ignored.contains(path), tracked, ..change })
+            })
+            .collect();
+        for (repo, now) in repos.iter().zip(&self.now) {
+            let prefix = repo.checkout.prefix.as_slice();
+            let from = described.partition_point(|(path, _)| *path < prefix);
+            if !described.get(from).is_some_and(|(path, _)| path.starts_with(prefix)) {
+                continue;
+            }
+            let now = now.as_ref().context("a repository could not be read")?;
+            let (before, after) = (repo.index.records(), now.index.as_ref().map(Index::records));
+            for (path, change) in &mut described[from..] {
+                let Some(path) = path.strip_prefix(prefix) else { break };
+                // What only the later HEAD has was committed, and is marked already.
+                change.tracked |= after.as_ref().unwrap_or(&before).position(path).is_some()
+                    || repo.was_in_head(&before, path);
+            }
+        }
+        Ok(described.into_iter().map(|(_, change)| change).collect())
+    }
+}
+
+impl Repo {
+    /// HEAD had what the index had, but for what was staged. Asking so opens no pack.
+    fn was_in_head(&self, index: &Records<'_>, path: &[u8]) -> bool {
+        self.staged.get(bstr::BStr::new(path)).copied().unwrap_or_else(|| index.position(path).is_some())
+    }
+}

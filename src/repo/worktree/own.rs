@@ -1,0 +1,72 @@
+//! The files that `assess` itself writes. They are no job's changes, even inside the worktree.
+
+use std::fs::{self, DirBuilder};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use bstr::BString;
+use serde::{Deserialize, Serialize};
+
+use super::path::{as_bytes, as_path, subfolder};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Own {
+    /// Absolute, until [`Self::under`]. One that ends in `/` covers all that is in it.
+    paths: Vec<BString>,
+    /// Where rescue folders go.
+    rescue: Option<BString>,
+}
+
+impl Own {
+    pub fn file(&mut self, path: &Path) {
+        // A symlink is written through or replaced, so both of its ends are ours.
+        let itself = path.parent().zip(path.file_name()).map(|(folder, name)| resolved(folder).join(name));
+        self.paths.extend(itself.into_iter().chain([resolved(path)]).map(|path| as_bytes(&path).into()));
+    }
+
+    pub fn folder(&mut self, parent: &Path, name: &str) {
+        self.paths.push(subfolder(as_bytes(&resolved(parent).join(name)), b""));
+    }
+
+    pub fn rescue_in(&mut self, parent: &Path, name: &str) {
+        self.folder(parent, name);
+        self.rescue = Some(as_bytes(&resolved(parent).join(name)).into());
+    }
+
+    pub fn extend(&mut self, other: Self) {
+        self.paths.extend(other.paths);
+        self.rescue = other.rescue.or(self.rescue.take());
+    }
+
+    pub(super) fn rescue(&self) -> Option<&Path> {
+        self.rescue.as_ref().map(|folder| as_path(folder))
+    }
+
+    /// Those inside `root`, from there.
+    pub(super) fn under(&self, root: &[u8]) -> Self {
+        let inside = self.paths.iter().filter_map(|path| path.strip_prefix(root));
+        Self { paths: inside.filter(|path| !path.is_empty()).map(BString::from).collect(), rescue: None }
+    }
+
+    pub(super) fn covers(&self, path: &[u8]) -> bool {
+        self.paths.iter().any(|own| own == path || (own.ends_with(b"/") && path.starts_with(own)))
+    }
+}
+
+/// Absolute and without symlinks, as far as it exists.
+fn resolved(path: &Path) -> PathBuf {
+    let path = Path::new(".").join(path);
+    let real = |part: &Path| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?));
+    path.ancestors().find_map(real).map_or_else(|| path.clone(), |real| real.components().collect())
+}
+
+/// Makes a folder for copies of people's files: only its owner can enter it, and git does not stage what is in it.
+pub(crate) fn private_folder(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    match DirBuilder::new().mode(0o700).create(path) {
+        Ok(()) => fs::File::create_new(path.join(".gitignore"))?.write_all(b"*\n"),
+        Err(error) if error.kind() == ErrorKind::AlreadyExists && path.symlink_metadata()?.is_dir() => Ok(()),
+        Err(error) => Err(error),
+    }
+}

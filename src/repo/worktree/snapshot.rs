@@ -1,0 +1,205 @@
+//! Taking a snapshot.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use bstr::BString;
+use git2::Repository;
+use rayon::prelude::*;
+use rustix::fs::CWD;
+use serde::{Deserialize, Serialize};
+
+use super::backups::{Backup, Backups};
+use super::checkout::{Checkout, Refs, blob, owner};
+use super::classify::{Dirt, classify};
+use super::content::CheckedOut;
+use super::index::{Cached, GITLINK, Index};
+use super::metadata::Metadata;
+use super::own::Own;
+use super::path::{DOT_GIT, as_path, join, spelled, unslashed};
+use super::scan::{Moment, Table, in_parallel};
+
+pub(crate) struct Snapshot {
+    pub(super) head: Head,
+    pub(super) table: Table,
+    pub(super) backups: Backups,
+}
+
+/// All but the table.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Head {
+    pub note: String,
+    pub taken: Moment,
+    pub own: Own,
+    /// Sorted by prefix, so the outer one is first.
+    pub repos: Vec<Repo>,
+    /// Also for a `.git` folder that is no repository yet.
+    pub metadata: Vec<Metadata>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Repo {
+    pub checkout: Checkout,
+    /// It is nested, and no submodule.
+    pub is_untracked: bool,
+    pub refs: Refs,
+    pub index: Index,
+    /// Where the index differs from HEAD, and whether HEAD has the path.
+    pub staged: BTreeMap<BString, bool>,
+    /// By id, the blobs that only the index holds: once they leave it, `gc` may prune them.
+    pub blobs: BTreeMap<BString, Backup>,
+}
+
+/// What is needed of a repository only while the snapshot is taken.
+pub(super) struct Fresh {
+    pub cached: Vec<Cached>,
+    /// `core.fileMode`.
+    pub minds_modes: bool,
+    pub global_attributes: Option<BString>,
+}
+
+impl Snapshot {
+    /// Also says what differs from HEAD. `note` is kept for the caller.
+    pub fn take(dir: &Path, note: String, own: Own, backups: Backups) -> Result<(Self, Dirt)> {
+        let taken = Moment::now();
+        let outer = Checkout::around(dir)?;
+        let inside = own.under(&outer.root);
+        let (mut table, first) = std::thread::scope(|threads| {
+            let first =
+                std::thread::Builder::new().spawn_scoped(threads, || Repo::read(outer.clone(), &backups))?;
+            let table = in_parallel(|| Table::scan(CWD, &outer.root, BString::default(), &inside));
+            anyhow::Ok((table, first.join().map_err(|_| anyhow!("it crashed; please report this"))??))
+        })?;
+        if let Some(why) = table.folder(b"").map_or(Some("it is gone"), |root| root.unreadable.as_deref()) {
+            bail!("cannot read {}: {why}", as_path(&outer.root).display());
+        }
+
+        let (mut nested, mut watched) = (Vec::new(), vec![outer.clone()]);
+        for folder in table.0.iter().skip(1) {
+            let Some(entry) = folder.file(DOT_GIT) else { continue };
+            if let Some(checkout) = outer.nested(&folder.path) {
+                watched.push(checkout.clone());
+                nested.push(checkout);
+            } else if entry.stamp.kind().is_dir() {
+                let root = join(&outer.root, &folder.path);
+                let git_dir = join(&root, b".git/");
+                let prefix = folder.path.clone();
+                watched.push(Checkout { prefix, root, common_dir: git_dir.clone(), git_dir, sha256: false });
+            }
+        }
+        let read = |checkout| Repo::read(checkout, &backups);
+        let nested: Vec<_> = in_parallel(|| nested.into_par_iter().map(read).collect::<Result<_>>())?;
+        let (mut repos, fresh): (Vec<_>, Vec<_>) = [first].into_iter().chain(nested).unzip();
+        mark_untracked(&mut repos);
+
+        let watch = |checkout: Checkout| {
+            let place = checkout.git_dir.clone();
+            Metadata::read(checkout, &backups).with_context(|| format!("cannot read {}", spelled(&place)))
+        };
+        let metadata = watched.into_iter().map(watch).collect::<Result<_>>()?;
+        let head = Head { note, taken, own, repos, metadata };
+        let dirt = in_parallel(|| classify(&mut table, &head, &fresh, &backups))?;
+        Ok((Self { head, table, backups }, dirt))
+    }
+
+    pub fn note(&self) -> &str {
+        &self.head.note
+    }
+
+    pub fn root(&self) -> &Path {
+        as_path(self.head.root())
+    }
+
+    /// Adds files of ours that were not known when it was taken.
+    pub fn disown(&mut self, own: Own) {
+        self.head.own.extend(own);
+    }
+}
+
+impl Head {
+    pub fn root(&self) -> &BString {
+        &self.repos[0].checkout.root
+    }
+
+    pub fn own(&self) -> Own {
+        self.own.under(self.root())
+    }
+}
+
+impl Repo {
+    fn read(checkout: Checkout, backups: &Backups) -> Result<(Self, Fresh)> {
+        let root = checkout.root.clone();
+        let read = || {
+            let repository = checkout.open()?;
+            let refs = Refs::read(&repository)?;
+            let (index, cached) = Index::read(&checkout)?;
+            let staged = checkout.staged(refs.head.as_deref())?;
+            let mut blobs = BTreeMap::new();
+            if !staged.is_empty() && backups.file().is_some() {
+                let records = index.records();
+                for record in staged.keys().flat_map(|path| records.of(path)).filter(|it| it.mode != GITLINK)
+                {
+                    if let Ok(bytes) = blob(&repository, record.id) {
+                        blobs.insert(record.id.to_owned(), backups.save(bytes.as_slice())?);
+                    }
+                }
+            }
+            let config = repository.config()?;
+            let minds_modes = config.get_bool("core.fileMode").unwrap_or(true);
+            let fresh = Fresh { cached, minds_modes, global_attributes: global_attributes(&config) };
+            anyhow::Ok((Self { checkout, is_untracked: false, refs, index, staged, blobs }, fresh))
+        };
+        read().with_context(|| format!("cannot read the repository in {}", as_path(&root).display()))
+    }
+
+    pub fn blob(&self, repository: &Repository, id: &[u8], backups: &Backups) -> Result<Vec<u8>> {
+        let Some(backup) = self.blobs.get(bstr::BStr::new(id)) else { return blob(repository, id) };
+        let mut bytes = Vec::new();
+        backups.restore(backup, &mut bytes).map(|()| bytes)
+    }
+
+    /// The bytes of a clean file that had this blob and this size.
+    pub fn checked_out(
+        &self,
+        repository: &Repository,
+        id: &[u8],
+        size: u64,
+        backups: &Backups,
+    ) -> Result<CheckedOut> {
+        Ok(CheckedOut::new(self.blob(repository, id, backups)?, size, &self.checkout.common_dir))
+    }
+}
+
+impl AsRef<Checkout> for Repo {
+    fn as_ref(&self) -> &Checkout {
+        &self.checkout
+    }
+}
+
+fn mark_untracked(repos: &mut [Repo]) {
+    if repos.len() == 1 {
+        return;
+    }
+    let records: Vec<_> = repos.iter().map(|repo| repo.index.records()).collect();
+    let is_untracked = |repo: &Repo| {
+        let path = unslashed(&repo.checkout.prefix);
+        let parent = owner(repos, path);
+        !path.is_empty() && records[parent].of(&path[repos[parent].checkout.prefix.len()..]).is_empty()
+    };
+    let untracked: Vec<_> = repos.iter().map(is_untracked).collect();
+    for (repo, is_untracked) in repos.iter_mut().zip(untracked) {
+        repo.is_untracked = is_untracked;
+    }
+}
+
+fn global_attributes(config: &git2::Config) -> Option<BString> {
+    let settings = || {
+        std::env::var_os("XDG_CONFIG_HOME")
+            .map(Into::into)
+            .or_else(|| Some(std::env::home_dir()?.join(".config")))
+    };
+    let place =
+        config.get_path("core.attributesFile").ok().or_else(|| Some(settings()?.join("git/attributes")))?;
+    Some(super::path::as_bytes(&place.canonicalize().ok()?).into())
+}

@@ -1,0 +1,50 @@
+//! A binding's `worktree`.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+
+use super::{Baseline, Ours, Purpose};
+use crate::assessment::boundary::{BoundaryState, judge};
+use crate::model::facts::Facts;
+use crate::model::scope::{Scope, Worktree};
+use crate::source::context::Context;
+
+/// Finds the changes of a binding that gives a `worktree`. After an error, its boundary is unknown.
+pub(crate) fn fill(facts: &mut Facts) -> Result<()> {
+    fill_beside(facts, Context::new(None, Vec::new()).log_path().ok().as_deref())
+}
+
+/// The log is no change, if it is in the worktree.
+fn fill_beside(facts: &mut Facts, log: Option<&Path>) -> Result<()> {
+    let ours = Ours { log, files: &[] };
+    let given = facts.changes.take();
+    let (mut baseline, base) = match &facts.worktree {
+        None => return Ok(()),
+        Some(_) if given.is_some() => bail!("it stands in place of `changes`; give only one of the two"),
+        Some(Worktree { snapshot: Some(file), path: None, base: None }) => {
+            (Baseline::open(file.as_ref())?, None)
+        }
+        Some(Worktree { snapshot: None, path: Some(path), base: Some(base) }) => {
+            (Baseline::take(Path::new(path), &Scope::default(), ours, Purpose::Audit)?, Some(base))
+        }
+        Some(_) => bail!("give either `snapshot`, or both `path` and `base`"),
+    };
+    baseline.disown(ours);
+    let Baseline { snapshot, scope, dirt } = baseline;
+    let mut changes = match base {
+        Some(base) => snapshot.changes_from_base(dirt, base)?,
+        None => snapshot.changes()?,
+    };
+    let listed = changes.list(|_| true);
+    let is_breach = base.is_none() && judge(&scope, &listed).state == BoundaryState::Breach;
+    if base.is_none() {
+        facts.scope = Some(scope);
+    }
+    // A breach stays one, whatever else is not known.
+    if let Some(doubt) = changes.doubts.first().filter(|_| !is_breach) {
+        bail!("{doubt}");
+    }
+    facts.changes = Some(listed);
+    Ok(())
+}
