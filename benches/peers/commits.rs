@@ -25,7 +25,7 @@ pub fn bench(bench: &Bench) -> Result<()> {
             Ok(bench.command("git", "log --name-only --no-renames main..work"))
         }],
     )?;
-    report(&format!("judge {commits} commits"), ours, Some(("`git log --name-only`", git)), Some(0.5));
+    report(&format!("Judge {commits} commits"), ours, Some(("git log --name-only", git)), Some(0.5));
     Ok(())
 }
 

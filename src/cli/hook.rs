@@ -8,6 +8,7 @@ use anyhow::{Context as _, Result};
 use super::Exit;
 use crate::assessment::boundary::BoundaryState;
 use crate::model::text::shell_word;
+use crate::process::supervise::watchdog;
 use crate::render::out::Out;
 use crate::render::tasks::objections;
 use crate::repo::history::History;
@@ -149,12 +150,11 @@ impl PrePush {
         if self.enforce {
             return check();
         }
-        let _ = std::thread::Builder::new().spawn(|| {
-            std::thread::sleep(SHADOW_TIMEOUT);
+        let give_up = || {
             messages::failed("it took too long, and the push goes on without it");
             std::process::exit(0);
-        });
-        Ok(check().unwrap_or_else(|error| {
+        };
+        Ok(watchdog::within(SHADOW_TIMEOUT, give_up, check).unwrap_or_else(|error| {
             messages::failed(error);
             Exit::Yes
         }))

@@ -41,6 +41,7 @@ impl Args {
     pub fn run(self, _: &Context, out: &mut Out) -> Result<Exit> {
         let Command::Check { file, repo } = self.command;
         let checked = preflight::manifest(&file, &repo)?;
+        checked.warnings.iter().for_each(messages::warn);
         checked.faults.iter().for_each(messages::error);
         if checked.faults.is_empty() {
             out.line(printable(&format!(

@@ -1,1 +1,153 @@
-//! Running a command under limits on its whole process tree.
+//! Running someone's command as if we were not there, while measuring all that it starts.
+//!
+//! It stays in our process group, so the terminal, job control and a CI runner's kill reach it as before.
+
+mod signals;
+mod tree;
+pub(crate) mod watchdog;
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
+use std::time::{Duration, Instant};
+
+use rustix::process::Pid;
+
+use self::signals::{Inherited, Relay};
+use self::tree::Tree;
+
+/// How often the tree is measured: with a limit that needs it, and for the report alone.
+const CLOSELY: Duration = Duration::from_millis(20);
+const LOOSELY: Duration = Duration::from_millis(250);
+/// Measuring takes no more than this share of one core.
+const SHARE: u32 = 20;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Limits {
+    pub wall: Option<Duration>,
+    pub cpu: Option<Duration>,
+    pub memory_bytes: Option<u64>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Usage {
+    pub wall: Duration,
+    pub cpu: Duration,
+    /// At its peak.
+    pub memory_bytes: u64,
+}
+
+impl Limits {
+    /// Whether the wall, the CPU and the memory limit are passed.
+    pub fn passed(&self, used: Usage) -> [bool; 3] {
+        [
+            self.wall.is_some_and(|limit| used.wall > limit),
+            self.cpu.is_some_and(|limit| used.cpu > limit),
+            self.memory_bytes.is_some_and(|limit| used.memory_bytes > limit),
+        ]
+    }
+}
+
+pub(crate) struct Ended {
+    pub status: ExitStatus,
+    pub usage: Usage,
+    /// Someone asked it to stop, as with Ctrl-C.
+    pub interrupted: bool,
+    /// Some of its processes could not be killed.
+    pub survived: bool,
+}
+
+impl Ended {
+    /// It died of a signal, and not of one that asked it to stop.
+    pub fn crashed(&self) -> bool {
+        self.status.signal().is_some_and(|signal| !(self.interrupted && signals::is_a_request(signal)))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum NotStarted {
+    /// It would not have started without us either.
+    #[error("{0}")]
+    Command(io::Error),
+    #[error("cannot follow the command's processes: {0}")]
+    Supervisor(io::Error),
+}
+
+/// A command, and the signal settings that it would have started with.
+#[derive(Clone)]
+pub(crate) struct Job {
+    words: Vec<OsString>,
+    inherited: Inherited,
+}
+
+impl Job {
+    /// Call this before any other program is started.
+    pub fn new(words: Vec<OsString>) -> Self {
+        Self { words, inherited: Inherited::take() }
+    }
+
+    pub fn program(&self) -> std::borrow::Cow<'_, str> {
+        self.words.first().map(|program| program.to_string_lossy()).unwrap_or_default()
+    }
+
+    /// Becomes the command. It returns only if that cannot be started.
+    pub fn exec(&self) -> io::Error {
+        self.command().exec()
+    }
+
+    /// With `enforce`, a limit that is passed ends it, and nothing that it started outlives it.
+    pub fn supervise(&self, limits: Limits, enforce: bool) -> Result<Ended, NotStarted> {
+        if let Err(error) = tree::adopt_orphans()
+            && enforce
+        {
+            return Err(NotStarted::Supervisor(error));
+        }
+        let mut tree = Tree::new();
+        let mut relay = Relay::new(self.inherited).map_err(NotStarted::Supervisor)?;
+        let mut command = self.command();
+        signals::tie_to_us(&mut command);
+        let started = Instant::now();
+        let child = Pid::from_child(&command.spawn().map_err(NotStarted::Command)?);
+
+        relay.command_started();
+
+        let pace = if limits.cpu.is_some() || limits.memory_bytes.is_some() { CLOSELY } else { LOOSELY };
+        let mut next_look = CLOSELY;
+        let status = loop {
+            if let Some(status) = tree.reap(child, relay.witness()) {
+                break status;
+            }
+            tree.usage.wall = started.elapsed();
+            if tree.usage.wall >= next_look {
+                tree.measure(relay.witness());
+                let cost = started.elapsed().saturating_sub(tree.usage.wall);
+                next_look = started.elapsed() + (cost * SHARE).clamp(pace, Duration::from_secs(1));
+            }
+            if enforce && limits.passed(tree.usage).contains(&true) {
+                break ExitStatus::from_raw(libc::SIGKILL);
+            }
+            let until_limit = limits.wall.and_then(|limit| limit.checked_sub(started.elapsed()));
+            relay.wait(child, next_look.saturating_sub(started.elapsed()).min(until_limit.unwrap_or(pace)));
+        };
+        tree.usage.wall = started.elapsed();
+        let interrupted = relay.finish() || status.signal() == Some(libc::SIGINT);
+        tree.measure(None);
+        let survived = enforce && !tree.kill(child);
+        Ok(Ended { status, usage: tree.usage, interrupted, survived })
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new(self.words.first().map_or("".as_ref(), OsString::as_os_str));
+        self.inherited.restore_in(command.args(self.words.iter().skip(1)));
+        command
+    }
+}
+
+/// The status to exit with. If the command died of a signal then so do we, so that the caller sees the same.
+pub(crate) fn pass_on(status: ExitStatus) -> u8 {
+    if let Some(signal) = status.signal() {
+        signals::die_of(signal);
+    }
+    status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8
+}

@@ -27,11 +27,12 @@ impl History {
         self.0.workdir()
     }
 
-    /// The branch that is checked out, even if it has no commit yet.
+    /// The branch that is checked out, even if it has no commit yet. Without one, the commit.
     pub fn branch(&self) -> Option<String> {
         let head = self.0.find_reference("HEAD").ok()?;
-        let name = head.symbolic_target_bytes()?.strip_prefix(b"refs/heads/")?;
-        Some(String::from_utf8_lossy(name).into_owned())
+        let name = head.symbolic_target_bytes().and_then(|name| name.strip_prefix(b"refs/heads/"));
+        name.map(|name| String::from_utf8_lossy(name).into_owned())
+            .or_else(|| Some(head.target()?.to_string()))
     }
 
     /// The file or folder at `path` in a commit. The empty path is the root.

@@ -13,8 +13,7 @@ use crate::model::read::Required;
 use crate::model::scope::Scope;
 use crate::policy::Policy;
 use crate::repo::discover::enclosing;
-use crate::source::messages;
-use crate::task::entries::survey;
+use crate::task::entries::{Survey, survey};
 use crate::task::manifest::Manifest;
 use crate::task::signature::{TRUSTED_KEYS, verify};
 use crate::task::spec::Spec;
@@ -25,6 +24,7 @@ pub(crate) struct Checked {
     pub manifest: Manifest,
     /// Each starts with its file. With any, the manifest is refused.
     pub faults: Vec<String>,
+    pub warnings: Vec<String>,
     pub signed: bool,
     pub sums: BTreeMap<String, String>,
 }
@@ -63,20 +63,17 @@ pub(crate) fn manifest(file: &Path, repo: &Path) -> Result<Checked> {
         Ok(Required(manifest)) => manifest,
         Err(fault) => return Ok(Checked { faults: vec![fault], ..Checked::default() }),
     };
-    let (mut faults, mut sums) = (manifest.faults(), BTreeMap::new());
-    if faults.is_empty() {
-        let found = survey(&manifest, &root(repo)?);
-        for input in found.unmatched {
-            messages::warn(format_args!("{name}: {input} matches no file"));
-        }
-        (faults, sums) = (found.faults, found.sums);
-    }
-    let mut faults: Vec<_> = faults.iter().map(|why| format!("{name}: {why}")).collect();
+    let found = match manifest.faults() {
+        faults if faults.is_empty() => survey(&manifest, &root(repo)?),
+        faults => Survey { faults, ..Survey::default() },
+    };
+    let mut faults: Vec<_> = found.faults.iter().map(|why| format!("{name}: {why}")).collect();
+    let warnings = found.unmatched.iter().map(|input| format!("{name}: {input} matches no file")).collect();
     let signed = is_signed(file, &bytes, manifest.is_administrative()).unwrap_or_else(|error| {
         faults.push(format!("{error:#}"));
         false
     });
-    Ok(Checked { manifest, faults, signed, sums })
+    Ok(Checked { manifest, faults, warnings, signed, sums: found.sums })
 }
 
 fn is_signed(file: &Path, bytes: &[u8], needed: bool) -> Result<bool> {

@@ -1,0 +1,178 @@
+//! All the processes that a command started, found through `/proc`.
+
+use std::collections::{HashMap, HashSet};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+use std::{fs, io};
+
+use rustix::param::{clock_ticks_per_second, page_size};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getpid, kill_process, waitid};
+
+use super::Usage;
+
+/// A process that is stuck in the kernel, or belongs to root, may never go.
+const KILL_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Makes a process that loses its parent our child, so that none leaves the tree by forking twice or by `setsid`.
+pub(super) fn adopt_orphans() -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    if fs::read_link("/proc/self").is_ok_and(|us| us.as_os_str() == &*std::process::id().to_string()) {
+        return Ok(rustix::process::set_child_subreaper(Some(getpid()))?);
+    }
+    Err(io::Error::other("that needs Linux, with /proc mounted"))
+}
+
+struct Process {
+    pid: Pid,
+    parent: Pid,
+    /// With that of the children that it has waited for.
+    cpu_ticks: u64,
+    resident_bytes: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Tree {
+    pub usage: Usage,
+    /// Ours from before the command, as the `tee` in `assess run ... > >(tee log)` is.
+    strangers: HashSet<Pid>,
+    reaped_cpu: Duration,
+}
+
+impl Tree {
+    pub fn new() -> Self {
+        let mut tree = Self::default();
+        tree.strangers = tree.members(None).iter().map(|process| process.pid).collect();
+        tree
+    }
+
+    /// Collects the children that have ended. Gives the command's status if it is one of them.
+    pub fn reap(&mut self, command: Pid, witness: Option<Pid>) -> Option<ExitStatus> {
+        let mut found = None;
+        while let Some((pid, status, used)) = wait_any() {
+            if self.strangers.remove(&pid) || Some(pid) == witness {
+                continue;
+            }
+            found = found.or((pid == command).then_some(status));
+            self.reaped_cpu += duration(used.ru_utime) + duration(used.ru_stime);
+            self.usage.cpu = self.usage.cpu.max(self.reaped_cpu);
+            // This catches a peak between two looks. A small one may be the copy of us from before the exec.
+            let peak = u64::try_from(used.ru_maxrss).unwrap_or(0) * 1024;
+            if own_peak().is_some_and(|own| peak > own.saturating_mul(2)) {
+                self.usage.memory_bytes = self.usage.memory_bytes.max(peak);
+            }
+        }
+        found
+    }
+
+    pub fn measure(&mut self, witness: Option<Pid>) {
+        let members = self.members(witness);
+        // Read again, parents first, so that a child that is waited for meanwhile is not counted twice.
+        let members: Vec<_> = members.iter().filter_map(|process| read(process.pid)).collect();
+        let ticks: u64 = members.iter().map(|process| process.cpu_ticks).sum();
+        let running = Duration::from_millis(ticks.saturating_mul(1000) / clock_ticks_per_second().max(1));
+        self.usage.cpu = self.usage.cpu.max(self.reaped_cpu + running);
+
+        // The plain sum counts a page once for each process that shares it, so it is only an upper bound.
+        if members.iter().map(|process| process.resident_bytes).sum::<u64>() > self.usage.memory_bytes {
+            let size =
+                |process: &Process| share(process.pid).or_else(|| Some(read(process.pid)?.resident_bytes));
+            let total = || members.iter().filter_map(size).sum::<u64>();
+            // Shares shift while they are read if a process forks or ends, so a new peak has to show twice.
+            let first = total();
+            if first > self.usage.memory_bytes {
+                self.usage.memory_bytes = self.usage.memory_bytes.max(first.min(total()));
+            }
+        }
+    }
+
+    /// Whether all are gone.
+    pub fn kill(&mut self, command: Pid) -> bool {
+        let started = Instant::now();
+        while started.elapsed() < KILL_PATIENCE {
+            // Parents first, or a shell would go on to its next line when its child died.
+            let members = self.members(None);
+            for process in &members {
+                let _ = kill_process(process.pid, Signal::KILL);
+            }
+            self.reap(command, None);
+            // A scan can miss a process that has just forked and gone. The kernel's word on children cannot.
+            if !has_children()
+                || (members.is_empty() && !self.strangers.is_empty() && self.members(None).is_empty())
+            {
+                return true;
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        false
+    }
+
+    /// Parents first.
+    fn members(&self, witness: Option<Pid>) -> Vec<Process> {
+        let mut children: HashMap<Pid, Vec<Process>> = HashMap::new();
+        let listing = has_children().then(|| fs::read_dir("/proc").ok()).flatten();
+        let pids =
+            listing.into_iter().flatten().filter_map(|entry| number(entry.ok()?.file_name().to_str()?));
+        for process in
+            pids.filter(|pid| Some(*pid) != witness && !self.strangers.contains(pid)).filter_map(read)
+        {
+            children.entry(process.parent).or_default().push(process);
+        }
+        let (mut members, mut next) = (children.remove(&getpid()).unwrap_or_default(), 0);
+        while let Some(parent) = members.get(next).map(|process| process.pid) {
+            members.extend(children.remove(&parent).unwrap_or_default());
+            next += 1;
+        }
+        members
+    }
+}
+
+fn has_children() -> bool {
+    waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT).is_ok()
+}
+
+#[expect(unsafe_code, reason = "no safe interface gives a child's usage")]
+fn wait_any() -> Option<(Pid, ExitStatus, libc::rusage)> {
+    // SAFETY: zeroes are a valid `rusage`, and both pointers are to locals.
+    let (mut status, mut used) = (0, unsafe { std::mem::zeroed() });
+    let pid = unsafe { libc::wait4(-1, &raw mut status, libc::WNOHANG, &raw mut used) };
+    Some((Pid::from_raw(pid.max(0))?, ExitStatus::from_raw(status), used))
+}
+
+fn duration(time: libc::timeval) -> Duration {
+    Duration::from_secs(time.tv_sec.unsigned_abs())
+        + Duration::from_micros(time.tv_usec.try_into().unwrap_or(0))
+}
+
+fn number(text: &str) -> Option<Pid> {
+    Pid::from_raw(text.parse().ok().filter(|pid| *pid > 0)?)
+}
+
+fn read(pid: Pid) -> Option<Process> {
+    let stat = fs::read(format!("/proc/{}/stat", pid.as_raw_pid())).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    // The second field is the program's name, which may have anything in it. proc(5) numbers the others.
+    let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
+    let field = |place: usize| fields.get(place - 3)?.parse::<u64>().ok();
+    Some(Process {
+        pid,
+        parent: number(fields.get(1)?)?,
+        cpu_ticks: (14..=17).filter_map(field).sum(),
+        resident_bytes: field(24)?.saturating_mul(page_size() as u64),
+    })
+}
+
+/// Its resident memory, with each shared page split among its users.
+fn share(pid: Pid) -> Option<u64> {
+    bytes_in(&format!("/proc/{}/smaps_rollup", pid.as_raw_pid()), "Pss:")
+}
+
+fn own_peak() -> Option<u64> {
+    bytes_in("/proc/self/status", "VmHWM:")
+}
+
+fn bytes_in(file: &str, key: &str) -> Option<u64> {
+    let text = fs::read_to_string(file).ok()?;
+    let value = text.lines().find_map(|line| line.strip_prefix(key))?.split_whitespace().next()?;
+    Some(value.parse::<u64>().ok()?.saturating_mul(1024))
+}

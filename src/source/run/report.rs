@@ -1,0 +1,133 @@
+//! What a run's JSON report holds, and writing it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::fs::{self, OpenOptions};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use crate::assessment::boundary::Boundary;
+use crate::model::words::words;
+use crate::process::supervise::Usage;
+use crate::source::audit::RolledBack;
+
+words! {
+    /// Why enforcement refuses a run, other than for what it wrote.
+    pub(super) enum Refusal {
+        Preflight = "preflight",
+        DirtyWorktree = "dirty_worktree",
+        WallLimit = "wall_limit",
+        CpuLimit = "cpu_limit",
+        MemoryLimit = "memory_limit",
+        Crash = "crash",
+    }
+}
+
+impl Refusal {
+    pub fn limits(passed: [bool; 3]) -> Vec<Self> {
+        let all = [Self::WallLimit, Self::CpuLimit, Self::MemoryLimit].into_iter().zip(passed);
+        all.filter_map(|(limit, is_passed)| is_passed.then_some(limit)).collect()
+    }
+
+    pub fn manifest_key(self) -> Option<&'static str> {
+        match self {
+            Self::WallLimit => Some("max_execution_seconds"),
+            Self::CpuLimit => Some("max_cpu_seconds"),
+            Self::MemoryLimit => Some("max_memory_mb"),
+            Self::Preflight | Self::DirtyWorktree | Self::Crash => None,
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub(super) struct Report<'a> {
+    pub mode: &'static str,
+    pub binding: &'a str,
+    /// Enforcement passes the command's status on, or would have.
+    pub allowed: bool,
+    pub refusal: Option<Refusal>,
+    /// The refusal in words.
+    pub reasons: Vec<String>,
+    pub started: bool,
+    pub exit_code: Option<i32>,
+    pub signal: Option<i32>,
+    pub interrupted: bool,
+    pub used: Used,
+    pub limits_passed: Vec<&'static str>,
+    pub inputs: BTreeMap<String, String>,
+    pub build_outputs_touched: &'a [String],
+    pub boundary: Verdict<'a>,
+}
+
+/// As `boundary audit --rollback --json` prints it.
+#[derive(Serialize)]
+pub(super) struct Verdict<'a> {
+    #[serde(flatten)]
+    pub boundary: &'a Boundary,
+    #[serde(flatten)]
+    pub rolled_back: RolledBack,
+}
+
+#[derive(Serialize)]
+pub(super) struct Used {
+    wall_seconds: f64,
+    cpu_seconds: f64,
+    memory_mb: u64,
+}
+
+impl From<Usage> for Used {
+    fn from(usage: Usage) -> Self {
+        Self {
+            wall_seconds: usage.wall.as_millis() as f64 / 1000.0,
+            cpu_seconds: usage.cpu.as_millis() as f64 / 1000.0,
+            memory_mb: usage.memory_bytes.div_ceil(1 << 20),
+        }
+    }
+}
+
+impl fmt::Display for Used {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.2} s, {:.2} s of CPU and {} MiB", self.wall_seconds, self.cpu_seconds, self.memory_mb)
+    }
+}
+
+pub(super) struct Destination {
+    path: PathBuf,
+    /// A link, pipe or device that the user chose, such as `/dev/stderr`. Anything else is replaced whole,
+    /// so a link that the command puts there leads nowhere.
+    is_special: bool,
+}
+
+impl Destination {
+    pub fn new(path: &Path) -> Self {
+        Self {
+            path: path.to_owned(),
+            is_special: path.symlink_metadata().is_ok_and(|found| !found.is_file()),
+        }
+    }
+
+    pub fn write(&self, report: &Report<'_>) -> Result<()> {
+        let write = || {
+            let text = serde_json::to_string_pretty(report)? + "\n";
+            if self.is_special {
+                // Behind `/dev/stdout` may be a file with the command's output in it.
+                let is_stream = self.path.starts_with("/dev") || self.path.starts_with("/proc");
+                let mut options = OpenOptions::new();
+                options.create(true).write(true).append(is_stream).truncate(!is_stream);
+                return options.open(&self.path)?.write_all(text.as_bytes());
+            }
+            let path = std::path::absolute(&self.path)?;
+            let folder = path.parent().unwrap_or(&path);
+            fs::create_dir_all(folder)?;
+            let mut file =
+                tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
+            file.write_all(text.as_bytes())?;
+            file.persist(&path).map(drop).map_err(|failed| failed.error)
+        };
+        write().with_context(|| format!("cannot write the report {}", self.path.display()))
+    }
+}

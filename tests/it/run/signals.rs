@@ -1,0 +1,109 @@
+//! The command gets its signals once, its settings unchanged, and its terminal.
+
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::Child;
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+
+use super::{ALLOWED, HANG, STRAY, TASK, changed, command, is_running, report, rescued, sample};
+use crate::support::{Dir, eventually};
+
+/// In a process group of its own, as a shell starts a job. The script writes `.git/pid` when it is ready.
+fn start(dir: &Dir, options: &str, script: &str) -> Child {
+    let mut command = command(dir, options, script);
+    #[expect(unsafe_code, reason = "a test runner that was started in the background ignores SIGINT")]
+    // SAFETY: `signal` may be called between fork and exec.
+    unsafe {
+        command.pre_exec(|| {
+            libc::signal(libc::SIGINT, libc::SIG_DFL);
+            Ok(())
+        });
+    }
+    let child = command.process_group(0).stderr(std::process::Stdio::null()).spawn().unwrap();
+    eventually("it is ready", || std::fs::metadata(dir.path(".git/pid")).is_ok_and(|file| file.len() > 0));
+    child
+}
+
+fn until_killed(work: &str) -> String {
+    format!("{work}; echo $$ > .git/pid; exec {HANG}")
+}
+
+#[test]
+fn ctrl_c_is_no_crash() {
+    for (send, signal) in [(kill_process_group as fn(_, _) -> _, Signal::INT), (kill_process, Signal::TERM)] {
+        let dir = sample();
+        let mut assess = start(&dir, &format!("--enforce {TASK}"), &until_killed(ALLOWED));
+        send(Pid::from_child(&assess), signal).unwrap();
+        assert_eq!(assess.wait().unwrap().signal(), Some(signal.as_raw()));
+        assert_eq!(changed(&dir), ["catalog/prices.json"]);
+        assert_eq!(report(&dir)["interrupted"], true);
+    }
+}
+
+#[test]
+fn ctrl_c_rolls_back_the_breaches_and_keeps_the_allowed_work() {
+    let dir = sample();
+    let mut assess = start(&dir, &format!("--enforce {TASK}"), &until_killed(&format!("{ALLOWED}; {STRAY}")));
+    kill_process_group(Pid::from_child(&assess), Signal::INT).unwrap();
+    assert_eq!(assess.wait().unwrap().code(), Some(125));
+    assert_eq!(changed(&dir), ["catalog/prices.json"]);
+    assert_eq!(rescued(&dir, &report(&dir), "stray"), "stray\n");
+}
+
+#[test]
+fn a_signal_arrives_once_whether_it_was_sent_to_assess_or_to_its_group() {
+    let dir = sample();
+    let traps = "trap 'printf a >> .git/got' USR1; trap 'printf b >> .git/got' USR2; trap 'exit 3' TERM";
+    let script = format!("{traps}; : > .git/got; echo $$ > .git/pid; while test -d .git; do :; done");
+    let mut assess = start(&dir, "--shadow --read-only", &script);
+    let pid = Pid::from_child(&assess);
+    kill_process(pid, Signal::USR2).unwrap();
+    eventually("assess is listening", || dir.read(".git/got") == "b");
+    for round in 1..4 {
+        // Stopped, it can only pass the signal on after the command has handled its own.
+        kill_process(pid, Signal::STOP).unwrap();
+        kill_process_group(pid, Signal::USR1).unwrap();
+        eventually("the first arrives", || dir.read(".git/got").ends_with('a'));
+        kill_process(pid, Signal::CONT).unwrap();
+        kill_process(pid, Signal::USR2).unwrap();
+        eventually("the second arrives", || dir.read(".git/got").matches('b').count() > round);
+    }
+    kill_process(pid, Signal::TERM).unwrap();
+    assert_eq!(assess.wait().unwrap().code(), Some(3));
+    assert_eq!(dir.read(".git/got"), "bababab");
+}
+
+#[test]
+fn killing_assess_kills_the_command() {
+    let dir = sample();
+    let mut assess = start(&dir, "--shadow --read-only", &until_killed(":"));
+    assess.kill().and_then(|()| assess.wait()).unwrap();
+    eventually("the command is gone", || !is_running(&dir, ".git/pid"));
+}
+
+#[test]
+fn the_command_inherits_what_it_would_have_inherited() {
+    let dir = sample();
+    let look = "sh -c 'grep -E \"^(Sig(Ign|Blk)|Umask|NSpgid)\" /proc/self/status; ls /proc/self/fd; env'";
+    for setup in [":", "trap '' HUP INT PIPE XFSZ; umask 027; exec 7< /dev/null"] {
+        let ways = ["", "assess run --shadow --read-only --", "assess run --enforce --read-only --"];
+        let script = ways.map(|way| format!("{way} {look} | sort; echo ====")).join("\n");
+        let printed = dir.sh(&format!("{setup}\n{script}")).ok().stdout;
+        let seen: Vec<_> = printed.split_terminator("====\n").collect();
+        assert!(seen[0].contains("SigIgn"));
+        assert_eq!(seen, [seen[0]; 3]);
+    }
+}
+
+#[test]
+fn the_command_keeps_its_terminal() {
+    let dir = sample();
+    if dir.sh("command -v script").code != Some(0) && std::env::var_os("CI").is_none() {
+        return eprintln!("skipped: script is not installed");
+    }
+    dir.write(".git/job", "test -t 0 -a -t 1 -a -t 2 && read -r line < /dev/tty && echo \"$line\" > stray");
+    let ran =
+        dir.sh("echo typed | script -qec 'assess run --shadow --read-only -- sh .git/job' /dev/null").ok();
+    assert_eq!(dir.read("stray"), "typed\n");
+    assert!(ran.stdout.contains("warning: stray is outside the scope"), "{}", ran.stdout);
+}
