@@ -7,7 +7,6 @@ use super::Exit;
 use super::args::{Isolation, Now};
 use crate::input::bindings::Format;
 use crate::input::files::is_stdin;
-use crate::model::text::count;
 use crate::model::time::duration;
 use crate::process::stop;
 use crate::render::out::Out;
@@ -109,8 +108,7 @@ impl Args {
         stop::obey();
         let summary = summary?.unwrap_or_default();
         self.report(&summary, out)?;
-        ensure!(summary.rejected == 0, "{} rejected; the rest is stored", count(summary.rejected, "record"));
-        Ok(Exit::Yes)
+        summary.check().map(|()| Exit::Yes)
     }
 
     fn report(&self, tick: &Summary, out: &mut Out) -> Result<()> {

@@ -43,8 +43,7 @@ impl Args {
             }
             out.flush()?;
             ensure!(done.lost == 0, "{} could not be stored", count(done.lost, "comparison"));
-            ensure!(done.rejected == 0, "{} rejected; the rest is stored", count(done.rejected, "record"));
-            Ok(Exit::Yes)
+            crate::source::reconcile::none_rejected(done.rejected).map(|()| Exit::Yes)
         }))
     }
 }

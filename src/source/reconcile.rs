@@ -61,6 +61,10 @@ impl Summary {
         self.bindings > 0 && self.counts.outdated == self.bindings
     }
 
+    pub fn check(&self) -> Result<()> {
+        none_rejected(self.rejected)
+    }
+
     /// Why a tick that did nothing did nothing.
     pub fn advice(&self) -> Option<&'static str> {
         let Counts { agreed, diverged, undecided, .. } = self.counts;
@@ -76,6 +80,11 @@ impl Summary {
             None
         }
     }
+}
+
+pub(crate) fn none_rejected(rejected: u64) -> Result<()> {
+    anyhow::ensure!(rejected == 0, "{} rejected; the rest is stored", count(rejected, "record"));
+    Ok(())
 }
 
 /// What the writing thread did.

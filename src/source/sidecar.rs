@@ -112,7 +112,9 @@ pub(crate) fn run(
                 if std::mem::take(&mut failing) {
                     failures.limit(messages::note, "the shadow assessment works again");
                 }
-                report(&summary).unwrap_or_else(|error| failures.report(error));
+                report(&summary)
+                    .and_then(|()| summary.check())
+                    .unwrap_or_else(|error| failures.report(error));
             }
             Err(_) if stop::requested() => {}
             Err(error) => {

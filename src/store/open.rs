@@ -49,6 +49,7 @@ impl Log {
     }
 
     fn connect(path: &Path, patience: Duration) -> Result<Self> {
+        block_file_size_signal();
         // The bundled SQLite reads `file:` names as URIs, and `:memory:` as no file at all.
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let mut connection = Connection::open_with_flags(Path::new(".").join(path), flags)
@@ -72,6 +73,19 @@ impl Log {
             }
             std::thread::sleep(Duration::from_millis(5));
         }
+    }
+}
+
+/// Past a limit on file size, a write must fail and not end the process. This holds for the calling thread
+/// alone, which is never one of a library host's.
+#[expect(unsafe_code, reason = "no safe wrapper sets a thread's signal mask")]
+fn block_file_size_signal() {
+    let mut signals = std::mem::MaybeUninit::uninit();
+    // SAFETY: `sigemptyset` initialises the set before the other calls read it.
+    unsafe {
+        libc::sigemptyset(signals.as_mut_ptr());
+        libc::sigaddset(signals.as_mut_ptr(), libc::SIGXFSZ);
+        libc::pthread_sigmask(libc::SIG_BLOCK, signals.as_ptr(), std::ptr::null_mut());
     }
 }
 

@@ -21,11 +21,14 @@ impl Log {
         retention: &Retention,
         latest: Option<Time>,
     ) -> anyhow::Result<(Written, u64)> {
-        self.write(|transaction| {
+        let done = self.write(|transaction| {
             let mut written = Written::default();
             flush(transaction, batch, &mut written)?;
             Ok((written, prune::prune(transaction, retention, latest)?))
-        })
+        })?;
+        // Closing does this too, but not while another program has the log open. The batch is stored either way.
+        let _ = self.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
+        Ok(done)
     }
 
     /// Puts `assessment`'s boundary into the binding's stored assessment, or stores all of it if there is none.

@@ -1,11 +1,29 @@
 //! Tests of the built command and the public library, on real files, logs, repositories and processes.
 #![expect(clippy::unwrap_used, clippy::panic, reason = "a test's helpers fail as the test does")]
 
+mod assessment;
 mod audit;
+mod background;
+mod commands;
 mod commits;
+mod concurrency;
+mod divergences;
+mod eval;
+mod faults;
+mod histories;
 mod hook;
+mod log;
 mod manifest;
+mod properties;
+mod readiness;
+mod reconcile;
+mod record;
+mod replay;
 mod repo;
+mod reports;
 mod run;
+mod samples;
+mod shadow;
+mod sidecar;
 mod spec;
 mod support;

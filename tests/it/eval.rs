@@ -1,0 +1,152 @@
+//! `assess eval`, and how input and the policy are read.
+
+use serde_json::json;
+
+use crate::samples::{NOW, lines, met, pull, with};
+use crate::support::{Dir, project};
+
+fn utf16(text: &str) -> Vec<u8> {
+    format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+/// As editors, Windows and PowerShell save it.
+fn saved_forms(text: &str) -> [Vec<u8>; 4] {
+    let crlf = text.replace('\n', "\r\n");
+    [
+        format!("\u{feff}{text}").into(),
+        utf16(&crlf),
+        crlf.into(),
+        format!("\n\n{}", text.replace('\n', "\n \n")).into(),
+    ]
+}
+
+#[test]
+fn it_prints_an_assessment_a_line_and_opens_no_log() {
+    let dir = Dir::new();
+    let ran =
+        dir.pipe(&format!("eval - --now {NOW}"), lines([met("ENG-1", pull(7)), json!({"id": 42})])).ok();
+    insta::assert_snapshot!(ran.stdout);
+    assert!(!dir.path("assess.db").exists());
+}
+
+#[test]
+fn a_check_passes_only_if_there_are_bindings_and_all_pass() {
+    let (dir, good) = (Dir::new(), with(met("A", pull(7)), json!({"scope": {}})));
+    dir.pipe("eval - --check gate --check boundary", lines([good.clone()])).ok();
+    dir.pipe("eval - --check gate", lines([good.clone(), json!({"id": "B"})])).exits(1);
+    dir.pipe("eval - --check boundary", lines([met("A", pull(7))])).exits(1);
+    dir.pipe("eval - --check gate", "").exits(1).says("no bindings");
+    dir.pipe("eval - --check gate", lines([good, json!({})])).exits(2).says("<stdin>:2: id: is missing");
+}
+
+#[test]
+fn a_closed_pipe_is_no_error_and_does_not_pass_a_check() {
+    let dir = Dir::new();
+    dir.write(
+        "in.jsonl",
+        lines((0..2000).map(|id| met(&id.to_string(), pull(7))).chain([json!({"id": "last"})])),
+    );
+    let ran = dir.sh("(assess eval in.jsonl; echo $? >&2) | true; (assess eval in.jsonl --check gate || echo $? >&2) | true").ok();
+    assert_eq!(ran.stderr, "0\n1\n");
+}
+
+#[test]
+fn files_read_the_same_however_they_were_saved() {
+    let dir = Dir::new();
+    let (fleet, policy) = ["fleet.jsonl", "assess.toml"]
+        .map(|name| std::fs::read_to_string(project("fixtures").join(name)).unwrap())
+        .into();
+    let pulls = serde_json::to_string_pretty(&[pull(7), pull(8)]).unwrap();
+    let eval = |fleet: &[u8], policy: &[u8], pulls: &[u8]| {
+        dir.write("assess.toml", policy);
+        dir.pipe("eval -", fleet).ok().stdout + &dir.pipe("eval - --from gh", pulls).ok().stdout
+    };
+    let clean = eval(fleet.as_bytes(), policy.as_bytes(), pulls.as_bytes());
+    assert_eq!(clean.lines().count(), fleet.lines().count() + 2);
+    for ((fleet, policy), pulls) in
+        saved_forms(&fleet).iter().zip(saved_forms(&policy)).zip(saved_forms(&pulls))
+    {
+        assert_eq!(eval(fleet, &policy, &pulls), clean);
+    }
+    let recase = |text: &str, words: &[&str]| {
+        words.iter().fold(text.to_owned(), |text, word| text.replace(word, &word.to_uppercase()))
+    };
+    let (fleet, policy) = (
+        recase(&fleet, &["\"review\"", "\"running\"", "\"workers\"", "\"id\""]),
+        recase(&policy, &["[gate]", "[gate.", "\"project\"", "review ="]),
+    );
+    assert_eq!(
+        eval(fleet.as_bytes(), policy.as_bytes(), pulls.replace("MERGEABLE", "mergeable").as_bytes()),
+        clean
+    );
+}
+
+#[test]
+fn a_folder_is_its_json_files_in_order() {
+    let dir = Dir::new();
+    for (name, text) in [
+        ("b.JSON", r#"[{"id": 2}, {"id": 3}]"#),
+        ("a.jsonl", r#"{"id": 1}"#),
+        ("notes.txt", "x"),
+        (".a.json", "x"),
+    ] {
+        dir.write(format!("in/{name}"), text);
+    }
+    let ids: Vec<_> = dir.assess("eval in").ok().stdout.lines().map(|line| line[12..13].to_owned()).collect();
+    assert_eq!(ids, ["1", "2", "3"]);
+}
+
+#[test]
+fn gh_output_gets_ids_from_urls_and_advice_on_missing_fields() {
+    let pulls = json!([{"url": "https://github.com/acme/shop/pull/7"}, pull(8), {"title": "x"}]);
+    let ran = Dir::new()
+        .pipe("eval - --from gh", pulls.to_string())
+        .exits(2)
+        .says("number: is missing")
+        .says("gh pr list --limit 50 --json number,url,");
+    assert!(
+        ran.stdout.starts_with(r#"{"binding":"acme/shop#7""#) && ran.stdout.contains(r##"{"binding":"#8""##),
+        "{}",
+        ran.stdout
+    );
+    assert_eq!(Dir::new().pipe("eval - --from gh", pull(8).to_string()).ok().stderr, "");
+}
+
+#[test]
+fn a_bad_policy_is_refused_with_its_line_and_a_way_out() {
+    let errors = [
+        "[gate]\nmin_aprovals = 2",
+        "[gate]\nmin_approvals = -1",
+        "[gate]\nowners = 'me'",
+        "\n[gate",
+        "[worker]\nheartbeat_timeout = 30",
+        "\n[[gate.decide]]\npaths = ['a']",
+        "[boundary]\nbuild_outputs = ['bin/*.o']",
+        "[boundary]\nroles.builder.writes = ['src']\ngroups.all = ['builder']",
+        "[legacy]\nstock = ['workerInFlite']",
+        "[surfaces.busy]\nanswer = 'worker'\nmeans = { true = ['runing'] }",
+        "[surfaces.busy]\ncommand = ['x']",
+        "[surfaces.gate]\nanswer = 'worker'",
+        "[surfaces.liveness.stuck]\nretired = true",
+        "[surfaces.price]\nignore = ['id']",
+        "[readiness]\nmax_undecided = 5",
+    ];
+    insta::assert_snapshot!(
+        errors.map(|policy| Dir::with_policy(policy).assess("eval -").exits(2).stderr).concat()
+    );
+}
+
+#[test]
+fn the_policy_and_the_log_are_found_from_anywhere_in_a_repository() {
+    let dir = Dir::repo(&[("assess.toml", ""), ("deep/file", ""), ("other.toml", "")]);
+    let found = |script: &str| {
+        let summary = dir.sh(&format!("cd deep; {script} assess reconcile - --json")).ok().json();
+        ["policy", "log"].map(|key| {
+            summary[key].as_str().unwrap().replace(dir.path("").canonicalize().unwrap().to_str().unwrap(), "")
+        })
+    };
+    assert_eq!(found(""), ["/assess.toml", "/.git/assess/assess.db"]);
+    assert_eq!(found("ASSESS_CONFIG=../other.toml ASSESS_DB=x.db"), ["../other.toml", "x.db"]);
+    assert_eq!(found("touch assess.toml; ASSESS_DB=")[0], "assess.toml");
+    dir.assess("eval - --config gone.toml").exits(2).says("cannot read gone.toml");
+}

@@ -1,0 +1,173 @@
+//! The log as a file: what it refuses, what it never holds, and how it stays bounded.
+
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+
+use crate::samples::{DAY, HOUR, START, diverging, lines, pull, review, with};
+use crate::support::Dir;
+
+#[test]
+fn triggers_refuse_edits() {
+    let dir = Dir::new();
+    dir.tick([diverging("A", START), diverging("A", START + 1)]);
+    let edits = [
+        "binding = 'B'",
+        "surface = 'x'",
+        "old = 'x'",
+        "new = 'x'",
+        "count = 1",
+        "last_seen = 0",
+        "first_seen = last_seen",
+    ];
+    let statements = edits.map(|edit| format!("UPDATE assessment_divergences SET {edit}"));
+    for sql in statements.iter().map(String::as_str).chain(["DELETE FROM assessment_divergences"]) {
+        assert!(dir.db().execute(sql, []).unwrap_err().to_string().contains("append-only"), "{sql}");
+    }
+    assert_eq!(dir.rows(), ["A worker running finished changed 2"]);
+}
+
+#[test]
+fn no_free_text_reaches_the_logs_files() {
+    let dir = Dir::with_policy("legacy.stock = ['*']\nboundary.layers.atlas = ['src']");
+    // An open connection keeps the WAL from being folded in and removed.
+    dir.tick([]);
+    let reader = dir.db();
+    reader.execute_batch("SELECT * FROM assessments").unwrap();
+
+    let (word, prose) = ("ZZMARKER", "a ZZMARKER in prose");
+    let free = json!({"title": word, "body": word, "url": word, "description": word, "headRefName": word, "comments": [{"body": word}], "ZZMARKER": 1});
+    let pull = with(
+        with(pull(7), free.clone()),
+        json!({
+            "author": {"login": "author", "name": word}, "mergeable": word, "reviewDecision": word, "mergeStateStatus": "CLEAN",
+            "labels": [{"name": prose, "description": word}], "commits": [{"messageHeadline": word}],
+            "reviews": [with(review("a", word, 0), free.clone())],
+            "statusCheckRollup": [with(json!({"name": "test", "conclusion": word, "detailsUrl": word}), free.clone())],
+        }),
+    );
+    let row = with(
+        json!({"id": prose, "status": word, "state": word, "verdict": word, "by": word, "reason": word}),
+        free.clone(),
+    );
+    let binding = with(
+        free,
+        json!({
+            "id": "A", "title": "[ZZMARKER] ZZMARKER", "phase": prose, "wait": {"on": word}, "hold": {"behind": [prose], "reason": word},
+            "spec_hash": prose, "pulls": [pull], "workers": [row], "approvals": [row], "deployments": [row], "escalations": [row],
+            "legacy": {"gate": format!("met:{prose}"), "liveness": prose, "ZZMARKER": word},
+        }),
+    );
+    dir.tick([binding.clone(), with(binding, json!({"id": "B", "title": "[Atlas] ZZMARKER"}))]);
+    dir.pipe("reconcile - --from gh", pull.to_string()).ok();
+
+    assert_eq!(dir.rows().len(), 7);
+    assert!(dir.log_holds("src/a.rs"), "the facts should be there");
+    assert!(!dir.log_holds(word));
+}
+
+#[test]
+fn pruning_by_age_goes_by_the_ticks_latest_observation() {
+    let dir = Dir::new();
+    dir.tick([diverging("old", START), diverging("edge", START + DAY), diverging("again", START)]);
+    assert_eq!(dir.tick([diverging("again", START + 8 * DAY)])["pruned"], 1);
+    assert_eq!(dir.tick([diverging("history", START - 30 * DAY)])["pruned"], 0);
+    let ids = dir.rows().iter().map(|row| row.split(' ').next().unwrap().to_owned()).collect::<Vec<_>>();
+    assert_eq!(ids, ["again", "edge", "history"]);
+    dir.pipe("reconcile -", "not json").exits(2);
+    assert_eq!(dir.rows().len(), 3, "bad input must not age anything out");
+    dir.assess("show old").exits(2).says("no binding");
+    assert_eq!(
+        dir.tick([diverging("old", START)])["outdated"],
+        1,
+        "a pruned observation must not count again"
+    );
+}
+
+#[test]
+fn pruning_by_rows_takes_the_least_recently_seen_and_gives_the_space_back() {
+    let dir = Dir::new();
+    dir.tick((0..5000).map(|id| diverging(id, START + id)));
+    let full = dir.log_size();
+    dir.write("assess.toml", "retention.max_rows = 2");
+    assert_eq!(dir.tick([diverging(0, START + 2 * HOUR)])["pruned"], 4998);
+    assert_eq!(dir.rows(), ["0 worker running finished changed 2", "4999 worker running finished changed 1"]);
+    assert_eq!(
+        dir.number("SELECT (SELECT count(*) FROM assessments) + (SELECT count(*) FROM pruned_bindings)"),
+        4
+    );
+    assert!(dir.log_size() < full / 8, "{} of {full}", dir.log_size());
+}
+
+#[test]
+fn a_slow_reader_does_not_grow_the_wal_for_good() {
+    let dir = Dir::new();
+    dir.tick([]);
+    let (reader, wal) = (dir.db(), || dir.path("assess.db-wal").metadata().unwrap().len());
+    reader.execute_batch("BEGIN; SELECT * FROM assessments").unwrap();
+    for hour in 0..3 {
+        dir.tick((0..6000).map(|id| diverging(id, START + hour * HOUR)));
+    }
+    assert!(wal() > 8 << 20, "{}", wal());
+    reader.execute_batch("COMMIT").unwrap();
+    for hour in 3..5 {
+        dir.tick([diverging(0, START + hour * HOUR)]);
+    }
+    assert!(wal() <= 4 << 20, "{}", wal());
+}
+
+#[test]
+fn purge_takes_all_of_a_binding_and_a_wildcard_needs_confirming() {
+    let dir = Dir::new();
+    let agreeing = crate::samples::worker("secret-3", START, "failed", "failed");
+    dir.tick([
+        diverging("secret-1", START),
+        diverging("secret-2", START),
+        agreeing,
+        diverging("kept", START),
+    ]);
+    dir.assess("purge --binding secret-*")
+        .exits(2)
+        .says("would purge 3 bindings and 2 divergences; add --yes");
+    assert_eq!(dir.assess("purge --binding secret-1").ok().stdout, "purged 1 binding and 1 divergence\n");
+    assert!(dir.log_holds("secret-2") && !dir.log_holds("secret-1"));
+    dir.assess("purge --binding secret-* --yes").ok();
+    assert!(!dir.log_holds("secret-"));
+    assert_eq!(dir.rows(), ["kept worker running finished changed 1"]);
+}
+
+#[test]
+fn a_new_log_is_private_and_in_wal_mode() {
+    let dir = Dir::new();
+    dir.tick([]);
+    assert_eq!(dir.path("assess.db").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(dir.number("SELECT journal_mode = 'wal' FROM pragma_journal_mode"), 1);
+}
+
+#[test]
+fn a_newer_releases_log_and_another_programs_database_are_refused_untouched() {
+    let (newer, foreign) = (Dir::new(), Dir::new());
+    newer.tick([]);
+    newer
+        .db()
+        .execute("INSERT INTO refinery_schema_history VALUES (99, 'future', '2030-01-01T00:00:00Z', '1')", [])
+        .unwrap();
+    foreign.db().execute_batch("CREATE TABLE orders (id)").unwrap();
+    for (dir, why) in [(newer, "newer release"), (foreign, "another program's database")] {
+        let before = std::fs::read(dir.path("assess.db")).unwrap();
+        dir.pipe("reconcile -", lines([diverging("A", START)])).exits(2).says(why);
+        dir.assess("divergences").exits(2).says(why);
+        assert!(std::fs::read(dir.path("assess.db")).unwrap() == before);
+    }
+}
+
+#[test]
+fn reading_a_log_that_is_not_there_names_it_and_makes_none() {
+    let dir = Dir::new();
+    for command in
+        ["divergences", "show A", "readiness", "replay", "metrics", "waiver list", "purge --binding A"]
+    {
+        dir.assess(&format!("{command} --db gone.db")).exits(2).says("there is no log at gone.db");
+    }
+    assert!(!dir.path("gone.db").exists());
+}

@@ -1,0 +1,260 @@
+//! `assess readiness`, with waivers and resolutions.
+
+use serde_json::{Value, json};
+
+use crate::samples::{DAY, HOUR, START, diverging, lines, pair, with, worker};
+use crate::support::Dir;
+
+pub const POLICY: &str =
+    "[readiness]\nclean_for = '3h'\nmin_bindings = 3\nmax_silence = '2h'\nmax_undecided = 0.25\n";
+
+/// Four bindings that agree on two answers, an hour apart: just enough under [`POLICY`].
+pub fn clean_run(from_hour: u64) -> Vec<Value> {
+    let status = |step: u64| ["running", "failed"][step as usize % 2];
+    (0..4)
+        .map(|step| {
+            worker(format!("clean-{step}"), START + (from_hour + step) * HOUR, status(step), status(step))
+        })
+        .collect()
+}
+
+impl Dir {
+    fn at(&self, hour: u64, command: &str) -> crate::support::Ran {
+        self.assess(&format!("{command} --now {}", START + hour * HOUR))
+    }
+
+    fn surface(&self, hour: u64) -> Value {
+        self.at(hour, "readiness --json").ok().json()["surfaces"][0].clone()
+    }
+
+    /// "ready", "diverging", or the blockers.
+    fn verdict(&self, hour: u64) -> String {
+        let surface = self.surface(hour);
+        let blockers: Vec<_> =
+            surface["blockers"].as_array().unwrap().iter().map(|blocker| blocker.as_str().unwrap()).collect();
+        if surface["verdict"] == "insufficient" {
+            blockers.join(" ")
+        } else {
+            surface["verdict"].as_str().unwrap().to_owned()
+        }
+    }
+
+    fn status(&self, hour: u64) -> Value {
+        self.at(hour, "divergences --json").json()[0]["status"].clone()
+    }
+}
+
+fn after(bindings: Vec<Value>) -> Dir {
+    let dir = Dir::with_policy(POLICY);
+    dir.tick(bindings);
+    dir
+}
+
+#[test]
+fn a_clean_run_that_meets_every_condition_is_ready() {
+    let dir = after(clean_run(0));
+    let surface = dir.surface(3);
+    assert_eq!([&surface["verdict"], &surface["clean_since"]], ["ready", "2026-06-01T00:00:00Z"]);
+    assert_eq!(
+        (&surface["bindings"], &surface["answers"]["seen"]),
+        (&json!(4), &json!(["failed", "running"]))
+    );
+    assert!((surface["rate_upper_bound"].as_f64().unwrap() - 0.527).abs() < 0.001);
+    dir.at(3, "readiness --check").ok();
+    dir.at(3, "readiness --check --surface nothing").exits(1);
+    dir.at(6, "readiness --check").exits(1);
+}
+
+#[test]
+fn too_short_counts_no_gap_for_more_than_max_silence() {
+    assert_eq!(after(clean_run(0)[..3].to_vec()).verdict(3), "too_short");
+    let burst = |hour| {
+        clean_run(0)
+            .into_iter()
+            .map(move |binding| with(binding, json!({"observed_at": START + hour * HOUR})))
+    };
+    let dir = after(burst(0).chain(burst(100)).collect());
+    assert_eq!(
+        (dir.verdict(100), &dir.surface(100)["clean_seconds"]),
+        ("too_short".to_owned(), &json!(2 * HOUR))
+    );
+}
+
+#[test]
+fn gaps_shorter_than_an_hour_show_too() {
+    let dir = Dir::with_policy("readiness.max_silence = '5m'");
+    dir.tick([0, 4, 8, 50, 52].map(|minute| worker("A", START + minute * 60, "failed", "failed")));
+    assert_eq!(dir.surface(1)["clean_seconds"], (4 + 4 + 5 + 2) * 60);
+}
+
+#[test]
+fn too_few_bindings_counts_bindings_and_not_ticks() {
+    let two =
+        clean_run(0).into_iter().enumerate().map(|(step, binding)| with(binding, json!({"id": step % 2})));
+    assert_eq!(after(two.collect()).verdict(3), "too_few_bindings");
+}
+
+#[test]
+fn one_answer_blocks_until_a_second_is_agreed_or_waived() {
+    let dir = after((0..4).map(|step| worker(step, START + step * HOUR, "running", "running")).collect());
+    assert_eq!(dir.verdict(3), "one_answer");
+    dir.at(3, "waiver add --surface worker --all --reason intended").ok();
+    dir.tick([worker(0, START + HOUR, "failed", "error:timeout")]);
+    assert_eq!(dir.verdict(3), "one_answer", "a waived error shows no answer");
+    dir.tick([diverging("waived", START + HOUR)]);
+    assert_eq!((dir.verdict(3), &dir.surface(3)["bindings"]), ("ready".to_owned(), &json!(4)));
+}
+
+#[test]
+fn silent_blocks_once_the_loop_has_stopped() {
+    let dir = after(clean_run(0));
+    assert_eq!([dir.verdict(5), dir.verdict(6)], ["ready", "silent"]);
+}
+
+#[test]
+fn undecided_bindings_block_even_after_they_are_purged_or_pruned() {
+    let dir = after([vec![worker("odd-1", START, "odd", "running")], clean_run(0)].concat());
+    assert_eq!(dir.verdict(3), "ready");
+    dir.at(3, "waiver add --surface worker --old error:* --reason flaky").ok();
+    dir.tick([worker("odd-2", START, "running", "error:exit")]);
+    assert_eq!(dir.verdict(3), "undecided");
+    dir.assess("purge --binding odd-1").ok();
+    dir.write("assess.toml", format!("{POLICY}[retention]\nmax_rows = 2"));
+    dir.tick(clean_run(0));
+    assert_eq!(
+        (dir.verdict(3), &dir.surface(3)["undecided_bindings"]["count"]),
+        ("undecided".to_owned(), &json!(2))
+    );
+}
+
+#[test]
+fn rejected_observations_block_as_undecided() {
+    let dir = Dir::with_policy(POLICY);
+    dir.pipe(&format!("reconcile - --now {}", START + 3 * HOUR), lines(clean_run(0)) + "bad\nbad\n").exits(2);
+    assert_eq!(dir.verdict(3), "undecided");
+}
+
+#[test]
+fn a_configured_surface_that_was_never_compared_is_insufficient_and_a_retired_one_is_gone() {
+    let dir = after(vec![diverging("A", START)]);
+    dir.write("assess.toml", "surfaces.worker.retired = true\nsurfaces.busy.answer = 'worker'");
+    let report = dir.at(0, "readiness --json").json();
+    assert_eq!(report["surfaces"].as_array().unwrap().len(), 1);
+    assert_eq!(
+        [&report["surfaces"][0]["surface"], &report["surfaces"][0]["verdict"]],
+        ["busy", "insufficient"]
+    );
+    assert_eq!(report["surfaces"][0]["rate_upper_bound"], json!(null));
+}
+
+#[test]
+fn an_open_class_blocks_however_old_and_even_when_its_rows_are_gone() {
+    let dir = after([vec![diverging("A", START - 500 * DAY)], clean_run(0)].concat());
+    assert_eq!((dir.rows().len(), dir.verdict(3)), (0, "diverging".to_owned()));
+}
+
+#[test]
+fn a_waiver_covers_past_and_future_until_it_expires_or_is_revoked() {
+    let dir = after([vec![diverging("A", START + HOUR)], clean_run(0)].concat());
+    dir.at(3, "waiver add --surface worker --reason why").exits(2).says("--all");
+    dir.at(
+        3,
+        &format!("waiver add --surface worker --new fin* --reason intended --until {}", START + 4 * HOUR),
+    )
+    .ok();
+    dir.at(3, "waiver add --surface worker --new parked --reason unused").ok().says("matches nothing");
+    dir.tick([diverging("B", START + 3 * HOUR)]);
+    assert_eq!([dir.verdict(3), dir.verdict(4)], ["ready", "diverging"]);
+    assert_eq!([dir.status(3), dir.status(4)], ["waived", "open"]);
+    insta::assert_snapshot!(dir.at(3, "waiver list").ok().stdout);
+    dir.assess("waiver revoke 1").ok();
+    dir.assess("waiver revoke 9").exits(2).says("no waiver 9");
+    assert_eq!(dir.verdict(3), "diverging");
+}
+
+#[test]
+fn after_resolve_a_late_report_does_not_regress_and_a_later_sighting_does() {
+    let dir = after([clean_run(0), vec![diverging("A", START)]].concat());
+    dir.at(4, "resolve --surface worker --old typo").exits(2).says("no class matches");
+    dir.at(4, "resolve --surface worker --old running").ok();
+    assert_eq!(
+        dir.verdict(4),
+        "too_short too_few_bindings one_answer silent",
+        "what came before the fix proves nothing"
+    );
+    dir.tick([clean_run(5), vec![diverging("late", START + 3 * HOUR)]].concat());
+    assert_eq!((dir.verdict(8), dir.status(8)), ("ready".to_owned(), json!("resolved")));
+    // Even as an outdated observation, which raises no count.
+    dir.tick([diverging("clean-3", START + 5 * HOUR)]);
+    assert_eq!((dir.verdict(8), dir.status(8)), ("diverging".to_owned(), json!("regressed")));
+    assert_eq!(
+        ["open", "resolved"].map(|status| dir
+            .assess(&format!("divergences --json --status {status}"))
+            .json()
+            .as_array()
+            .unwrap()
+            .len()),
+        [2, 0]
+    );
+}
+
+#[test]
+fn a_policy_that_flips_and_flips_back_restarts_the_run_but_other_edits_do_not() {
+    let dir = after(clean_run(0));
+    dir.write("assess.toml", format!("# a comment\ngate.min_approvals = 2\n{POLICY}"));
+    dir.tick([worker("A", START + 4 * HOUR, "failed", "failed")]);
+    assert_eq!(dir.verdict(4), "ready");
+    dir.write("assess.toml", format!("worker.heartbeat_timeout = '1h'\n{POLICY}"));
+    dir.tick([worker("A", START + 5 * HOUR, "failed", "failed")]);
+    dir.write("assess.toml", POLICY);
+    dir.tick([worker("A", START + 6 * HOUR, "failed", "failed")]);
+    assert_eq!(
+        (&dir.surface(6)["clean_since"], dir.verdict(6)),
+        (&json!("2026-06-01T05:00:00Z"), "too_short too_few_bindings one_answer".to_owned())
+    );
+    dir.tick(clean_run(6));
+    assert_eq!(dir.verdict(9), "ready");
+}
+
+#[test]
+fn in_a_rolling_deploy_the_run_begins_when_the_old_version_was_last_seen() {
+    let dir = Dir::with_policy(POLICY);
+    let seen = |version: &str, hour: u64| {
+        with(pair(hour, hour, hour), json!({"version": version, "at": START + hour * HOUR}))
+    };
+    dir.record((0..10).map(|hour| seen(if hour % 2 == 0 { "v1" } else { "v2" }, hour)));
+    assert_eq!(
+        (&dir.surface(9)["clean_since"], &dir.surface(9)["bindings"]),
+        (&json!("2026-06-01T08:00:00Z"), &json!(1))
+    );
+    dir.record((10..13).map(|hour| seen("v2", hour)));
+    assert_eq!(dir.verdict(12), "ready");
+}
+
+#[test]
+fn only_a_ruling_on_everything_covers_the_overflow_class() {
+    let dir = Dir::new();
+    dir.record((0..1001).map(|price| pair("A", price, -1)));
+    dir.assess("waiver add --surface price --new -1 --reason intended").ok();
+    dir.assess("waiver add --surface price --old (* --reason intended").ok();
+    assert_eq!(dir.assess("divergences --json --status open").json().as_array().unwrap().len(), 1);
+    assert_eq!(dir.verdict(0), "diverging");
+    dir.assess("resolve --surface price --all").ok();
+    assert_ne!(dir.verdict(0), "diverging");
+}
+
+#[test]
+fn several_logs_share_their_bindings_and_waivers_and_a_silent_one_is_named() {
+    let dir = Dir::with_policy(POLICY);
+    dir.pipe("reconcile - --db a.db", lines([clean_run(0), vec![diverging("A", START)]].concat())).ok();
+    dir.pipe("reconcile - --db b.db", lines(clean_run(4))).ok();
+    dir.assess("waiver add --db b.db --surface worker --all --reason intended").ok();
+    let report = dir.at(7, "readiness --db a.db --db b.db --json").json();
+    assert_eq!((&report["ready"], &report["surfaces"][0]["bindings"]), (&json!(true), &json!(4)));
+    let table = dir.at(7, "readiness --db a.db --db b.db").stdout;
+    assert!(
+        table.contains("The log a.db has been silent since 2026-06-01 03:00 UTC")
+            && !table.contains("b.db has"),
+        "{table}"
+    );
+}

@@ -1,0 +1,141 @@
+//! `assess record`.
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::background::Background;
+use crate::samples::{DAY, START, lines, pair, with};
+use crate::support::{Dir, eventually};
+
+#[test]
+#[rustfmt::skip]
+fn values_are_compared_by_value_with_the_surfaces_noise_taken_out() {
+    for (noise, sides, expected) in [
+        ("", r#""old": {"a": 1, "b": [1.0, "\u0041"]}, "new": {"b": [1, "A"], "a": 1e0}"#, ""),
+        ("", r#""old": null, "new": null"#, ""),
+        ("", r#""old": "a b", "new": {"z": "a b", "a": null}"#, r#"a b {"a":null,"z":"a b"} changed"#),
+        ("", r#""old": 1, "new": "1""#, "1 1 changed"),
+        ("", r#""old": 123456789012345678901234567890, "new": 123456789012345678901234567891"#, "123456789012345678901234567890 123456789012345678901234567891 changed"),
+        ("", r#""old": [1, 2], "new": [2, 1]"#, "[1,2] [2,1] changed"),
+        ("unordered = true", r#""old": [[1, 2], 3], "new": [3, [2, 1]]"#, ""),
+        ("unordered = true", r#""old": [1, 1, 2], "new": [2, 2, 1]"#, "[1,1,2] [1,2,2] changed"),
+        ("unordered = ['/a']", r#""old": {"a": [1, 2], "b": [1, 2]}, "new": {"a": [2, 1], "b": [2, 1]}"#, r#"{"a":[1,2],"b":[1,2]} {"a":[1,2],"b":[2,1]} changed"#),
+        ("tolerance = 0.01", r#""old": {"a": [1.00]}, "new": {"a": [1.01]}"#, ""),
+        ("tolerance = 0.01", r#""old": 1.00, "new": 1.02"#, "1 1.02 changed"),
+        ("ignore = ['/*/at', '/a~1b']", r#""old": {"x": {"at": 1}, "a/b": 1}, "new": {"x": {"at": 2}}"#, ""),
+        ("", r#""old": 1, "new": null, "new_error": "TimeoutError""#, "1 error:TimeoutError error"),
+        ("", r#""old_error": "E", "new_error": "E""#, "error:E error:E error"),
+        ("retired = true", r#""old": 1, "new": 2"#, ""),
+    ] {
+        let dir = Dir::with_policy(&format!("[surfaces.s]\n{noise}"));
+        dir.tick([]);
+        dir.pipe("record", format!(r#"{{"binding": 1, "surface": "s", {sides}}}"#)).ok();
+        assert_eq!(dir.rows().concat().trim_start_matches("1 s ").trim_end_matches(" 1"), expected, "{noise} {sides}");
+    }
+}
+
+#[test]
+fn what_is_ignored_is_never_stored_and_inputs_gain_the_pointers_that_differ() {
+    let dir = Dir::with_policy("surfaces.price.ignore = ['/items/*/token']");
+    let order = |price| json!({"items": [{"price": price, "token": "ZZMARKER"}]});
+    let failed = with(pair("C", order(1), 0), json!({"new_error": "KeyError: no ZZMARKER here"}));
+    dir.record([
+        with(pair("A", order(1), order(2)), json!({"inputs": {"currency": "EUR"}})),
+        pair("B", "a ZZMARKER", "a ZZMARKER"),
+        failed,
+    ]);
+    assert_eq!(
+        dir.assess("divergences --binding A --json").json()[0]["inputs"],
+        json!({"currency": "EUR", "differs": ["/items/0/price"]})
+    );
+    assert!(!dir.log_holds("ZZMARKER"));
+}
+
+#[test]
+fn a_long_value_is_cut_and_keeps_its_identity() {
+    let (dir, long) = (Dir::new(), "é".repeat(5000));
+    dir.record(["a", "b", "a"].map(|end| pair("A", 0, long.clone() + end)));
+    let rows = dir.rows();
+    assert!(rows.len() == 2 && rows.iter().all(|row| row.chars().count() < 200), "{rows:?}");
+}
+
+#[test]
+fn every_line_counts_and_a_bad_one_is_rejected_alone() {
+    let dir = Dir::new();
+    let dated = |at: u64| with(pair("A", 1, 2), json!({"at": at}));
+    let input = lines([
+        dated(START + 1),
+        dated(START),
+        dated(START),
+        dated(START + DAY),
+        json!({"binding": 1, "surface": "s", "old": 1}),
+        json!({"old": 1}),
+    ]);
+    let ran = dir.pipe(&format!("record --json --now {}", START + 1), input).exits(2);
+    let summary = ran
+        .says("<stdin>:4: at: ")
+        .says("<stdin>:5: new: is missing")
+        .says("<stdin>:6: surface: is missing")
+        .json();
+    assert_eq!([&summary["records"], &summary["rejected"], &summary["lost"]], [3, 3, 0]);
+    assert_eq!(dir.rows(), ["A price 1 2 changed 3"]);
+}
+
+#[test]
+fn a_line_on_an_open_pipe_is_stored_and_sigterm_loses_none() {
+    let dir = Dir::new();
+    let mut record = Background::start(dir.assess_command("record"));
+    record.send(&lines([pair("A", 1, 2)]));
+    eventually("the line is in the log", || dir.rows().len() == 1);
+    record.send(&(lines([pair("B", 1, 2)]) + "marker\n"));
+    record.wait_until_it_says("<stdin>:3");
+    record.signal(Signal::TERM);
+    record.finish();
+    assert_eq!((dir.rows().len(), record.stdout()), (2, String::new()));
+}
+
+#[test]
+fn a_full_batch_behind_a_locked_log_never_blocks_the_host_and_the_loss_is_counted() {
+    let dir = Dir::new();
+    dir.tick([]);
+    let lock = dir.db();
+    lock.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let mut record = Background::start(dir.assess_command("record --json"));
+    let inputs = json!({"inputs": {"padding": "x".repeat(8000)}});
+    record.send(&lines((0..6000).map(|id| with(pair(id, 1, 2), inputs.clone()))));
+    drop(lock);
+    assert_eq!(record.finish().code(), Some(2));
+    let lost = serde_json::from_str::<serde_json::Value>(&record.stdout()).unwrap()["lost"].as_u64().unwrap();
+    assert!(lost > 0);
+    assert_eq!(
+        [
+            dir.number("SELECT sum(count) FROM losses"),
+            dir.number("SELECT count(*) FROM assessment_divergences")
+        ],
+        [lost, 6000 - lost]
+    );
+}
+
+#[test]
+fn a_million_distinct_values_and_bindings_leave_the_file_and_the_memory_bounded() {
+    let dir = Dir::with_policy("retention.max_rows = 1000");
+    let mut record = Background::start(dir.assess_command("record"));
+    for thousand in 0..1000 {
+        // Each has its own id and value, and every tenth diverges.
+        let line = |id: u32| {
+            format!(
+                "{{\"binding\":{id},\"surface\":\"s\",\"old\":{id},\"new\":{}}}\n",
+                id + u32::from(id.is_multiple_of(10))
+            )
+        };
+        record.send(&(thousand * 1000..(thousand + 1) * 1000).map(line).collect::<String>());
+    }
+    assert!(record.peak_memory() < 150, "{} MB", record.peak_memory());
+    assert!(record.finish().success());
+    assert_eq!(dir.number("SELECT sum(agreed + diverged) FROM tallies"), 1_000_000);
+    assert_eq!(
+        [dir.number("SELECT count(*) FROM classes"), dir.number("SELECT sum(count) FROM classes")],
+        [1001, 100_000]
+    );
+    assert!(dir.log_size() < 1 << 20, "{}", dir.log_size());
+}

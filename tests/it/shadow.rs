@@ -1,0 +1,107 @@
+//! The library's `Shadow`, in a host process of its own.
+
+use std::io::BufRead;
+use std::time::Duration;
+
+use assess::Shadow;
+
+use crate::background::Background;
+use crate::support::{Dir, eventually};
+
+/// Panics wherever the shadow touches it.
+#[derive(Clone)]
+struct Hostile;
+
+impl serde::Serialize for Hostile {
+    fn serialize<S: serde::Serializer>(&self, _: S) -> Result<S::Ok, S::Error> {
+        panic!("in the comparison")
+    }
+}
+
+/// For each line of input, observes a candidate of that kind and prints the value that came back.
+#[test]
+#[ignore = "the other tests run this as their host"]
+fn host() {
+    if std::env::var_os("SHADOW_HOST").is_none() {
+        return;
+    }
+    // Many services end themselves on any panic.
+    std::panic::set_hook(Box::new(|_| std::process::exit(99)));
+    let shadow = Shadow::builder("assess.db").queue(100).timeout(Duration::from_millis(500)).start();
+    for line in std::io::stdin().lock().lines() {
+        let kind = line.unwrap();
+        let value = shadow.observe(kind.clone(), "price", 1, move || match kind.as_str() {
+            "panic" => panic!("in the candidate"),
+            "hang" => loop {
+                std::thread::park();
+            },
+            "flood" => Ok("x".repeat(5_000_000)),
+            "hostile" => Err(Hostile),
+            _ => Ok("2".to_owned()),
+        });
+        println!("value {value}");
+    }
+}
+
+pub fn start_host(dir: &Dir) -> Background {
+    let mut command = dir.command(std::env::current_exe().unwrap().to_str().unwrap());
+    command.args(["shadow::host", "--exact", "--ignored", "--nocapture"]).env("SHADOW_HOST", "1");
+    Background::start(command)
+}
+
+#[test]
+fn a_candidate_that_panics_hangs_or_floods_never_reaches_the_host() {
+    let dir = Dir::new();
+    let mut host = start_host(&dir);
+    host.send(&("hang\n".repeat(3) + &"panic\n".repeat(50) + "hostile\nflood\nfine\n"));
+    eventually("all are logged", || dir.rows().len() == 5 && dir.rows()[2].ends_with(" 3"));
+    assert!(host.finish().success());
+    let rows = dir.rows();
+    assert!(rows[0].starts_with("fine price 1 {") && rows[1].len() < 200, "{rows:?}");
+    assert_eq!(
+        rows[2..],
+        [
+            "hang price 1 error:timeout error 3",
+            "hostile price 1 error:panic error 1",
+            "panic price 1 error:panic error 50"
+        ]
+    );
+    assert_eq!(host.stdout().matches("value 1\n").count(), 56);
+    assert_eq!(
+        host.stderr().lines().filter(|line| line.contains("shadow assessment failed")).count(),
+        3,
+        "{}",
+        host.stderr()
+    );
+    assert_eq!(host.stderr().lines().count(), 3);
+}
+
+#[test]
+fn a_full_queue_drops_and_the_drop_neither_hangs_nor_hides_what_was_lost() {
+    let dir = Dir::new();
+    let shadow = Shadow::builder(dir.path("assess.db")).queue(10).timeout(Duration::MAX).start();
+    let (_release, blocked) = crossbeam_channel::bounded::<()>(0);
+    for call in 0..100 {
+        let blocked = blocked.clone();
+        assert_eq!(shadow.observe("A", "price", call, move || blocked.recv().is_ok()), call);
+    }
+    assert!(shadow.lost() >= 88, "{}", shadow.lost());
+    drop(shadow);
+    eventually("the log knows", || {
+        dir.assess("divergences").code == Some(0)
+            && dir.number("SELECT coalesce(sum(count), 0) FROM losses") == 100
+    });
+}
+
+#[test]
+fn dropping_it_writes_what_is_left_under_its_policy() {
+    let dir = Dir::new();
+    let builder = Shadow::builder(dir.path("assess.db")).flush_timeout(Duration::from_secs(60));
+    let shadow = builder.policy("surfaces.price.tolerance = 1".parse().unwrap()).version("v2").start();
+    for order in 0..3000 {
+        shadow.observe("A", "price", 10, move || 10 + order % 3);
+    }
+    drop(shadow);
+    assert_eq!(dir.rows(), ["A price 10 12 changed 1000"]);
+    assert_eq!(dir.number("SELECT count(*) FROM sightings WHERE value LIKE '% v2'"), 1);
+}
