@@ -42,6 +42,8 @@ pub(super) struct Args {
     legacy: Option<String>,
     #[command(flatten)]
     now: Now,
+    #[arg(from_global)]
+    db: Vec<PathBuf>,
 }
 
 #[derive(Serialize)]
@@ -55,10 +57,10 @@ struct Report<'a> {
 impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
         let mut baseline = Baseline::open(&self.file)?;
-        let context = context.within(baseline.root());
-        // It fails if the job broke the repository, which is for the audit to report.
-        let log = context.log_path();
-        baseline.disown(Ours { log: log.as_deref().ok(), files: &[] });
+        // The snapshot knows the log that was in use then. One that is named now may be another.
+        if !self.db.is_empty() || std::env::var_os("ASSESS_DB").is_some_and(|log| !log.is_empty()) {
+            baseline.disown(Ours { log: Some(&context.log_path()?), files: &[] });
+        }
 
         let audit = baseline.audit().with_context(|| format!("cannot audit {}", self.file.display()))?;
         audit.warn();
@@ -83,7 +85,14 @@ impl Args {
                 refusal: None,
                 inputs: audit.evidence(),
             };
-            boundary_log::log(&log?, PATIENCE, &context.policy()?.policy, self.now.time(), &judged)
+            let context = baseline.context(context)?;
+            boundary_log::log(
+                &context.log_path()?,
+                PATIENCE,
+                &context.policy()?.policy,
+                self.now.time(),
+                &judged,
+            )
         });
         Ok(match (boundary.state, logged.map_err(messages::failed)) {
             (BoundaryState::Breach, _) => Exit::No,

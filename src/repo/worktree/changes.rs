@@ -5,19 +5,23 @@ use std::sync::OnceLock;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bstr::BString;
-use git2::Repository;
-use rayon::prelude::*;
 
-use super::checkout::{Refs, owner};
+use super::checkout::owner;
 use super::classify::Dirt;
+use super::converted::Likeness;
 use super::ignore::ignored;
 use super::index::{Index, Records};
 use super::path::{join, spelled, unslashed};
-use super::scan::{Entry, Stamp, in_parallel};
+use super::refs::Refs;
+use super::scan::{Entry, Moment, Stamp};
 use super::snapshot::{Repo, Snapshot};
+use super::threads::{in_parallel, spread};
 use super::walk::{Doubt, Sighting, Walk, cannot_read};
 use crate::model::scope::Change;
 use crate::model::text::quoted;
+
+/// Fewer files than this are stamped sooner than threads could be started.
+const SMALL: usize = 2000;
 
 /// In which ways a path changed. Numbers are positions in the snapshot's lists.
 #[derive(Default)]
@@ -38,26 +42,31 @@ pub(crate) struct Changes<'a> {
     pub doubts: Vec<Doubt>,
 }
 
+/// What has changed in a repository itself.
+#[derive(Default)]
 struct Now {
-    repository: Repository,
-    refs: Refs,
     /// Only if it changed.
     index: Option<Index>,
     staged: Vec<BString>,
     committed: Vec<BString>,
+    /// Moved or deleted.
+    tags: Vec<BString>,
 }
 
 impl Now {
-    fn read(repo: &Repo, snapshot: &Snapshot) -> Result<Self> {
-        let repository = repo.checkout.open()?;
-        let refs = Refs::read(&repository)?;
-        let index = repo.index.reread(&repo.checkout, snapshot.head.taken)?;
-        let differences = |now: &Index| {
-            repo.index.records().differences(&now.records()).into_iter().map(Into::into).collect()
-        };
-        let staged = index.as_ref().map(differences).unwrap_or_default();
-        let committed = repo.checkout.between(repo.refs.head.as_deref(), refs.head.as_deref())?;
-        Ok(Self { repository, refs, index, staged, committed })
+    fn read(repo: &Repo, taken: Moment) -> Result<Self> {
+        let mut now = Self { index: repo.index.reread(&repo.checkout, taken)?, ..Self::default() };
+        if let Some(index) = &now.index {
+            now.staged =
+                repo.index.records().differences(&index.records()).into_iter().map(Into::into).collect();
+        }
+        if !repo.ref_files.are_untouched(taken) {
+            let Refs { head, tags } = Refs::read(&repo.checkout.open()?)?;
+            now.committed = repo.checkout.between(repo.refs.head.as_deref(), head.as_deref())?;
+            let moved = repo.refs.tags.iter().filter(|(tag, id)| tags.get(*tag) != Some(id));
+            now.tags = moved.map(|(tag, _)| tag.clone()).collect();
+        }
+        Ok(now)
     }
 }
 
@@ -68,11 +77,13 @@ impl Snapshot {
         let mut changes =
             Changes { snapshot: self, paths: BTreeMap::new(), now: Vec::new(), doubts: Vec::new() };
         let git_side = || {
-            let metadata: Vec<_> = head.metadata.par_iter().map(|it| it.changes(head.taken)).collect();
-            (metadata, head.repos.par_iter().map(|repo| Now::read(repo, self)).collect::<Vec<_>>())
+            let metadata = spread(&head.metadata, |metadata| [metadata.changes(head.taken)]);
+            (metadata, spread(&head.repos, |repo| [Now::read(repo, head.taken)]))
         };
-        let walk = Walk { table: &self.table, taken: head.taken, own: &own };
-        let ((metadata, now), sightings) = in_parallel(|| rayon::join(git_side, || walk.all(head.root())));
+        let walk = || Walk { table: &self.table, taken: head.taken, own: &own }.all(head.root());
+        let is_small = self.table.0.iter().map(|folder| 1 + folder.files.len()).sum::<usize>() < SMALL;
+        let ((metadata, now), sightings) =
+            if is_small { (git_side(), walk()) } else { in_parallel(|| rayon::join(git_side, walk)) };
 
         for (at, names) in metadata.into_iter().enumerate() {
             let git = join(&head.metadata[at].checkout.prefix, b".git/");
@@ -107,8 +118,12 @@ impl Snapshot {
         for path in dirt.paths.iter().chain(&dirt.ignored) {
             changes.how(b"", path).written = true;
         }
-        changes.now =
-            self.head.repos.iter().map(|repo| Now::read(repo, self).map(Some)).collect::<Result<_>>()?;
+        changes.now = self
+            .head
+            .repos
+            .iter()
+            .map(|repo| Now::read(repo, self.head.taken).map(Some))
+            .collect::<Result<_>>()?;
         Ok(changes)
     }
 }
@@ -133,7 +148,7 @@ impl Changes<'_> {
             for path in &now.committed {
                 self.how(prefix, path).committed = true;
             }
-            for (tag, _) in repo.refs.tags.iter().filter(|(tag, id)| now.refs.tags.get(*tag) != Some(id)) {
+            for tag in &now.tags {
                 self.how(&git, tag).tag = Some((at, tag.clone()));
             }
         }
@@ -151,25 +166,20 @@ impl Changes<'_> {
         }
         let (snapshot, repos) = (self.snapshot, &self.snapshot.head.repos);
         let records: Vec<OnceLock<Records<'_>>> = repos.iter().map(|_| OnceLock::new()).collect();
-        // An error holds the blob of a file that is not that blob, but may be what git checks out for it.
-        let compare = |(path, before, now): &(BString, &Entry, Stamp)| {
+        let is_same = |(path, before, now): &(BString, &Entry, Stamp)| {
             let place = join(snapshot.head.root(), path);
             if let Some(is_same) = before.is_same(&place, *now)? {
-                return Ok(Ok(is_same));
+                return Ok(is_same);
             }
             let at = owner(repos, path);
-            let records = records[at].get_or_init(|| repos[at].index.records());
-            let record = records.of(&path[repos[at].checkout.prefix.len()..]).first();
-            let id = record.context("the snapshot is damaged")?.id;
-            anyhow::Ok(if repos[at].checkout.is_blob(&place, id)? { Ok(true) } else { Err((at, id, place)) })
+            let (checkout, records) =
+                (&repos[at].checkout, records[at].get_or_init(|| repos[at].index.records()));
+            let record =
+                records.of(&path[checkout.prefix.len()..]).first().context("the snapshot is damaged")?;
+            Ok(checkout.likeness(&place, now.size, record.id)? != Likeness::Different)
         };
-        let verdicts: Vec<_> = in_parallel(|| suspects.par_iter().map(compare).collect());
-        for ((path, _, now), verdict) in suspects.into_iter().zip(verdicts) {
-            let converted = |(at, id, place): (usize, &bstr::BStr, BString)| {
-                let repository = &self.now[at].as_ref()?.repository;
-                repos[at].checked_out(repository, id, now.size, &snapshot.backups).ok()?.is_at(&place).ok()
-            };
-            let is_same = verdict.map(|verdict| verdict.unwrap_or_else(|blob| converted(blob) == Some(true)));
+        let verdicts = spread(&suspects, |suspect| [is_same(suspect)]);
+        for ((path, ..), is_same) in suspects.into_iter().zip(verdicts) {
             if self.or_doubt(&path, is_same) == Some(false) {
                 self.paths.entry(path).or_default().written = true;
             }

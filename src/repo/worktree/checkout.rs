@@ -14,7 +14,7 @@ use crate::repo::git;
 
 /// Where it was at the snapshot. It is not looked for again, because a job can point `.git` elsewhere.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Checkout {
+pub(crate) struct Checkout {
     /// From the outer repository's root.
     pub prefix: BString,
     /// These three are absolute, and end in `/`.
@@ -24,22 +24,19 @@ pub(super) struct Checkout {
     pub sha256: bool,
 }
 
-/// Object ids are in hex.
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct Refs {
-    /// `None` before the first commit.
-    pub head: Option<String>,
-    pub tags: BTreeMap<BString, String>,
-}
-
 impl Checkout {
     pub fn around(dir: &Path) -> Result<Self> {
-        let repository = Repository::discover(dir).map_err(|error| match error.code() {
-            ErrorCode::NotFound => {
-                anyhow!("{} is not in a git repository; name one with --repo", dir.display())
-            }
-            _ => anyhow!("cannot open the git repository around {}: {}", dir.display(), error.message()),
-        })?;
+        let dir = if dir.as_os_str().is_empty() { Path::new(".") } else { dir };
+        // `Repository::discover` takes the parent of a separate git folder for the worktree.
+        let repository =
+            Repository::open_ext(dir, RepositoryOpenFlags::CROSS_FS, [""; 0]).map_err(|error| match error
+                .code()
+            {
+                ErrorCode::NotFound => {
+                    anyhow!("{} is not in a git repository; name one with --repo", dir.display())
+                }
+                _ => anyhow!("cannot open the git repository around {}: {}", dir.display(), error.message()),
+            })?;
         let root = repository.workdir().with_context(|| {
             format!("{} is in a bare repository; name a worktree with --repo", dir.display())
         })?;
@@ -63,14 +60,19 @@ impl Checkout {
         })
     }
 
-    pub fn open(&self) -> Result<Repository> {
-        // libgit2 would wait for ever on a FIFO.
+    /// libgit2 would wait for ever on a FIFO.
+    pub fn ensure_safe_to_open(&self) -> Result<()> {
         for (folder, name) in
             [(&self.git_dir, "HEAD"), (&self.common_dir, "config"), (&self.common_dir, "packed-refs")]
         {
             let is_odd = as_path(folder).join(name).metadata().is_ok_and(|found| !found.is_file());
             ensure!(!is_odd, "its {name} is not a plain file");
         }
+        Ok(())
+    }
+
+    pub fn open(&self) -> Result<Repository> {
+        self.ensure_safe_to_open()?;
         let flags =
             RepositoryOpenFlags::NO_SEARCH | RepositoryOpenFlags::NO_DOTGIT | RepositoryOpenFlags::BARE;
         Repository::open_ext(as_path(&self.git_dir), flags, [""; 0]).map_err(plain)
@@ -103,10 +105,9 @@ impl Checkout {
         Oid::from_str_ext(hex, self.format()).map_err(plain)
     }
 
-    /// Whether the plain file at `place` has exactly a blob's bytes.
-    pub fn is_blob(&self, place: &[u8], id: &[u8]) -> Result<bool> {
-        Ok(Oid::hash_file_ext(ObjectType::Blob, as_path(place), self.format()).map_err(plain)?.as_bytes()
-            == id)
+    /// Whether these are a blob's bytes.
+    pub fn is_blob(&self, bytes: &[u8], id: &[u8]) -> bool {
+        Oid::hash_object_ext(ObjectType::Blob, bytes, self.format()).is_ok_and(|it| it.as_bytes() == id)
     }
 
     /// The paths that differ between two commits. No commit is an empty one.
@@ -149,22 +150,6 @@ impl Checkout {
 }
 
 const EVERY_PATH: [&str; 3] = ["-z", "--no-renames", "--ignore-submodules=none"];
-
-impl Refs {
-    pub fn read(repository: &Repository) -> Result<Self> {
-        let head = match repository.refname_to_id("HEAD") {
-            Err(error) if error.code() == ErrorCode::NotFound => None,
-            head => Some(head.map_err(plain)?.to_string()),
-        };
-        let mut tags = BTreeMap::new();
-        for tag in repository.references_glob("refs/tags/*").map_err(plain)? {
-            let tag = tag.map_err(plain)?;
-            let id = tag.target().or_else(|| tag.resolve().ok()?.target());
-            tags.extend(id.map(|id| (tag.name_bytes().into(), id.to_string())));
-        }
-        Ok(Self { head, tags })
-    }
-}
 
 pub(super) fn blob(repository: &Repository, id: &[u8]) -> Result<Vec<u8>> {
     let blob = Oid::from_bytes(id).and_then(|id| repository.find_blob(id));

@@ -5,12 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use anyhow::Result;
 use bstr::{BString, ByteSlice};
 use foldhash::HashSet;
-use git2::{ObjectType, Oid, Repository};
+use git2::Oid;
 use rayon::prelude::*;
 
 use super::backups::{Backups, Sum};
 use super::checkout::owner;
 use super::content::{Content, open, read};
+use super::converted::Likeness;
 use super::ignore::ignored;
 use super::index::{GITLINK, Record, Records, SKIP_WORKTREE, SYMLINK};
 use super::path::{DOT_GIT, join, split, subfolder, unslashed};
@@ -54,7 +55,7 @@ pub(super) fn classify(table: &mut Table, head: &Head, fresh: &[Fresh], backups:
     let sort = |folder| {
         let Folder { path: folder, files, .. }: &mut Folder = folder;
         let tracked = &tracked[owner(&head.repos, folder)];
-        let (mut loose, mut path, mut repository) = (Vec::new(), folder.clone(), None);
+        let (mut loose, mut path) = (Vec::new(), folder.clone());
         for file in files {
             path.truncate(folder.len());
             path.extend_from_slice(&file.name);
@@ -63,7 +64,7 @@ pub(super) fn classify(table: &mut Table, head: &Head, fresh: &[Fresh], backups:
             } else if own.covers(&path) {
                 continue;
             } else if let Some(at) = tracked.records.position(&path[tracked.repo.checkout.prefix.len()..]) {
-                if !tracked.keep(at, file, &mut repository, backups)? {
+                if !tracked.keep(at, file, backups)? {
                     loose.push(Loose::Dirty(path.clone()));
                 }
             } else {
@@ -118,36 +119,30 @@ impl<'a> Tracked<'a> {
     }
 
     /// Notes the content of a tracked file, and says whether it is clean.
-    fn keep(
-        &self,
-        at: usize,
-        file: &mut Entry,
-        opened: &mut Option<Repository>,
-        backups: &Backups,
-    ) -> Result<bool> {
+    fn keep(&self, at: usize, file: &mut Entry, backups: &Backups) -> Result<bool> {
         self.seen[at].store(true, Relaxed);
         let (record, checkout) = (&self.records.0[at], &self.repo.checkout);
         let place = || join(&checkout.root, record.path);
         let is_plain = file.stamp.kind().is_file() && record.stage() == 0;
         let vouched = record.stage() == 0 && self.repo.index.vouches(self.fresh.cached[at], file.stamp);
-        let is_blob = || checkout.is_blob(&place(), record.id).unwrap_or(false);
-        let in_git = is_plain && ((vouched && !self.filtered.contains(record.path)) || is_blob());
-        file.content = if in_git { Content::Clean } else { Content::save(&place(), file.stamp, backups)? };
-
+        let likeness = match (is_plain, vouched && !self.filtered.contains(record.path)) {
+            (true, true) => Likeness::Exact,
+            (true, false) => {
+                checkout.likeness(&place(), file.stamp.size, record.id).unwrap_or(Likeness::Different)
+            }
+            (false, _) => Likeness::Different,
+        };
+        file.content = match likeness {
+            Likeness::Exact => Content::Clean,
+            _ => Content::save(&place(), file.stamp, backups)?,
+        };
         let has_its_bytes = match &file.content {
-            _ if in_git || vouched => true,
-            Content::Link(target) => {
-                let id = Oid::hash_object_ext(ObjectType::Blob, target, checkout.format())?;
-                record.mode == SYMLINK && record.id == id.as_bytes()
+            Content::Link(target) => record.mode == SYMLINK && checkout.is_blob(target, record.id),
+            _ if vouched => true,
+            _ => {
+                likeness == Likeness::Exact
+                    || (likeness == Likeness::Converted && self.fresh.cached[at].has_size(file.stamp.size))
             }
-            Content::Saved(_) if is_plain => {
-                let repository = opened.take().map_or_else(|| checkout.open(), Ok)?;
-                let original =
-                    self.repo.checked_out(opened.insert(repository), record.id, file.stamp.size, backups);
-                self.fresh.cached[at].has_size(file.stamp.size)
-                    && original.is_ok_and(|original| original.is_at(&place()).unwrap_or(false))
-            }
-            _ => false,
         };
         let has_its_mode =
             !is_plain || !self.fresh.minds_modes || (record.mode ^ file.stamp.mode) & 0o100 == 0;
@@ -181,7 +176,7 @@ impl<'a> Tracked<'a> {
     }
 }
 
-/// Line endings and LFS are not among them: see [`super::content::CheckedOut`].
+/// Line endings and LFS are not among them: see [`super::converted`].
 fn filtered(repo: &Repo, fresh: &Fresh, records: &Records<'_>) -> Result<HashSet<BString>> {
     const CONVERSIONS: [&str; 3] = ["filter", "ident", "working-tree-encoding"];
     let checkout = &repo.checkout;

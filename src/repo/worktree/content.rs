@@ -1,11 +1,10 @@
 //! What a snapshot knows of a file's bytes, and whether they are still the same.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
-use std::path::PathBuf;
+use std::io::{self, Read};
 
 use anyhow::{Context, Result};
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 use rustix::fs::{CWD, FileType, Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
@@ -80,55 +79,4 @@ pub(super) fn read(place: &[u8]) -> io::Result<Vec<u8>> {
 
 pub(super) fn target(place: &[u8]) -> io::Result<BString> {
     Ok(rustix::fs::readlink(place, Vec::new())?.into_bytes().into())
-}
-
-/// A clean file's bytes, which are not always its blob's. The file's size tells which conversion git made, so
-/// no filter has to run, and no attribute that a job may have edited is believed.
-pub(super) enum CheckedOut {
-    Bytes(Vec<u8>),
-    /// A file of Git LFS, and where its store has it.
-    Large(Sum, PathBuf),
-    /// The blob of a file that had both kinds of line ending.
-    Mixed(Vec<u8>),
-}
-
-impl CheckedOut {
-    pub fn new(blob: Vec<u8>, size: u64, common_dir: &[u8]) -> Self {
-        if let Some((sum, hex)) = lfs_pointer(&blob).filter(|(sum, _)| sum.length == size) {
-            let place = format!("lfs/objects/{}/{}/{hex}", &hex[..2], &hex[2..4]);
-            return Self::Large(sum, as_path(common_dir).join(place));
-        }
-        if blob.len() as u64 == size {
-            return Self::Bytes(blob);
-        }
-        let windows = blob.replace("\r\n", "\n").replace("\n", "\r\n");
-        if windows.len() as u64 == size { Self::Bytes(windows) } else { Self::Mixed(blob) }
-    }
-
-    pub fn is_at(&self, place: &[u8]) -> io::Result<bool> {
-        Ok(match self {
-            Self::Bytes(bytes) => read(place)? == *bytes,
-            Self::Large(sum, _) => Sum::of(open(place)?)? == *sum,
-            Self::Mixed(blob) => {
-                open(place)?.metadata()?.len() <= 2 * blob.len() as u64
-                    && read(place)?.replace("\r\n", "\n") == *blob
-            }
-        })
-    }
-
-    pub fn write(&self, to: &mut dyn Write) -> Result<()> {
-        match self {
-            Self::Bytes(bytes) => Ok(to.write_all(bytes)?),
-            Self::Large(sum, stored) => sum.deliver(File::open(stored).context("LFS no longer has it")?, to),
-            Self::Mixed(_) => anyhow::bail!("git's copy does not have its exact bytes"),
-        }
-    }
-}
-
-fn lfs_pointer(blob: &[u8]) -> Option<(Sum, &str)> {
-    let fields = blob.strip_prefix(b"version https://git-lfs.github.com/spec/v1\n")?.to_str().ok()?;
-    let field = |name| fields.lines().find_map(|line| line.strip_prefix(name));
-    let hex = field("oid sha256:").filter(|hex| hex.is_ascii())?;
-    let digest = git2::Oid::from_str_ext(hex, git2::ObjectFormat::Sha256).ok().filter(|_| hex.len() == 64)?;
-    Some((Sum { length: field("size ")?.parse().ok()?, digest: digest.as_bytes().try_into().ok()? }, hex))
 }

@@ -10,8 +10,9 @@ use rayon::prelude::*;
 
 use super::backups::Backups;
 use super::path::{folders_above, is_name, split, unslashed};
-use super::scan::{Folder, MAX_DEPTH, Table, in_parallel};
+use super::scan::{Folder, MAX_DEPTH, Table};
 use super::snapshot::{Head, Snapshot};
+use super::threads::{in_parallel, spread};
 use crate::model::text::hash;
 
 const SIGNATURE: &[u8; 16] = b"assess snapshot ";
@@ -76,12 +77,14 @@ impl Snapshot {
         Self::from_tables(&tables).context(DAMAGED)
     }
 
-    fn from_tables(tables: &[u8]) -> Option<Self> {
+    /// Past the hash, which would turn away nearly every input of a fuzzer.
+    pub fn from_tables(tables: &[u8]) -> Option<Self> {
         let (head, batches): (Head, Vec<&BStr>) = postcard::from_bytes(tables).ok()?;
         let decode = |batch: &&BStr| {
             postcard::from_bytes::<Vec<Folder>>(batch).ok().filter(|folders| folders.iter().all(is_sound))
         };
-        let batches: Vec<_> = in_parallel(|| batches.par_iter().map(decode).collect::<Option<_>>())?;
+        let decode_all = || spread(&batches, |batch| [decode(batch)]).into_iter().collect::<Option<Vec<_>>>();
+        let batches = if batches.len() > 2 { in_parallel(decode_all) } else { decode_all() }?;
         let table = Table(batches.into_iter().flatten().collect());
 
         let prefixes = || head.repos.iter().map(|repo| &repo.checkout.prefix);

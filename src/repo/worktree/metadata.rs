@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::backups::{Backups, Sum};
 use super::checkout::Checkout;
-use super::content::{Content, open};
+use super::content::{Content, open, read};
 use super::path::{as_bytes, as_path, join};
 use super::scan::{Entry, Moment, Stamp};
 
@@ -27,17 +27,26 @@ pub(super) struct Metadata {
     pub files: BTreeMap<BString, Entry>,
     /// For a configuration file, the sum of the settings that matter.
     settings: BTreeMap<BString, Option<Sum>>,
+    /// A setting may then change while the stamps here stay.
+    includes_files: bool,
     stock_hooks: Vec<BString>,
 }
 
 impl Metadata {
     pub fn read(checkout: Checkout, backups: &Backups) -> Result<Self> {
-        let mut metadata =
-            Self { checkout, files: BTreeMap::new(), settings: BTreeMap::new(), stock_hooks: Vec::new() };
+        let mut metadata = Self {
+            checkout,
+            files: BTreeMap::new(),
+            settings: BTreeMap::new(),
+            includes_files: false,
+            stock_hooks: Vec::new(),
+        };
         for (name, stamp) in metadata.list()? {
             let place = metadata.place(&name);
             if is_config(&name) {
                 metadata.settings.insert(name.clone(), settings(&place));
+                metadata.includes_files |=
+                    read(&place).map_or(true, |text| text.to_ascii_lowercase().contains_str("include"));
             } else if is_stock_hook(&name, &place) {
                 metadata.stock_hooks.push(name.clone());
             }
@@ -55,13 +64,11 @@ impl Metadata {
         for (name, stamp) in now {
             let (place, before) = (self.place(&name), self.files.get(&name));
             let is_same = match (before, self.settings.get(&name)) {
-                // Even with the same stamp: a file that it includes may have changed.
+                (Some(before), _) if before.stamp.vouches_for(stamp, taken) && !self.includes_files => true,
                 (Some(before), Some(Some(sum))) => {
                     before.stamp.kind() == stamp.kind() && settings(&place) == Some(*sum)
                 }
-                (Some(before), _) => {
-                    before.stamp.vouches_for(stamp, taken) || before.is_same(&place, stamp)? == Some(true)
-                }
+                (Some(before), _) => before.is_same(&place, stamp)? == Some(true),
                 (None, _) => is_config(&name) && settings(&place).is_some_and(|sum| sum.length == 0),
             };
             let replaces_nothing = before.is_none() || self.stock_hooks.contains(&name);

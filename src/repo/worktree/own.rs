@@ -8,7 +8,10 @@ use std::path::{Path, PathBuf};
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 
-use super::path::{as_bytes, as_path, subfolder};
+use super::checkout::Checkout;
+use super::path::{DOT_GIT, as_bytes, as_path, subfolder};
+
+pub(super) const RESCUE: &str = "assess-rescue";
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Own {
@@ -29,14 +32,21 @@ impl Own {
         self.paths.push(subfolder(as_bytes(&resolved(parent).join(name)), b""));
     }
 
-    pub fn rescue_in(&mut self, parent: &Path, name: &str) {
-        self.folder(parent, name);
-        self.rescue = Some(as_bytes(&resolved(parent).join(name)).into());
+    pub fn rescue_in(&mut self, parent: &Path) {
+        self.folder(parent, RESCUE);
+        self.rescue = Some(as_bytes(&resolved(parent).join(RESCUE)).into());
     }
 
     pub fn extend(&mut self, other: Self) {
         self.paths.extend(other.paths);
         self.rescue = other.rescue.or(self.rescue.take());
+    }
+
+    /// A git folder may be in the worktree under another name than `.git`. It is watched as metadata.
+    pub(super) fn git_folders(&mut self, checkout: &Checkout) {
+        let usual = subfolder(&checkout.root, DOT_GIT);
+        let folders = [&checkout.git_dir, &checkout.common_dir];
+        self.paths.extend(folders.into_iter().filter(|folder| !folder.starts_with(&usual)).cloned());
     }
 
     pub(super) fn rescue(&self) -> Option<&Path> {

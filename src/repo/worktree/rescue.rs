@@ -45,8 +45,17 @@ impl Rescue {
     }
 
     pub fn write(&mut self, section: &[u8], path: &[u8], bytes: &[u8]) -> Result<()> {
+        self.write_with(section, path, |file| Ok(file.write_all(bytes)?))
+    }
+
+    pub fn write_with(
+        &mut self,
+        section: &[u8],
+        path: &[u8],
+        write: impl FnOnce(&mut File) -> Result<()>,
+    ) -> Result<()> {
         let mut file = File::create_new(self.place(section, path)?)?;
-        file.write_all(bytes).and_then(|()| file.sync_all()).context("cannot save it")
+        write(&mut file).and_then(|()| Ok(file.sync_all()?)).context("cannot save it")
     }
 
     fn place(&mut self, section: &[u8], path: &[u8]) -> Result<PathBuf> {

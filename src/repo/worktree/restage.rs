@@ -1,15 +1,16 @@
 //! Putting index entries back. Git does the writing, so its lock is honoured and every kind of index works.
 
+use std::collections::BTreeSet;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use bstr::ByteSlice;
 use git2::{ObjectType, Oid};
 
 use super::backups::Backups;
 use super::checkout::{Checkout, blob, plain};
 use super::index::{ASSUME_UNCHANGED, GITLINK, INTENT_TO_ADD, Index, Record, SKIP_WORKTREE};
-use super::path::join;
+use super::path::{as_path, join};
 use super::rescue::Rescue;
 use super::snapshot::Repo;
 use crate::repo::git;
@@ -17,7 +18,7 @@ use crate::repo::git;
 /// Gives those of the paths that must be left, with the reason. They are from the repository's own root.
 pub(super) fn restage<'a>(
     repo: &Repo,
-    paths: &[&'a [u8]],
+    paths: &BTreeSet<&'a [u8]>,
     backups: &Backups,
     rescue: &mut Rescue,
 ) -> Result<Vec<(&'a [u8], anyhow::Error)>> {
@@ -50,10 +51,10 @@ pub(super) fn restage<'a>(
     let (mut left, mut removals, mut restored) = (Vec::new(), Vec::new(), Vec::<Record<'_>>::new());
     for path in paths.iter().filter(|path| before.of(path) != now.of(path)) {
         // Git would silently drop an entry that is in the way of this one.
-        let in_the_way = now.clashing(path).find(|other| paths.binary_search(&other.as_bytes()).is_err());
+        let in_the_way = now.clashing(path).find(|other| !paths.contains(other.as_bytes()));
         match prepare(path) {
             Ok(()) if in_the_way.is_some() && !before.of(path).is_empty() => {
-                left.push((*path, anyhow::anyhow!("an allowed change is in its way")));
+                left.push((*path, anyhow!("an allowed change is in its way")));
             }
             Ok(()) => {
                 removals.extend(now.of(path).first().map(|record| Record { mode: 0, flags: 0, ..*record }));
@@ -91,7 +92,7 @@ fn without_filters(checkout: &Checkout) -> Result<Command> {
     git.env("ASSESS_NOTHING", "");
     for key in git::fields(&keys) {
         // Unlike `-c`, this takes a key that has `=` in it.
-        git.arg(super::path::as_path(&[b"--config-env=", key, b"=ASSESS_NOTHING"].concat()));
+        git.arg(as_path(&[b"--config-env=", key, b"=ASSESS_NOTHING"].concat()));
     }
     Ok(git)
 }

@@ -1,8 +1,10 @@
 //! Putting paths back as they were at the snapshot. Each step moves something to safety before it replaces it,
 //! so a rollback that is killed has lost nothing, and can be run again.
 
-use std::collections::BTreeMap;
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
@@ -17,6 +19,7 @@ use super::checkout::{Checkout, owner, plain};
 use super::content::Content;
 use super::index::Records;
 use super::metadata::Metadata;
+use super::own::RESCUE;
 use super::path::{DOT_GIT, as_path, folders_above, is_name, join, spelled, split, unslashed};
 use super::rescue::Rescue;
 use super::restage::restage;
@@ -32,47 +35,33 @@ pub(crate) struct Outcome {
 impl Changes<'_> {
     /// Rolls back the paths that are `chosen` by their spelling. One that fails does not stop the others.
     pub fn roll_back(&self, chosen: impl Fn(&str) -> bool) -> Outcome {
-        let head = &self.snapshot.head;
-        let fallback = as_path(&head.repos[0].checkout.common_dir).join("assess/assess-rescue");
+        let Snapshot { head, table, .. } = self.snapshot;
+        let fallback = as_path(&head.repos[0].checkout.common_dir).join("assess").join(RESCUE);
         let homes = head.own.rescue().map(Path::to_owned).into_iter().chain([fallback]).collect();
-        let mut rollback =
-            Rollback { snapshot: self.snapshot, rescue: Rescue::new(homes), opened: BTreeMap::new() };
+        let opened = head.repos.iter().map(|_| Default::default()).collect();
+        let mut rollback = Rollback { snapshot: self.snapshot, rescue: Rescue::new(homes), opened };
+
         let mut paths: Vec<_> = self.paths.iter().filter(|(path, _)| chosen(&spelled(path))).collect();
         // Metadata first, so that git is as it was. Then what is new, which may be in the way of what was there.
-        paths.sort_by_key(|(path, how)| (how.metadata.is_none(), self.snapshot.table.file(path).is_some()));
-
-        let mut results: BTreeMap<_, _> =
-            paths.iter().map(|(path, how)| (*path, rollback.path(path, how))).collect();
-        for (at, repo) in head.repos.iter().enumerate() {
-            let prefix = &repo.checkout.prefix;
-            // An entry that differs only in a flag, such as assume-unchanged, is put back as well.
-            let is_its = |path: &[u8], how: &How| {
-                !how.committed
-                    && (how.staged.contains(&at) || (how.written && owner(&head.repos, path) == at))
-            };
-            let mut own: Vec<_> = paths
-                .iter()
-                .filter(|(path, how)| is_its(path, how))
-                .map(|(path, _)| &path[prefix.len()..])
-                .collect();
-            if own.is_empty() {
-                continue;
-            }
-            own.sort_unstable();
-            let restaged = restage(repo, &own, &self.snapshot.backups, &mut rollback.rescue);
-            let was_staged = |path: &&[u8]| self.paths[&join(prefix, path)].staged.contains(&at);
-            let all_left =
-                |why| own.iter().copied().filter(was_staged).map(|path| (path, anyhow!("{why:#}"))).collect();
-            for (path, why) in restaged.unwrap_or_else(all_left) {
-                if let Some(result @ Ok(())) = results.get_mut(&join(prefix, path)) {
-                    *result = Err(why.context("its index entry was left"));
-                }
+        paths.sort_by_cached_key(|(path, how)| (how.metadata.is_none(), table.file(path).is_some()));
+        let mut left: BTreeMap<_, _> = paths
+            .iter()
+            .filter_map(|(path, how)| Some(((*path).clone(), rollback.path(path, how).err()?)))
+            .collect();
+        for at in 0..head.repos.len() {
+            for (path, why) in rollback.index(at, &paths) {
+                left.entry(path).or_insert_with(|| why.context("its index entry was left"));
             }
         }
-        let paths = results
-            .into_iter()
-            .map(|(path, result)| (spelled(path), result.err().map(|why| format!("{why:#}"))));
-        Outcome { paths: paths.collect(), rescue: rollback.rescue.folder }
+
+        let outcome = |(path, _): (&BString, _)| {
+            let why = left.get(path).map(|why| match rollback.save_earlier_work(path) {
+                Ok(true) => format!("{why:#}; the uncommitted work that it had is in the rescue folder"),
+                _ => format!("{why:#}"),
+            });
+            (spelled(path), why)
+        };
+        Outcome { paths: paths.into_iter().map(outcome).collect(), rescue: rollback.rescue.folder }
     }
 
     /// The changed paths at which nothing was at the snapshot.
@@ -84,7 +73,8 @@ impl Changes<'_> {
 struct Rollback<'a> {
     snapshot: &'a Snapshot,
     rescue: Rescue,
-    opened: BTreeMap<usize, (Repository, Records<'a>)>,
+    /// For each repository, when it is first needed.
+    opened: Vec<(Option<Repository>, OnceCell<Records<'a>>)>,
 }
 
 /// A path under a folder: the worktree, or a git folder.
@@ -140,7 +130,7 @@ impl Rollback<'_> {
         }
         let parent = target.parent(true)?;
         // The old version is whole before the job's is touched.
-        let draft = format!(".assess-rollback-{}", std::process::id());
+        let draft = format!(".assess-rollback-{:x}", RandomState::new().hash_one(name));
         let mut swap = || {
             self.draft(&parent, &draft, target.path, before)?;
             match Stamp::of(&parent, name)? {
@@ -153,10 +143,8 @@ impl Rollback<'_> {
             }
             Ok(rustix::fs::renameat(&parent, &draft, &parent, name)?)
         };
-        swap().inspect_err(|why: &anyhow::Error| {
-            if why.downcast_ref() != Some(&rustix::io::Errno::EXIST) {
-                let _ = rustix::fs::unlinkat(&parent, &draft, AtFlags::empty());
-            }
+        swap().inspect_err(|_| {
+            let _ = rustix::fs::unlinkat(&parent, &draft, AtFlags::empty());
         })
     }
 
@@ -177,13 +165,50 @@ impl Rollback<'_> {
         let snapshot = self.snapshot;
         let at = owner(&snapshot.head.repos, path);
         let repo = &snapshot.head.repos[at];
-        let opened = self
-            .opened
-            .remove(&at)
-            .map_or_else(|| anyhow::Ok((repo.checkout.open()?, repo.index.records())), Ok)?;
-        let (repository, records) = self.opened.entry(at).or_insert(opened);
+        let (opened, records) = &mut self.opened[at];
+        let repository = opened.take().map_or_else(|| repo.checkout.open(), Ok)?;
+        let (repository, records) = (opened.insert(repository), records.get_or_init(|| repo.index.records()));
         let record = records.of(&path[repo.checkout.prefix.len()..]).first().context("it has no backup")?;
-        repo.checked_out(repository, record.id, size, &snapshot.backups)?.write(to)
+        repo.checkout.check_out(repo.blob(repository, record.id, &snapshot.backups)?, size, to)
+    }
+
+    /// Restores one repository's index entries, and gives the paths for which it could not.
+    fn index(&mut self, at: usize, paths: &[(&BString, &How)]) -> Vec<(BString, anyhow::Error)> {
+        let repos = &self.snapshot.head.repos;
+        let prefix = &repos[at].checkout.prefix;
+        let paths = paths.iter().filter(|(_, how)| !how.committed);
+        let staged = paths.clone().filter(|(_, how)| how.staged.contains(&at));
+        // A written path's entry may have gained a flag, such as assume-unchanged.
+        let written = paths.filter(|(path, how)| how.written && owner(repos, path) == at);
+        let inner: BTreeSet<_> =
+            staged.clone().chain(written).map(|(path, _)| &path[prefix.len()..]).collect();
+        if inner.is_empty() {
+            return Vec::new();
+        }
+        match restage(&repos[at], &inner, &self.snapshot.backups, &mut self.rescue) {
+            Ok(left) => left.into_iter().map(|(path, why)| (join(prefix, path), why)).collect(),
+            Err(why) => staged.map(|(path, _)| ((*path).clone(), anyhow!("{why:#}"))).collect(),
+        }
+    }
+
+    /// For a path that is left: the snapshot may have the only copy of what it held, and does not last.
+    fn save_earlier_work(&mut self, path: &[u8]) -> Result<bool> {
+        let Snapshot { head, table, backups } = self.snapshot;
+        let at = owner(&head.repos, path);
+        let (repo, records) =
+            (&head.repos[at], self.opened[at].1.get_or_init(|| head.repos[at].index.records()));
+        let staged =
+            records.of(&path[repo.checkout.prefix.len()..]).first().and_then(|it| repo.blobs.get(it.id));
+        let written = table.file(path).and_then(|file| match &file.content {
+            Content::Saved(backup) => Some(&**backup),
+            _ => None,
+        });
+        for (section, backup) in [("earlier", written), ("earlier-staged", staged)] {
+            if let Some(backup) = backup {
+                self.rescue.write_with(section.as_bytes(), path, |file| backups.restore(backup, file))?;
+            }
+        }
+        Ok(written.or(staged).is_some())
     }
 
     fn retag(&mut self, at: usize, tag: &BString) -> Result<()> {

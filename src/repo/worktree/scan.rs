@@ -2,11 +2,11 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::LazyLock;
+
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use bstr::BString;
-use rayon::prelude::*;
+
 use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::content::Content;
 use super::own::Own;
 use super::path::{DOT_GIT, split, subfolder};
+use super::threads::spread;
 
 pub(super) const SECOND: i64 = 1_000_000_000;
 /// Each level holds a file handle and some stack.
@@ -176,7 +177,7 @@ fn scan(parent: BorrowedFd<'_>, name: &[u8], path: BString, own: &Own) -> Vec<Fo
     match read() {
         Ok((folder, handle)) => {
             let inner = |name: &BString| scan(handle.as_fd(), name, subfolder(&path, name), own);
-            let mut all: Vec<_> = folder.folders.par_iter().flat_map_iter(inner).collect();
+            let mut all = spread(&folder.folders, inner);
             all.push(folder);
             all
         }
@@ -189,16 +190,4 @@ fn scan(parent: BorrowedFd<'_>, name: &[u8], path: BString, own: &Own) -> Vec<Fo
 pub(super) fn open_folder(parent: impl AsFd, name: &[u8]) -> io::Result<OwnedFd> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     Ok(rustix::fs::openat(parent, name, flags, Mode::empty())?)
-}
-
-/// Runs parallel work on a few threads: more would only queue in the kernel, and use up file handles.
-pub(super) fn in_parallel<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    static POOL: LazyLock<Option<rayon::ThreadPool>> = LazyLock::new(|| {
-        let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
-        rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(16 << 20).build().ok()
-    });
-    match &*POOL {
-        Some(pool) => pool.install(work),
-        None => work(),
-    }
 }

@@ -11,14 +11,16 @@ use rustix::fs::CWD;
 use serde::{Deserialize, Serialize};
 
 use super::backups::{Backup, Backups};
-use super::checkout::{Checkout, Refs, blob, owner};
+use super::checkout::{Checkout, blob, owner};
 use super::classify::{Dirt, classify};
-use super::content::CheckedOut;
+
 use super::index::{Cached, GITLINK, Index};
 use super::metadata::Metadata;
 use super::own::Own;
 use super::path::{DOT_GIT, as_path, join, spelled, unslashed};
-use super::scan::{Moment, Table, in_parallel};
+use super::refs::{RefFiles, Refs};
+use super::scan::{Moment, Table};
+use super::threads::in_parallel;
 
 pub(crate) struct Snapshot {
     pub(super) head: Head,
@@ -41,9 +43,10 @@ pub(super) struct Head {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Repo {
     pub checkout: Checkout,
-    /// It is nested, and no submodule.
+    /// It is nested, and the outer repository does not reach it through submodules.
     pub is_untracked: bool,
     pub refs: Refs,
+    pub ref_files: RefFiles,
     pub index: Index,
     /// Where the index differs from HEAD, and whether HEAD has the path.
     pub staged: BTreeMap<BString, bool>,
@@ -61,9 +64,9 @@ pub(super) struct Fresh {
 
 impl Snapshot {
     /// Also says what differs from HEAD. `note` is kept for the caller.
-    pub fn take(dir: &Path, note: String, own: Own, backups: Backups) -> Result<(Self, Dirt)> {
+    pub fn take(outer: Checkout, note: String, mut own: Own, backups: Backups) -> Result<(Self, Dirt)> {
         let taken = Moment::now();
-        let outer = Checkout::around(dir)?;
+        own.git_folders(&outer);
         let inside = own.under(&outer.root);
         let (mut table, first) = std::thread::scope(|threads| {
             let first =
@@ -111,6 +114,11 @@ impl Snapshot {
         as_path(self.head.root())
     }
 
+    /// Fails if a job has left its repository so that opening it would hang.
+    pub fn ensure_safe_to_open(&self) -> Result<()> {
+        self.head.repos[0].checkout.ensure_safe_to_open()
+    }
+
     /// Adds files of ours that were not known when it was taken.
     pub fn disown(&mut self, own: Own) {
         self.head.own.extend(own);
@@ -133,6 +141,7 @@ impl Repo {
         let read = || {
             let repository = checkout.open()?;
             let refs = Refs::read(&repository)?;
+            let ref_files = RefFiles::read(&checkout, &repository, &refs);
             let (index, cached) = Index::read(&checkout)?;
             let staged = checkout.staged(refs.head.as_deref())?;
             let mut blobs = BTreeMap::new();
@@ -148,7 +157,7 @@ impl Repo {
             let config = repository.config()?;
             let minds_modes = config.get_bool("core.fileMode").unwrap_or(true);
             let fresh = Fresh { cached, minds_modes, global_attributes: global_attributes(&config) };
-            anyhow::Ok((Self { checkout, is_untracked: false, refs, index, staged, blobs }, fresh))
+            anyhow::Ok((Self { checkout, is_untracked: false, refs, ref_files, index, staged, blobs }, fresh))
         };
         read().with_context(|| format!("cannot read the repository in {}", as_path(&root).display()))
     }
@@ -157,17 +166,6 @@ impl Repo {
         let Some(backup) = self.blobs.get(bstr::BStr::new(id)) else { return blob(repository, id) };
         let mut bytes = Vec::new();
         backups.restore(backup, &mut bytes).map(|()| bytes)
-    }
-
-    /// The bytes of a clean file that had this blob and this size.
-    pub fn checked_out(
-        &self,
-        repository: &Repository,
-        id: &[u8],
-        size: u64,
-        backups: &Backups,
-    ) -> Result<CheckedOut> {
-        Ok(CheckedOut::new(self.blob(repository, id, backups)?, size, &self.checkout.common_dir))
     }
 }
 
@@ -182,12 +180,14 @@ fn mark_untracked(repos: &mut [Repo]) {
         return;
     }
     let records: Vec<_> = repos.iter().map(|repo| repo.index.records()).collect();
-    let is_untracked = |repo: &Repo| {
+    let mut untracked = vec![false];
+    for repo in &repos[1..] {
         let path = unslashed(&repo.checkout.prefix);
         let parent = owner(repos, path);
-        !path.is_empty() && records[parent].of(&path[repos[parent].checkout.prefix.len()..]).is_empty()
-    };
-    let untracked: Vec<_> = repos.iter().map(is_untracked).collect();
+        untracked.push(
+            untracked[parent] || records[parent].of(&path[repos[parent].checkout.prefix.len()..]).is_empty(),
+        );
+    }
     for (repo, is_untracked) in repos.iter_mut().zip(untracked) {
         repo.is_untracked = is_untracked;
     }

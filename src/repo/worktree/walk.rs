@@ -4,12 +4,16 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use bstr::BString;
-use rayon::prelude::*;
+
 use rustix::fs::CWD;
 
 use super::own::Own;
 use super::path::{join, spelled, subfolder};
 use super::scan::{Entry, Folder, Moment, Stamp, Table, open_folder};
+use super::threads::spread;
+
+/// A very large folder is shared out in batches of this many files.
+const BATCH: usize = 512;
 
 pub(super) enum Sighting<'a> {
     /// It was made or removed.
@@ -57,8 +61,9 @@ impl<'a> Walk<'a> {
         // Making, removing or renaming anything in a folder changes the folder's own stamp.
         let folders = if before.stamp.vouches_for(rustix::fs::fstat(handle)?.into(), self.taken) {
             let stamp = |file: &'a Entry| Stamp::of(handle, &file.name).map(|now| suspect(file, now));
-            let files = before.files.par_iter().with_min_len(256);
-            sightings = files.filter_map(|file| stamp(file).transpose()).collect::<io::Result<_>>()?;
+            let batches: Vec<_> = before.files.chunks(BATCH).collect();
+            let found = spread(&batches, |files| files.iter().filter_map(|file| stamp(file).transpose()));
+            sightings = found.into_iter().collect::<io::Result<_>>()?;
             &before.folders
         } else {
             listed = Folder::read(handle, before.path.clone())?;
@@ -72,7 +77,7 @@ impl<'a> Walk<'a> {
             &listed.folders
         };
         let inner = |name: &BString| self.folder(handle, name, subfolder(&before.path, name));
-        sightings.par_extend(folders.par_iter().flat_map_iter(inner));
+        sightings.extend(spread(folders, inner));
         Ok(sightings)
     }
 }

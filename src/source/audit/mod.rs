@@ -7,7 +7,7 @@ mod undo;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use serde_json::json;
 
 pub(crate) use self::binding::fill;
@@ -16,7 +16,8 @@ pub(crate) use self::undo::{Extent, RolledBack};
 use crate::assessment::boundary::{Boundary, judge};
 use crate::input::files::cannot_read;
 use crate::model::scope::Scope;
-use crate::repo::worktree::{Backups, Changes, Dirt, Snapshot, spelled};
+use crate::repo::worktree::{Backups, Changes, Checkout, Dirt, Snapshot, spelled};
+use crate::source::context::Context;
 use crate::source::messages;
 
 /// How many paths a warning or a divergence names.
@@ -45,17 +46,17 @@ impl Baseline {
             Purpose::Audit => Backups::default(),
             Purpose::Rollback => Backups::new(ours.nameless_file()?),
         };
-        Self::new(repo, scope, ours, backups)
+        Self::new(Checkout::around(repo)?, scope, ours, backups)
     }
 
-    fn new(repo: &Path, scope: &Scope, ours: Ours<'_>, backups: Backups) -> Result<Self> {
-        let repo = if repo.as_os_str().is_empty() { Path::new(".") } else { repo };
+    fn new(repo: Checkout, scope: &Scope, ours: Ours<'_>, backups: Backups) -> Result<Self> {
         let (snapshot, dirt) = Snapshot::take(repo, serde_json::to_string(scope)?, ours.own(), backups)?;
         Ok(Self { snapshot, scope: scope.clone(), dirt })
     }
 
     /// Takes a snapshot into `out`, or else into a new file beside the log, and gives its path.
     pub fn save(repo: &Path, scope: &Scope, log: &Path, out: Option<&Path>) -> Result<PathBuf> {
+        let repo = Checkout::around(repo)?;
         let draft = shelf::draft(log, out)?;
         let files: Vec<_> = out.into_iter().chain([draft.path()]).collect();
         let backups = Backups::starting(draft.as_file().try_clone()?)?;
@@ -81,6 +82,11 @@ impl Baseline {
     /// Adds files of ours that were not known when it was taken.
     pub fn disown(&mut self, ours: Ours<'_>) {
         self.snapshot.disown(ours.own());
+    }
+
+    /// The context of its repository, unless a job has left that unfit to be opened.
+    pub fn context(&self, outer: &Context) -> Result<Context> {
+        self.snapshot.ensure_safe_to_open().map(|()| outer.within(self.root()))
     }
 
     pub fn root(&self) -> &Path {

@@ -13,7 +13,7 @@ use crate::model::text::hash;
 use crate::repo::worktree::{Own, is_snapshot, private_folder};
 
 const SNAPSHOTS: &str = "assess-snapshots";
-const RESCUE: &str = "assess-rescue";
+
 const DRAFT: &str = ".assess-draft-";
 const ENDING: &str = ".snapshot";
 const KEPT_PER_WORKTREE: usize = 50;
@@ -42,7 +42,7 @@ impl Ours<'_> {
                 own.file(side.as_ref());
             }
             own.folder(folder_of(log), SNAPSHOTS);
-            own.rescue_in(folder_of(log), RESCUE);
+            own.rescue_in(folder_of(log));
         }
         own
     }

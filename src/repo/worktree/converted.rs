@@ -1,0 +1,72 @@
+//! A clean file's bytes are not always its blob's. Line endings and LFS are converted here, so that no filter
+//! has to run, and no attribute that a job may have edited is believed. Files with other conversions are backed up.
+
+use std::fs::File;
+use std::io::Write;
+
+use anyhow::{Context, Result, ensure};
+use bstr::ByteSlice;
+use git2::{ObjectFormat, ObjectType, Oid};
+
+use super::backups::Sum;
+use super::checkout::{Checkout, plain};
+use super::content::{open, read};
+use super::path::as_path;
+
+const LFS_POINTER: &str = "version https://git-lfs.github.com/spec/v1\n";
+/// A larger file is not read into memory, and so is not taken for text.
+const MAX_TEXT: u64 = 64 << 20;
+
+#[derive(PartialEq)]
+pub(super) enum Likeness {
+    Exact,
+    Converted,
+    Different,
+}
+
+impl Checkout {
+    /// How the plain file at `place` stands to a blob.
+    pub(super) fn likeness(&self, place: &[u8], size: u64, id: &[u8]) -> Result<Likeness> {
+        let sum = if size > MAX_TEXT {
+            if Oid::hash_file_ext(ObjectType::Blob, as_path(place), self.format()).map_err(plain)?.as_bytes()
+                == id
+            {
+                return Ok(Likeness::Exact);
+            }
+            Sum::of(open(place)?)?
+        } else {
+            let bytes = read(place)?;
+            if self.is_blob(&bytes, id) {
+                return Ok(Likeness::Exact);
+            } else if bytes.contains_str("\r\n") && self.is_blob(&bytes.replace("\r\n", "\n"), id) {
+                return Ok(Likeness::Converted);
+            }
+            Sum::of(bytes.as_slice())?
+        };
+        let pointer =
+            format!("{LFS_POINTER}oid sha256:{}\nsize {}\n", Oid::from_bytes(&sum.digest)?, sum.length);
+        Ok(if self.is_blob(pointer.as_bytes(), id) { Likeness::Converted } else { Likeness::Different })
+    }
+
+    /// Writes a clean file again from its blob. The size that it had tells which conversion git made.
+    pub(super) fn check_out(&self, mut blob: Vec<u8>, size: u64, to: &mut dyn Write) -> Result<()> {
+        if let Some((sum, hex)) = lfs_pointer(&blob).filter(|(sum, _)| sum.length == size) {
+            let stored =
+                as_path(&self.common_dir).join(format!("lfs/objects/{}/{}/{hex}", &hex[..2], &hex[2..4]));
+            return sum.deliver(File::open(stored).context("LFS no longer has it")?, to);
+        }
+        if blob.len() as u64 != size {
+            blob = blob.replace("\r\n", "\n").replace("\n", "\r\n");
+        }
+        ensure!(blob.len() as u64 == size, "git's copy does not have its exact bytes");
+        Ok(to.write_all(&blob)?)
+    }
+}
+
+fn lfs_pointer(blob: &[u8]) -> Option<(Sum, &str)> {
+    let fields = blob.strip_prefix(LFS_POINTER.as_bytes())?.to_str().ok()?;
+    let field = |name| fields.lines().find_map(|line| line.strip_prefix(name));
+    let hex = field("oid sha256:").filter(|hex| hex.len() == 64)?;
+    let digest = Oid::from_str_ext(hex, ObjectFormat::Sha256).ok()?.as_bytes().try_into().ok()?;
+    Some((Sum { length: field("size ")?.parse().ok()?, digest }, hex))
+}

@@ -1,0 +1,68 @@
+//! HEAD and the tags.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use bstr::BString;
+use git2::{ErrorCode, Repository};
+use rustix::fs::CWD;
+use serde::{Deserialize, Serialize};
+
+use super::checkout::{Checkout, plain};
+use super::path::join;
+use super::scan::{Moment, Stamp};
+
+/// Object ids are in hex.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Refs {
+    /// `None` before the first commit.
+    pub head: Option<String>,
+    pub tags: BTreeMap<BString, String>,
+}
+
+impl Refs {
+    pub fn read(repository: &Repository) -> Result<Self> {
+        let head = match repository.refname_to_id("HEAD") {
+            Err(error) if error.code() == ErrorCode::NotFound => None,
+            head => Some(head.map_err(plain)?.to_string()),
+        };
+        let mut tags = BTreeMap::new();
+        for tag in repository.references_glob("refs/tags/*").map_err(plain)? {
+            let tag = tag.map_err(plain)?;
+            let id = tag.target().or_else(|| tag.resolve().ok()?.target());
+            tags.extend(id.map(|id| (tag.name_bytes().into(), id.to_string())));
+        }
+        Ok(Self { head, tags })
+    }
+}
+
+/// The stamps of every file that could hold one of the [`Refs`]. While they stand, the repository need not be opened.
+#[derive(Serialize, Deserialize)]
+pub(super) struct RefFiles(Option<Vec<(BString, Option<Stamp>)>>);
+
+impl RefFiles {
+    pub fn read(checkout: &Checkout, repository: &Repository, refs: &Refs) -> Self {
+        let read = || {
+            let head = repository.find_reference("HEAD").ok()?;
+            let branch = head.symbolic_target_bytes();
+            // A longer chain of names, or a symlink, could change at a link that is not watched.
+            let is_direct = head.resolve().is_ok_and(|end| branch.is_none_or(|it| it == end.name_bytes()));
+            let common = [&b"config"[..], b"packed-refs", b"reftable/tables.list"].into_iter().chain(branch);
+            let common = common.chain(refs.tags.keys().map(|tag| tag.as_slice()));
+            let private = [&b"HEAD"[..], b"reftable/tables.list"].map(|name| join(&checkout.git_dir, name));
+            let stamped = |place: BString| {
+                let stamp = Stamp::of(CWD, &place).ok()?;
+                (is_direct && stamp.is_none_or(|it| it.kind().is_file())).then_some((place, stamp))
+            };
+            common.map(|name| join(&checkout.common_dir, name)).chain(private).map(stamped).collect()
+        };
+        Self(read())
+    }
+
+    pub fn are_untouched(&self, taken: Moment) -> bool {
+        let stands = |(place, before): &(BString, Option<Stamp>)| {
+            Stamp::of(CWD, place).is_ok_and(|now| now == *before && now.is_none_or(|it| it.is_settled(taken)))
+        };
+        self.0.as_ref().is_some_and(|files| files.iter().all(stands))
+    }
+}

@@ -1,1 +1,0 @@
-//! `boundary snapshot`, `boundary audit` and `worktree` in a binding.
