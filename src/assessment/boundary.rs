@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::facts::Facts;
 use crate::model::grant::Grant;
-use crate::model::pattern::{is_folder, normal};
+use crate::model::pattern::{is_folder, normal, segments};
 use crate::model::scope::{Change, Scope};
 use crate::model::words::words;
 use crate::policy::Policy;
@@ -152,7 +152,7 @@ pub(crate) fn judge_with(scope: &Scope, grants: [&[Grant]; 2], changes: &[Change
         let grant = grants.into_iter().flatten().find(|grant| grant.matches(&path));
         let (cause, message) = if leaves_repository(&path) {
             (Cause::OutsideRepository, format!("{path} is outside the repository"))
-        } else if path.split('/').any(|segment| segment.eq_ignore_ascii_case(".git")) {
+        } else if segments(&path).any(|segment| segment.eq_ignore_ascii_case(b".git")) {
             (Cause::GitMetadata, format!("{path} is git metadata, which no scope may write"))
         } else if let Some(denial) = scope.denied.iter().find(|denial| denial.matches(&path)) {
             (Cause::Denied, format!("{path} is denied by {}", denial.as_str()))
@@ -182,5 +182,5 @@ pub(crate) fn judge_with(scope: &Scope, grants: [&[Grant]; 2], changes: &[Change
 fn leaves_repository(path: &str) -> bool {
     let has_drive =
         matches!(path.as_bytes(), [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic());
-    path.starts_with('/') || has_drive || path.split('/').any(|segment| segment == "..")
+    path.starts_with('/') || has_drive || segments(path).any(|segment| segment == b"..")
 }

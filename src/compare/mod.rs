@@ -53,7 +53,7 @@ impl Comparison {
 /// A new answer without its reason. A recorded value is all word, and is hashed unless it is a plain one:
 /// of values that agreed, readiness only needs to know that they were not all the same.
 pub(crate) fn word_of(answer: Option<Answer>, new: &str) -> CompactString {
-    Key::new(answer.and(new.split_once(':')).map_or(new, |(word, _)| word).into()).0
+    Key::new(answer.and_then(|_| new.split_once(':')).map_or(new, |(word, _)| word).into()).0
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -14,7 +14,10 @@ pub(super) struct Number(pub CompactString);
 impl Number {
     /// `text` is a valid JSON number.
     pub fn new(text: &str) -> Self {
-        if text.len() <= MAX_ZEROS as usize && text != "-0" && !text.contains(['.', 'e', 'E']) {
+        if text.len() <= MAX_ZEROS as usize
+            && text != "-0"
+            && text.bytes().all(|byte| byte == b'-' || byte.is_ascii_digit())
+        {
             return Self(text.into());
         }
         let (sign, unsigned) = text.strip_prefix('-').map_or(("", text), |rest| ("-", rest));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use compact_str::{CompactString, format_compact};
-use foldhash::HashMap;
+use indexmap::IndexMap;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::evidence::MAX_SURFACES;
@@ -20,7 +20,7 @@ const MAX_INPUTS: usize = 8 << 10;
 
 pub(crate) struct Recorder {
     policy: Policy,
-    surfaces: HashMap<CompactString, (Surface, Noise)>,
+    surfaces: IndexMap<CompactString, (Surface, Noise), foldhash::fast::RandomState>,
 }
 
 pub(crate) struct Judged {
@@ -31,7 +31,19 @@ pub(crate) struct Judged {
 
 impl Recorder {
     pub fn new(policy: Policy) -> Self {
-        Self { policy, surfaces: HashMap::default() }
+        Self { policy, surfaces: IndexMap::default() }
+    }
+
+    fn place_of(&mut self, name: &str) -> Result<usize, String> {
+        if let Some(place) = self.surfaces.get_index_of(name) {
+            return Ok(place);
+        }
+        if self.surfaces.len() >= MAX_SURFACES {
+            return Err(format!("surface: is past the limit of {MAX_SURFACES} names; put ids in `binding`"));
+        }
+        let surface = self.policy.recorded_surface(name);
+        let noise = Noise::new(&surface.rules);
+        Ok(self.surfaces.insert_full(name.into(), (surface, noise)).0)
     }
 
     /// `None` on a retired surface. An error starts with the field at fault.
@@ -43,26 +55,27 @@ impl Recorder {
                 "{field}: is missing; each line needs `binding`, `surface`, `old` and `new`"
             ));
         }
-        if !self.surfaces.contains_key(name) && self.surfaces.len() < MAX_SURFACES {
-            let surface = self.policy.recorded_surface(name);
-            let noise = Noise::new(&surface.rules);
-            self.surfaces.insert(name.clone(), (surface, noise));
-        }
-        let Some((surface, noise)) = self.surfaces.get(name) else {
-            return Err(format!("surface: is past the limit of {MAX_SURFACES} names; put ids in `binding`"));
-        };
+        let place = self.place_of(name)?;
+        let (surface, noise) = &self.surfaces[place];
         if surface.rules.retired {
             return Ok(None);
         }
 
-        let old = side(noise, "old", &record.old, record.old_error.as_ref())?;
-        let new = side(noise, "new", &record.new, record.new_error.as_ref())?;
-        let differences = match (&old, &new) {
-            (Ok(old), Ok(new)) => Some(noise.differences(old, new)),
-            _ => None,
+        let shown = |side: Result<Value, &Key>| {
+            side.map_or_else(|kind| format_compact!("error:{}", kind.0), Value::shown)
         };
-        let [old, new] =
-            [old, new].map(|side| side.map_or_else(|kind| format_compact!("error:{}", kind.0), Value::shown));
+        let new = side(noise, "new", &record.new, record.new_error.as_ref())?;
+        let (differences, old) = if new.is_ok() && record.old == record.new && record.old_error.is_none() {
+            // Most pairs are the same to the letter. Of an agreement, only the new answer is used.
+            (Some(Vec::new()), CompactString::default())
+        } else {
+            let old = side(noise, "old", &record.old, record.old_error.as_ref())?;
+            (
+                old.as_ref().ok().zip(new.as_ref().ok()).map(|(old, new)| noise.differences(old, new)),
+                shown(old),
+            )
+        };
+        let new = shown(new);
         let outcome = match differences.as_deref() {
             // Two failures are no agreement: they show nothing about the new code.
             None => Outcome::Diverged(Direction::Error),
@@ -73,12 +86,12 @@ impl Recorder {
         };
         let mut comparison = Comparison::new(surface, Origin::Record, outcome, old, new);
         comparison.logic.version = record.version.as_ref().map(|version| version.0.clone());
-        let inputs =
-            (outcome != Outcome::Agreed).then(|| inputs(&record.inputs, &differences.unwrap_or_default()));
-        Ok(Some(Judged {
-            comparison,
-            inputs: inputs.transpose().map_err(|error| format!("inputs: {error}"))?,
-        }))
+        let mut judged = Judged { comparison, inputs: None };
+        if outcome != Outcome::Agreed {
+            judged.inputs = inputs(&record.inputs, &differences.unwrap_or_default())
+                .map_err(|error| format!("inputs: {error}"))?;
+        }
+        Ok(Some(judged))
     }
 }
 
@@ -99,19 +112,20 @@ fn side<'a>(
 }
 
 /// The host's inputs as an object, with the pointers that differ under `differs`.
-fn inputs(given: &AnyJson, differences: &[CompactString]) -> serde_json::Result<Arc<str>> {
+fn inputs(given: &AnyJson, differences: &[CompactString]) -> serde_json::Result<Option<Arc<str>>> {
     let whole_value = differences.iter().all(|pointer| pointer.is_empty());
     let mut fields: BTreeMap<String, Box<RawValue>> = match given.text() {
+        None | Some("null") if whole_value => return Ok(None),
         None | Some("null") => BTreeMap::new(),
         Some(json) if json.len() > MAX_INPUTS => {
             [("omitted_bytes".to_owned(), to_raw_value(&json.len())?)].into()
         }
-        Some(json) if json.starts_with('{') && whole_value => return Ok(json.into()),
+        Some(json) if json.starts_with('{') && whole_value => return Ok(Some(json.into())),
         Some(json) if json.starts_with('{') => serde_json::from_str(json)?,
         Some(json) => [("value".to_owned(), serde_json::from_str(json)?)].into(),
     };
     if !whole_value {
         fields.insert("differs".to_owned(), to_raw_value(differences)?);
     }
-    Ok(serde_json::to_string(&fields)?.into())
+    Ok(Some(serde_json::to_string(&fields)?.into()))
 }

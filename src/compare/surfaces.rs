@@ -1,12 +1,10 @@
 //! Comparing an assessment with the legacy answers that a binding has.
 
-use compact_str::format_compact;
-
 use super::{Comparison, Direction, Origin, Outcome, Reasons, stock};
 use crate::assessment::Assessment;
 use crate::assessment::boundary::Boundary;
 use crate::model::facts::Facts;
-use crate::model::legacy::Legacy;
+use crate::model::legacy::{Legacy, with_reason};
 use crate::model::pull::{MergeState, Pull};
 use crate::model::time::Time;
 use crate::policy::Policy;
@@ -71,8 +69,7 @@ pub(crate) fn compare(surface: &Surface, origin: Origin, old: &Legacy, new: NewA
     };
     let old = old.spelled(meaning.map_or(old.word.as_str(), |meaning| &meaning.word));
     let first_reason = new.reasons.codes(surface.answer).next();
-    let spelled =
-        first_reason.map_or_else(|| new.word.into(), |reason| format_compact!("{}:{reason}", new.word));
+    let spelled = first_reason.map_or_else(|| new.word.into(), |reason| with_reason(new.word, reason));
     Comparison { reasons: new.reasons, ..Comparison::new(surface, origin, outcome, old, spelled) }
 }
 

@@ -23,7 +23,8 @@ pub(super) enum Value {
     Number(Number),
     Text(CompactString),
     List(Vec<Value>),
-    Object(BTreeMap<CompactString, Value>),
+    /// Sorted by key.
+    Object(Vec<(CompactString, Value)>),
 }
 
 /// A surface's `ignore`, `unordered` and `tolerance`.
@@ -89,6 +90,7 @@ impl Noise {
                 }
                 Value::List(items)
             }
+            Some(b'"') if !json.as_bytes().contains(&b'\\') => Value::Text(json.trim_matches('"').into()),
             Some(b'"') => Value::Text(serde_json::from_str(json)?),
             Some(b'-' | b'0'..=b'9') => Value::Number(Number::new(json)),
             _ => Value::Literal(json.into()),
@@ -120,8 +122,13 @@ impl Noise {
         };
         match (old, new) {
             (Some(Value::Object(old)), Some(Value::Object(new))) => {
-                for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
-                    descend(&key.replace('~', "~0").replace('/', "~1"), old.get(key), new.get(key));
+                for key in old.iter().chain(new).map(|(key, _)| key).collect::<BTreeSet<_>>() {
+                    let [old, new] = [old, new].map(|fields| {
+                        fields.binary_search_by_key(&key, |field| &field.0).ok().map(|place| &fields[place].1)
+                    });
+                    if old != new {
+                        descend(&key.replace('~', "~0").replace('/', "~1"), old, new);
+                    }
                 }
             }
             (Some(Value::List(old)), Some(Value::List(new))) => {
@@ -146,33 +153,42 @@ impl Value {
     pub fn shown(self) -> CompactString {
         let text = match self {
             Self::Literal(text) | Self::Text(text) | Self::Number(Number(text)) => text,
-            other => other.to_compact_string(),
+            other => {
+                let mut json = Vec::with_capacity(64);
+                other.write(&mut json);
+                CompactString::from_utf8(json).unwrap_or_default()
+            }
         };
         if text.len() <= SHOWN || text.chars().nth(SHOWN).is_none() {
             return text;
         }
         format_compact!("{} #{:016x}", cut(&text, SHOWN), hash(text.as_bytes()))
     }
-}
 
-impl fmt::Display for Value {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let string = |text: &str| serde_json::Value::from(text);
-        let comma = |index| if index == 0 { "" } else { "," };
+    fn write(&self, json: &mut Vec<u8>) {
+        // Writing to memory cannot fail.
+        let string = |text: &str, json: &mut Vec<u8>| drop(serde_json::to_writer(json, text));
+        let separate = |index: usize, json: &mut Vec<u8>| json.extend((index > 0).then_some(b','));
         match self {
-            Self::Literal(text) | Self::Number(Number(text)) => f.write_str(text),
-            Self::Text(text) => string(text).fmt(f),
+            Self::Literal(text) | Self::Number(Number(text)) => json.extend_from_slice(text.as_bytes()),
+            Self::Text(text) => string(text, json),
             Self::List(items) => {
-                f.write_char('[')?;
-                items.iter().enumerate().try_for_each(|(index, item)| write!(f, "{}{item}", comma(index)))?;
-                f.write_char(']')
+                json.push(b'[');
+                for (index, item) in items.iter().enumerate() {
+                    separate(index, json);
+                    item.write(json);
+                }
+                json.push(b']');
             }
             Self::Object(fields) => {
-                f.write_char('{')?;
+                json.push(b'{');
                 for (index, (key, value)) in fields.iter().enumerate() {
-                    write!(f, "{}{}:{value}", comma(index), string(key))?;
+                    separate(index, json);
+                    string(key, json);
+                    json.push(b':');
+                    value.write(json);
                 }
-                f.write_char('}')
+                json.push(b'}');
             }
         }
     }

@@ -41,6 +41,8 @@ pub(crate) struct Records {
     indent: (usize, bool),
     /// The line on which the enclosing array began.
     array: Option<usize>,
+    /// How often the stream was read.
+    reads: u64,
     /// The last record's line, and its length before `start`.
     last: (usize, usize),
 }
@@ -56,6 +58,7 @@ impl Records {
             line: 1,
             indent: (0, true),
             array: None,
+            reads: 0,
             last: (1, 0),
         }
     }
@@ -70,6 +73,11 @@ impl Records {
         &self.buffer[self.start - self.last.1..self.start]
     }
 
+    /// The same for records that arrived together.
+    pub fn arrival(&self) -> u64 {
+        self.reads
+    }
+
     /// Rejects the last record.
     pub fn reject(&self, why: impl Into<String>) -> Rejection {
         Rejection { file: self.name.clone(), line: self.last.0, why: why.into() }
@@ -81,12 +89,13 @@ impl Records {
             let why = "the array that starts here is never closed; check that the input is whole";
             return Ok(self.array.take().map(|_| Err(self.reject(why))));
         }
-        // Nearly every record is whole, valid and shallow, and then the parser alone finds its end.
+        // Nearly every record is whole, valid, shallow and about as long as the last, and then the
+        // parser alone finds its end.
         let unread = &self.buffer[self.start..self.end];
-        let mut parser = serde_json::Deserializer::from_slice(unread).into_iter::<T>();
+        let likely = &unread[..unread.len().min(4 * self.last.1 + 256)];
         if unread[0] == b'{'
-            && let Some(Ok(record)) = parser.next()
-            && let text = &unread[..parser.byte_offset()]
+            && let Some((record, length)) = parse_first(likely)
+            && let text = &unread[..length]
             && text.len() <= MAX_RECORD
             && (count(text, |byte| byte | 0x20 == b'{') <= MAX_DEPTH || !is_too_deep(text))
         {
@@ -170,12 +179,20 @@ impl Records {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 read => {
                     let read = read?;
-                    self.end += read;
+                    (self.end, self.reads) = (self.end + read, self.reads + 1);
                     return Ok(read > 0);
                 }
             }
         }
     }
+}
+
+/// The record at the start, and its length. Checking UTF-8 once is much faster than once per string.
+#[inline]
+fn parse_first<T: DeserializeOwned>(bytes: &[u8]) -> Option<(T, usize)> {
+    let text = str::from_utf8(bytes).or_else(|error| str::from_utf8(&bytes[..error.valid_up_to()])).ok()?;
+    let mut parser = serde_json::Deserializer::from_str(text).into_iter();
+    Some((parser.next()?.ok()?, parser.byte_offset()))
 }
 
 /// Summing bytes within a chunk lets the compiler use vector instructions.

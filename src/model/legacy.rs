@@ -1,6 +1,6 @@
 //! What an old check said.
 
-use compact_str::{CompactString, format_compact};
+use compact_str::CompactString;
 
 use super::read::{Scalar, scalar, schema};
 use super::text::Token;
@@ -19,7 +19,7 @@ impl Legacy {
     }
 
     pub fn flag(value: bool) -> Self {
-        Self::new(if value { "true" } else { "false" })
+        Self { word: if value { Token::TRUE } else { Token::FALSE }, reason: None }
     }
 
     /// The old check failed, rather than answered.
@@ -29,10 +29,12 @@ impl Legacy {
 
     /// The answer as it is logged, with its word spelled as the surface spells it.
     pub fn spelled(&self, word: &str) -> CompactString {
-        self.reason
-            .as_ref()
-            .map_or_else(|| word.into(), |reason| format_compact!("{word}:{}", reason.as_str()))
+        self.reason.as_ref().map_or_else(|| word.into(), |reason| with_reason(word, reason.as_str()))
     }
+}
+
+pub(crate) fn with_reason(word: &str, reason: &str) -> CompactString {
+    [word, ":", reason].into_iter().collect()
 }
 
 impl serde::Serialize for Legacy {

@@ -50,7 +50,8 @@ impl<const SPANS: bool> Glob<SPANS> {
 
     fn compile(text: &str) -> Result<Self, String> {
         let special = |letter| matches!(letter, '*' | '?' | '{' | '}');
-        if text.len() > MAX_BYTES || text.matches(['*', '?', '{']).count() > MAX_WILDCARDS {
+        if text.len() > MAX_BYTES || text.bytes().filter(|byte| b"*?{".contains(byte)).count() > MAX_WILDCARDS
+        {
             return Err(format!(
                 "is over {MAX_BYTES} bytes or {MAX_WILDCARDS} wildcards; split it into several"
             ));
@@ -61,7 +62,7 @@ impl<const SPANS: bool> Glob<SPANS> {
         if text.starts_with('!') {
             return Err("is negated; list it as a denial, or write ./! for a name that starts so".to_owned());
         }
-        if text.split('/').any(|segment| segment == "..") {
+        if segments(text).any(|segment| segment == b"..") {
             return Err("has a `..` segment; write it from the repository's root".to_owned());
         }
         let mut glob = normal(text.trim_start_matches('/'));
@@ -77,6 +78,7 @@ impl<const SPANS: bool> Glob<SPANS> {
         let rest = match tail {
             "**" => Rest::Everything,
             "*" if SPANS => Rest::Everything,
+            _ if tail.contains('*') && !tail.contains('[') => Rest::Matcher(Matcher::glob(tail, SPANS)?),
             _ => {
                 let tail = tail.replace('[', "[[]");
                 // Braces alone are several plain names, and each covers what is under it.
@@ -134,8 +136,7 @@ schema!(WidePattern, { "type": "string", "minLength": 1, "maxLength": MAX_BYTES 
 /// The path without empty or `.` segments, so that no other spelling of it slips past a pattern.
 /// A leading and a trailing `/` stay.
 pub(crate) fn normal(path: &str) -> CompactString {
-    let inner = path.strip_suffix('/').unwrap_or(path);
-    if inner.split('/').all(|segment| !matches!(segment, "" | ".")) {
+    if segments(path.strip_suffix('/').unwrap_or(path)).all(|segment| !matches!(segment, b"" | b".")) {
         return path.into();
     }
     let mut normal = CompactString::from(if path.starts_with('/') { "/" } else { "" });
@@ -147,6 +148,11 @@ pub(crate) fn normal(path: &str) -> CompactString {
         normal.pop();
     }
     normal
+}
+
+/// As bytes, which for short texts is several times faster than `str::split`.
+pub(crate) fn segments(path: &str) -> impl DoubleEndedIterator<Item = &[u8]> {
+    path.as_bytes().split(|byte| *byte == b'/')
 }
 
 /// Whether a [`normal`] path is git's entry for a whole folder. The empty path is the root.

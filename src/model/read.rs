@@ -45,7 +45,7 @@ impl<'a> Scalar<'a> {
     /// The text, unless it is blank.
     pub fn text(self) -> Result<Option<&'a str>, String> {
         match self {
-            Self::Text(text) => Ok((!text.trim_start().is_empty()).then_some(text)),
+            Self::Text(text) => Ok((!text.trim_ascii_start().is_empty()).then_some(text)),
             other => Err(format!("{other} is not text; put it in quotes")),
         }
     }

@@ -14,8 +14,11 @@ const MAX_ID: usize = 1024;
 pub(crate) struct Token(CompactString);
 
 impl Token {
+    pub const TRUE: Self = Self(CompactString::const_new("true"));
+    pub const FALSE: Self = Self(CompactString::const_new("false"));
+
     pub fn new(text: &str) -> Self {
-        let text = text.trim();
+        let text = text.trim_ascii();
         if is_plain(text) {
             let mut word = CompactString::from(text);
             word.make_ascii_lowercase();
@@ -51,7 +54,8 @@ schema!(Key, { "type": ["string", "integer"] });
 
 fn is_plain(text: &str) -> bool {
     let plain = |byte| matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'+'..=b':' | b'_' | b'#' | b'[' | b']');
-    text.len() <= MAX_TOKEN && text.bytes().all(plain)
+    // Without an early exit, the compiler tests many bytes at once.
+    text.len() <= MAX_TOKEN && text.bytes().fold(true, |all, byte| all & plain(byte))
 }
 
 fn hashed(text: &str) -> CompactString {
@@ -63,8 +67,9 @@ fn hashed(text: &str) -> CompactString {
 pub(crate) struct Login(Token);
 
 scalar!(Login, "a login", |value| Ok(value.text()?.map(|text| {
-    let login = CompactString::from_str_to_lowercase(text.trim().trim_start_matches('@'));
-    Login(Token::new(login.trim_start_matches("app/").trim_end_matches("[bot]")))
+    let login = Token::new(text.trim_ascii().trim_start_matches('@'));
+    let name = login.as_str().strip_prefix("app/").unwrap_or(login.as_str());
+    Login(Token(name.strip_suffix("[bot]").unwrap_or(name).into()))
 })));
 schema!(Login, { "type": "string" });
 

@@ -1,6 +1,7 @@
 //! Instants and durations, in the spellings that hosts use.
 
 use std::fmt;
+use std::num::NonZeroU64;
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
@@ -17,7 +18,7 @@ use super::text::quoted;
 /// # Ok::<(), String>(())
 /// ```
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Time(i64);
+pub struct Time(NonZeroU64);
 
 pub(crate) const MINUTE: Duration = Duration::from_mins(1);
 pub(crate) const HOUR: Duration = Duration::from_hours(1);
@@ -29,45 +30,50 @@ const MILLISECONDS_FROM: f64 = 1e11;
 const END_MICROS: f64 = 253_402_300_800e6;
 
 impl Time {
-    pub(crate) const fn from_micros(micros: i64) -> Self {
-        Self(micros)
+    /// Stored with a bias that keeps the order, so that an `Option<Time>` is no larger than a `Time`.
+    pub(crate) fn from_micros(micros: i64) -> Self {
+        Self(NonZeroU64::new((micros ^ i64::MIN).cast_unsigned()).unwrap_or(NonZeroU64::MIN))
     }
 
-    pub(crate) const fn micros(self) -> i64 {
-        self.0
+    pub(crate) fn micros(self) -> i64 {
+        self.0.get().cast_signed() ^ i64::MIN
     }
 
     /// How long after `earlier` this is; zero if it is not after it.
     pub(crate) fn since(self, earlier: Self) -> Duration {
-        Duration::from_micros(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
+        Duration::from_micros(self.micros().saturating_sub(earlier.micros()).max(0).unsigned_abs())
     }
 
     pub(crate) fn plus(self, span: Duration) -> Self {
-        Self(self.0.saturating_add_unsigned(span.as_micros().try_into().unwrap_or(u64::MAX)))
+        Self::from_micros(
+            self.micros().saturating_add_unsigned(span.as_micros().try_into().unwrap_or(u64::MAX)),
+        )
     }
 
     pub(crate) fn minus(self, span: Duration) -> Self {
-        Self(self.0.saturating_sub_unsigned(span.as_micros().try_into().unwrap_or(u64::MAX)))
+        Self::from_micros(
+            self.micros().saturating_sub_unsigned(span.as_micros().try_into().unwrap_or(u64::MAX)),
+        )
     }
 
     /// The start of the hour, day or other `unit` that this falls in, in UTC.
     pub(crate) fn floor(self, unit: Duration) -> Self {
-        Self(self.0 - self.0.rem_euclid((unit.as_micros() as i64).max(1)))
+        Self::from_micros(self.micros() - self.micros().rem_euclid((unit.as_micros() as i64).max(1)))
     }
 
     pub(crate) fn utc(self) -> DateTime<Utc> {
-        DateTime::from_timestamp_micros(self.0).unwrap_or_default()
+        DateTime::from_timestamp_micros(self.micros()).unwrap_or_default()
     }
 
     fn from_unix(number: f64) -> Option<Self> {
         let micros = (number * if number < MILLISECONDS_FROM { 1e6 } else { 1e3 }).round();
-        (0.0..END_MICROS).contains(&micros).then_some(Self(micros as i64))
+        (0.0..END_MICROS).contains(&micros).then_some(Self::from_micros(micros as i64))
     }
 }
 
 impl From<SystemTime> for Time {
     fn from(time: SystemTime) -> Self {
-        Self(DateTime::<Utc>::from(time).timestamp_micros())
+        Self::from_micros(DateTime::<Utc>::from(time).timestamp_micros())
     }
 }
 
@@ -80,7 +86,7 @@ fn read(value: Scalar<'_>) -> Result<Option<Time>, String> {
         Scalar::Text(text) => match (text.trim(), calendar(text.trim())) {
             ("", _) => return Ok(None),
             (_, Some(time)) if time.year() <= 1 => return Ok(None),
-            (_, Some(time)) => (time.year() < 10_000).then(|| Time(time.timestamp_micros())),
+            (_, Some(time)) => (time.year() < 10_000).then(|| Time::from_micros(time.timestamp_micros())),
             (text, None) => unix(text),
         },
     };
@@ -188,7 +194,7 @@ mod tests {
             "1780563600000",
             "/Date(1780563600000)/",
         ] {
-            assert_eq!(text.parse(), Ok(Time(1_780_563_600_000_000)), "{text}");
+            assert_eq!(text.parse(), Ok(Time::from_micros(1_780_563_600_000_000)), "{text}");
         }
         assert_eq!("2026-06-04".parse::<Time>().unwrap().to_string(), "2026-06-04T00:00:00Z");
     }

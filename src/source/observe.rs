@@ -78,7 +78,7 @@ impl<'a> Observer<'a> {
         }
     }
 
-    fn policy(&self) -> &'a Policy {
+    pub fn policy(&self) -> &'a Policy {
         &self.source.policy
     }
 

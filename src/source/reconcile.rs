@@ -1,7 +1,7 @@
 //! One tick: read, assess, compare, store, prune. One thread parses and assesses while another writes.
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, anyhow};
 use crossbeam_channel::{Receiver, Sender, bounded};
@@ -21,9 +21,12 @@ use crate::store::batch::Batch;
 use crate::store::tick::{Counts, Observation};
 use crate::store::{Log, Written};
 
-/// A transaction takes this many observations, or this many bytes of input, whichever comes first.
-const BATCH: usize = 2048;
-const BATCH_BYTES: usize = 4 << 20;
+/// The writer is handed this many observations, or this many bytes of input, at a time.
+const BATCH: usize = 512;
+const BATCH_BYTES: usize = 1 << 20;
+/// Each commit rewrites the indexes' pages, so batches that follow closely share one, up to a point.
+const LINGER: Duration = Duration::from_millis(20);
+const HOLD: Duration = Duration::from_millis(500);
 /// With commands, bindings are gathered so that several can be asked about at once.
 const ASKED_TOGETHER: usize = 64;
 
@@ -105,12 +108,14 @@ impl Reconciler<'_> {
         let mut summary =
             Summary { log: self.log.display().to_string(), policy: source.name(), ..Summary::default() };
         let mut latest = None;
-        let (log, patience) = (self.log, self.patience);
+        let (log, patience, observer) = (self.log, self.patience, Observer::new(source, self.format));
+        // A transaction must not stay open while the team's scripts run.
+        let linger = (!observer.runs_commands()).then_some(LINGER);
         let (read, stored) = std::thread::scope(|scope| -> Result<_> {
-            let (sender, receiver) = bounded(2);
-            let writer =
-                std::thread::Builder::new().spawn_scoped(scope, move || store(log, patience, &receiver))?;
-            let read = self.read(source, streams, now, sender, &mut summary, &mut latest);
+            let (sender, receiver) = bounded(16);
+            let writer = std::thread::Builder::new()
+                .spawn_scoped(scope, move || store(log, patience, linger, &receiver))?;
+            let read = self.read(observer, streams, now, sender, &mut summary, &mut latest);
             Ok((read, writer.join().map_err(|_| anyhow!("the thread that writes the log crashed"))?))
         })?;
 
@@ -134,19 +139,18 @@ impl Reconciler<'_> {
     /// Reads to the end even if the writer has failed: a host on the other side of a pipe must not notice.
     fn read(
         &mut self,
-        source: &PolicySource,
+        mut observer: Observer<'_>,
         streams: impl Iterator<Item = Result<Stream>>,
         now: Time,
         writer: Sender<Vec<Observation>>,
         summary: &mut Summary,
         latest: &mut Option<Time>,
     ) -> Result<()> {
-        let mut observer = Observer::new(source, self.format);
         let (mut pending, mut batch, mut bytes) = (Vec::new(), Vec::new(), 0);
         let mut unreadable = Ok(());
         for stream in streams {
             let read = stream.and_then(|stream| {
-                let mut bindings = Bindings::new(stream, self.format, &source.policy);
+                let mut bindings = Bindings::new(stream, self.format, observer.policy());
                 while !stop::requested()
                     && let Some(record) = bindings.next()?
                 {
@@ -215,12 +219,22 @@ impl Reconciler<'_> {
     }
 }
 
-fn store(path: &Path, patience: Duration, batches: &Receiver<Vec<Observation>>) -> Stored {
+/// `linger` is how long a transaction waits for another batch to join it.
+fn store(
+    path: &Path,
+    patience: Duration,
+    linger: Option<Duration>,
+    batches: &Receiver<Vec<Observation>>,
+) -> Stored {
     let (mut counts, mut written, mut observations) = Default::default();
     let log = Log::create(path, patience).and_then(|mut log| {
-        for mut batch in batches {
-            log.observe(&mut batch, &mut counts, &mut written)?;
-            observations += batch.len() as u64;
+        for first in batches {
+            let (began, mut taken) = (Instant::now(), 0);
+            let more =
+                std::iter::from_fn(|| batches.recv_timeout(linger.filter(|_| began.elapsed() < HOLD)?).ok());
+            let together = std::iter::once(first).chain(more).inspect(|batch| taken += batch.len() as u64);
+            log.observe(together, &mut counts, &mut written)?;
+            observations += taken;
         }
         Ok(log)
     });

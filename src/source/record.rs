@@ -51,14 +51,17 @@ pub(crate) fn record(input: &Path, log: PathBuf, source: PolicySource, clock: Cl
 
     let (mut recorder, mut counts, mut rejections) =
         (Recorder::new(source.policy), Counts::default(), Failures::new(50));
-    let started = clock.now();
     let read = paths.iter().try_for_each(|path| -> Result<()> {
         // A file can wait for the log. Behind a pipe is a host, which must not.
         let patience = if files::is_regular(path) { PATIENCE } else { Duration::ZERO };
         let mut records = Records::new(files::open(path)?);
+        let (mut arrival, mut now) = (0, clock.now());
         while let Some(record) = records.next::<Required<Record>>()? {
+            if arrival != records.arrival() {
+                (arrival, now) = (records.arrival(), clock.now());
+            }
             let added = record.and_then(|Required(record)| {
-                let at = record.at.map_or_else(|| Ok(clock.now()), |at| clock.admit(at, started));
+                let at = clock.admit(record.at.unwrap_or(now), now);
                 let at = at.map_err(|why| records.reject(format!("at: {why}")))?;
                 match recorder.judge(&record).map_err(|why| records.reject(why))? {
                     Some(judged) => {

@@ -38,7 +38,7 @@ pub(super) struct BindingDelta {
     pub stored: Option<Stored>,
     /// `None` while nothing about it has counted.
     pub last_seen: Option<Time>,
-    pub marks: SmallVec<[(usize, Mark); 1]>,
+    pub marks: SmallVec<[(usize, Mark); 4]>,
     pub assessment: Option<(Time, String)>,
 }
 
@@ -65,7 +65,7 @@ pub(super) struct RowDelta {
     pub origin: Origin,
     pub seen: Seen,
     pub days: SmallVec<[(Time, u64); 1]>,
-    pub inputs: Arc<str>,
+    pub inputs: Option<Arc<str>>,
 }
 
 /// The most recently seen few of something.
@@ -79,7 +79,9 @@ impl<T> Default for Latest<T> {
 
 impl<T: Clone + PartialEq> Latest<T> {
     fn see(&mut self, value: &T, at: Time) {
-        if let Some((_, last)) = self.0.iter_mut().find(|(known, _)| known == value) {
+        if self.0.len() == LATEST && self.0.iter().all(|(_, last)| *last >= at) {
+            // Nothing can change, and this spares comparing a stream of distinct values with all the others.
+        } else if let Some((_, last)) = self.0.iter_mut().find(|(known, _)| known == value) {
             *last = at.max(*last);
         } else if self.0.len() < LATEST {
             self.0.push((value.clone(), at));
@@ -203,17 +205,17 @@ fn sight(
     inputs: Option<&Arc<str>>,
 ) -> usize {
     let Outcome::Diverged(direction) = comparison.outcome else { return 0 };
-    let inputs = inputs.cloned().unwrap_or_else(|| "{}".into());
+    let size = |inputs: Option<&Arc<str>>| inputs.map_or(0, |json| json.len());
     let key = RowKey { binding, surface, old: comparison.old.clone(), new: comparison.new.clone() };
     let mut bytes = 0;
     let row = rows.entry(key).or_insert_with_key(|key| {
-        bytes = size_of::<(RowKey, RowDelta)>() + key.old.len() + key.new.len() + inputs.len();
+        bytes = size_of::<(RowKey, RowDelta)>() + key.old.len() + key.new.len();
         let seen = Seen { count: 0, ..Seen::once(at) };
-        RowDelta { direction, origin: comparison.origin, seen, days: SmallVec::new(), inputs: inputs.clone() }
+        RowDelta { direction, origin: comparison.origin, seen, days: SmallVec::new(), inputs: None }
     });
     if at >= row.seen.last_seen {
-        bytes += inputs.len().saturating_sub(row.inputs.len());
-        (row.inputs, row.origin) = (inputs, comparison.origin);
+        bytes += size(inputs).saturating_sub(size(row.inputs.as_ref()));
+        (row.inputs, row.origin) = (inputs.cloned(), comparison.origin);
     }
     row.seen.merge(Seen::once(at));
     match row.days.last_mut() {

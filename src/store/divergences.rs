@@ -84,7 +84,7 @@ impl<'a> Divergences<'a> {
     fn save(&mut self, key: &RowKey, row: &RowDelta, seen: Seen, raise: bool) -> Result<bool> {
         let binding = self.batch.bindings.get_index(key.binding).map_or("", |(id, _)| id);
         let surface = self.batch.surfaces.get_index(key.surface).map_or("", |(name, _)| name);
-        let (old, new, inputs) = (key.old.as_str(), key.new.as_str(), &*row.inputs);
+        let (old, new, inputs) = (key.old.as_str(), key.new.as_str(), row.inputs.as_deref().unwrap_or("{}"));
         let (origin, direction) = (row.origin, row.direction);
         let values = params![
             binding,

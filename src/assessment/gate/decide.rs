@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::is_stale;
 use crate::model::facts::{Approval, RecordedBy, Verdict};
-use crate::model::pattern::normal;
+use crate::model::pattern::{normal, segments};
 use crate::model::pull::Pull;
 use crate::model::time::Time;
 use crate::policy::FILE_NAME;
@@ -19,8 +19,9 @@ pub(crate) enum Authority {
 
 /// Who must approve the pull and why, if it needs owner review.
 pub(super) fn decider(pull: &Pull, rules: &GateRules, authority: Authority) -> Option<(Decider, String)> {
-    let is_policy =
-        |path: &str| path.rsplit('/').next().is_some_and(|name| name.eq_ignore_ascii_case(FILE_NAME));
+    let is_policy = |path: &str| {
+        segments(path).next_back().is_some_and(|name| name.eq_ignore_ascii_case(FILE_NAME.as_bytes()))
+    };
     let entry_for = |decider| {
         let mut entries = rules.decide.iter().filter(|entry| entry.decide == Some(decider));
         entries.find_map(|entry| pull.paths().find(|path| guards(entry, path)).map(|path| (entry, path)))
