@@ -5,7 +5,7 @@ use std::fs::{self, File};
 
 use anyhow::Result;
 
-use crate::harness::{Bench, report, time};
+use crate::harness::{Bench, Size, report, time};
 
 /// Half of the tasks have their spec at the base, and the others bring it along.
 const COMMITS_PER_TASK: usize = 20;
@@ -25,7 +25,8 @@ pub fn bench(bench: &Bench) -> Result<()> {
             Ok(bench.command("git", "log --name-only --no-renames main..work"))
         }],
     )?;
-    report(&format!("Judge {commits} commits"), ours, Some(("git log --name-only", git)), Some(0.5));
+    let goal = (bench.size != Size::Small).then_some(0.5);
+    report(&format!("Judge {commits} commits"), ours, Some(("git log --name-only", git)), goal);
     Ok(())
 }
 

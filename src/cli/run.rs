@@ -34,7 +34,7 @@ pub(super) struct Args {
     /// The run's name in the log [default: the task_id, else the branch]
     #[arg(long, value_name = "ID")]
     binding: Option<OsString>,
-    /// Write a JSON report here, however the command ends
+    /// Write a JSON report here, however the command ends; - for standard output
     #[arg(long, value_name = "FILE")]
     report: Option<OsString>,
     /// The command and its arguments

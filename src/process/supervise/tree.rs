@@ -58,9 +58,9 @@ impl Tree {
             self.usage.cpu = self.usage.cpu.max(self.reaped_cpu);
             // This catches a peak between two looks. A small one may be the copy of us from before the exec.
             let peak = u64::try_from(used.ru_maxrss).unwrap_or(0) * 1024;
-            if own_peak().is_some_and(|own| peak > own.saturating_mul(2)) {
-                self.usage.memory_bytes = self.usage.memory_bytes.max(peak);
-            }
+            let is_its_own = own_peak().is_some_and(|own| peak > own.saturating_mul(2));
+            let at_least = if is_its_own { peak } else { page_size() as u64 };
+            self.usage.memory_bytes = self.usage.memory_bytes.max(at_least);
         }
         found
     }

@@ -14,17 +14,20 @@ use crate::repo::history::log::Commit;
 use crate::repo::history::{History, Oid};
 use crate::source::context::Context;
 
+/// The policy's blob in a commit, if it has one.
+type Version = Option<Oid>;
+
 /// The base's version, else the commit's own, else one that is not in git.
 pub(super) struct Rules<'a> {
     history: &'a History,
     context: &'a Context,
     /// The policy's path in the repository. `None` if the user named one outside it.
     path: Option<String>,
-    at_base: Option<Oid>,
+    at_base: Version,
     /// The last commit, and its own version if that has been looked up.
-    at_commit: Option<(Oid, Option<Option<Oid>>)>,
+    at_commit: Option<(Oid, Option<Version>)>,
     /// The version last read.
-    read: Option<(Option<Oid>, Result<Rc<Policy>, String>)>,
+    read: Option<(Version, Result<Rc<Policy>, String>)>,
 }
 
 impl<'a> Rules<'a> {
@@ -63,7 +66,7 @@ impl<'a> Rules<'a> {
         read.map_err(|why| anyhow!(why))
     }
 
-    fn load(&self, version: Option<Oid>) -> Result<Policy> {
+    fn load(&self, version: Version) -> Result<Policy> {
         let (Some(blob), Some(path)) = (version, &self.path) else {
             return Ok(self.context.policy()?.policy);
         };

@@ -64,7 +64,10 @@ pub(crate) fn manifest(file: &Path, repo: &Path) -> Result<Checked> {
         Err(fault) => return Ok(Checked { faults: vec![fault], ..Checked::default() }),
     };
     let found = match manifest.faults() {
-        faults if faults.is_empty() => survey(&manifest, &root(repo)?),
+        // An exported tree can be checked too.
+        faults if faults.is_empty() => {
+            survey(&manifest, &root(repo).or_else(|error| repo.canonicalize().or(Err(error)))?)
+        }
         faults => Survey { faults, ..Survey::default() },
     };
     let mut faults: Vec<_> = found.faults.iter().map(|why| format!("{name}: {why}")).collect();

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::fs::{self, OpenOptions};
-use std::io::Write;
+use std::fs;
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -97,7 +97,7 @@ impl fmt::Display for Used {
 
 pub(super) struct Destination {
     path: PathBuf,
-    /// A link, pipe or device that the user chose, such as `/dev/stderr`. Anything else is replaced whole,
+    /// A link, pipe or device that the user chose. Anything else is replaced whole,
     /// so a link that the command puts there leads nowhere.
     is_special: bool,
 }
@@ -113,12 +113,12 @@ impl Destination {
     pub fn write(&self, report: &Report<'_>) -> Result<()> {
         let write = || {
             let text = serde_json::to_string_pretty(report)? + "\n";
-            if self.is_special {
-                // Behind `/dev/stdout` may be a file with the command's output in it.
-                let is_stream = self.path.starts_with("/dev") || self.path.starts_with("/proc");
-                let mut options = OpenOptions::new();
-                options.create(true).write(true).append(is_stream).truncate(!is_stream);
-                return options.open(&self.path)?.write_all(text.as_bytes());
+            // Opened anew, a file behind one of these would lose the command's output.
+            match self.path.to_str() {
+                Some("-" | "/dev/stdout" | "/dev/fd/1") => return io::stdout().write_all(text.as_bytes()),
+                Some("/dev/stderr" | "/dev/fd/2") => return io::stderr().write_all(text.as_bytes()),
+                _ if self.is_special => return fs::write(&self.path, text),
+                _ => {}
             }
             let path = std::path::absolute(&self.path)?;
             let folder = path.parent().unwrap_or(&path);

@@ -107,7 +107,7 @@ fn a_clean_run_is_the_same_in_both_modes() {
 fn a_command_that_cannot_start_has_a_shells_status() {
     let dir = sample();
     for mode in ["--shadow", "--enforce"] {
-        for (program, status) in [("no-such-program", 127), ("catalog/a.csv", 126)] {
+        for (program, status) in [("./no-such-program", 127), ("catalog/a.csv", 126)] {
             dir.assess(&format!("run {mode} {TASK} --report {REPORT} -- {program}"))
                 .exits(status)
                 .says(program);
@@ -148,7 +148,7 @@ fn the_report_is_no_change_and_follows_no_link_of_the_commands() {
     }
     dir.assess("run --shadow --read-only --report report.json -- ln -sf catalog/a.csv report.json").ok();
     assert_eq!(changed(&dir), ["report.json"]);
-    let both =
-        dir.sh("assess run --shadow --read-only --report /dev/stdout -- echo first > .git/out; cat .git/out");
-    assert!(both.ok().stdout.starts_with("first\n{"));
+    dir.sh("{ assess run --shadow --read-only --report /dev/stdout -- echo first; echo last; } > .git/out")
+        .ok();
+    assert!(dir.read(".git/out").starts_with("first\n{") && dir.read(".git/out").ends_with("}\nlast\n"));
 }
