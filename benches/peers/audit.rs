@@ -50,10 +50,10 @@ pub fn bench(bench: &Bench) -> Result<()> {
     let [ours, theirs] = bench.race(runs, [&snapshot, &status])?;
     report(&format!("Snapshot of {files} files"), ours, Some(("git status", theirs)), None);
 
-    let race = |work: &str| {
+    let race = |work: &str, goal| {
         let [ours, theirs] =
             bench.race(runs, [&|| Ok(bench.assess("boundary audit .git/before")), &status])?;
-        report(&format!("Audit of {files} files, {work}"), ours, Some(("git status", theirs)), Some(goal));
+        report(&format!("Audit of {files} files, {work}"), ours, Some(("git status", theirs)), goal);
         anyhow::Ok(())
     };
     for change in 0..20 {
@@ -65,9 +65,9 @@ pub fn bench(bench: &Bench) -> Result<()> {
             _ => fs::write(&path, fs::read(&path)?.to_ascii_uppercase())?,
         }
     }
-    race("20 changes")?;
+    race("20 changes", Some(goal))?;
     fs::create_dir(bench.path("bin"))?;
     fs::write(bench.path("bin/app"), "built\n")?;
     time(git(bench, "add -u"))?;
-    race("20 changes, some staged, and a build output")
+    race("20 changes, some staged, and a build output", None)
 }

@@ -1,3 +1,4 @@
+use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
@@ -56,7 +57,8 @@ struct Report<'a> {
 
 impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
-        let mut baseline = Baseline::open(&self.file)?;
+        // Freeing a large table name by name takes longer than the exit does.
+        let mut baseline = ManuallyDrop::new(Baseline::open(&self.file)?);
         // The snapshot knows the log that was in use then. One that is named now may be another.
         if !self.db.is_empty() || std::env::var_os("ASSESS_DB").is_some_and(|log| !log.is_empty()) {
             baseline.disown(Ours { log: Some(&context.log_path()?), files: &[] });

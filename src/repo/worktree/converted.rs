@@ -27,22 +27,24 @@ pub(super) enum Likeness {
 impl Checkout {
     /// How the plain file at `place` stands to a blob.
     pub(super) fn likeness(&self, place: &[u8], size: u64, id: &[u8]) -> Result<Likeness> {
-        let sum = if size > MAX_TEXT {
-            if Oid::hash_file_ext(ObjectType::Blob, as_path(place), self.format()).map_err(plain)?.as_bytes()
-                == id
-            {
-                return Ok(Likeness::Exact);
+        let bytes = (size <= MAX_TEXT).then(|| read(place)).transpose()?;
+        let is_exact = match &bytes {
+            Some(bytes) => self.is_blob(bytes, id),
+            None => {
+                Oid::hash_file_ext(ObjectType::Blob, as_path(place), self.format()).map_err(plain)?.as_bytes()
+                    == id
             }
-            Sum::of(open(place)?)?
-        } else {
-            let bytes = read(place)?;
-            if self.is_blob(&bytes, id) {
-                return Ok(Likeness::Exact);
-            } else if bytes.contains_str("\r\n") && self.is_blob(&bytes.replace("\r\n", "\n"), id) {
-                return Ok(Likeness::Converted);
-            }
-            Sum::of(bytes.as_slice())?
         };
+        if is_exact {
+            return Ok(Likeness::Exact);
+        } else if bytes
+            .is_some_and(|it| it.contains_str("\r\n") && self.is_blob(&it.replace("\r\n", "\n"), id))
+        {
+            return Ok(Likeness::Converted);
+        } else if !as_path(&self.common_dir).join("lfs").exists() {
+            return Ok(Likeness::Different);
+        }
+        let sum = Sum::of(open(place)?)?;
         let pointer =
             format!("{LFS_POINTER}oid sha256:{}\nsize {}\n", Oid::from_bytes(&sum.digest)?, sum.length);
         Ok(if self.is_blob(pointer.as_bytes(), id) { Likeness::Converted } else { Likeness::Different })

@@ -20,6 +20,8 @@ pub(super) const INTENT_TO_ADD: u32 = 0x2000_0000;
 pub(super) const SKIP_WORKTREE: u32 = 0x4000_0000;
 const STAGE: u32 = 0x3000;
 const EXTENDED: u32 = 0x4000;
+/// In bytes, and on the short side.
+const TYPICAL_RECORD: usize = 48;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) struct Record<'a> {
@@ -100,11 +102,13 @@ impl Index {
     pub fn records(&self) -> Records<'_> {
         let mut rest = self.listing.as_slice();
         let next = || {
-            let (record, after) = postcard::take_from_bytes(rest).ok()?;
+            let (record, after) = postcard::take_from_bytes::<Record<'_>>(rest).ok()?;
             rest = after;
             Some(record)
         };
-        Records(std::iter::from_fn(next).collect())
+        let mut records = Vec::with_capacity(self.listing.len() / TYPICAL_RECORD);
+        records.extend(std::iter::from_fn(next));
+        Records(records)
     }
 
     /// Whether git's cached stamp proves the file clean. One as new as the index itself proves nothing.
@@ -180,7 +184,8 @@ impl Listed {
             Some(rest.split_off(..length)?.iter().fold(0, |number, byte| number << 8 | u32::from(*byte)))
         };
         number(&mut rest, 4).filter(|version| matches!(version, 2 | 3))?;
-        let mut listed = Self { listing: Vec::with_capacity(bytes.len()), cached: Vec::new() };
+        let mut listed =
+            Self { listing: Vec::with_capacity(bytes.len()), cached: Vec::with_capacity(bytes.len() / 64) };
         for _ in 0..number(&mut rest, 4)? {
             let start = rest.len();
             let (words, _) = rest.split_off(..40)?.as_chunks::<4>();

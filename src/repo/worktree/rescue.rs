@@ -81,7 +81,11 @@ impl Rescue {
             let private = fs::Permissions::from_mode(0o700);
             Ok(tempfile::Builder::new().prefix(&time).permissions(private).tempdir_in(home)?.keep())
         };
-        self.homes.iter().fold(Err(io::ErrorKind::NotFound.into()), |made, home| made.or_else(|_| make(home)))
+        let mut made = Err(io::ErrorKind::NotFound.into());
+        for home in &self.homes {
+            made = made.or_else(|_| make(home));
+        }
+        made
     }
 }
 

@@ -108,11 +108,10 @@ impl Folder {
         self.files.binary_search_by(|file| file.name.as_slice().cmp(name)).ok().map(|at| &self.files[at])
     }
 
-    /// Lists it, and stamps its files.
-    pub fn read(handle: BorrowedFd<'_>, path: BString) -> io::Result<Self> {
-        let mut folder = Self { path, stamp: rustix::fs::fstat(handle)?.into(), ..Self::default() };
-        for found in Dir::new(handle.try_clone_to_owned()?)? {
-            let found = found?;
+    /// Lists it, and stamps its files. Its own stamp must be from before this.
+    pub fn read(listing: &mut Dir, path: BString, stamp: Stamp) -> io::Result<Self> {
+        let mut folder = Self { path, stamp, ..Self::default() };
+        while let Some(found) = listing.read().transpose()? {
             let name = found.file_name().to_bytes();
             let enters = |kind| kind == FileType::Directory && name != DOT_GIT;
             if matches!(name, b"." | b"..") {
@@ -121,7 +120,7 @@ impl Folder {
                 folder.folders.push(name.into());
                 continue;
             }
-            match Stamp::of(handle, name)? {
+            match Stamp::of(listing.fd()?, name)? {
                 Some(stamp) if enters(stamp.kind()) => folder.folders.push(name.into()),
                 Some(stamp) => {
                     folder.files.push(Entry { name: name.into(), stamp, content: Content::Unread })
@@ -171,16 +170,16 @@ fn scan(parent: BorrowedFd<'_>, name: &[u8], path: BString, own: &Own) -> Vec<Fo
         if memchr::memchr_iter(b'/', &path).count() > MAX_DEPTH {
             return Err(io::Error::other(format!("it is more than {MAX_DEPTH} folders deep")));
         }
-        let handle = open_folder(parent, name)?;
-        Ok((Folder::read(handle.as_fd(), path.clone())?, handle))
+        let mut listing = Dir::new(open_folder(parent, name)?)?;
+        let stamp = listing.stat()?.into();
+        let folder = Folder::read(&mut listing, path.clone(), stamp)?;
+        let handle = listing.fd()?;
+        let mut all = spread(&folder.folders, |name| scan(handle, name, subfolder(&path, name), own));
+        all.push(folder);
+        Ok(all)
     };
     match read() {
-        Ok((folder, handle)) => {
-            let inner = |name: &BString| scan(handle.as_fd(), name, subfolder(&path, name), own);
-            let mut all = spread(&folder.folders, inner);
-            all.push(folder);
-            all
-        }
+        Ok(all) => all,
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
         Err(error) => vec![Folder { path, unreadable: Some(error.to_string()), ..Folder::default() }],
     }
@@ -188,6 +187,18 @@ fn scan(parent: BorrowedFd<'_>, name: &[u8], path: BString, own: &Own) -> Vec<Fo
 
 /// Fails on a symlink.
 pub(super) fn open_folder(parent: impl AsFd, name: &[u8]) -> io::Result<OwnedFd> {
-    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    open_as(parent, name, OFlags::RDONLY)
+}
+
+/// As [`open_folder`], for looking up names but not for listing them, which Linux does for less.
+pub(super) fn enter_folder(parent: impl AsFd, name: &[u8]) -> io::Result<OwnedFd> {
+    #[cfg(target_os = "linux")]
+    return open_as(parent, name, OFlags::PATH);
+    #[cfg(not(target_os = "linux"))]
+    return open_folder(parent, name);
+}
+
+fn open_as(parent: impl AsFd, name: &[u8], access: OFlags) -> io::Result<OwnedFd> {
+    let flags = access | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     Ok(rustix::fs::openat(parent, name, flags, Mode::empty())?)
 }

@@ -5,11 +5,11 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use bstr::BString;
 
-use rustix::fs::CWD;
+use rustix::fs::{CWD, Dir};
 
 use super::own::Own;
 use super::path::{join, spelled, subfolder};
-use super::scan::{Entry, Folder, Moment, Stamp, Table, open_folder};
+use super::scan::{Entry, Folder, Moment, Stamp, Table, enter_folder, open_folder};
 use super::threads::spread;
 
 /// A very large folder is shared out in batches of this many files.
@@ -44,7 +44,7 @@ impl<'a> Walk<'a> {
         if let Some(why) = &before.unreadable {
             return vec![unreadable(&path, format_args!("{why}, at the snapshot"))];
         }
-        match open_folder(parent, name).and_then(|handle| self.compare(handle.as_fd(), before)) {
+        match enter_folder(parent, name).and_then(|handle| self.compare(handle.as_fd(), before)) {
             Ok(sightings) => sightings,
             Err(error) => vec![unreadable(&path, error)],
         }
@@ -58,15 +58,16 @@ impl<'a> Walk<'a> {
         };
         let mut sightings = Vec::new();
         let listed;
+        let stamp = rustix::fs::fstat(handle)?.into();
         // Making, removing or renaming anything in a folder changes the folder's own stamp.
-        let folders = if before.stamp.vouches_for(rustix::fs::fstat(handle)?.into(), self.taken) {
-            let stamp = |file: &'a Entry| Stamp::of(handle, &file.name).map(|now| suspect(file, now));
+        let folders = if before.stamp.vouches_for(stamp, self.taken) {
+            let look = |file: &'a Entry| Stamp::of(handle, &file.name).map(|now| suspect(file, now));
             let batches: Vec<_> = before.files.chunks(BATCH).collect();
-            let found = spread(&batches, |files| files.iter().filter_map(|file| stamp(file).transpose()));
+            let found = spread(&batches, |files| files.iter().filter_map(|file| look(file).transpose()));
             sightings = found.into_iter().collect::<io::Result<_>>()?;
             &before.folders
         } else {
-            listed = Folder::read(handle, before.path.clone())?;
+            listed = Folder::read(&mut Dir::new(open_folder(handle, b".")?)?, before.path.clone(), stamp)?;
             let now = |file: &Entry| listed.file(&file.name).map(|now| now.stamp);
             sightings.extend(before.files.iter().filter_map(|file| suspect(file, now(file))));
             let made = listed.files.iter().filter(|file| before.file(&file.name).is_none());
@@ -105,4 +106,32 @@ pub(crate) struct Doubt {
 
 pub(super) fn cannot_read(path: &[u8], why: impl std::fmt::Display) -> Doubt {
     Doubt { what: format!("cannot read ./{}", spelled(path)), why: format!("{why:#}") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::backups::Sum;
+    use super::super::content::Content;
+    use super::super::path::as_bytes;
+    use super::*;
+
+    /// A coarse clock is played by stamping the folder after the write that the snapshot did not see.
+    #[test]
+    fn a_stamp_as_new_as_the_snapshot_proves_nothing() {
+        let (taken, dir, own) = (Moment::now(), tempfile::tempdir().unwrap(), Own::default());
+        let root = subfolder(as_bytes(dir.path()), b"");
+        for name in ["edited", "made"] {
+            std::fs::write(dir.path().join(name), "new").unwrap();
+        }
+        let mut table = Table::scan(CWD, &root, BString::default(), &own);
+        table.0[0].files.pop();
+        table.0[0].files[0].content = Content::Ignored(Some(Box::new(Sum::of(&b"old"[..]).unwrap())));
+
+        let sightings = Walk { table: &table, taken, own: &own }.all(&root);
+        let [Sighting::Suspect(edited, before, now), Sighting::Changed(made)] = &sightings[..] else {
+            panic!("{} sightings, or other ones", sightings.len());
+        };
+        assert_eq!([edited, made], ["edited", "made"]);
+        assert_eq!(before.is_same(&join(&root, edited), *now).unwrap(), Some(false));
+    }
 }
