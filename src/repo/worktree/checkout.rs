@@ -94,7 +94,9 @@ impl Checkout {
             std::fs::write(scratch.path().join("info/alternates"), join(&self.common_dir, b"objects"))?;
             git.env("GIT_OBJECT_DIRECTORY", scratch.path());
         }
-        git::output(git.args(arguments), input)
+        let mut printed = Vec::new();
+        let expected: &[i32] = if arguments[0] == "check-ignore" { &[0, 1] } else { &[0] };
+        git::stream(git.args(arguments), input, &mut printed, expected).map(|()| printed)
     }
 
     pub fn format(&self) -> ObjectFormat {

@@ -8,13 +8,14 @@ use foldhash::{HashMap, HashSet};
 use rustix::fs::CWD;
 
 use super::checkout::{Checkout, owner};
-use super::path::{folders_above, join, split, unslashed};
+use super::path::{as_path, folders_above, join, split, unslashed};
 use super::scan::Stamp;
 use super::snapshot::Repo;
 use crate::repo::git;
 
 /// Above this many paths, asking about their folders first saves more than another git costs.
 const MANY: usize = 1000;
+const CHECK_IGNORE: [&str; 3] = ["check-ignore", "--stdin", "-z"];
 
 /// Those of the paths that their own repository ignores, or that are in a repository which is itself ignored.
 pub(super) fn ignored<'a>(repos: &[Repo], paths: &[&'a [u8]]) -> Result<HashSet<&'a [u8]>> {
@@ -58,8 +59,13 @@ fn ask<'a>(checkout: &Checkout, paths: impl IntoIterator<Item = &'a [u8]>) -> Re
         return Ok(HashSet::default());
     }
     let input = bstr::join("\0", questions.iter().map(|(_, question)| question));
-    let (mut git, mut printed) = (checkout.git(), Vec::new());
-    git::stream(git.args(["check-ignore", "--no-index", "--stdin", "-z"]), &input, &mut printed, &[0, 1])?;
+    // A sparse checkout may have a `.gitignore` only in its index. Any other is spared reading that.
+    let mut printed = Vec::new();
+    if as_path(&checkout.git_dir).join("info/sparse-checkout").exists() {
+        printed = checkout.ask_index(&CHECK_IGNORE, &input)?;
+    } else {
+        git::stream(checkout.git().args(CHECK_IGNORE).arg("--no-index"), &input, &mut printed, &[0, 1])?;
+    }
     let yes: HashSet<_> = git::fields(&printed).collect();
     Ok(questions
         .iter()

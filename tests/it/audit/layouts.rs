@@ -48,6 +48,20 @@ fn every_kind_of_index_and_repository_works() {
 }
 
 #[test]
+fn an_ignore_file_that_a_sparse_checkout_leaves_out_still_counts() {
+    for index in ["--no-sparse-index", "--sparse-index"] {
+        let before = format!(
+            "echo out/ >docs/.gitignore; git add -A; git commit -qm x; git sparse-checkout set {index} src"
+        );
+        let job = Job::new(&before, "--read-only --build-output docs/out/ --build-output src/out/");
+        job.sh("mkdir src/out; touch src/out/page");
+        assert_eq!(job.breaches(), "src/out/page");
+        job.sh("mkdir -p docs/out; touch docs/out/page");
+        assert_eq!(paths(&job.json("")["build_outputs"]), "docs/out/page", "{index}");
+    }
+}
+
+#[test]
 fn the_first_commit_of_a_repository_is_a_change() {
     let job = Job::new("rm -rf .git; git init -q .; git add a.txt", "--read-only");
     job.sh("git commit -qm first");
