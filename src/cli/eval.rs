@@ -1,3 +1,4 @@
+use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -11,6 +12,7 @@ use crate::render::out::Out;
 use crate::source::context::Context;
 use crate::source::gaps::Gaps;
 use crate::source::messages::{self, Failures};
+use crate::source::progress::Progress;
 use crate::{BoundaryState, GateState, assess};
 
 /// Print each binding's assessment as a line of JSON, without a log
@@ -43,11 +45,14 @@ impl Args {
         let (policy, now) = (context.policy()?.policy, self.now.time());
         let (mut gaps, mut rejections) = (Gaps::default(), Failures::new(50));
         let (mut assessed, mut rejected, mut passed) = (0u64, 0u64, true);
-        for file in files::list(&self.input)? {
-            let mut bindings = Bindings::new(files::open(&file)?, self.from, &policy);
+        let paths = files::list(&self.input)?;
+        let mut progress = Progress::through(!std::io::stdout().is_terminal(), paths.iter());
+        for file in &paths {
+            let mut bindings = Bindings::new(files::open(file)?, self.from, &policy);
             while !(out.is_closed() && self.check.is_empty())
                 && let Some(record) = bindings.next()?
             {
+                progress.advance(bindings.records.raw().len());
                 let Ok(facts) = record.map_err(|rejection| rejections.limit(messages::error, rejection))
                 else {
                     rejected += 1;
@@ -65,6 +70,7 @@ impl Args {
                 out.json(&assessment)?;
             }
         }
+        drop(progress);
         out.flush()?;
         gaps.advise();
         ensure!(rejected == 0, "{} rejected", count(rejected, "record"));

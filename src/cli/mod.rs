@@ -3,9 +3,11 @@
 mod args;
 mod audit;
 mod commits;
+mod completions;
 mod divergences;
 mod eval;
 mod hook;
+mod init;
 mod manifest;
 mod metrics;
 mod purge;
@@ -16,6 +18,7 @@ mod replay;
 mod resolve;
 mod ruling;
 mod run;
+mod schema;
 mod scope;
 mod show;
 mod snapshot;
@@ -76,6 +79,9 @@ enum Command {
     Hook(hook::Args),
     Manifest(manifest::Args),
     Run(run::Args),
+    Init(init::Args),
+    Schema(schema::Args),
+    Completions(completions::Args),
 }
 
 /// Judge what was written in a git repository against a scope
@@ -112,6 +118,9 @@ impl Command {
             Self::Hook(args) => args.run(context, out),
             Self::Manifest(args) => args.run(context, out),
             Self::Run(args) => args.run(context, out),
+            Self::Init(args) => args.run(context, out),
+            Self::Schema(args) => args.run(out),
+            Self::Completions(args) => args.run(out),
         }
     }
 }

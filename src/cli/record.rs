@@ -34,7 +34,8 @@ pub(super) struct Args {
 impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
         Ok(self.isolation.shield(is_stdin(&self.input), || {
-            let done = record(&self.input, context.log_path()?, context.policy()?, self.now.clock())?;
+            let done =
+                record(&self.input, context.log_path()?, context.policy()?, self.now.clock(), self.quiet)?;
             if self.json {
                 out.json(&done)?;
             } else if !self.quiet {

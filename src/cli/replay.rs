@@ -7,6 +7,7 @@ use crate::render::out::Out;
 use crate::render::replay;
 use crate::render::screen::Screen;
 use crate::source::context::Context;
+use crate::source::progress::Progress;
 use crate::store::history;
 
 /// Assess the log's stored facts again, to see what a new policy would fix or break
@@ -29,7 +30,14 @@ impl Args {
         let (policy, mut logs) = (context.policy()?.policy, context.open_logs()?);
         let classes = history::classes(&mut logs)?;
         let mut replayer = Replayer::new(&policy, &classes);
-        logs.iter_mut().try_for_each(|log| log.each_case(|case| replayer.add(case)))?;
+        let mut progress = Progress::new(true, 0);
+        for log in &mut logs {
+            log.each_case(|case| {
+                progress.advance(1);
+                replayer.add(case);
+            })?;
+        }
+        drop(progress);
         let found = replayer.finish(self.now.time());
         if self.json {
             out.json(&found)?;

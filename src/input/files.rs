@@ -20,9 +20,10 @@ pub(crate) fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-/// Whether it is a file on disk, and not a pipe or a terminal with something live behind it.
-pub(crate) fn is_regular(path: &Path) -> bool {
-    (if is_stdin(path) { Path::new("/dev/stdin") } else { path }).is_file()
+/// The size of a file on disk. `None` for a pipe or a terminal, which has something live behind it.
+pub(crate) fn size(path: &Path) -> Option<u64> {
+    let path = if is_stdin(path) { Path::new("/dev/stdin") } else { path };
+    path.metadata().ok().filter(fs::Metadata::is_file).map(|file| file.len())
 }
 
 /// The path itself or, for a folder, its JSON files by name. Hidden files are editors' and copiers' leftovers.

@@ -117,10 +117,10 @@ impl Clock {
 
     /// Refuses a time in the future, which would make all true observations outdated, and prune them.
     /// `earlier` is a past reading of this clock, which spares most callers another.
-    pub fn admit(self, at: Time, earlier: Time) -> Result<Time, String> {
+    pub fn admit(self, at: Time, earlier: Time) -> Result<(), String> {
         const SKEW: Duration = Duration::from_mins(5);
         if at <= earlier || at <= self.now().plus(SKEW) {
-            return Ok(at);
+            return Ok(());
         }
         Err(format!("{at} is more than five minutes after now; check the host's clock and time zone"))
     }

@@ -9,7 +9,7 @@ use crate::model::text::{count, printable};
 /// Writes one line. A closed or full standard error is no reason to stop.
 fn say(label: &str, message: impl Display) {
     let line = format!("{label}: {}\n", printable(&format!("{message:#}")));
-    let _ = std::io::stderr().write_all(line.as_bytes());
+    super::progress::aside(|| drop(std::io::stderr().write_all(line.as_bytes())));
 }
 
 pub(crate) fn error(message: impl Display) {

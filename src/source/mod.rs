@@ -7,6 +7,7 @@ pub(crate) mod context;
 pub(crate) mod gaps;
 pub(crate) mod messages;
 mod observe;
+pub(crate) mod progress;
 pub(crate) mod push;
 pub(crate) mod query;
 mod quiet;

@@ -3,17 +3,20 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result, anyhow};
+use anyhow::{Result, anyhow};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use serde::Serialize;
 
 use super::context::Clock;
 use super::messages::{self, Failures};
 use super::observe::{Observer, Pending};
+use super::progress::Progress;
 use crate::compare::evidence::{Divergence, Loss};
 use crate::input::bindings::{Bindings, Format};
 use crate::input::files::Stream;
+use crate::input::json::Rejection;
 use crate::input::policy::PolicySource;
+use crate::model::facts::Facts;
 use crate::model::text::count;
 use crate::model::time::Time;
 use crate::process::stop;
@@ -57,6 +60,9 @@ pub(crate) struct Summary {
     /// The first few new divergences.
     #[serde(skip)]
     pub new: Vec<Divergence>,
+    /// The first failure to read a file.
+    #[serde(skip)]
+    unreadable: Option<String>,
 }
 
 impl Summary {
@@ -64,8 +70,9 @@ impl Summary {
         self.bindings > 0 && self.counts.outdated == self.bindings
     }
 
+    /// An error unless all of the input was stored.
     pub fn check(&self) -> Result<()> {
-        none_rejected(self.rejected)
+        self.unreadable.as_ref().map_or_else(|| none_rejected(self.rejected), |why| Err(anyhow!("{why}")))
     }
 
     /// Why a tick that did nothing did nothing.
@@ -103,20 +110,33 @@ impl Reconciler<'_> {
         &mut self,
         source: &PolicySource,
         streams: impl Iterator<Item = Result<Stream>>,
+        progress: Progress,
     ) -> Result<Summary> {
-        let now = self.clock.now();
-        let mut summary =
-            Summary { log: self.log.display().to_string(), policy: source.name(), ..Summary::default() };
-        let mut latest = None;
-        let (log, patience, observer) = (self.log, self.patience, Observer::new(source, self.format));
+        let (log, patience, now) = (self.log, self.patience, self.clock.now());
+        let observer = Observer::new(source, self.format);
         // A transaction must not stay open while the team's scripts run.
         let linger = (!observer.runs_commands()).then_some(LINGER);
-        let (read, stored) = std::thread::scope(|scope| -> Result<_> {
-            let (sender, receiver) = bounded(16);
-            let writer = std::thread::Builder::new()
-                .spawn_scoped(scope, move || store(log, patience, linger, &receiver))?;
-            let read = self.read(observer, streams, now, sender, &mut summary, &mut latest);
-            Ok((read, writer.join().map_err(|_| anyhow!("the thread that writes the log crashed"))?))
+        let mut summary =
+            Summary { log: log.display().to_string(), policy: source.name(), ..Summary::default() };
+        let (latest, stored) = std::thread::scope(|scope| -> Result<_> {
+            let (writer, batches) = bounded(16);
+            let storing = std::thread::Builder::new()
+                .spawn_scoped(scope, move || store(log, patience, linger, &batches))?;
+            let (pending, batch, summary) = (Vec::new(), Vec::new(), &mut summary);
+            let reading = Reading {
+                reconciler: self,
+                observer,
+                now,
+                progress,
+                writer,
+                pending,
+                batch,
+                bytes: 0,
+                latest: None,
+                summary,
+            };
+            let latest = reading.all(streams)?;
+            Ok((latest, storing.join().map_err(|_| anyhow!("the thread that writes the log crashed"))?))
         })?;
 
         let Stored { log, counts, written, observations } = stored;
@@ -125,97 +145,109 @@ impl Reconciler<'_> {
         // A file that is loaded again counts for nothing, and nor do its bad lines.
         self.lost +=
             summary.bindings - observations + if summary.is_all_outdated() { 0 } else { summary.rejected };
-        let mut log = log?;
-
         let mut losses = Batch::default();
         losses.lose(Loss::Reconcile, self.lost, now);
         // Input that is all bad says nothing of the time, and must not age anything out.
-        let latest = latest.or((summary.rejected == 0 && read.is_ok()).then_some(now));
-        summary.pruned = log.commit(&losses, &source.policy.file.retention, latest)?.1;
+        let latest = latest.or(summary.check().is_ok().then_some(now));
+        summary.pruned = log?.commit(&losses, &source.policy.file.retention, latest)?.1;
         self.lost = 0;
-        read.map(|()| summary)
+        Ok(summary)
     }
+}
 
+/// The thread that parses and assesses.
+struct Reading<'a, 'log> {
+    reconciler: &'a mut Reconciler<'log>,
+    observer: Observer<'a>,
+    now: Time,
+    progress: Progress,
+    writer: Sender<Vec<Observation>>,
+    /// Waiting for their commands.
+    pending: Vec<Pending>,
+    batch: Vec<Observation>,
+    /// Read since the last batch was sent.
+    bytes: usize,
+    latest: Option<Time>,
+    summary: &'a mut Summary,
+}
+
+impl Reading<'_, '_> {
     /// Reads to the end even if the writer has failed: a host on the other side of a pipe must not notice.
-    fn read(
-        &mut self,
-        mut observer: Observer<'_>,
-        streams: impl Iterator<Item = Result<Stream>>,
-        now: Time,
-        writer: Sender<Vec<Observation>>,
-        summary: &mut Summary,
-        latest: &mut Option<Time>,
-    ) -> Result<()> {
-        let (mut pending, mut batch, mut bytes) = (Vec::new(), Vec::new(), 0);
-        let mut unreadable = Ok(());
+    /// Returns the time of the latest observation.
+    fn all(mut self, streams: impl Iterator<Item = Result<Stream>>) -> Result<Option<Time>> {
         for stream in streams {
-            let read = stream.and_then(|stream| {
-                let mut bindings = Bindings::new(stream, self.format, observer.policy());
-                while !stop::requested()
-                    && let Some(record) = bindings.next()?
-                {
-                    let admitted = record.and_then(|facts| {
-                        let at = self.clock.admit(facts.observed_at.unwrap_or(now), now);
-                        Ok((at.map_err(|why| bindings.records.reject(format!("observed_at: {why}")))?, facts))
-                    });
-                    let (at, mut facts) = match admitted {
-                        Ok(admitted) => admitted,
-                        Err(rejection) => {
-                            summary.rejected += 1;
-                            self.rejections.limit(messages::error, rejection);
-                            continue;
-                        }
-                    };
-                    if facts.worktree.is_some()
-                        && let Err(error) = super::audit::fill(&mut facts)
-                    {
-                        self.commands.report(bindings.records.reject(format!("worktree: {error:#}")));
-                    }
-                    *latest = Some(at).max(*latest);
-                    bytes += bindings.records.raw().len();
-                    let live = facts.observed_at.is_none() && self.clock.0.is_none();
-                    let full = batch.len() >= BATCH || bytes >= BATCH_BYTES;
-                    if observer.runs_commands() {
-                        let json = bindings.json(&facts);
-                        pending.push(observer.assess(facts, at, live, json));
-                    } else {
-                        let binding = observer.assess(facts, at, live, Vec::new());
-                        batch.push(observer.compare(binding)?);
-                    }
-                    if full || pending.len() >= ASKED_TOGETHER {
-                        summary.bindings += self.send(&mut observer, &mut pending, &mut batch, &writer)?;
-                        bytes = 0;
-                    }
-                }
-                Ok(())
-            });
             // One file that cannot be read does not keep the others out.
-            unreadable = unreadable.and(read);
+            if let Err(error) = stream.and_then(|stream| self.stream(stream)) {
+                self.summary.unreadable.get_or_insert(format!("{error:#}"));
+            }
         }
-        summary.bindings += self.send(&mut observer, &mut pending, &mut batch, &writer)?;
-        if !self.quiet {
-            observer.warn();
+        self.send()?;
+        if !self.reconciler.quiet {
+            self.observer.warn();
         }
-        unreadable.with_context(|| format!("only {} could be read", count(summary.bindings, "binding")))
+        Ok(self.latest)
     }
 
-    fn send(
-        &mut self,
-        observer: &mut Observer<'_>,
-        pending: &mut Vec<Pending>,
-        batch: &mut Vec<Observation>,
-        writer: &Sender<Vec<Observation>>,
-    ) -> Result<u64> {
-        observer.ask(pending, &mut self.commands);
+    fn stream(&mut self, stream: Stream) -> Result<()> {
+        let mut bindings = Bindings::new(stream, self.reconciler.format, self.observer.policy());
+        while !stop::requested()
+            && let Some(record) = bindings.next()?
+        {
+            let length = bindings.records.raw().len();
+            self.progress.advance(length);
+            self.bytes += length;
+            match record {
+                Ok(facts) => self.binding(facts, &bindings)?,
+                Err(rejection) => self.reject(rejection),
+            }
+            if self.batch.len() >= BATCH || self.bytes >= BATCH_BYTES || self.pending.len() >= ASKED_TOGETHER
+            {
+                self.send()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn binding(&mut self, mut facts: Facts, bindings: &Bindings<'_>) -> Result<()> {
+        let (clock, at) = (self.reconciler.clock, facts.observed_at.unwrap_or(self.now));
+        if let Err(why) = clock.admit(at, self.now) {
+            self.reject(bindings.records.reject(format!("observed_at: {why}")));
+            return Ok(());
+        }
+        if facts.worktree.is_some()
+            && let Err(error) = super::audit::fill(&mut facts)
+        {
+            self.reconciler.commands.report(bindings.records.reject(format!("worktree: {error:#}")));
+        }
+        self.latest = Some(at).max(self.latest);
+        let live = facts.observed_at.is_none() && clock.0.is_none();
+        if self.observer.runs_commands() {
+            let json = bindings.json(&facts);
+            self.pending.push(self.observer.assess(facts, at, live, json));
+        } else {
+            let binding = self.observer.assess(facts, at, live, Vec::new());
+            self.batch.push(self.observer.compare(binding)?);
+        }
+        Ok(())
+    }
+
+    fn reject(&mut self, rejection: Rejection) {
+        self.summary.rejected += 1;
+        self.reconciler.rejections.limit(messages::error, rejection);
+    }
+
+    fn send(&mut self) -> Result<()> {
+        self.observer.ask(&mut self.pending, &mut self.reconciler.commands);
         // If a stop cut the commands short, these observations are not whole.
-        for binding in pending.drain(..).filter(|_| !stop::requested()) {
-            batch.push(observer.compare(binding)?);
+        for binding in self.pending.drain(..).filter(|_| !stop::requested()) {
+            self.batch.push(self.observer.compare(binding)?);
         }
-        let sent = batch.len() as u64;
-        if sent > 0 {
-            let _ = writer.send(std::mem::take(batch));
+        self.bytes = 0;
+        self.summary.bindings += self.batch.len() as u64;
+        if !self.batch.is_empty() {
+            let _ = self.writer.send(std::mem::take(&mut self.batch));
         }
-        Ok(sent)
+        Ok(())
     }
 }
 

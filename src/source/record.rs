@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::context::Clock;
 use super::messages::{self, Failures};
+use super::progress::Progress;
 use super::sink::Sink;
 use crate::compare::recorded::Recorder;
 use crate::input::files;
@@ -39,7 +40,13 @@ pub(crate) struct Summary {
     pub policy: String,
 }
 
-pub(crate) fn record(input: &Path, log: PathBuf, source: PolicySource, clock: Clock) -> Result<Summary> {
+pub(crate) fn record(
+    input: &Path,
+    log: PathBuf,
+    source: PolicySource,
+    clock: Clock,
+    quiet: bool,
+) -> Result<Summary> {
     let mut summary = Summary { log: log.display().to_string(), policy: source.name(), ..Summary::default() };
     let paths = files::list(input)?;
     let sink = Sink::start(log, source.policy.file.retention.clone(), clock);
@@ -51,18 +58,20 @@ pub(crate) fn record(input: &Path, log: PathBuf, source: PolicySource, clock: Cl
 
     let (mut recorder, mut counts, mut rejections) =
         (Recorder::new(source.policy), Counts::default(), Failures::new(50));
+    let mut progress = Progress::through(!quiet, paths.iter());
     let read = paths.iter().try_for_each(|path| -> Result<()> {
         // A file can wait for the log. Behind a pipe is a host, which must not.
-        let patience = if files::is_regular(path) { PATIENCE } else { Duration::ZERO };
+        let patience = if files::size(path).is_some() { PATIENCE } else { Duration::ZERO };
         let mut records = Records::new(files::open(path)?);
         let (mut arrival, mut now) = (0, clock.now());
         while let Some(record) = records.next::<Required<Record>>()? {
             if arrival != records.arrival() {
                 (arrival, now) = (records.arrival(), clock.now());
             }
+            progress.advance(records.raw().len());
             let added = record.and_then(|Required(record)| {
-                let at = clock.admit(record.at.unwrap_or(now), now);
-                let at = at.map_err(|why| records.reject(format!("at: {why}")))?;
+                let at = record.at.unwrap_or(now);
+                clock.admit(at, now).map_err(|why| records.reject(format!("at: {why}")))?;
                 match recorder.judge(&record).map_err(|why| records.reject(why))? {
                     Some(judged) => {
                         counts.add(judged.comparison.outcome);

@@ -11,6 +11,7 @@ use anyhow::{Context as _, Result, bail};
 
 use super::context::Context;
 use super::messages::{self, Failures};
+use super::progress::Progress;
 use super::reconcile::{Reconciler, Summary};
 use crate::input::files::{self, Stream};
 use crate::input::policy::PolicySource;
@@ -27,8 +28,8 @@ pub(crate) enum Feed {
     Command { line: String, timeout: Duration },
 }
 
-/// A file's inode, size and modification time.
-type Stamp = (u64, u64, i64, i64);
+/// A file's inode, size and mode, and its modification time.
+type Stamp = (u64, u64, u32, i64, i64);
 
 impl Feed {
     /// `None` if no file was rewritten since the last tick.
@@ -40,12 +41,15 @@ impl Feed {
         match self {
             Self::Command { line, timeout } => {
                 let stream = run_source(line, *timeout)?;
-                reconciler.tick(policy, std::iter::once(Ok(stream))).map(Some)
+                reconciler
+                    .tick(policy, std::iter::once(Ok(stream)), Progress::new(!reconciler.quiet, 0))
+                    .map(Some)
             }
             Self::Path { path, counted } => {
                 let stamp = |file: PathBuf| {
-                    let stamp =
-                        file.metadata().map(|meta| (meta.ino(), meta.len(), meta.mtime(), meta.mtime_nsec()));
+                    let stamp = file
+                        .metadata()
+                        .map(|meta| (meta.ino(), meta.len(), meta.mode(), meta.mtime(), meta.mtime_nsec()));
                     (file, stamp.unwrap_or_default())
                 };
                 let stamps: Vec<_> = files::list(path)?.into_iter().map(stamp).collect();
@@ -54,8 +58,12 @@ impl Feed {
                 if fresh.is_empty() && !stamps.is_empty() {
                     return Ok(None);
                 }
-                let summary =
-                    reconciler.tick(policy, fresh.into_iter().map(|(file, _)| files::open(file)))?;
+                let progress = Progress::through(!reconciler.quiet, fresh.iter().map(|(file, _)| file));
+                let summary = reconciler.tick(
+                    policy,
+                    fresh.into_iter().map(|(file, _)| files::open(file)),
+                    progress,
+                )?;
                 *counted = stamps.into_iter().collect();
                 Ok(Some(summary))
             }
