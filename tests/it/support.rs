@@ -139,3 +139,13 @@ pub fn eventually(what: &str, mut done: impl FnMut() -> bool) {
         std::thread::sleep(Duration::from_millis(20));
     }
 }
+
+/// For tests that need a program besides git. CI installs them all, so there a missing one is a failure.
+pub fn is_installed(program: &str) -> bool {
+    let found = Dir::new().sh(&format!("command -v {program}")).code == Some(0);
+    assert!(found || std::env::var_os("CI").is_none(), "{program} is not installed");
+    if !found {
+        eprintln!("skipped: {program} is not installed");
+    }
+    found
+}

@@ -1,0 +1,101 @@
+//! The docs' commands and snippets, run as they are written.
+
+use std::fs;
+
+use crate::support::{Dir, eventually, project, run};
+
+/// The contents of a page's fenced blocks in one language.
+fn blocks(page: &str, language: &str) -> Vec<String> {
+    let page = fs::read_to_string(project(page)).unwrap();
+    let fenced = page.split("```").skip(1).step_by(2);
+    fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).map(str::to_owned).collect()
+}
+
+/// Runs a page's `console` blocks in one shell, in a stand-in for a clone. `...` is the rest of an output.
+fn follow(page: &str) {
+    let dir = Dir::new();
+    std::os::unix::fs::symlink(project("fixtures"), dir.path("fixtures")).unwrap();
+    let transcript = format!("\n{}", blocks(page, "console").concat());
+    let steps: Vec<_> =
+        transcript.split("\n$ ").skip(1).map(|step| step.split_once('\n').unwrap_or((step, ""))).collect();
+    assert!(steps.len() >= 2);
+    let script: String = steps
+        .iter()
+        .map(|(command, _)| format!("{}\necho ===\n", command.replace("cargo run --", "assess")))
+        .collect();
+    let ran = dir.sh(&script).ok();
+    assert_eq!(ran.stderr, "");
+    for ((command, shown), printed) in steps.iter().zip(ran.stdout.split("===\n")) {
+        match shown.trim_end().strip_suffix("...") {
+            Some(start) => assert!(printed.starts_with(start), "{command}\n{printed}"),
+            None => assert_eq!(printed.trim_end(), shown.trim_end(), "{command}"),
+        }
+    }
+}
+
+#[test]
+fn the_readme_shows_what_its_commands_print() {
+    follow("README.md");
+    let advice = Dir::new().pipe("eval - --from gh", r#"{"number": 1}"#).stderr;
+    let fields = advice.split_once("--json ").unwrap().1.trim();
+    assert!(blocks("README.md", "sh")[0].contains(&format!("--json {fields} |")));
+}
+
+#[test]
+fn the_guide_shows_what_its_commands_print() {
+    follow("docs/guide.md");
+}
+
+#[test]
+fn each_host_feeds_record_and_is_the_same_when_assess_fails_or_is_gone() {
+    for (language, interpreter, file) in
+        [("sh", "sh", "host.sh"), ("python", "python3", "host.py"), ("js", "node", "host.mjs")]
+    {
+        if !crate::support::is_installed(interpreter) {
+            continue;
+        }
+        for fault in ["", "log", "gone"] {
+            let dir = Dir::new();
+            let snippet = &blocks("docs/record.md", language)[0];
+            dir.write(
+                file,
+                if fault == "gone" { snippet.replace("assess", "not-installed") } else { snippet.clone() },
+            );
+            if fault == "log" {
+                dir.write("assess.db", "not a database at all");
+            }
+            let mut host = dir.command(interpreter);
+            host.arg(file);
+            assert_eq!(run(host, "").ok().stdout, "1250\n", "{file} {fault}");
+            if fault.is_empty() {
+                eventually("the line is logged", || dir.rows() == ["order-17 price 1250 1249 changed 1"]);
+            }
+        }
+    }
+}
+
+#[test]
+fn the_crontab_line_runs_a_tick() {
+    let dir = Dir::with_policy("");
+    dir.write("bindings.sh", r#"echo '{"id": "A", "legacy": {"worker": "running"}}'"#);
+    let line = blocks("docs/running.md", "crontab")
+        .concat()
+        .replace("/usr/local/bin/", "")
+        .replace("/etc/assess/", "./");
+    let ran =
+        dir.sh(&format!("chmod +x bindings.sh; HOME=$PWD; {}", line.splitn(6, ' ').last().unwrap())).ok();
+    assert_eq!((ran.stdout + &ran.stderr, dir.rows().len()), (String::new(), 1));
+}
+
+#[test]
+fn every_policy_in_the_docs_is_valid() {
+    let pages = fs::read_dir(project("docs")).unwrap().map(|page| page.unwrap().path());
+    let policies: Vec<_> = pages
+        .filter(|page| page.extension().unwrap() == "md")
+        .flat_map(|page| blocks(page.to_str().unwrap(), "toml"))
+        .collect();
+    assert!(policies.len() >= 3);
+    for policy in policies {
+        assert_eq!(policy.parse::<assess::Policy>().err(), None, "{policy}");
+    }
+}
