@@ -101,10 +101,10 @@ fn a_damaged_snapshot_is_an_error() {
 
 #[test]
 fn a_forged_snapshot_cannot_name_a_path_outside_the_worktree() {
-    let job = Job::new("echo x >four", "--read-only");
+    let job = Job::new("", "--read-only");
     let mut bytes = fs::read(job.snapshot()).unwrap();
     let (at, end) = (bytes.windows(10).rposition(|name| name == b".gitignore").unwrap(), bytes.len() - 16);
-    bytes[at..at + 10].copy_from_slice(b"../escaped");
+    bytes[at..at + 10].copy_from_slice(b".h/../../x");
     let length = u64::from_le_bytes(bytes[end..end + 8].try_into().unwrap()) as usize;
     let hash = xxhash_rust::xxh3::xxh3_64(&bytes[end - length..end]);
     bytes[end + 8..].copy_from_slice(&hash.to_le_bytes());
