@@ -10,7 +10,8 @@ CREATE TABLE assessments (
     marks       BLOB NOT NULL,
     -- Both are null for a binding that was only ever recorded.
     observed_at INTEGER,
-    assessment  TEXT
+    -- MessagePack, a quarter of the size of its JSON. `assess show --json` prints it.
+    assessment  BLOB
 ) STRICT;
 
 -- What readiness still needs of a pruned binding, under a hash of its id.

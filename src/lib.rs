@@ -26,6 +26,9 @@ mod task;
 // On top.
 #[doc(hidden)]
 pub mod cli;
+#[cfg(any(fuzzing, test))]
+#[doc(hidden)]
+pub mod fuzz;
 mod render;
 mod source;
 

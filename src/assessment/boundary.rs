@@ -66,7 +66,6 @@ pub struct Boundary {
     /// Changes that are not allowed.
     pub breaches: Vec<Breach>,
     /// What is not known, when the state is `Unknown`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unknown_because: Option<String>,
 }
 

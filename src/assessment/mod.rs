@@ -15,6 +15,7 @@ use crate::model::facts::Facts;
 use crate::model::time::Time;
 use crate::policy::Policy;
 
+// The log stores these structs' fields by position: add new ones last, with `#[serde(default)]`.
 /// What is true of one binding at one time. As JSON, it is a line of `assess eval`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]

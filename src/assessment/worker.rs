@@ -37,7 +37,6 @@ pub struct Worker {
     /// The first state that any worker is in.
     pub state: WorkerState,
     /// The worker that is in it, if it has an id.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
 }
 

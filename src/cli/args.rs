@@ -7,8 +7,10 @@ use anyhow::{Result, anyhow};
 
 use super::Exit;
 use crate::model::time::Time;
+use crate::process::supervise::Job;
 use crate::source::context::Clock;
 use crate::source::messages;
+use crate::source::run::unwatched;
 
 #[derive(Clone, Copy, clap::Args)]
 pub(super) struct Now {
@@ -50,10 +52,14 @@ impl Isolation {
     }
 }
 
-/// `--exit-zero` holds even beside a mistyped option.
+/// `--exit-zero` and `run --shadow` hold even beside a mistyped option.
 pub(super) fn after_usage_error() -> Exit {
     let arguments: Vec<_> = std::env::args_os().take_while(|argument| argument != "--").collect();
     let has = |wanted: &str| arguments.iter().any(|argument| argument == wanted);
+    let command: Vec<_> = std::env::args_os().skip(arguments.len() + 1).collect();
+    if has("run") && has("--shadow") && !has("--enforce") && !command.is_empty() {
+        return Exit::Passed(unwatched(&Job::new(command), anyhow!("its options were refused")));
+    }
     if !has("--exit-zero") {
         return Exit::Failure;
     }

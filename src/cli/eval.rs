@@ -5,8 +5,10 @@ use anyhow::{Result, ensure};
 
 use super::Exit;
 use super::args::Now;
-use crate::input::bindings::{Bindings, Format};
+use crate::input::ahead::{Chunk, Entry};
+use crate::input::bindings::{Format, settle};
 use crate::input::files;
+use crate::input::json::Rejection;
 use crate::model::text::count;
 use crate::render::out::Out;
 use crate::source::context::Context;
@@ -46,13 +48,14 @@ impl Args {
         let (mut gaps, mut rejections) = (Gaps::default(), Failures::new(50));
         let (mut assessed, mut rejected, mut passed) = (0u64, 0u64, true);
         let paths = files::list(&self.input)?;
-        let mut progress = Progress::through(!std::io::stdout().is_terminal(), paths.iter());
-        for file in &paths {
-            let mut bindings = Bindings::new(files::open(file)?, self.from, &policy);
-            while !(out.is_closed() && self.check.is_empty())
-                && let Some(record) = bindings.next()?
-            {
-                progress.advance(bindings.records.raw().len());
+        let mut progress = Progress::through(!std::io::stdout().is_terminal(), &paths);
+        for chunk in self.from.read(files::streams(paths), false)? {
+            let Chunk { file, entries, bytes } = chunk?;
+            progress.advance(bytes);
+            for Entry { record, line, .. } in entries {
+                let placed = |why| Rejection::new(&file, line, why);
+                let record =
+                    record.and_then(|mut facts| settle(&mut facts, &policy).map(|()| facts).map_err(placed));
                 let Ok(facts) = record.map_err(|rejection| rejections.limit(messages::error, rejection))
                 else {
                     rejected += 1;
@@ -69,9 +72,13 @@ impl Args {
                 });
                 out.json(&assessment)?;
             }
+            // A host may be waiting for these answers before it sends more.
+            out.flush()?;
+            if out.is_closed() && self.check.is_empty() {
+                break;
+            }
         }
         drop(progress);
-        out.flush()?;
         gaps.advise();
         ensure!(rejected == 0, "{} rejected", count(rejected, "record"));
         // A command that failed upstream in a pipe leaves no input, and that must not open a gate.

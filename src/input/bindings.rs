@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use anyhow::Result;
 use compact_str::format_compact;
+use crossbeam_channel::Receiver;
 
-use super::files::Stream;
-use super::json::{Records, Rejection};
+use super::ahead::{self, Chunk, Streams};
 use crate::model::facts::Facts;
 use crate::model::pull::Pull;
 use crate::model::read::Required;
@@ -26,57 +26,46 @@ pub(crate) enum Format {
     Gh,
 }
 
-pub(crate) struct Bindings<'a> {
-    pub records: Records,
-    format: Format,
-    policy: &'a Policy,
-}
-
-impl<'a> Bindings<'a> {
-    pub fn new(stream: Stream, format: Format, policy: &'a Policy) -> Self {
-        Self { records: Records::new(stream), format, policy }
+impl Format {
+    /// With `keep_raw`, each entry can give its [`Self::json`]. A binding must still be [`settle`]d.
+    pub fn read(self, streams: Streams, keep_raw: bool) -> Result<Receiver<Result<Chunk<Facts>>>> {
+        match self {
+            Self::Bindings => ahead::read(streams, keep_raw, |Required(facts)| complete(facts)),
+            Self::Gh => ahead::read(streams, keep_raw, |Required(pull)| from_pull(pull)),
+        }
     }
 
-    pub fn next(&mut self) -> Result<Option<Result<Facts, Rejection>>> {
-        let facts = match self.format {
-            Format::Bindings => {
-                self.records.next()?.map(|record| record.map(|Required(facts)| self.checked(facts)))
-            }
-            Format::Gh => self.records.next()?.map(|record| record.map(|Required(pull)| from_pull(pull))),
-        };
-        Ok(facts.map(|facts| facts?.map_err(|why| self.records.reject(why))))
-    }
-
-    /// The last binding as its host wrote it, free text included, for the host's own commands.
-    pub fn json(&self, facts: &Facts) -> Vec<u8> {
-        let raw = self.records.raw();
-        match self.format {
-            Format::Bindings => [raw, b"\n"].concat(),
-            Format::Gh => {
+    /// A binding as its host wrote it, free text included, for the host's own commands.
+    pub fn json(self, facts: &Facts, raw: &[u8]) -> Vec<u8> {
+        match self {
+            Self::Bindings => [raw, b"\n"].concat(),
+            Self::Gh => {
                 let id = serde_json::Value::from(facts.id()).to_string();
                 [b"{\"id\":", id.as_bytes(), b",\"pulls\":[", raw, b"]}\n"].concat()
             }
         }
     }
+}
 
-    fn checked(&self, mut facts: Facts) -> Result<Facts, String> {
-        if facts.id().is_empty() {
-            return Err(
-                "id: is missing; give each binding one, or pass `--from gh` for gh's output".to_owned()
-            );
-        }
-        if let Some(index) = facts.changes.iter().flatten().position(|change| change.path.is_empty()) {
-            return Err(format!("changes[{index}].path: is missing; give the path that was written"));
-        }
-        // The title is not stored, so the layer that it names must be.
-        if let Some(Cow::Owned(scope)) = self.policy.scope_of(&facts) {
-            facts.scope = Some(scope);
-        }
-        if let Some(scope) = &facts.scope {
-            self.policy.resolve(scope).map_err(|why| format!("scope: {why}"))?;
-        }
-        Ok(facts)
+fn complete(facts: Facts) -> Result<Facts, String> {
+    if facts.id().is_empty() {
+        return Err("id: is missing; give each binding one, or pass `--from gh` for gh's output".to_owned());
     }
+    match facts.changes.iter().flatten().position(|change| change.path.is_empty()) {
+        Some(index) => Err(format!("changes[{index}].path: is missing; give the path that was written")),
+        None => Ok(facts),
+    }
+}
+
+/// Checks the names in a binding against the policy. The title is not stored, so its layer becomes the scope.
+pub(crate) fn settle(facts: &mut Facts, policy: &Policy) -> Result<(), String> {
+    if let Some(Cow::Owned(scope)) = policy.scope_of(facts) {
+        facts.scope = Some(scope);
+    }
+    facts
+        .scope
+        .iter()
+        .try_for_each(|scope| policy.resolve(scope).map(drop).map_err(|why| format!("scope: {why}")))
 }
 
 fn from_pull(mut pull: Pull) -> Result<Facts, String> {

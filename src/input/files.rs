@@ -7,13 +7,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::ahead::Streams;
+
 /// Settings and specs are a few kilobytes.
 const MAX_TEXT: u64 = 1 << 20;
 
 /// A stream of records, and its name in messages.
 pub(crate) struct Stream {
     pub name: String,
-    pub bytes: Box<dyn Read>,
+    pub bytes: Box<dyn Read + Send>,
 }
 
 pub(crate) fn is_stdin(path: &Path) -> bool {
@@ -45,7 +47,12 @@ pub(crate) fn list(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-pub(crate) fn open(path: &Path) -> Result<Stream> {
+/// Each is opened when its turn comes.
+pub(crate) fn streams(paths: Vec<PathBuf>) -> Streams {
+    Box::new(paths.into_iter().map(|path| open(&path)))
+}
+
+fn open(path: &Path) -> Result<Stream> {
     Ok(if is_stdin(path) {
         Stream { name: "<stdin>".to_owned(), bytes: Box::new(io::stdin()) }
     } else {

@@ -21,6 +21,12 @@ pub(crate) struct Rejection {
     pub why: String,
 }
 
+impl Rejection {
+    pub fn new(file: &str, line: usize, why: impl Into<String>) -> Self {
+        Self { file: file.to_owned(), line, why: why.into() }
+    }
+}
+
 impl fmt::Display for Rejection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}: {}", self.file, self.line, self.why)
@@ -41,8 +47,6 @@ pub(crate) struct Records {
     indent: (usize, bool),
     /// The line on which the enclosing array began.
     array: Option<usize>,
-    /// How often the stream was read.
-    reads: u64,
     /// The last record's line, and its length before `start`.
     last: (usize, usize),
 }
@@ -58,7 +62,6 @@ impl Records {
             line: 1,
             indent: (0, true),
             array: None,
-            reads: 0,
             last: (1, 0),
         }
     }
@@ -68,19 +71,47 @@ impl Records {
         self.read_next().with_context(|| format!("cannot read {}", self.name))
     }
 
-    /// The last record as it was written.
+    /// The last record as it was written, until the next is asked for.
     pub fn raw(&self) -> &[u8] {
         &self.buffer[self.start - self.last.1..self.start]
     }
 
-    /// The same for records that arrived together.
-    pub fn arrival(&self) -> u64 {
-        self.reads
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The line on which the last record began.
+    pub fn line(&self) -> usize {
+        self.last.0
+    }
+
+    /// How many bytes have arrived and are not yet used.
+    pub fn buffered(&self) -> usize {
+        self.end - self.start
     }
 
     /// Rejects the last record.
     pub fn reject(&self, why: impl Into<String>) -> Rejection {
-        Rejection { file: self.name.clone(), line: self.last.0, why: why.into() }
+        Rejection::new(&self.name, self.line(), why)
+    }
+
+    /// The next record, if it has arrived and is whole, valid, shallow and not much longer than the last.
+    /// Nearly all are, and then the parser alone finds their end.
+    pub fn next_if_ready<T: DeserializeOwned>(&mut self) -> Option<T> {
+        let likely = 4 * self.last.1 + 256;
+        let unread = self
+            .skip_buffered()
+            .then(|| &self.buffer[self.start..self.end])
+            .filter(|unread| unread[0] == b'{')?;
+        let (record, length) = parse_first(&unread[..unread.len().min(likely)])?;
+        let text = &unread[..length];
+        let is_shallow = length <= 2 * MAX_DEPTH
+            || count(text, |byte| byte | 0x20 == b'{') <= MAX_DEPTH
+            || !is_too_deep(text);
+        (length <= MAX_RECORD && is_shallow).then(|| {
+            self.take(length);
+            record
+        })
     }
 
     fn read_next<T: DeserializeOwned>(&mut self) -> io::Result<Option<Result<T, Rejection>>> {
@@ -89,17 +120,7 @@ impl Records {
             let why = "the array that starts here is never closed; check that the input is whole";
             return Ok(self.array.take().map(|_| Err(self.reject(why))));
         }
-        // Nearly every record is whole, valid, shallow and about as long as the last, and then the
-        // parser alone finds its end.
-        let unread = &self.buffer[self.start..self.end];
-        let likely = &unread[..unread.len().min(4 * self.last.1 + 256)];
-        if unread[0] == b'{'
-            && let Some((record, length)) = parse_first(likely)
-            && let text = &unread[..length]
-            && text.len() <= MAX_RECORD
-            && (count(text, |byte| byte | 0x20 == b'{') <= MAX_DEPTH || !is_too_deep(text))
-        {
-            self.take(text.len());
+        if let Some(record) = self.next_if_ready() {
             return Ok(Some(Ok(record)));
         }
         Ok(Some(self.frame()?.and_then(|()| {
@@ -142,22 +163,32 @@ impl Records {
         })
     }
 
-    /// Passes over white space and the punctuation of an enclosing array. False at the end of the input.
+    /// False at the end of the input.
     fn skip_to_record(&mut self) -> io::Result<bool> {
+        while !self.skip_buffered() {
+            if !self.fill()? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Passes over white space and the punctuation of an enclosing array. False if nothing else has arrived.
+    fn skip_buffered(&mut self) -> bool {
         // Files that were joined with `cat` keep their byte-order marks.
         const MARK: &[u8] = "\u{feff}".as_bytes();
-        while self.start < self.end || self.fill()? {
+        while self.start < self.end {
             match (self.buffer[self.start], self.array) {
                 (b'\n', _) => (self.line, self.indent) = (self.line + 1, (0, true)),
                 (byte, _) if byte.is_ascii_whitespace() => self.indent.0 += usize::from(self.indent.1),
                 (byte, _) if byte == b',' || MARK.contains(&byte) => {}
                 (b'[', None) => (self.array, self.indent.1) = (Some(self.line), false),
                 (b']', Some(_)) => self.array = None,
-                _ => return Ok(true),
+                _ => return true,
             }
             self.start += 1;
         }
-        Ok(false)
+        false
     }
 
     fn take(&mut self, length: usize) {
@@ -171,7 +202,7 @@ impl Records {
     fn fill(&mut self) -> io::Result<bool> {
         if self.start > 0 {
             self.buffer.copy_within(self.start..self.end, 0);
-            (self.start, self.end, self.last.1) = (0, self.end - self.start, 0);
+            (self.start, self.end) = (0, self.end - self.start);
         }
         self.buffer.resize(self.buffer.len().max(self.end + CHUNK), 0);
         loop {
@@ -179,7 +210,7 @@ impl Records {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 read => {
                     let read = read?;
-                    (self.end, self.reads) = (self.end + read, self.reads + 1);
+                    self.end += read;
                     return Ok(read > 0);
                 }
             }

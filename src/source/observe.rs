@@ -21,7 +21,7 @@ use crate::model::time::Time;
 use crate::policy::Policy;
 use crate::policy::answer::Answer;
 use crate::policy::surface::{GITHUB, Surface};
-use crate::store::tick::{Observation, Sample};
+use crate::store::tick::{Observation, Packed, Sample};
 
 /// How many agreements are kept for replay, per surface and answer or reason.
 const SAMPLE_SLOTS: u64 = 16;
@@ -161,7 +161,7 @@ impl<'a> Observer<'a> {
             comparisons.iter().any(|comparison| matches!(comparison.outcome, Outcome::Diverged(_)));
         let inputs =
             (diverged || !samples.is_empty()).then(|| self.json(&facts).map(Into::into)).transpose()?;
-        let assessment = self.json(&assessment)?.to_owned();
+        let assessment = Packed::new(&assessment)?;
         Ok(Observation { binding: facts.id.0, at, live, assessment, comparisons, skipped, inputs, samples })
     }
 

@@ -34,8 +34,8 @@ impl Progress {
     }
 
     /// Through the bytes of files. Behind a pipe is a host, whose terminal is not ours to draw on.
-    pub fn through<'a>(wanted: bool, mut paths: impl Iterator<Item = &'a PathBuf>) -> Self {
-        let total = paths.try_fold(0, |total, path| Some(total + files::size(path)?));
+    pub fn through(wanted: bool, paths: &[PathBuf]) -> Self {
+        let total = paths.iter().try_fold(0, |total, path| Some(total + files::size(path)?));
         Self::new(wanted && total.is_some(), total.unwrap_or(0))
     }
 

@@ -1,4 +1,4 @@
-//! One tick: read, assess, compare, store, prune. One thread parses and assesses while another writes.
+//! One tick: read, assess, compare, store, prune. One thread parses, one assesses and one writes.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -12,8 +12,8 @@ use super::messages::{self, Failures};
 use super::observe::{Observer, Pending};
 use super::progress::Progress;
 use crate::compare::evidence::{Divergence, Loss};
-use crate::input::bindings::{Bindings, Format};
-use crate::input::files::Stream;
+use crate::input::ahead::{Chunk, Entry, Streams};
+use crate::input::bindings::{Format, settle};
 use crate::input::json::Rejection;
 use crate::input::policy::PolicySource;
 use crate::model::facts::Facts;
@@ -106,12 +106,7 @@ struct Stored {
 }
 
 impl Reconciler<'_> {
-    pub fn tick(
-        &mut self,
-        source: &PolicySource,
-        streams: impl Iterator<Item = Result<Stream>>,
-        progress: Progress,
-    ) -> Result<Summary> {
+    pub fn tick(&mut self, source: &PolicySource, streams: Streams, progress: Progress) -> Result<Summary> {
         let (log, patience, now) = (self.log, self.patience, self.clock.now());
         let observer = Observer::new(source, self.format);
         // A transaction must not stay open while the team's scripts run.
@@ -155,7 +150,7 @@ impl Reconciler<'_> {
     }
 }
 
-/// The thread that parses and assesses.
+/// The thread that assesses.
 struct Reading<'a, 'log> {
     reconciler: &'a mut Reconciler<'log>,
     observer: Observer<'a>,
@@ -174,11 +169,12 @@ struct Reading<'a, 'log> {
 impl Reading<'_, '_> {
     /// Reads to the end even if the writer has failed: a host on the other side of a pipe must not notice.
     /// Returns the time of the latest observation.
-    fn all(mut self, streams: impl Iterator<Item = Result<Stream>>) -> Result<Option<Time>> {
-        for stream in streams {
-            // One file that cannot be read does not keep the others out.
-            if let Err(error) = stream.and_then(|stream| self.stream(stream)) {
-                self.summary.unreadable.get_or_insert(format!("{error:#}"));
+    fn all(mut self, streams: Streams) -> Result<Option<Time>> {
+        let chunks = self.reconciler.format.read(streams, self.observer.runs_commands())?;
+        for chunk in chunks.iter().take_while(|_| !stop::requested()) {
+            match chunk {
+                Ok(chunk) => self.chunk(chunk)?,
+                Err(error) => drop(self.summary.unreadable.get_or_insert(format!("{error:#}"))),
             }
         }
         self.send()?;
@@ -188,18 +184,15 @@ impl Reading<'_, '_> {
         Ok(self.latest)
     }
 
-    fn stream(&mut self, stream: Stream) -> Result<()> {
-        let mut bindings = Bindings::new(stream, self.reconciler.format, self.observer.policy());
-        while !stop::requested()
-            && let Some(record) = bindings.next()?
-        {
-            let length = bindings.records.raw().len();
-            self.progress.advance(length);
-            self.bytes += length;
+    fn chunk(&mut self, Chunk { file, entries, bytes }: Chunk<Facts>) -> Result<()> {
+        let share = bytes / entries.len();
+        for Entry { record, line, raw } in entries {
             match record {
-                Ok(facts) => self.binding(facts, &bindings)?,
+                Ok(facts) => self.binding(facts, &raw, |why| Rejection::new(&file, line, why))?,
                 Err(rejection) => self.reject(rejection),
             }
+            self.progress.advance(share);
+            self.bytes += share;
             if self.batch.len() >= BATCH || self.bytes >= BATCH_BYTES || self.pending.len() >= ASKED_TOGETHER
             {
                 self.send()?;
@@ -208,21 +201,22 @@ impl Reading<'_, '_> {
         Ok(())
     }
 
-    fn binding(&mut self, mut facts: Facts, bindings: &Bindings<'_>) -> Result<()> {
+    fn binding(&mut self, mut facts: Facts, raw: &[u8], placed: impl Fn(String) -> Rejection) -> Result<()> {
         let (clock, at) = (self.reconciler.clock, facts.observed_at.unwrap_or(self.now));
-        if let Err(why) = clock.admit(at, self.now) {
-            self.reject(bindings.records.reject(format!("observed_at: {why}")));
+        let admitted = clock.admit(at, self.now).map_err(|why| format!("observed_at: {why}"));
+        if let Err(why) = admitted.and_then(|()| settle(&mut facts, self.observer.policy())) {
+            self.reject(placed(why));
             return Ok(());
         }
         if facts.worktree.is_some()
             && let Err(error) = super::audit::fill(&mut facts)
         {
-            self.reconciler.commands.report(bindings.records.reject(format!("worktree: {error:#}")));
+            self.reconciler.commands.report(placed(format!("worktree: {error:#}")));
         }
         self.latest = Some(at).max(self.latest);
         let live = facts.observed_at.is_none() && clock.0.is_none();
         if self.observer.runs_commands() {
-            let json = bindings.json(&facts);
+            let json = self.reconciler.format.json(&facts, raw);
             self.pending.push(self.observer.assess(facts, at, live, json));
         } else {
             let binding = self.observer.assess(facts, at, live, Vec::new());

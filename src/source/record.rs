@@ -11,8 +11,9 @@ use super::messages::{self, Failures};
 use super::progress::Progress;
 use super::sink::Sink;
 use crate::compare::recorded::Recorder;
+use crate::input::ahead::{self, Chunk, Entry};
 use crate::input::files;
-use crate::input::json::Records;
+use crate::input::json::Rejection;
 use crate::input::policy::PolicySource;
 use crate::model::read::Required;
 use crate::model::record::Record;
@@ -23,6 +24,9 @@ use crate::store::tick::Counts;
 /// How long the last write may take: at the end of the input, and after a signal.
 const FINISH: Duration = Duration::from_mins(2);
 const FINISH_ON_SIGNAL: Duration = Duration::from_secs(3);
+
+/// After a signal, time for the lines that were already written to get through.
+const DRAIN: Duration = Duration::from_millis(200);
 
 #[derive(Default, Serialize)]
 pub(crate) struct Summary {
@@ -52,43 +56,46 @@ pub(crate) fn record(
     let sink = Sink::start(log, source.policy.file.retention.clone(), clock);
     let on_signal = sink.clone();
     stop::on_signal(move || {
+        std::thread::sleep(DRAIN);
         on_signal.finish(FINISH_ON_SIGNAL);
         stop::obey();
     })?;
 
     let (mut recorder, mut counts, mut rejections) =
         (Recorder::new(source.policy), Counts::default(), Failures::new(50));
-    let mut progress = Progress::through(!quiet, paths.iter());
-    let read = paths.iter().try_for_each(|path| -> Result<()> {
-        // A file can wait for the log. Behind a pipe is a host, which must not.
-        let patience = if files::size(path).is_some() { PATIENCE } else { Duration::ZERO };
-        let mut records = Records::new(files::open(path)?);
-        let (mut arrival, mut now) = (0, clock.now());
-        while let Some(record) = records.next::<Required<Record>>()? {
-            if arrival != records.arrival() {
-                (arrival, now) = (records.arrival(), clock.now());
-            }
-            progress.advance(records.raw().len());
-            let added = record.and_then(|Required(record)| {
+    let mut progress = Progress::through(!quiet, &paths);
+    // A file can wait for the log. Behind a pipe is a host, which must not.
+    let patience =
+        if paths.iter().all(|path| files::size(path).is_some()) { PATIENCE } else { Duration::ZERO };
+    let mut read = Ok(());
+    for chunk in ahead::read(files::streams(paths), false, |Required::<Record>(record)| Ok(record))? {
+        let Ok(Chunk { file, entries, bytes }) = chunk.map_err(|error| read = Err(error)) else { continue };
+        let now = clock.now();
+        for Entry { record, line, .. } in &entries {
+            let mut add = |record: &Record| {
                 let at = record.at.unwrap_or(now);
-                clock.admit(at, now).map_err(|why| records.reject(format!("at: {why}")))?;
-                match recorder.judge(&record).map_err(|why| records.reject(why))? {
+                clock.admit(at, now).map_err(|why| format!("at: {why}"))?;
+                match &recorder.judge(record)? {
                     Some(judged) => {
                         counts.add(judged.comparison.outcome);
-                        sink.add(&record.binding.0, at, &judged, patience);
+                        sink.add(&record.binding.0, at, judged, patience);
                     }
                     None => counts.skipped += 1,
                 }
-                Ok(())
-            });
-            if let Err(rejection) = added {
+                Ok::<_, String>(())
+            };
+            let rejection = match record {
+                Ok(record) => add(record).err().map(|why| Rejection::new(&file, *line, why).to_string()),
+                Err(rejection) => Some(rejection.to_string()),
+            };
+            if let Some(rejection) = rejection {
                 summary.rejected += 1;
                 sink.lose(1);
                 rejections.limit(messages::error, rejection);
             }
         }
-        Ok(())
-    });
+        progress.advance(bytes);
+    }
 
     let totals = sink.finish(FINISH);
     let Counts { agreed, diverged, skipped, .. } = counts;

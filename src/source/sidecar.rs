@@ -42,7 +42,7 @@ impl Feed {
             Self::Command { line, timeout } => {
                 let stream = run_source(line, *timeout)?;
                 reconciler
-                    .tick(policy, std::iter::once(Ok(stream)), Progress::new(!reconciler.quiet, 0))
+                    .tick(policy, Box::new(std::iter::once(Ok(stream))), Progress::new(!reconciler.quiet, 0))
                     .map(Some)
             }
             Self::Path { path, counted } => {
@@ -53,17 +53,16 @@ impl Feed {
                     (file, stamp.unwrap_or_default())
                 };
                 let stamps: Vec<_> = files::list(path)?.into_iter().map(stamp).collect();
-                let fresh: Vec<_> =
-                    stamps.iter().filter(|(file, stamp)| counted.get(file) != Some(stamp)).collect();
+                let fresh: Vec<_> = stamps
+                    .iter()
+                    .filter(|(file, stamp)| counted.get(file) != Some(stamp))
+                    .map(|(file, _)| file.clone())
+                    .collect();
                 if fresh.is_empty() && !stamps.is_empty() {
                     return Ok(None);
                 }
-                let progress = Progress::through(!reconciler.quiet, fresh.iter().map(|(file, _)| file));
-                let summary = reconciler.tick(
-                    policy,
-                    fresh.into_iter().map(|(file, _)| files::open(file)),
-                    progress,
-                )?;
+                let progress = Progress::through(!reconciler.quiet, &fresh);
+                let summary = reconciler.tick(policy, files::streams(fresh), progress)?;
                 *counted = stamps.into_iter().collect();
                 Ok(Some(summary))
             }

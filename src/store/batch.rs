@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use smallvec::SmallVec;
 
 use super::bindings::Stored;
+use super::columns::Packed;
 use crate::compare::evidence::{Loss, Mark, Seen, Tally};
 use crate::compare::{Comparison, Direction, Logic, Origin, Outcome, word_of};
 use crate::model::time::{DAY, HOUR, Time};
@@ -39,7 +40,7 @@ pub(super) struct BindingDelta {
     /// `None` while nothing about it has counted.
     pub last_seen: Option<Time>,
     pub marks: SmallVec<[(usize, Mark); 4]>,
-    pub assessment: Option<(Time, String)>,
+    pub assessment: Option<(Time, Packed)>,
 }
 
 #[derive(Default)]

@@ -35,11 +35,11 @@ pub(super) fn key(binding: &str) -> i64 {
 
 /// The column is a run of these in postcard's stable format: a surface's id, then how long before the
 /// row's `last_seen` it agreed, diverged and went unseen. Most take six bytes.
-type Packed = (i64, [Option<u64>; 3]);
+type PackedMark = (i64, [Option<u64>; 3]);
 
 pub(super) fn unpack(mut bytes: &[u8], last_seen: Time, mut each: impl FnMut(i64, Mark)) -> Result<()> {
     while !bytes.is_empty() {
-        let ((surface, ages), rest): (Packed, _) = postcard::take_from_bytes(bytes).map_err(damaged)?;
+        let ((surface, ages), rest): (PackedMark, _) = postcard::take_from_bytes(bytes).map_err(damaged)?;
         let [agreed, diverged, unseen] =
             ages.map(|age| age.map(|age| Time::from_micros(last_seen.micros().saturating_sub_unsigned(age))));
         each(surface, Mark { agreed, diverged, unseen });
@@ -119,13 +119,13 @@ impl<'a> Rows<'a> {
         self.packed.clear();
         for (surface, mark) in &self.marks {
             let age = |time: Option<Time>| time.map(|time| last_seen.micros().abs_diff(time.micros()));
-            let packed: Packed = (*surface, [mark.agreed, mark.diverged, mark.unseen].map(age));
+            let packed: PackedMark = (*surface, [mark.agreed, mark.diverged, mark.unseen].map(age));
             postcard::to_io(&packed, &mut self.packed).map_err(damaged)?;
         }
 
         let newer = delta.assessment.as_ref().filter(|(at, _)| Some(*at) >= stored.observed_at);
         let (observed_at, assessment) =
-            newer.map_or((stored.observed_at, None), |(at, json)| (Some(*at), Some(json)));
+            newer.map_or((stored.observed_at, None), |(at, packed)| (Some(*at), Some(packed)));
         if let Place::Row(id) = stored.place {
             return self
                 .update

@@ -4,6 +4,7 @@ use compact_str::CompactString;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, ValueRef};
 use rusqlite::{Result, Row};
 
+use crate::assessment::Assessment;
 use crate::compare::evidence::{Loss, Seen, Sighted};
 use crate::compare::{Direction, Origin};
 use crate::model::time::Time;
@@ -51,4 +52,28 @@ pub(super) fn seen(row: &Row<'_>, first: usize) -> Result<Seen> {
 /// A stored value that does not decode.
 pub(super) fn damaged(error: impl std::error::Error + Send + Sync + 'static) -> rusqlite::Error {
     FromSqlError::Other(Box::new(error)).into()
+}
+
+/// An assessment as it is stored. Writing it is most of a tick's I/O, so it is kept small.
+#[derive(Default)]
+pub(crate) struct Packed(Vec<u8>);
+
+impl Packed {
+    pub fn new(assessment: &Assessment) -> Result<Self> {
+        let mut bytes = Vec::with_capacity(192);
+        rmp_serde::encode::write(&mut bytes, assessment).map_err(damaged)?;
+        Ok(Self(bytes))
+    }
+}
+
+impl ToSql for Packed {
+    fn to_sql(&self) -> Result<ToSqlOutput<'_>> {
+        self.0.to_sql()
+    }
+}
+
+impl FromSql for Assessment {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        rmp_serde::from_slice(value.as_blob()?).map_err(FromSqlError::other)
+    }
 }

@@ -65,12 +65,8 @@ impl Log {
         self.read(|transaction| {
             let sql =
                 "SELECT coalesce(observed_at, last_seen), assessment FROM assessments WHERE binding = ?";
-            let row = transaction.query_row(sql, [binding], |row| {
-                let json = row.get_ref(1)?.as_str_or_null()?;
-                Ok(row
-                    .get::<_, Option<Time>>(0)?
-                    .zip(json.map(serde_json::from_str).transpose().map_err(damaged)?))
-            });
+            let row = transaction
+                .query_row(sql, [binding], |row| Ok(row.get::<_, Option<Time>>(0)?.zip(row.get(1)?)));
             row.optional()
         })
     }

@@ -8,6 +8,7 @@ use rusqlite::{Transaction, params};
 
 use super::batch::Batch;
 use super::bindings::Rows;
+pub(crate) use super::columns::Packed;
 use super::{Log, Written, write};
 use crate::compare::{Comparison, Outcome};
 use crate::model::time::Time;
@@ -18,8 +19,7 @@ pub(crate) struct Observation {
     pub at: Time,
     /// `at` was read from this machine's clock when the tick began.
     pub live: bool,
-    /// As JSON.
-    pub assessment: String,
+    pub assessment: Packed,
     pub comparisons: Vec<Comparison>,
     pub skipped: u64,
     /// The facts as JSON, if it diverged or is sampled.

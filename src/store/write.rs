@@ -4,6 +4,7 @@ use rusqlite::{OptionalExtension, Result, Transaction, params};
 
 use super::batch::{Batch, LATEST, SurfaceDelta};
 use super::bindings::Rows;
+use super::columns::Packed;
 use super::divergences::{Divergences, Written};
 use super::{Log, prune};
 use crate::assessment::Assessment;
@@ -34,15 +35,22 @@ impl Log {
     /// Puts `assessment`'s boundary into the binding's stored assessment, or stores all of it if there is none.
     /// The rest, and its time, stay: an audit knows nothing of pulls or workers.
     pub fn store_boundary(&mut self, assessment: &Assessment, at: Time) -> anyhow::Result<()> {
-        let json = serde_json::to_string(assessment)?;
         self.write(|transaction| {
             let mut batch = Batch::default();
             let binding = batch.binding(&assessment.binding);
             batch.touch(binding, at);
             flush(transaction, &batch, &mut Written::default())?;
-            let sql = "UPDATE assessments SET assessment = json_set(coalesce(assessment, ?2), '$.boundary', ?2 -> 'boundary')
-                       WHERE binding = ?1";
-            transaction.execute(sql, [&assessment.binding, &json]).map(drop)
+            let sql = "SELECT assessment FROM assessments WHERE binding = ?";
+            let stored: Option<Assessment> =
+                transaction.query_row(sql, [&assessment.binding], |row| row.get(0))?;
+            let merged = stored.map(|stored| Assessment { boundary: assessment.boundary.clone(), ..stored });
+            let packed = Packed::new(merged.as_ref().unwrap_or(assessment))?;
+            transaction
+                .execute(
+                    "UPDATE assessments SET assessment = ? WHERE binding = ?",
+                    (packed, &assessment.binding),
+                )
+                .map(drop)
         })
     }
 }

@@ -102,23 +102,15 @@ pub struct PullGate {
     /// Whether it needs owner review.
     pub owner_review: bool,
     /// Why it does.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner_review_because: Option<String>,
     /// The approving reviews that count.
     pub approvals: u64,
     /// The approving reviews that do not, because they are of an older head.
-    #[serde(default, skip_serializing_if = "is_zero")]
     pub stale_approvals: u64,
     /// The checks that failed.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failed_checks: Vec<String>,
     /// The checks that have not finished or reported.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pending_checks: Vec<String>,
-}
-
-fn is_zero(number: &u64) -> bool {
-    *number == 0
 }
 
 pub(crate) fn assess(facts: &Facts, rules: &GateRules, authority: Authority) -> Gate {

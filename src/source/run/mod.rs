@@ -57,10 +57,7 @@ pub(crate) fn enforce(request: &Request<'_>, job: &Job) -> u8 {
 
 /// Gives the command's status, whatever else happens.
 pub(crate) fn shadow(request: &Request<'_>, job: &Job) -> u8 {
-    let unwatched = |why: anyhow::Error| {
-        messages::failed(format_args!("{why:#}; the command runs unwatched"));
-        cannot_run(job, &job.exec())
-    };
+    let unwatched = |why| unwatched(job, why);
     let run = match shielded(unwatched, || Run::prepare(request, false)) {
         Ok(run) => run,
         Err(status) => return status,
@@ -76,6 +73,12 @@ pub(crate) fn shadow(request: &Request<'_>, job: &Job) -> u8 {
         status()
     };
     shielded(unjudged, || run.conclude(ended.as_ref().ok())).map_or_else(|status| status, |_| status())
+}
+
+/// Becomes the command. Returns only if that cannot be started.
+pub(crate) fn unwatched(job: &Job, why: anyhow::Error) -> u8 {
+    messages::failed(format_args!("{why:#}; the command runs unwatched"));
+    cannot_run(job, &job.exec())
 }
 
 /// If `work` panics or hangs, `instead` takes over and gives the status to exit with.

@@ -1,0 +1,105 @@
+//! What `cargo fuzz` calls: each parser that was written here, from any bytes.
+
+use crate::input::files::Stream;
+use crate::input::json::Records;
+use crate::model::grant::Grant;
+use crate::model::pattern::{Pattern, WidePattern, normal};
+use crate::model::read::Required;
+use crate::model::record::Record;
+use crate::model::time::duration;
+use crate::model::wildcard::Wildcard;
+use crate::repo::worktree::Snapshot;
+use crate::{Facts, Policy, Time};
+
+type Parser = fn(&[u8]);
+
+const PARSERS: &[(&str, Parser)] = &[
+    ("patterns", patterns),
+    ("grants", grants),
+    ("times", times),
+    ("frontmatter", frontmatter),
+    ("snapshot", snapshot),
+    ("records", records),
+];
+
+/// Runs the parser of that name, or all of them.
+pub fn run(name: Option<&str>, bytes: &[u8]) {
+    PARSERS
+        .iter()
+        .filter(|parser| name.is_none_or(|name| name == parser.0))
+        .for_each(|parser| parser.1(bytes));
+}
+
+/// The first line, and the rest as a path.
+fn text_and_path(bytes: &[u8], check: impl FnOnce(&str, &str)) {
+    let text = String::from_utf8_lossy(bytes);
+    let (first, path) = text.split_once('\n').unwrap_or((&text, ""));
+    assert_eq!(normal(&normal(path)), normal(path));
+    check(first, &normal(path));
+}
+
+fn patterns(bytes: &[u8]) {
+    text_and_path(bytes, |text, path| {
+        if let (Ok(narrow), Ok(wide)) = (Pattern::new(text), WidePattern::new(text)) {
+            assert!(!narrow.matches(path) || wide.matches(path), "a denial must cover all that a grant does");
+        }
+        let _ = text.parse::<Wildcard>().map(|glob| glob.matches(path));
+        assert!(Wildcard::escape(text).parse::<Wildcard>().is_ok_and(|glob| glob.matches(text)));
+    });
+}
+
+fn grants(bytes: &[u8]) {
+    text_and_path(bytes, |text, path| {
+        assert!(!Grant::new(text).is_ok_and(|grant| grant.matches(path)) || path.contains('/'))
+    });
+}
+
+fn times(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let _ = duration(&text);
+    if let Ok(time) = text.parse::<Time>() {
+        assert_eq!(time.to_string().parse(), Ok(time));
+    }
+}
+
+fn frontmatter(bytes: &[u8]) {
+    let _ = crate::task::frontmatter::split(&String::from_utf8_lossy(bytes));
+    let _ = crate::task::spec::Spec::parse(&String::from_utf8_lossy(bytes));
+}
+
+fn snapshot(bytes: &[u8]) {
+    let _ = Snapshot::decode(std::io::Cursor::new(bytes));
+    let _ = Snapshot::from_tables(bytes);
+}
+
+fn records(bytes: &[u8]) {
+    static POLICY: std::sync::LazyLock<Policy> = std::sync::LazyLock::new(Policy::default);
+    let open = || {
+        Records::new(Stream { name: String::new(), bytes: Box::new(std::io::Cursor::new(bytes.to_vec())) })
+    };
+    let (mut bindings, mut pairs) = (open(), open());
+    while let Ok(Some(binding)) = bindings.next::<Required<Facts>>() {
+        let _ = binding.map(|Required(facts)| crate::assess(&facts, &POLICY, Time::from_micros(0)));
+    }
+    while let Ok(Some(pair)) = pairs.next::<Required<Record>>() {
+        let _ =
+            pair.map(|Required(pair)| crate::compare::recorded::Recorder::new(POLICY.clone()).judge(&pair));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_parser_holds_on_samples_and_on_their_beginnings() {
+        let samples = [
+            "**/{a,é}?/*\nx/é1/y",
+            "bin/**\nbin/a",
+            "2026-06-04 09:00+02",
+            "---\ntask_id: a\n---",
+            r#"[{"id":1}]"#,
+        ];
+        for sample in samples.map(str::as_bytes) {
+            (0..=sample.len()).for_each(|length| super::run(None, &sample[..length]));
+        }
+    }
+}
