@@ -42,11 +42,13 @@ CREATE INDEX divergences_by_last_seen ON assessment_divergences (last_seen);
 CREATE TABLE log_state (
     -- No row of `assessments` was last seen before this, so most ticks need not scan for old ones.
     oldest_binding INTEGER,
+    -- A digest of the last tick's rejections, to know a file that is only loaded again.
+    rejections     INTEGER,
     -- Set only inside the transactions that prune and purge.
     may_delete     INTEGER NOT NULL
 ) STRICT;
 
-INSERT INTO log_state VALUES (NULL, 0);
+INSERT INTO log_state VALUES (NULL, NULL, 0);
 
 CREATE TRIGGER divergences_keep_their_identity
 BEFORE UPDATE OF id, binding, surface, old, new, direction ON assessment_divergences
@@ -137,6 +139,7 @@ CREATE TABLE samples (
     old        TEXT NOT NULL,
     new        TEXT NOT NULL,
     origin     TEXT NOT NULL,
+    logic      TEXT NOT NULL,
     last_seen  INTEGER NOT NULL,
     inputs     TEXT NOT NULL,
     UNIQUE (surface_id, covers, slot)

@@ -28,7 +28,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "GLOB")]
     binding: Option<Wildcard>,
     /// Only these surfaces
-    #[arg(long, value_name = "GLOB")]
+    #[arg(long, value_name = "GLOB", value_parser = Wildcard::lower_case)]
     surface: Option<Wildcard>,
     /// Only what was last seen within this long, such as 12h
     #[arg(long, value_name = "DURATION", value_parser = duration)]

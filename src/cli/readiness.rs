@@ -17,7 +17,7 @@ Examples:
   assess readiness --db host-a.db --db host-b.db --format html > readiness.html")]
 pub(super) struct Args {
     /// Only these surfaces; * and ? are wildcards
-    #[arg(long, value_name = "GLOB")]
+    #[arg(long, value_name = "GLOB", value_parser = Wildcard::lower_case)]
     surface: Option<Wildcard>,
     #[command(flatten)]
     now: Now,

@@ -4,7 +4,7 @@ use super::Exit;
 use super::ruling::{RulingArgs, no_match};
 use crate::model::text::{count, printable};
 use crate::render::out::Out;
-use crate::source::context::Context;
+use crate::source::context::{Clock, Context};
 use crate::source::messages;
 use crate::store::history;
 
@@ -39,6 +39,11 @@ impl Args {
         if matched.iter().any(|(_, class)| class.seen.last_seen > ruling.at) {
             messages::warn(
                 "the log already has a later sighting, so that class is still open; resolve it at a later --now",
+            );
+        }
+        if Clock::default().admit(ruling.at, Clock::default().now()).is_err() {
+            messages::warn(
+                "that time is in the future, and hides every sighting until then; to correct it, run this again with the right --now",
             );
         }
         Ok(Exit::Yes)

@@ -38,7 +38,16 @@ impl RulingArgs {
         let user = || ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
         let by =
             self.by.or_else(user).unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
-        Ok(Ruling { id: 0, selector, reason: None, by, at: self.now.time(), until: None, revoked_at: None })
+        Ok(Ruling {
+            id: 0,
+            log: String::new(),
+            selector,
+            reason: None,
+            by,
+            at: self.now.time(),
+            until: None,
+            revoked_at: None,
+        })
     }
 }
 

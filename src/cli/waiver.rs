@@ -86,16 +86,17 @@ impl Args {
 
 fn add(mut ruling: Ruling, json: bool, context: &Context, out: &mut Out) -> Result<()> {
     // A waiver may come before the first tick.
-    let mut log = [Log::create(&context.log_path()?, PATIENCE)?];
-    ruling.id = log[0].add_ruling(&ruling)?;
-    let classes = history::classes(&mut log)?;
+    let first = context.log_paths()?.swap_remove(0);
+    (ruling.id, ruling.log) =
+        (Log::create(&first, PATIENCE)?.add_ruling(&ruling)?, first.display().to_string());
+    let classes = history::classes(&mut context.open_logs()?)?;
     let waiver = classes.listed(&ruling, ruling.at);
     if waiver.state == WaiverState::Expired {
         messages::warn("--until is in the past, so this waiver has already expired");
     } else if waiver.hits == 0 {
         messages::warn(format_args!(
             "it matches nothing in {} yet: {}",
-            log[0].path().display(),
+            ruling.log,
             no_match(&ruling.selector, &classes)
         ));
     }

@@ -53,7 +53,12 @@ impl Comparison {
 /// A new answer without its reason. A recorded value is all word, and is hashed unless it is a plain one:
 /// of values that agreed, readiness only needs to know that they were not all the same.
 pub(crate) fn word_of(answer: Option<Answer>, new: &str) -> CompactString {
-    Key::new(answer.and_then(|_| new.split_once(':')).map_or(new, |(word, _)| word).into()).0
+    let Some(answer) = answer else { return Key::new(new.into()).0 };
+    match new.split_once(':').map_or(new, |(word, _)| word) {
+        "true" if answer.takes_flags() => answer.words()[0].into(),
+        "false" if answer.takes_flags() => answer.words()[1].into(),
+        word => Key::new(word.into()).0,
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -61,6 +66,20 @@ pub(crate) struct Logic {
     pub fingerprint: u64,
     /// The host's own name for its code, from a recorded comparison.
     pub version: Option<CompactString>,
+}
+
+impl Logic {
+    /// As the log stores it.
+    pub fn spelled(&self) -> String {
+        format!("{:016x} {}", self.fingerprint, self.version.as_deref().unwrap_or_default())
+            .trim_end()
+            .to_owned()
+    }
+
+    /// Whether a stored logic has this fingerprint, in any version.
+    pub fn is_spelling_of(spelled: &str, fingerprint: u64) -> bool {
+        spelled.starts_with(&Self { fingerprint, version: None }.spelled())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -79,6 +79,7 @@ impl Recorder {
         let outcome = match differences.as_deref() {
             // Two failures are no agreement: they show nothing about the new code.
             None => Outcome::Diverged(Direction::Error),
+            Some(_) if surface.answer.is_some() && new == "unknown" => Outcome::Undecided,
             Some([]) => Outcome::Agreed,
             Some(_) => {
                 Outcome::Diverged(Direction::of(surface.answer, &super::word_of(surface.answer, &new)))
@@ -87,7 +88,7 @@ impl Recorder {
         let mut comparison = Comparison::new(surface, Origin::Record, outcome, old, new);
         comparison.logic.version = record.version.as_ref().map(|version| version.0.clone());
         let mut judged = Judged { comparison, inputs: None };
-        if outcome != Outcome::Agreed {
+        if matches!(outcome, Outcome::Diverged(_)) {
             judged.inputs = inputs(&record.inputs, &differences.unwrap_or_default())
                 .map_err(|error| format!("inputs: {error}"))?;
         }

@@ -11,19 +11,23 @@ use super::frame::{Frame, MAX_DEPTH};
 
 /// A pull with thousands of comments is a few megabytes.
 const MAX_RECORD: usize = 16 << 20;
+/// On the small side, since a loss is better overstated.
+const TYPICAL_RECORD: usize = 128;
 const CHUNK: usize = 256 << 10;
 
 /// Why one record could not be used.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub(crate) struct Rejection {
     pub file: String,
     pub line: usize,
     pub why: String,
+    /// How many records are lost with it: one, or an estimate where their ends cannot be found.
+    pub records: u64,
 }
 
 impl Rejection {
     pub fn new(file: &str, line: usize, why: impl Into<String>) -> Self {
-        Self { file: file.to_owned(), line, why: why.into() }
+        Self { file: file.to_owned(), line, why: why.into(), records: 1 }
     }
 }
 
@@ -123,10 +127,19 @@ impl Records {
         if let Some(record) = self.next_if_ready() {
             return Ok(Some(Ok(record)));
         }
-        Ok(Some(self.frame()?.and_then(|()| {
+        let in_array = self.array.is_some();
+        let mut record = self.frame()?.and_then(|()| {
             parse(self.raw())
                 .map_err(|(line, why)| Rejection { line: self.last.0 + line - 1, ..self.reject(why) })
-        })))
+        });
+        if let Err(rejection) = &mut record
+            && in_array
+            && self.array.is_none()
+        {
+            rejection.why += "; nothing after it in the array could be read";
+            rejection.records += (self.last.1 / TYPICAL_RECORD) as u64;
+        }
+        Ok(Some(record))
     }
 
     /// Takes the next record without parsing it. One past a limit is passed over, and not held in memory.

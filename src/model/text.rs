@@ -114,11 +114,16 @@ pub(crate) fn quoted(text: &str) -> String {
     format!("{:?}", cut(text, 80))
 }
 
-/// The text with all that could move a terminal's cursor, or reorder a line, written as an escape.
+/// Whether it could move a terminal's cursor, or reorder a line.
+pub(crate) fn is_unprintable(letter: char) -> bool {
+    letter.is_control() || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// The text with what is unprintable written as escapes.
 pub(crate) fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for letter in text.chars() {
-        if letter.is_control() || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+        if is_unprintable(letter) {
             safe.extend(letter.escape_default());
         } else {
             safe.push(letter);

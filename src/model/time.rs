@@ -24,6 +24,9 @@ pub(crate) const MINUTE: Duration = Duration::from_mins(1);
 pub(crate) const HOUR: Duration = Duration::from_hours(1);
 pub(crate) const DAY: Duration = Duration::from_hours(24);
 
+/// How far ahead of ours another machine's clock may be.
+pub(crate) const CLOCK_SKEW: Duration = Duration::from_mins(5);
+
 /// Unix times from here up are milliseconds; as seconds they would be after the year 5000.
 const MILLISECONDS_FROM: f64 = 1e11;
 /// The start of the year 10000, which RFC 3339 cannot write.

@@ -21,6 +21,11 @@ impl Wildcard {
         name.replace('\\', r"\\").replace('*', r"\*").replace('?', r"\?")
     }
 
+    /// For surfaces, whose names are the same in any letter case. Match it against lower-case text.
+    pub fn lower_case(text: &str) -> Result<Self, String> {
+        text.to_lowercase().parse()
+    }
+
     pub fn as_str(&self) -> &str {
         &self.text
     }

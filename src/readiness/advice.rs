@@ -2,13 +2,12 @@
 
 use serde::Serialize;
 
-use super::report::{ClassReport, SurfaceReport};
-use super::triage::{Selector, option};
+use super::report::{ClassReport, Restart, SurfaceReport};
+use super::triage::{Selector, exactly};
 use super::verdict::{Blocker, Measures, Verdict};
 use crate::compare::Direction;
 use crate::model::text::count;
 use crate::model::time::spell;
-use crate::model::wildcard::Wildcard;
 use crate::policy::file::Thresholds;
 
 /// `advice` is our own words, and `subject` and `command` hold users' text.
@@ -35,6 +34,9 @@ pub(super) fn next(surface: &SurfaceReport, run: &Measures, limits: &Thresholds)
         _ if surface.comparisons.total() == 0 => {
             vec![step("Give it legacy answers: it has never been compared")]
         }
+        _ if surface.restarted_by == Some(Restart::Edit) => {
+            vec![step("Run the loop under this policy, or name the one that it runs under with --config")]
+        }
         _ => {
             // The loop, and what it loses, must be mended before waiting is of any use.
             let mut blockers = surface.blockers.clone();
@@ -52,19 +54,31 @@ fn triage(class: &ClassReport) -> Vec<Step> {
         Direction::Changed => "the answers differ",
         Direction::Error => "one side failed",
     };
-    let surface = option("surface", &Wildcard::escape(&key.surface));
-    vec![
+    let look = if class.examples.is_empty() {
+        step(format!(
+            "Its rows were pruned, but this {} class, last seen at {}, is one in which {meaning}",
+            class.status, class.seen.last_seen
+        ))
+    } else {
+        let command =
+            format!("assess divergences {} --status {}", exactly("surface", &key.surface), class.status);
         Step {
-            advice: format!("Look at the {} class in which {meaning}", class.status),
-            subject: Some(format!("{} → {}", key.old, key.new)),
-            command: Some(format!("assess divergences {surface} --status {}", class.status)),
-        },
+            command: Some(command),
+            ..step(format!("Look at the {} class in which {meaning}", class.status))
+        }
+    };
+    let mut steps = vec![
+        Step { subject: Some(format!("{} → {}", key.old, key.new)), ..look },
         Step { command: Some(format!("assess resolve {options}")), ..step("Once it is fixed") },
-        Step {
+    ];
+    // Waiving the overflow class would waive every divergence to come.
+    if !key.is_overflow() {
+        steps.push(Step {
             command: Some(format!("assess waiver add {options} --reason '...'")),
             ..step("If it is intended")
-        },
-    ]
+        });
+    }
+    steps
 }
 
 fn unblock(blocker: Blocker, run: &Measures, limits: &Thresholds) -> Step {
@@ -77,7 +91,7 @@ fn unblock(blocker: Blocker, run: &Measures, limits: &Thresholds) -> Step {
         }
         Blocker::OneAnswer => "Wait for a case with another answer, or stage one".to_owned(),
         Blocker::Silent if run.last_agreed.is_none() => {
-            "Run the loop: nothing has agreed since the clean run began".to_owned()
+            "Wait for an agreement: there has been none since the clean run began".to_owned()
         }
         Blocker::Silent => "Check that the loop is running, and still gets legacy answers".to_owned(),
         Blocker::Undecided if run.unseen_bindings.exceeds(limits.max_undecided()) => {

@@ -9,7 +9,7 @@ use super::history::{History, SurfaceHistory};
 use super::triage::Status;
 use crate::compare::evidence::{Loss, Sighted, Tally};
 use crate::compare::{Direction, Origin, word_of};
-use crate::model::time::{MINUTE, Time};
+use crate::model::time::{CLOCK_SKEW, MINUTE, Time};
 use crate::model::words::words;
 
 words! {
@@ -19,6 +19,8 @@ words! {
         Resolve = "resolve",
         /// The last sighting of another policy, release of the rules or recorded version.
         Logic = "logic",
+        /// The last sighting of all, as the policy was edited since.
+        Edit = "edit",
     }
 }
 
@@ -41,6 +43,7 @@ impl<'a> CleanRun<'a> {
             (unwaived.map(|(_, class)| class.seen.last_seen).max(), Restart::Divergence),
             (rulings.last_resolve(name), Restart::Resolve),
             (logics.iter().rev().nth(1).copied(), Restart::Logic),
+            (logics.last().copied().filter(|_| surface.superseded), Restart::Edit),
         ];
         let start = restarts.into_iter().filter_map(|(at, why)| Some((at?, why))).max();
         Self { history, name, surface, now, start }
@@ -62,7 +65,11 @@ impl<'a> CleanRun<'a> {
                 .chain(marked.filter(move |at| Some(*at) > first && Some(*at) < last))
                 .chain(last)
         };
-        self.surface.tallies.iter().flat_map(of_hour).filter(|at| self.holds(*at))
+        self.surface
+            .tallies
+            .iter()
+            .flat_map(of_hour)
+            .filter(|at| self.holds(*at) && *at <= self.now.plus(CLOCK_SKEW))
     }
 
     /// Its length, with no gap counting for more than `max_silence`, and its last agreement.

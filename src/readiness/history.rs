@@ -6,9 +6,10 @@ use compact_str::CompactString;
 use serde::Serialize;
 
 use super::triage::{Ruling, Rulings, Status, WaiverState};
-use crate::compare::Direction;
 use crate::compare::evidence::{ClassKey, Loss, Seen, Sighted, Tally};
+use crate::compare::{Direction, Logic};
 use crate::model::time::Time;
+use crate::policy::Policy;
 use crate::policy::answer::Answer;
 
 #[derive(Default)]
@@ -28,6 +29,22 @@ pub(crate) struct SurfaceHistory {
     pub tallies: BTreeMap<Time, Tally>,
     pub sightings: BTreeMap<(Sighted, CompactString), Time>,
     pub losses: Vec<Lost>,
+    /// The reader's policy sets other logic than that which ran last.
+    pub superseded: bool,
+}
+
+impl History {
+    /// Evidence for the logic that ran says nothing of an edit that has not run yet. A policy that leaves a
+    /// surface as the defaults have it is not taken for such an edit: it may hold only the thresholds.
+    pub fn judge_by(&mut self, policy: &Policy) {
+        let defaults = Policy::default();
+        for (name, surface) in &mut self.surfaces {
+            let wanted = policy.recorded_surface(name).logic;
+            let newest = surface.sighted(Sighted::Logic).max_by_key(|(_, at)| *at);
+            surface.superseded = wanted != defaults.recorded_surface(name).logic
+                && newest.is_some_and(|(logic, _)| !Logic::is_spelling_of(logic, wanted));
+        }
+    }
 }
 
 /// One hour's losses of one kind.

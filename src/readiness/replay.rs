@@ -1,8 +1,10 @@
 //! Assessing stored facts again, to see what a new policy or release would change before it runs.
 
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 
 use compact_str::CompactString;
+use foldhash::HashSet;
 use serde::Serialize;
 
 use super::history::Classes;
@@ -10,7 +12,7 @@ use super::triage::Selector;
 use crate::assessment::assess;
 use crate::compare::evidence::ClassKey;
 use crate::compare::surfaces::{Assessed, NewAnswer, compare};
-use crate::compare::{Comparison, Origin, Outcome, stock};
+use crate::compare::{Comparison, Logic, Origin, Outcome, stock};
 use crate::model::facts::Facts;
 use crate::model::legacy::Legacy;
 use crate::model::time::Time;
@@ -23,7 +25,10 @@ pub(crate) struct Case<'a> {
     pub origin: Origin,
     pub at: Time,
     pub facts: &'a str,
-    pub diverged: bool,
+    /// The sightings that its row counts, or zero for an agreement.
+    pub divergences: u64,
+    /// For an agreement under logic that no longer runs, the logic that does.
+    pub newer_logic: Option<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -68,58 +73,99 @@ pub(crate) struct Replayer<'a> {
     classes: &'a Classes,
     replay: Replay,
     groups: BTreeMap<(Change, ClassKey), (u64, Vec<CompactString>)>,
-    /// Whether every row of the class was fixed.
-    wholly_fixed: BTreeMap<&'a ClassKey, bool>,
+    /// Per class, the sightings that still have rows, and whether all of those are fixed.
+    rows: BTreeMap<&'a ClassKey, (u64, bool)>,
+    /// Hashes of the cases so far, since two logs may hold the same one.
+    met: HashSet<u64>,
 }
 
 impl<'a> Replayer<'a> {
     pub fn new(policy: &'a Policy, classes: &'a Classes) -> Self {
+        let rows = classes.all.keys().map(|key| (key, (0, true))).collect();
         Self {
             policy,
             classes,
             replay: Replay::default(),
             groups: BTreeMap::new(),
-            wholly_fixed: BTreeMap::new(),
+            rows,
+            met: HashSet::default(),
         }
+    }
+
+    fn is_retired(&self, class: &ClassKey) -> bool {
+        self.policy.surface(&class.surface).is_some_and(|surface| surface.rules.retired)
     }
 
     pub fn add(&mut self, case: Case<'_>) {
-        if self.policy.surface(&case.class.surface).is_some_and(|surface| surface.rules.retired) {
+        let diverged = case.divergences > 0;
+        let counted_in = self.classes.containing(&case.class).filter(|_| diverged).map(|(key, _)| key);
+        let mut rows = counted_in.and_then(|key| self.rows.get_mut(key));
+        rows.iter_mut().for_each(|(sightings, _)| *sightings += case.divergences);
+        let identity = self.met.hasher().hash_one((case.binding, &case.class, case.at, diverged));
+        if !self.met.insert(identity) || self.is_retired(&case.class) {
             return;
         }
-        let replay = &mut self.replay;
-        let (change, count) = match again(&case, self.policy).map(|now| (now.outcome, now.new)) {
-            Ok((Outcome::Agreed, _)) if !case.diverged => return replay.unchanged += 1,
-            Ok((Outcome::Agreed, new)) => (Change::Fixed(new), &mut replay.fixed),
-            Ok((Outcome::Diverged(_), new)) if case.diverged => (Change::Still(new), &mut replay.still),
-            Ok((Outcome::Diverged(_), new)) => (Change::Broken(new), &mut replay.broken),
-            Ok((Outcome::Undecided, _)) => {
-                (Change::NotReplayed("the new answer is unknown"), &mut replay.not_replayed)
+        let change = match again(&case, self.policy) {
+            Ok(Comparison { outcome: Outcome::Agreed, .. }) if !diverged => {
+                return self.replay.unchanged += 1;
             }
-            Err(why) => (Change::NotReplayed(why), &mut replay.not_replayed),
+            Ok(Comparison { outcome: Outcome::Agreed, new, .. }) => Change::Fixed(new),
+            Ok(Comparison { outcome: Outcome::Undecided, .. }) => {
+                Change::NotReplayed("the new answer is unknown")
+            }
+            Ok(now) if diverged => Change::Still(now.new),
+            // Adopting the policy that already runs can break nothing.
+            Ok(now)
+                if case
+                    .newer_logic
+                    .is_some_and(|logic| Logic::is_spelling_of(&logic, now.logic.fingerprint)) =>
+            {
+                Change::NotReplayed("it agreed only under an earlier policy")
+            }
+            Ok(now) => Change::Broken(now.new),
+            Err(why) => Change::NotReplayed(why),
         };
-        *count += 1;
-        let counted_in = self.classes.containing(&case.class).filter(|_| case.diverged).map(|(key, _)| key);
-        if let Some(key) = counted_in {
-            *self.wholly_fixed.entry(key).or_insert(true) &= matches!(change, Change::Fixed(_));
+        if let Some((_, fixed)) = counted_in.and_then(|key| self.rows.get_mut(key)) {
+            *fixed &= matches!(change, Change::Fixed(_));
         }
-        let (count, examples) =
-            self.groups.entry((change, counted_in.cloned().unwrap_or(case.class))).or_default();
-        *count += 1;
+        let examples = self.count(change, counted_in.cloned().unwrap_or(case.class), 1);
         examples.extend((examples.len() < 3).then(|| case.binding.into()));
     }
 
-    pub fn finish(self, now: Time) -> Replay {
-        let fixed = self
-            .wholly_fixed
-            .into_iter()
-            .filter(|(key, fixed)| *fixed && self.classes.status(key, now).is_open());
-        let group = |((change, class), (count, examples))| Group { class, change, count, examples };
-        Replay {
-            groups: self.groups.into_iter().map(group).collect(),
-            resolve: fixed.map(|(key, _)| format!("assess resolve {}", Selector::options_for(key))).collect(),
-            ..self.replay
+    /// Returns the group's examples.
+    fn count(&mut self, change: Change, class: ClassKey, cases: u64) -> &mut Vec<CompactString> {
+        *match change {
+            Change::Broken(_) => &mut self.replay.broken,
+            Change::Still(_) => &mut self.replay.still,
+            Change::Fixed(_) => &mut self.replay.fixed,
+            Change::NotReplayed(_) => &mut self.replay.not_replayed,
+        } += cases;
+        let (count, examples) = self.groups.entry((change, class)).or_default();
+        *count += cases;
+        examples
+    }
+
+    pub fn finish(mut self, now: Time) -> Replay {
+        for (key, (sightings, fixed)) in std::mem::take(&mut self.rows) {
+            if self.is_retired(key) || !self.classes.status(key, now).is_open() {
+                continue;
+            }
+            match self.classes.all[key].seen.count.saturating_sub(sightings) {
+                0 if fixed => {
+                    self.replay.resolve.push(format!("assess resolve {}", Selector::options_for(key)))
+                }
+                0 => {}
+                gone => {
+                    _ = self.count(
+                        Change::NotReplayed("these sightings were pruned or purged"),
+                        key.clone(),
+                        gone,
+                    )
+                }
+            }
         }
+        let group = |((change, class), (count, examples))| Group { class, change, count, examples };
+        Replay { groups: self.groups.into_iter().map(group).collect(), ..self.replay }
     }
 }
 

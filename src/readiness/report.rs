@@ -141,7 +141,7 @@ impl Report {
         let configured = policy.surfaces.iter().filter(|surface| surface.configured);
         let mut all: BTreeMap<_, _> = configured.map(|surface| (&surface.name, &never_compared)).collect();
         all.extend(&history.surfaces);
-        all.retain(|name, _| only.is_none_or(|glob| glob.matches(name)));
+        all.retain(|name, _| only.is_none_or(|glob| glob.matches(&name.to_lowercase())));
         all.retain(|name, _| policy.surface(name).is_none_or(|surface| !surface.rules.retired));
 
         let first = all

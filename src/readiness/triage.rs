@@ -4,7 +4,7 @@ use compact_str::CompactString;
 use serde::Serialize;
 
 use crate::compare::evidence::{ClassKey, Seen};
-use crate::model::text::{same_name, shell_word};
+use crate::model::text::{is_unprintable, same_name, shell_word};
 use crate::model::time::Time;
 use crate::model::wildcard::Wildcard;
 use crate::model::words::words;
@@ -52,12 +52,13 @@ impl Selector {
         if class.is_overflow() {
             return format!("{surface} --all");
         }
-        format!(
-            "{surface} {} {}",
-            option("old", &Wildcard::escape(&class.old)),
-            option("new", &Wildcard::escape(&class.new))
-        )
+        format!("{surface} {} {}", exactly("old", &class.old), exactly("new", &class.new))
     }
+}
+
+/// An option whose glob matches this text. A character that cannot be printed, and so not pasted, becomes `?`.
+pub(super) fn exactly(name: &str, text: &str) -> String {
+    option(name, &Wildcard::escape(text).replace(is_unprintable, "?"))
 }
 
 /// An option and its value, for a command that is printed.
@@ -69,6 +70,8 @@ pub(crate) fn option(name: &str, value: &str) -> String {
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Ruling {
     pub id: i64,
+    /// The log that holds it, in which its id is unique.
+    pub log: String,
     #[serde(flatten)]
     pub selector: Selector,
     /// Only a waiver has one.

@@ -58,6 +58,7 @@ pub(crate) fn groups(screen: Screen, groups: &[Group]) -> String {
 }
 
 pub(crate) fn waivers(screen: Screen, waivers: &[Waiver<'_>]) -> String {
+    let several_logs = waivers.windows(2).any(|pair| pair[0].ruling.log != pair[1].ruling.log);
     let rows = waivers.iter().map(|Waiver { ruling, state, hits }| {
         let state = match (state, ruling.until) {
             (WaiverState::Active, Some(until)) => format!("until {}", minute(until)),
@@ -70,7 +71,7 @@ pub(crate) fn waivers(screen: Screen, waivers: &[Waiver<'_>]) -> String {
         };
         let (selector, added) = (&ruling.selector, format!("{} {}", ruling.by, minute(ruling.at)));
         cells![
-            ruling.id,
+            if several_logs { format!("{} in {}", ruling.id, ruling.log) } else { ruling.id.to_string() },
             selector.surface,
             selector.old.as_str(),
             selector.new.as_str(),

@@ -2,13 +2,13 @@
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::{Context as _, Result, ensure};
 
 use crate::input::files::cannot_read;
 use crate::input::policy::PolicySource;
-use crate::model::time::Time;
+use crate::model::time::{CLOCK_SKEW, Time};
 use crate::policy::FILE_NAME;
 use crate::readiness::triage::option;
 use crate::repo::discover::{Enclosing, enclosing};
@@ -118,8 +118,7 @@ impl Clock {
     /// Refuses a time in the future, which would make all true observations outdated, and prune them.
     /// `earlier` is a past reading of this clock, which spares most callers another.
     pub fn admit(self, at: Time, earlier: Time) -> Result<(), String> {
-        const SKEW: Duration = Duration::from_mins(5);
-        if at <= earlier || at <= self.now().plus(SKEW) {
+        if at <= earlier || at <= self.now().plus(CLOCK_SKEW) {
             return Ok(());
         }
         Err(format!("{at} is more than five minutes after now; check the host's clock and time zone"))

@@ -17,7 +17,7 @@ use crate::input::bindings::{Format, settle};
 use crate::input::json::Rejection;
 use crate::input::policy::PolicySource;
 use crate::model::facts::Facts;
-use crate::model::text::count;
+use crate::model::text::{count, hash};
 use crate::model::time::Time;
 use crate::process::stop;
 use crate::store::batch::Batch;
@@ -60,6 +60,11 @@ pub(crate) struct Summary {
     /// The first few new divergences.
     #[serde(skip)]
     pub new: Vec<Divergence>,
+    /// The records that the rejections stand for, and a digest of the rejections.
+    #[serde(skip)]
+    unread: u64,
+    #[serde(skip)]
+    digest: u64,
     /// The first failure to read a file.
     #[serde(skip)]
     unreadable: Option<String>,
@@ -80,7 +85,7 @@ impl Summary {
         let Counts { agreed, diverged, undecided, .. } = self.counts;
         if self.is_all_outdated() {
             Some(
-                "every observation is outdated: the log has one as new or newer of each binding, so nothing was counted; send a later `observed_at`, or none",
+                "every observation is outdated: the log has one as new or newer of each binding, so no count was raised; send a later `observed_at`, or none",
             )
         } else if self.bindings > 0 && agreed + diverged + undecided == 0 {
             Some(
@@ -93,7 +98,7 @@ impl Summary {
 }
 
 pub(crate) fn none_rejected(rejected: u64) -> Result<()> {
-    anyhow::ensure!(rejected == 0, "{} rejected; the rest is stored", count(rejected, "record"));
+    anyhow::ensure!(rejected == 0, "{} rejected; every other one is stored", count(rejected, "record"));
     Ok(())
 }
 
@@ -137,14 +142,17 @@ impl Reconciler<'_> {
         let Stored { log, counts, written, observations } = stored;
         (summary.counts, summary.new_divergences, summary.new) =
             (counts, written.new_divergences, written.new);
+        self.lost += summary.bindings - observations + summary.unread;
+        let mut log = log?;
         // A file that is loaded again counts for nothing, and nor do its bad lines.
-        self.lost +=
-            summary.bindings - observations + if summary.is_all_outdated() { 0 } else { summary.rejected };
+        if summary.rejected > 0 && log.repeats_rejections(summary.digest)? && summary.is_all_outdated() {
+            self.lost -= summary.unread;
+        }
         let mut losses = Batch::default();
         losses.lose(Loss::Reconcile, self.lost, now);
         // Input that is all bad says nothing of the time, and must not age anything out.
         let latest = latest.or(summary.check().is_ok().then_some(now));
-        summary.pruned = log?.commit(&losses, &source.policy.file.retention, latest)?.1;
+        summary.pruned = log.commit(&losses, &source.policy.file.retention, latest)?.1;
         self.lost = 0;
         Ok(summary)
     }
@@ -227,6 +235,9 @@ impl Reading<'_, '_> {
 
     fn reject(&mut self, rejection: Rejection) {
         self.summary.rejected += 1;
+        self.summary.unread += rejection.records;
+        self.summary.digest =
+            self.summary.digest.wrapping_add(hash(rejection.why.as_bytes()) ^ rejection.line as u64);
         self.reconciler.rejections.limit(messages::error, rejection);
     }
 

@@ -34,6 +34,8 @@ pub(crate) struct Summary {
     pub rejected: u64,
     pub agreed: u64,
     pub diverged: u64,
+    /// The new value is `unknown`, on one of the assessment's own surfaces.
+    pub undecided: u64,
     /// On a retired surface.
     pub skipped: u64,
     /// Compared, and not stored.
@@ -85,12 +87,12 @@ pub(crate) fn record(
                 Ok::<_, String>(())
             };
             let rejection = match record {
-                Ok(record) => add(record).err().map(|why| Rejection::new(&file, *line, why).to_string()),
-                Err(rejection) => Some(rejection.to_string()),
+                Ok(record) => add(record).err().map(|why| Rejection::new(&file, *line, why)),
+                Err(rejection) => Some(rejection.clone()),
             };
             if let Some(rejection) = rejection {
                 summary.rejected += 1;
-                sink.lose(1);
+                sink.lose(rejection.records);
                 rejections.limit(messages::error, rejection);
             }
         }
@@ -98,13 +100,14 @@ pub(crate) fn record(
     }
 
     let totals = sink.finish(FINISH);
-    let Counts { agreed, diverged, skipped, .. } = counts;
+    let Counts { agreed, diverged, undecided, skipped, .. } = counts;
     read.map(|()| Summary {
-        records: agreed + diverged + skipped,
+        records: agreed + diverged + undecided + skipped,
+        undecided,
         agreed,
         diverged,
         skipped,
-        lost: agreed + diverged - totals.stored,
+        lost: agreed + diverged + undecided - totals.stored,
         new_divergences: totals.new_divergences,
         pruned: totals.pruned,
         ..summary

@@ -1,5 +1,7 @@
 //! Reading what readiness needs, from one log or several.
 
+use std::path::Path;
+
 use foldhash::{HashMap, HashMapExt};
 use rusqlite::{Connection, Params, Result, Row};
 
@@ -8,6 +10,7 @@ use super::bindings::{key, unpack};
 use super::columns::{damaged, seen, text};
 use crate::compare::evidence::{ClassKey, Tally};
 use crate::model::time::Time;
+use crate::policy::Policy;
 use crate::readiness::census::Census;
 use crate::readiness::history::{Classes, History, Lost};
 use crate::readiness::replay::Case;
@@ -16,24 +19,27 @@ use crate::readiness::triage::{Ruling, Selector};
 /// The classes and rulings of all the logs.
 pub(crate) fn classes(logs: &mut [Log]) -> anyhow::Result<Classes> {
     let mut classes = Classes::default();
-    logs.iter_mut()
-        .try_for_each(|log| log.read(|transaction| read_classes(transaction, &mut classes).map(drop)))?;
+    for log in logs {
+        let path = log.path.clone();
+        log.read(|transaction| read_classes(transaction, &path, &mut classes))?;
+    }
     Ok(classes)
 }
 
 /// Bindings can be counted only once every log has said where each clean run begins. Each log stays
 /// as it was between the two passes, or a divergence could slip in behind the first.
-pub(crate) fn history(logs: &[Log], now: Time) -> anyhow::Result<(History, Census)> {
+pub(crate) fn history(logs: &[Log], policy: &Policy, now: Time) -> anyhow::Result<(History, Census)> {
     let mut history = History::default();
     let mut open = Vec::new();
     for log in logs {
         let first_pass = log.connection.unchecked_transaction().and_then(|transaction| {
-            let last_seen = read_history(&transaction, &mut history)?;
+            let last_seen = read_history(&transaction, &log.path, &mut history)?;
             history.logs.push((log.path.display().to_string(), last_seen));
             Ok(transaction)
         });
         open.push(first_pass.map_err(|error| super::explain(&log.path, &error))?);
     }
+    history.judge_by(policy);
     let mut census = Census::new(&history, now);
     for (log, transaction) in logs.iter().zip(open) {
         read_marks(&transaction, &mut census).map_err(|error| super::explain(&log.path, &error))?;
@@ -45,9 +51,12 @@ impl Log {
     /// Every divergence and sampled agreement, with its facts.
     pub fn each_case(&mut self, mut visit: impl FnMut(Case<'_>)) -> anyhow::Result<()> {
         // One agreement may be the sample of several reasons.
-        let sql = "SELECT surface, old, new, binding, origin, last_seen, inputs, true FROM assessment_divergences UNION ALL
-                   SELECT DISTINCT name, old, new, binding, origin, last_seen, inputs, false
-                   FROM samples JOIN surfaces ON surfaces.id = surface_id";
+        let sql = "SELECT surface, old, new, binding, origin, last_seen, inputs, count, NULL FROM assessment_divergences
+                   UNION ALL
+                   SELECT DISTINCT name, old, new, binding, origin, last_seen, inputs, 0, nullif((
+                       SELECT value FROM sightings WHERE surface_id = surfaces.id AND kind = 'logic'
+                       ORDER BY last_seen DESC LIMIT 1
+                   ), logic) FROM samples JOIN surfaces ON surfaces.id = surface_id";
         self.read(|transaction| {
             each(transaction, sql, [], |row| {
                 let (binding, facts) = (row.get_ref(3)?.as_str()?, row.get_ref(6)?.as_str()?);
@@ -57,7 +66,8 @@ impl Log {
                     origin: row.get(4)?,
                     at: row.get(5)?,
                     facts,
-                    diverged: row.get(7)?,
+                    divergences: row.get(7)?,
+                    newer_logic: row.get(8)?,
                 });
                 Ok(())
             })
@@ -80,7 +90,7 @@ pub(super) fn class_key(row: &Row<'_>) -> Result<ClassKey> {
 }
 
 /// Returns this log's ids for its classes.
-fn read_classes(log: &Connection, classes: &mut Classes) -> Result<HashMap<i64, ClassKey>> {
+fn read_classes(log: &Connection, path: &Path, classes: &mut Classes) -> Result<HashMap<i64, ClassKey>> {
     let mut ids = HashMap::new();
     let sql = "SELECT name, old, new, direction, count, first_seen, last_seen, classes.id
                FROM classes JOIN surfaces ON surfaces.id = surface_id";
@@ -90,23 +100,33 @@ fn read_classes(log: &Connection, classes: &mut Classes) -> Result<HashMap<i64, 
         classes.add(key, row.get(3)?, seen(row, 4)?);
         Ok(())
     })?;
-    let sql = "SELECT surface, old, new, id, reason, made_by, made_at, until, revoked_at, kind = 'waiver' FROM rulings";
+    let sql = "SELECT surface, old, new, id, reason, made_by, made_at, until, revoked_at, kind = 'waiver' FROM rulings
+               WHERE kind = 'waiver' OR revoked_at IS NULL";
     each(log, sql, [], |row| {
         let glob =
             |column| text(row, column)?.parse().map_err(|why: String| damaged(std::io::Error::other(why)));
         let selector = Selector { surface: text(row, 0)?, old: glob(1)?, new: glob(2)? };
         let (id, reason, by, at) = (row.get(3)?, row.get(4)?, row.get(5)?, row.get(6)?);
         let list = if row.get(9)? { &mut classes.rulings.waivers } else { &mut classes.rulings.resolutions };
-        list.push(Ruling { id, selector, reason, by, at, until: row.get(7)?, revoked_at: row.get(8)? });
+        list.push(Ruling {
+            id,
+            log: path.display().to_string(),
+            selector,
+            reason,
+            by,
+            at,
+            until: row.get(7)?,
+            revoked_at: row.get(8)?,
+        });
         Ok(())
     })?;
     Ok(ids)
 }
 
 /// Returns when the log last compared anything.
-fn read_history(log: &Connection, history: &mut History) -> Result<Option<Time>> {
+fn read_history(log: &Connection, path: &Path, history: &mut History) -> Result<Option<Time>> {
     let History { classes, surfaces, losses, .. } = history;
-    let ids = read_classes(log, classes)?;
+    let ids = read_classes(log, path, classes)?;
     each(log, "SELECT class_id, day, count FROM class_days", [], |row| {
         if let Some(class) = ids.get(&row.get(0)?).and_then(|key| classes.all.get_mut(key)) {
             *class.days.entry(row.get(1)?).or_default() += row.get::<_, u64>(2)?;

@@ -26,10 +26,6 @@ pub(crate) struct Log {
 }
 
 impl Log {
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
     /// Does all of `work` or none. The lock is taken first, as a reader that upgrades cannot wait for it.
     fn write<T>(&mut self, work: impl FnOnce(&Transaction<'_>) -> rusqlite::Result<T>) -> Result<T> {
         self.transaction(TransactionBehavior::Immediate, work)

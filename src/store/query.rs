@@ -14,6 +14,7 @@ use crate::model::wildcard::Wildcard;
 #[derive(Default)]
 pub(crate) struct Filter {
     pub binding: Option<Wildcard>,
+    /// In lower case.
     pub surface: Option<Wildcard>,
     /// Whether to read each row's `inputs`, which are most of its size.
     pub inputs: bool,
@@ -34,14 +35,14 @@ impl Log {
             "SELECT binding, surface, old, new, direction, origin, count, first_seen, last_seen, {inputs}
              FROM assessment_divergences WHERE {condition}"
         );
-        let wanted =
-            |glob: &Option<Wildcard>, name: &str| glob.as_ref().is_none_or(|glob| glob.matches(name));
         self.read(|transaction| {
             let mut select = transaction.prepare(&sql)?;
             let mut rows = select.query(params_from_iter(prefix))?;
             while let Some(row) = rows.next()? {
                 let (binding, surface) = (text(row, 0)?, text(row, 1)?);
-                if wanted(&filter.binding, &binding) && wanted(&filter.surface, &surface) {
+                if filter.binding.as_ref().is_none_or(|glob| glob.matches(&binding))
+                    && filter.surface.as_ref().is_none_or(|glob| glob.matches(&surface.to_lowercase()))
+                {
                     each(Divergence {
                         binding,
                         class: ClassKey { surface, old: text(row, 2)?, new: text(row, 3)? },

@@ -15,7 +15,14 @@ impl Log {
             (&*ruling.selector.surface, ruling.selector.old.as_str(), ruling.selector.new.as_str());
         let sql = "INSERT INTO rulings (kind, surface, old, new, reason, made_by, made_at, until) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
         let values = params![kind, surface, old, new, ruling.reason, ruling.by, ruling.at, ruling.until];
-        self.write(|transaction| transaction.prepare(sql)?.insert(values))
+        // A resolution that is dated in the future is a slip, and the same one at another time corrects it.
+        let correct = "UPDATE rulings SET revoked_at = ?5
+                       WHERE kind = 'resolve' AND (kind, surface, old, new) = (?1, ?2, ?3, ?4) AND made_at > max(?5, ?6)";
+        let clock = Time::from(std::time::SystemTime::now());
+        self.write(|transaction| {
+            transaction.execute(correct, params![kind, surface, old, new, ruling.at, clock])?;
+            transaction.prepare(sql)?.insert(values)
+        })
     }
 
     /// False if there is no such waiver.

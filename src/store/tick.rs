@@ -66,6 +66,12 @@ impl Log {
             batches.try_for_each(|mut batch| observe(transaction, &mut batch, counts, written))
         })
     }
+
+    /// Notes a digest of a tick's rejections, and says whether the last tick that had any had the same.
+    pub fn repeats_rejections(&mut self, digest: u64) -> Result<bool> {
+        let sql = "UPDATE log_state SET rejections = ?1 WHERE rejections IS NOT ?1";
+        self.write(|transaction| Ok(transaction.execute(sql, [digest.cast_signed()])? == 0))
+    }
 }
 
 fn observe(
@@ -109,18 +115,30 @@ fn observe(
     drop(rows);
     let ids = write::flush(transaction, &batch, written)?;
 
-    let sql = "INSERT INTO samples (surface_id, covers, slot, binding, old, new, origin, last_seen, inputs)
-                       VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT DO UPDATE
-                       SET (binding, old, new, origin, last_seen, inputs) = (?4, ?5, ?6, ?7, ?8, ?9) WHERE ?8 >= last_seen";
+    let sql =
+        "INSERT INTO samples (surface_id, covers, slot, binding, old, new, origin, last_seen, inputs, logic)
+               VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) ON CONFLICT DO UPDATE
+               SET (binding, old, new, origin, last_seen, inputs, logic) = (?4, ?5, ?6, ?7, ?8, ?9, ?10)
+               WHERE ?8 >= last_seen";
     for seen in observations.iter() {
         for Sample { comparison, covers, slot } in &seen.samples {
-            let Comparison { surface, old, new, origin, .. } = &seen.comparisons[*comparison];
+            let Comparison { surface, old, new, origin, logic, .. } = &seen.comparisons[*comparison];
             let Some(id) = batch.surfaces.get_index_of(surface).and_then(|place| ids[place]) else {
                 continue;
             };
             let (binding, inputs) = (seen.binding.as_str(), seen.inputs.as_deref());
-            let values =
-                params![id, covers, slot, binding, old.as_str(), new.as_str(), origin, seen.at, inputs];
+            let values = params![
+                id,
+                covers,
+                slot,
+                binding,
+                old.as_str(),
+                new.as_str(),
+                origin,
+                seen.at,
+                inputs,
+                logic.spelled()
+            ];
             transaction.prepare_cached(sql)?.execute(values)?;
         }
     }

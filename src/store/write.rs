@@ -8,7 +8,6 @@ use super::columns::Packed;
 use super::divergences::{Divergences, Written};
 use super::{Log, prune};
 use crate::assessment::Assessment;
-use crate::compare::Logic;
 use crate::compare::evidence::{Loss, MAX_SURFACES, Sighted};
 use crate::model::time::{HOUR, Time};
 use crate::policy::file::Retention;
@@ -139,10 +138,12 @@ fn tally(transaction: &Transaction<'_>, id: i64, surface: &SurfaceDelta) -> Resu
         ])?;
     }
 
-    let spell = |Logic { fingerprint, version }: &Logic| {
-        format!("{fingerprint:016x} {}", version.as_deref().unwrap_or_default()).trim_end().to_owned()
-    };
-    sight(transaction, id, Sighted::Logic, surface.logics.0.iter().map(|(logic, at)| (spell(logic), *at)))?;
+    sight(
+        transaction,
+        id,
+        Sighted::Logic,
+        surface.logics.0.iter().map(|(logic, at)| (logic.spelled(), *at)),
+    )?;
     sight(transaction, id, Sighted::Origin, surface.origins.0.iter().copied())?;
     sight(transaction, id, Sighted::Answer, surface.answers.0.iter().map(|(word, at)| (word.as_str(), *at)))?;
     sight(transaction, id, Sighted::Reason, surface.reasons.0.iter().copied())

@@ -258,3 +258,63 @@ fn several_logs_share_their_bindings_and_waivers_and_a_silent_one_is_named() {
         "{table}"
     );
 }
+
+#[test]
+fn an_edit_that_has_not_run_yet_is_not_ready() {
+    let dir = after(clean_run(0));
+    dir.write("assess.toml", format!("worker.heartbeat_timeout = '5m'\n{POLICY}"));
+    assert!(dir.at(3, "readiness --check").exits(1).stdout.contains("has not run under this policy"));
+}
+
+#[test]
+fn evidence_from_after_now_does_not_count() {
+    assert_eq!(after(clean_run(10)).verdict(3), "too_short silent");
+}
+
+#[test]
+fn bad_lines_count_beside_an_outdated_one_but_not_again_when_a_file_is_reloaded() {
+    let dir = after(clean_run(0));
+    for _ in 0..2 {
+        dir.pipe(&format!("reconcile - --now {}", START + 3 * HOUR), lines(clean_run(0)) + "bad\nbad\n")
+            .exits(2);
+        assert_eq!(dir.surface(3)["lost_observations"], json!({"count": 2, "of": 6}));
+    }
+}
+
+#[test]
+fn an_array_that_breaks_early_counts_as_more_than_one_loss() {
+    let dir = after(clean_run(0));
+    let broken = json!(vec![diverging("A", START); 100]).to_string().replacen('"', "", 1);
+    dir.pipe("reconcile -", broken + "\n").exits(2).says("nothing after it in the array could be read");
+    assert!(dir.surface(3)["lost_observations"]["count"].as_u64() > Some(50));
+}
+
+#[test]
+fn a_recorded_gate_that_was_never_met_is_not_ready() {
+    let dir = Dir::with_policy(POLICY);
+    let seen = |hour: u64, word: Value| {
+        with(pair(hour, word.clone(), word), json!({"surface": "gate", "at": START + hour * HOUR}))
+    };
+    dir.record(
+        [json!(false), json!("unmet"), json!("unknown"), json!(false)]
+            .into_iter()
+            .zip(0..)
+            .map(|(word, hour)| seen(hour, word)),
+    );
+    assert_eq!(dir.verdict(3), "one_answer");
+}
+
+#[test]
+fn a_surface_in_other_letter_case_cannot_hide_from_the_check() {
+    let dir = Dir::new();
+    dir.record([with(pair("A", 1, 2), json!({"surface": "Price"}))]);
+    assert_eq!(dir.assess("readiness --surface price --json").json()["surfaces"][0]["verdict"], "diverging");
+}
+
+#[test]
+fn a_resolve_that_was_dated_in_the_future_can_be_corrected() {
+    let dir = after([vec![diverging("A", START)], clean_run(2)].concat());
+    dir.assess("resolve --surface worker --all --now 2962-06-01").ok().says("in the future");
+    dir.at(1, "resolve --surface worker --all").ok();
+    assert_eq!(dir.verdict(5), "ready");
+}

@@ -64,6 +64,7 @@ fn clean_since(surface: &SurfaceReport) -> Option<String> {
         None => "its first agreement",
         Some(Restart::Divergence) => "its last divergence",
         Some(Restart::Resolve) => "its last resolve",
+        Some(Restart::Edit) => "its last comparison before the policy was edited",
         Some(Restart::Logic) => "the last use of an older policy or version",
     };
     Some(format!("{} UTC, {why}", minute(surface.clean_since?)))

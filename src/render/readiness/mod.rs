@@ -7,7 +7,7 @@ pub(crate) mod table;
 
 use super::screen::minute;
 use crate::model::text::count;
-use crate::readiness::report::{Report, SurfaceReport};
+use crate::readiness::report::{Report, Restart, SurfaceReport};
 use crate::readiness::verdict::{Blocker, Verdict};
 
 fn headline(report: &Report) -> String {
@@ -41,6 +41,9 @@ fn gist(surface: &SurfaceReport) -> String {
             format!("{} agreed over {}", count(surface.bindings, "binding"), found(Blocker::TooShort))
         }
         Verdict::Insufficient if surface.comparisons.total() == 0 => "never compared".to_owned(),
+        Verdict::Insufficient if surface.restarted_by == Some(Restart::Edit) => {
+            "has not run under this policy".to_owned()
+        }
         Verdict::Insufficient => {
             let failed = surface.conditions.iter().filter(|condition| !condition.met).map(|condition| {
                 let (found, needed) = (&condition.found, &condition.needed);
