@@ -44,11 +44,14 @@ CREATE TABLE log_state (
     oldest_binding INTEGER,
     -- A digest of the last tick's rejections, to know a file that is only loaded again.
     rejections     INTEGER,
+    -- The bounds that a policy last set, in seconds and rows. A writer whose policy sets none keeps as much.
+    max_age        INTEGER,
+    max_rows       INTEGER,
     -- Set only inside the transactions that prune and purge.
     may_delete     INTEGER NOT NULL
 ) STRICT;
 
-INSERT INTO log_state VALUES (NULL, NULL, 0);
+INSERT INTO log_state (may_delete) VALUES (0);
 
 CREATE TRIGGER divergences_keep_their_identity
 BEFORE UPDATE OF id, binding, surface, old, new, direction ON assessment_divergences

@@ -19,6 +19,10 @@ pub fn id(index: usize) -> String {
     format!("ENG-{}", (index * 7_368_787) % 10_000_019)
 }
 
+fn passes(index: usize) -> bool {
+    !scramble(index).is_multiple_of(3)
+}
+
 pub fn pull(index: usize) -> Value {
     let (luck, head) = (scramble(index), format!("{:040x}", scramble(index + 1)));
     let check = |name, passed| {
@@ -27,11 +31,11 @@ pub fn pull(index: usize) -> Value {
     };
     json!({
         "number": index + 1, "state": "OPEN", "isDraft": false, "mergeable": "MERGEABLE", "headRefOid": head,
-        "mergeStateStatus": if (luck % 3 > 0) != luck.is_multiple_of(10) { "CLEAN" } else { "BLOCKED" },
+        "mergeStateStatus": if passes(index) != luck.is_multiple_of(10) { "CLEAN" } else { "BLOCKED" },
         "author": {"login": "app/agent"}, "labels": [{"name": "agent"}],
         "reviews": [{"author": {"login": "reviewer-1"}, "state": "APPROVED", "submittedAt": "2026-05-31T09:00:00Z",
                      "commit": {"oid": head}}],
-        "statusCheckRollup": [check("lint", true), check("test", luck % 3 > 0)],
+        "statusCheckRollup": [check("lint", true), check("test", passes(index))],
         "files": [{"path": format!("services/s{}/src/lib.rs", luck % 500)}, {"path": "docs/notes.md"}],
     })
 }
@@ -45,7 +49,7 @@ pub fn binding(index: usize, all_diverge: bool) -> Value {
         "advanced_at": "2026-05-31T07:00:00Z", "pulls": [pull(index)],
         "workers": [{"id": "w1", "status": if running { "running" } else { "finished" }}],
         "scope": {"writes": [format!("services/s{}/**", luck % 500), "**/*.md"]},
-        "legacy": {"gate": (luck % 3 > 0) != diverges, "worker": if running { "running" } else { "finished" }, "boundary": true},
+        "legacy": {"gate": passes(index) != diverges, "worker": if running { "running" } else { "finished" }, "boundary": true},
     })
 }
 

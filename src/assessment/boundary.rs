@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::facts::Facts;
 use crate::model::grant::Grant;
-use crate::model::pattern::{is_folder, normal, segments};
+use crate::model::pattern::{WidePattern, is_folder, normal, readings, segments};
 use crate::model::scope::{Change, Scope};
 use crate::model::words::words;
 use crate::policy::Policy;
@@ -141,19 +141,27 @@ pub(crate) fn judge(scope: &Scope, changes: &[Change]) -> Boundary {
 
 pub(crate) fn judge_with(scope: &Scope, grants: [&[Grant]; 2], changes: &[Change]) -> Boundary {
     // A path that is listed twice is a build output only if every entry says so.
-    let mut paths: Vec<(CompactString, bool)> =
-        changes.iter().map(|change| (normal(&change.path), change.ignored && !change.tracked)).collect();
+    let renamed = changes.iter().filter_map(|change| Some((normal(change.previous_path.as_ref()?), false)));
+    let mut paths: Vec<(CompactString, bool)> = changes
+        .iter()
+        .map(|change| (normal(&change.path), change.ignored && !change.tracked))
+        .chain(renamed)
+        .collect();
     paths.sort_unstable();
     paths.dedup_by(|later, earlier| later.0 == earlier.0);
 
     let mut boundary = Boundary::empty(BoundaryState::Pass);
     for (path, never_committed) in paths {
         let grant = grants.into_iter().flatten().find(|grant| grant.matches(&path));
-        let (cause, message) = if leaves_repository(&path) {
+        let (cause, message) = if readings(&path).any(|path| leaves_repository(&path)) {
             (Cause::OutsideRepository, format!("{path} is outside the repository"))
-        } else if segments(&path).any(|segment| segment.eq_ignore_ascii_case(b".git")) {
+        } else if readings(&path)
+            .any(|path| segments(&path).any(|segment| segment.eq_ignore_ascii_case(b".git")))
+        {
             (Cause::GitMetadata, format!("{path} is git metadata, which no scope may write"))
-        } else if let Some(denial) = scope.denied.iter().find(|denial| denial.matches(&path)) {
+        } else if let Some(denial) =
+            scope.denied.iter().find(|denial| readings(&path).any(|path| denies(denial, &path)))
+        {
             (Cause::Denied, format!("{path} is denied by {}", denial.as_str()))
         } else if grant.is_some() && never_committed {
             boundary.build_outputs.push(path.into());
@@ -176,6 +184,13 @@ pub(crate) fn judge_with(scope: &Scope, grants: [&[Grant]; 2], changes: &[Change
         return boundary.doubted("a whole folder changed, and a denied path may be in it");
     }
     boundary
+}
+
+/// A denial of a folder, such as `**/secrets`, is one of all that is in it.
+fn denies(denial: &WidePattern, path: &str) -> bool {
+    const FOLDERS: usize = 128;
+    let mut folders = memchr::memchr_iter(b'/', path.as_bytes()).take(FOLDERS).map(|slash| &path[..slash]);
+    denial.matches(path) || folders.any(|folder| denial.matches(folder))
 }
 
 fn leaves_repository(path: &str) -> bool {

@@ -11,6 +11,7 @@ use crate::input::files;
 use crate::input::json::Rejection;
 use crate::model::text::count;
 use crate::render::out::Out;
+use crate::source::audit;
 use crate::source::context::Context;
 use crate::source::gaps::Gaps;
 use crate::source::messages::{self, Failures};
@@ -56,11 +57,16 @@ impl Args {
                 let placed = |why| Rejection::new(&file, line, why);
                 let record =
                     record.and_then(|mut facts| settle(&mut facts, &policy).map(|()| facts).map_err(placed));
-                let Ok(facts) = record.map_err(|rejection| rejections.limit(messages::error, rejection))
+                let Ok(mut facts) = record.map_err(|rejection| rejections.limit(messages::error, rejection))
                 else {
                     rejected += 1;
                     continue;
                 };
+                if facts.worktree.is_some()
+                    && let Err(error) = audit::fill(&mut facts, context.log_path().ok().as_deref())
+                {
+                    rejections.limit(messages::warn, placed(format!("worktree: {error:#}")));
+                }
                 let assessment = assess(&facts, &policy, facts.observed_at.unwrap_or(now));
                 if self.from == Format::Gh {
                     gaps.note(&facts, &assessment, &policy);

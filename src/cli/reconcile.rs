@@ -74,9 +74,11 @@ impl Args {
         let (policy, log) = (context.policy()?, context.log_path()?);
         let mut feed = match (&self.source, &self.input) {
             (Some(line), _) => Feed::Command { line: line.clone(), timeout: self.source_timeout },
-            (None, path) => {
-                Feed::Path { path: path.clone().unwrap_or_default(), counted: Default::default() }
-            }
+            (None, path) => Feed::Path {
+                path: path.clone().unwrap_or_default(),
+                counted: Default::default(),
+                tried: Vec::new(),
+            },
         };
         let mut reconciler = Reconciler {
             log: &log,
@@ -87,6 +89,7 @@ impl Args {
             rejections: Failures::new(50),
             commands: Failures::new(3),
             lost: 0,
+            failed: None,
         };
         // Commands run in process groups of their own, which a signal to ours does not reach.
         let is_sidecar = self.every.is_some();

@@ -11,7 +11,7 @@ use compact_str::CompactString;
 
 use crate::assessment::boundary::Cause;
 use crate::assessment::gate::Missing;
-use crate::model::text::Key;
+use crate::model::text::{Key, hashed};
 use crate::model::words::words;
 use crate::policy::answer::Answer;
 use crate::policy::surface::Surface;
@@ -50,10 +50,13 @@ impl Comparison {
     }
 }
 
-/// A new answer without its reason. A recorded value is all word, and is hashed unless it is a plain one:
+/// A new answer without its reason. A recorded value is all word, and is hashed unless it is a short, plain one:
 /// of values that agreed, readiness only needs to know that they were not all the same.
 pub(crate) fn word_of(answer: Option<Answer>, new: &str) -> CompactString {
-    let Some(answer) = answer else { return Key::new(new.into()).0 };
+    const SHORT: usize = 12;
+    let Some(answer) = answer else {
+        return if new.len() <= SHORT { Key::new(new.into()).0 } else { hashed(new) };
+    };
     match new.split_once(':').map_or(new, |(word, _)| word) {
         "true" if answer.takes_flags() => answer.words()[0].into(),
         "false" if answer.takes_flags() => answer.words()[1].into(),

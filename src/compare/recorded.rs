@@ -65,7 +65,8 @@ impl Recorder {
             side.map_or_else(|kind| format_compact!("error:{}", kind.0), Value::shown)
         };
         let new = side(noise, "new", &record.new, record.new_error.as_ref())?;
-        let (differences, old) = if new.is_ok() && record.old == record.new && record.old_error.is_none() {
+        let (differences, mut old) = if new.is_ok() && record.old == record.new && record.old_error.is_none()
+        {
             // Most pairs are the same to the letter. Of an agreement, only the new answer is used.
             (Some(Vec::new()), CompactString::default())
         } else {
@@ -75,7 +76,13 @@ impl Recorder {
                 shown(old),
             )
         };
-        let new = shown(new);
+        let new_is_text = matches!(new, Ok(Value::Text(_)));
+        let mut new = shown(new);
+        if old == new && differences.as_ref().is_some_and(|found| !found.is_empty()) {
+            // Such as 1 and "1": shown bare, the string would look like the other side.
+            let text = if new_is_text { &mut new } else { &mut old };
+            *text = format_compact!("\"{text}\"");
+        }
         let outcome = match differences.as_deref() {
             // Two failures are no agreement: they show nothing about the new code.
             None => Outcome::Diverged(Direction::Error),
@@ -105,7 +112,9 @@ fn side<'a>(
 ) -> Result<Result<Value, &'a Key>, String> {
     match (error, json.text()) {
         (Some(kind), _) => Ok(Err(kind)),
-        (None, Some(json)) => noise.read(json).map(Ok).map_err(|error| format!("{field}: {error}")),
+        (None, Some(json)) => {
+            noise.read(json).map(Ok).map_err(|error| format!("{field}: {error} of its value"))
+        }
         (None, None) => {
             Err(format!("{field}: is missing; give it, as null if need be, or give `{field}_error`"))
         }

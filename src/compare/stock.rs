@@ -59,28 +59,30 @@ fn passes(seen: &Assessed<'_>, verdict: impl FnOnce(&Scope, &[Change]) -> Bounda
 
 fn fnmatch(scope: &Scope, changes: &[Change]) -> Boundary {
     let passes = scope.writable().is_none_or(|patterns| {
+        let patterns: Vec<_> = patterns.into_iter().map(python_pattern).collect();
         changes.iter().filter(|change| !change.ignored).all(|change| {
             let path = normal(&change.path);
-            patterns.iter().any(|pattern| python_matches(pattern, &path))
+            patterns.iter().any(|matches| matches(&path))
         })
     });
     Boundary::empty(if passes { BoundaryState::Pass } else { BoundaryState::Breach })
 }
 
 /// To Python `**` is `*`, which spans folders; braces are plain, and brackets are a class.
-fn python_matches(pattern: &str, path: &str) -> bool {
+fn python_pattern(pattern: &str) -> impl Fn(&str) -> bool {
     let (prefix, rest) = pattern.split_at(pattern.find(['*', '?', '[']).unwrap_or(pattern.len()));
-    let Some(tail) = path.strip_prefix(prefix) else { return false };
-    match rest {
-        "" => tail.is_empty(),
-        "*" | "**" => true,
-        _ => {
-            let mut glob = rest.replace('{', "[{]").replace('}', "[}]");
-            while glob.contains("**") {
-                glob = glob.replace("**", "*");
-            }
-            Matcher::glob(&glob, true).is_ok_and(|matcher| matcher.is_match(tail))
+    let matcher = (!matches!(rest, "" | "*" | "**")).then(|| {
+        let mut glob = rest.replace('{', "[{]").replace('}', "[}]");
+        while glob.contains("**") {
+            glob = glob.replace("**", "*");
         }
+        Matcher::glob(&glob, true)
+    });
+    move |path| {
+        path.strip_prefix(prefix).is_some_and(|tail| match &matcher {
+            Some(matcher) => matcher.as_ref().is_ok_and(|matcher| matcher.is_match(tail)),
+            None => tail.is_empty() || !rest.is_empty(),
+        })
     }
 }
 
@@ -99,7 +101,7 @@ mod tests {
             ("*.{a,b}", "x.a", false),
             ("*.{a,b}", "x.{a,b}", true),
         ] {
-            assert_eq!(super::python_matches(pattern, path), expected, "{pattern} on {path}");
+            assert_eq!(super::python_pattern(pattern)(path), expected, "{pattern} on {path}");
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Comparison, Direction, Origin, Outcome, Reasons, stock};
 use crate::assessment::Assessment;
-use crate::assessment::boundary::Boundary;
+use crate::assessment::boundary::{Boundary, BoundaryState};
 use crate::model::facts::Facts;
 use crate::model::legacy::{Legacy, with_reason};
 use crate::model::pull::{MergeState, Pull};
@@ -49,7 +49,7 @@ impl NewAnswer {
     }
 
     pub fn of_boundary(boundary: &Boundary) -> Option<Self> {
-        (boundary.state != crate::BoundaryState::None).then(|| Self {
+        (boundary.state != BoundaryState::None).then(|| Self {
             word: boundary.state.as_str(),
             reasons: Reasons::from_places(boundary.breaches.iter().map(|breach| breach.cause as u32)),
         })

@@ -14,6 +14,8 @@ use crate::policy::file::{SurfaceRules, Unordered};
 const MAX_DEPTH: usize = 128;
 /// A longer value is shown cut, with a hash of the whole.
 const SHOWN: usize = 120;
+/// Pairing items up takes quadratic time. Longer lists are compared in sorted order.
+const MAX_PAIRED: usize = 64;
 const MAX_DIFFERENCES: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,7 +24,8 @@ pub(super) enum Value {
     Literal(CompactString),
     Number(Number),
     Text(CompactString),
-    List(Vec<Value>),
+    /// With whether its order is noise. If so, it is sorted.
+    List(Vec<Value>, bool),
     /// Sorted by key.
     Object(Vec<(CompactString, Value)>),
 }
@@ -85,10 +88,11 @@ impl Noise {
                     .filter_map(|(index, json)| child(index.to_compact_string(), json));
                 let mut items =
                     items.map(|item| item.map(|(_, value)| value)).collect::<Result<Vec<_>, _>>()?;
-                if self.unordered.as_ref().is_none_or(|pointers| points_at(pointers, path)) {
+                let unordered = self.unordered.as_ref().is_none_or(|pointers| points_at(pointers, path));
+                if unordered {
                     items.sort_unstable();
                 }
-                Value::List(items)
+                Value::List(items, unordered)
             }
             Some(b'"') if !json.as_bytes().contains(&b'\\') => Value::Text(json.trim_matches('"').into()),
             Some(b'"') => Value::Text(serde_json::from_str(json)?),
@@ -111,7 +115,7 @@ impl Noise {
         pointer: &mut String,
         found: &mut Vec<CompactString>,
     ) {
-        if found.len() >= MAX_DIFFERENCES {
+        if found.len() >= MAX_DIFFERENCES || old.zip(new).is_some_and(|(old, new)| self.is_close(old, new)) {
             return;
         }
         let mut descend = |step: &dyn fmt::Display, old, new| {
@@ -126,19 +130,39 @@ impl Noise {
                     let [old, new] = [old, new].map(|fields| {
                         fields.binary_search_by_key(&key, |field| &field.0).ok().map(|place| &fields[place].1)
                     });
-                    if old != new {
-                        descend(&key.replace('~', "~0").replace('/', "~1"), old, new);
-                    }
+                    descend(&key.replace('~', "~0").replace('/', "~1"), old, new);
                 }
             }
-            (Some(Value::List(old)), Some(Value::List(new))) => {
+            (Some(Value::List(old, _)), Some(Value::List(new, _))) => {
                 (0..old.len().max(new.len()))
                     .for_each(|index| descend(&index, old.get(index), new.get(index)));
             }
-            (Some(Value::Number(old)), Some(Value::Number(new)))
-                if self.tolerance.is_some_and(|tolerance| old.is_within(tolerance, new)) => {}
-            _ if old == new => {}
             _ => found.push(cut(pointer, SHOWN)),
+        }
+    }
+
+    fn is_close(&self, old: &Value, new: &Value) -> bool {
+        match (old, new) {
+            (Value::Number(old), Value::Number(new)) => {
+                old == new || self.tolerance.is_some_and(|limit| old.is_within(limit, new))
+            }
+            (Value::List(old, unordered), Value::List(new, _)) if old.len() == new.len() => {
+                if !*unordered || self.tolerance.is_none() || old.len() > MAX_PAIRED {
+                    return old.iter().zip(new).all(|(old, new)| self.is_close(old, new));
+                }
+                // Numbers that differ within the tolerance can sort two equal lists into different orders.
+                let mut free: Vec<_> = new.iter().collect();
+                old.iter().all(|old| {
+                    free.iter()
+                        .position(|new| self.is_close(old, new))
+                        .map(|place| free.remove(place))
+                        .is_some()
+                })
+            }
+            (Value::Object(old), Value::Object(new)) if old.len() == new.len() => {
+                old.iter().zip(new).all(|(old, new)| old.0 == new.0 && self.is_close(&old.1, &new.1))
+            }
+            _ => old == new,
         }
     }
 }
@@ -172,7 +196,7 @@ impl Value {
         match self {
             Self::Literal(text) | Self::Number(Number(text)) => json.extend_from_slice(text.as_bytes()),
             Self::Text(text) => string(text, json),
-            Self::List(items) => {
+            Self::List(items, _) => {
                 json.push(b'[');
                 for (index, item) in items.iter().enumerate() {
                     separate(index, json);

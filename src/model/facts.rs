@@ -1,11 +1,12 @@
 //! A binding with its free text taken out. The text is dropped while reading, so no later code can leak it.
 
 use compact_str::CompactString;
-use serde::Serialize;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
 
 use super::legacy::Legacy;
 use super::pull::Pull;
-use super::read::{Entries, Scalar, scalar, schema};
+use super::read::{Entries, Read, schema};
 use super::row::{defaulted, row};
 use super::scope::{Change, Scope, Worktree, layer_of};
 use super::text::{Id, Key, Token};
@@ -69,10 +70,23 @@ impl Facts {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct TitleLayer(pub CompactString);
 
-scalar!(TitleLayer, "text", |value| match value {
-    Scalar::Text(title) => Ok(layer_of(title).map(|layer| Self(layer.into()))),
-    _ => Ok(None),
-});
+impl Read for TitleLayer {
+    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
+        let json = free_text(input)?;
+        let title = json.get().contains('[').then(|| text_of(&json));
+        Ok(title.as_deref().and_then(layer_of).map(|layer| Self(layer.into())))
+    }
+}
+
+/// Free text is not kept, so no fault in it, such as an emoji that was cut in half, should reject its binding.
+fn free_text<'de, D: Deserializer<'de>>(input: D) -> Result<Box<RawValue>, D::Error> {
+    Deserialize::deserialize(input)
+}
+
+fn text_of(json: &RawValue) -> String {
+    serde_json::from_str(json.get()).unwrap_or_else(|_| json.get().trim_matches('"').to_owned())
+}
+
 schema!(TitleLayer, { "type": "string" });
 
 row! {
@@ -95,11 +109,15 @@ row! {
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub(crate) struct NotBlank(pub bool);
 
-scalar!(NotBlank, "text", |value| Ok(Some(Self(match value {
-    Scalar::Bool(given) => given,
-    Scalar::Text(text) => !text.trim().is_empty(),
-    Scalar::Int(_) | Scalar::Float(_) => true,
-}))));
+impl Read for NotBlank {
+    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
+        let json = free_text(input)?;
+        Ok(Some(Self(
+            !matches!(json.get(), "null" | "false" | "[]" | "{}") && !text_of(&json).trim().is_empty(),
+        )))
+    }
+}
+
 schema!(NotBlank, { "type": ["string", "boolean", "null"] });
 defaulted!(NotBlank);
 
@@ -139,11 +157,12 @@ row! {
 }
 
 words! {
-    pub(crate) enum RecordedBy { Project = "project", User = "user", Other = "other", } else Other
+    pub(crate) enum RecordedBy { Project = "project", User = "user", }
 }
 
 words! {
-    pub(crate) enum Verdict { Approved = "approved", Declined = "declined", Other = "other", } else Other
+    /// Another word is refused, as it might have been meant as a decline.
+    pub(crate) enum Verdict { Approved = "approved", Declined = "declined", }
 }
 
 words! {

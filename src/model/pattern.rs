@@ -1,5 +1,6 @@
 //! Path patterns, which start at the repository's root.
 
+use std::borrow::Cow;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use compact_str::{CompactString, format_compact};
@@ -12,6 +13,9 @@ use super::text::quoted;
 
 const MAX_BYTES: usize = 1024;
 const MAX_WILDCARDS: usize = 32;
+const MAX_EXPANDED: usize = 4096;
+/// In one list.
+const MAX_PATTERNS: usize = 2000;
 const CACHED: usize = 256;
 
 /// A pattern in which `*` and `?` stop at `/`, or, when `SPANS`, match it too.
@@ -59,6 +63,9 @@ impl<const SPANS: bool> Glob<SPANS> {
         if text.is_empty() || text.trim() != text || text.contains('\0') {
             return Err("is empty, or has a NUL or white space around it; remove that".to_owned());
         }
+        if text.contains('\\') {
+            return Err("has a backslash; write / between folders, or ? for that character".to_owned());
+        }
         if text.starts_with('!') {
             return Err("is negated; list it as a denial, or write ./! for a name that starts so".to_owned());
         }
@@ -78,13 +85,10 @@ impl<const SPANS: bool> Glob<SPANS> {
         let rest = match tail {
             "**" => Rest::Everything,
             "*" if SPANS => Rest::Everything,
-            _ if tail.contains('*') && !tail.contains('[') => Rest::Matcher(Matcher::glob(tail, SPANS)?),
-            _ => {
-                let tail = tail.replace('[', "[[]");
-                // Braces alone are several plain names, and each covers what is under it.
-                let tail = if tail.contains(['*', '?']) { tail } else { format!("{{{tail},{tail}/**}}") };
-                Rest::Matcher(Matcher::glob(&tail, SPANS)?)
+            _ if !tail.bytes().any(|byte| b"[{}".contains(&byte)) => {
+                Rest::Matcher(Matcher::glob(tail, SPANS)?)
             }
+            _ => Rest::Matcher(Matcher::glob(&union(tail)?, SPANS)?),
         };
         Ok(Self { text: text.into(), prefix: prefix.into(), rest })
     }
@@ -128,10 +132,39 @@ impl<const SPANS: bool> serde::Serialize for Glob<SPANS> {
     }
 }
 
-scalar!(Pattern, "a path pattern", |value| value.id()?.map(|text| Self::new(&text)).transpose());
-scalar!(WidePattern, "a path pattern", |value| value.id()?.map(|text| Self::new(&text)).transpose());
+scalar!(Pattern, "a path pattern", at most MAX_PATTERNS, |value| value.id()?.map(|text| Self::new(&text)).transpose());
+scalar!(WidePattern, "a path pattern", at most MAX_PATTERNS, |value| value.id()?.map(|text| Self::new(&text)).transpose());
 schema!(Pattern, { "type": "string", "minLength": 1, "maxLength": MAX_BYTES });
 schema!(WidePattern, { "type": "string", "minLength": 1, "maxLength": MAX_BYTES });
+
+/// A pattern with braces as one flat glob, in which each alternative means what it would on its own.
+fn union(pattern: &str) -> Result<String, String> {
+    let (mut waiting, mut done) = (vec![pattern.to_owned()], Vec::new());
+    while let Some(one) = waiting.pop() {
+        // The last opening brace is an innermost one.
+        match one.rsplit_once('{').map(|(before, rest)| (before, rest.split_once('}'))) {
+            Some((before, Some((inner, after)))) => {
+                waiting.extend(inner.split(',').map(|choice| [before, choice, after].concat()))
+            }
+            None if !one.contains('}') && !matches!(&*normal(&one), "" | "/") => {
+                let glob = normal(one.trim_start_matches('/')).replace('[', "[[]").replace(',', "[,]");
+                done.extend(
+                    (!glob.contains(['*', '?']) && !glob.ends_with('/')).then(|| format!("{glob}/**")),
+                );
+                done.push(if glob.ends_with('/') { glob + "**" } else { glob });
+            }
+            _ => {
+                return Err("has braces that do not pair up, or that leave it empty; correct them".to_owned());
+            }
+        }
+        if waiting.iter().chain(&done).map(|glob| glob.len() + 1).sum::<usize>() > MAX_EXPANDED {
+            return Err(format!(
+                "is over {MAX_EXPANDED} bytes with its braces written out; split it into several"
+            ));
+        }
+    }
+    Ok(format!("{{{}}}", done.join(",")))
+}
 
 /// The path without empty or `.` segments, so that no other spelling of it slips past a pattern.
 /// A leading and a trailing `/` stay.
@@ -148,6 +181,17 @@ pub(crate) fn normal(path: &str) -> CompactString {
         normal.pop();
     }
     normal
+}
+
+/// A [`normal`] path, and what it would be if it came from Windows, or in git's quotes.
+/// What forbids a path forbids either reading.
+pub(crate) fn readings(path: &str) -> impl Iterator<Item = Cow<'_, str>> {
+    let is_foreign = path.starts_with('"') || path.as_bytes().contains(&b'\\');
+    let other = is_foreign.then(|| match path.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Some(unquoted) => unquoted.to_owned(),
+        None => normal(&path.replace('\\', "/")).trim_start_matches('/').to_owned(),
+    });
+    std::iter::once(path.into()).chain(other.map(Cow::Owned))
 }
 
 /// As bytes, which for short texts is several times faster than `str::split`.
@@ -226,6 +270,10 @@ mod tests {
             ("src/", "src/a/b", true, true),
             ("{src,docs}", "docs/a", true, true),
             ("{src,docs}/*.md", "docs/a.md", true, true),
+            ("{keys/,x}", "keys/a", true, true),
+            ("{keys,*.pem}", "keys/a", true, true),
+            ("{a,b/{c,d}}/*.rs", "b/d/x.rs", true, true),
+            ("*,[x]", "a,[x]", true, true),
             ("a{,.bak}", "a", true, true),
             ("*/[id]/**", "app/[id]/page", true, true),
             ("*/[id]/**", "app/i/page", false, false),
@@ -241,7 +289,19 @@ mod tests {
 
     #[test]
     fn a_pattern_that_cannot_mean_what_it_says_is_refused() {
-        for pattern in ["", " src", "!src", "../x", "a/{b", "a}", &"*a".repeat(40), &"a".repeat(2000)] {
+        for pattern in [
+            "",
+            " src",
+            "!src",
+            "../x",
+            "a/{b",
+            "a}",
+            "{,a}",
+            r"a\**",
+            &"{a,b}".repeat(20),
+            &"*a".repeat(40),
+            &"a".repeat(2000),
+        ] {
             assert!(Pattern::new(pattern).is_err(), "{pattern}");
         }
     }

@@ -11,6 +11,9 @@ use super::text::quoted;
 
 /// A value that may be left out.
 pub(crate) trait Read: Sized {
+    /// How many may be in a list, for values that cost far more to hold than to write.
+    const MAX_LIST: usize = usize::MAX;
+
     fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error>;
 }
 
@@ -103,16 +106,18 @@ impl<T, F: FnOnce(Scalar<'_>) -> Result<Option<T>, String>> Visitor<'_> for Scal
 
 /// Implements [`Read`] from a function of a [`Scalar`], and `Deserialize` too unless the type is `foreign`.
 macro_rules! scalar {
-    (foreign $type:ty, $expecting:literal, $read:expr) => {
+    (foreign $type:ty, $expecting:literal, $(at most $limit:ident,)? |$value:ident| $read:expr) => {
         impl $crate::model::read::Read for $type {
+            $(const MAX_LIST: usize = $limit;)?
+
             fn read<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
-                let read: fn($crate::model::read::Scalar<'_>) -> Result<Option<Self>, String> = $read;
+                let read: fn($crate::model::read::Scalar<'_>) -> Result<Option<Self>, String> = |$value| $read;
                 input.deserialize_any($crate::model::read::ScalarVisitor($expecting, read))
             }
         }
     };
-    ($type:ty, $expecting:literal, $read:expr) => {
-        $crate::model::read::scalar!(foreign $type, $expecting, $read);
+    ($type:ty, $($rest:tt)+) => {
+        $crate::model::read::scalar!(foreign $type, $($rest)+);
 
         impl<'de> serde::Deserialize<'de> for $type {
             fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
@@ -148,6 +153,7 @@ scalar!(foreign bool, "true or false", |value| match value {
     Scalar::Text(text) if text.trim().is_empty() => Ok(None),
     Scalar::Text(text) if text.trim().eq_ignore_ascii_case("true") => Ok(Some(true)),
     Scalar::Text(text) if text.trim().eq_ignore_ascii_case("false") => Ok(Some(false)),
+    Scalar::Text(digit @ ("0" | "1")) => Ok(Some(digit == "1")),
     other => Err(format!("{other} is not a flag; write true or false")),
 });
 
@@ -193,6 +199,12 @@ impl<T: Read> Read for Vec<T> {
             fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
                 let mut list = Vec::new();
                 while let Some(Required(item)) = items.next_element()? {
+                    if list.len() == T::MAX_LIST {
+                        return Err(de::Error::custom(format!(
+                            "has over {} entries; use fewer, wider ones",
+                            T::MAX_LIST
+                        )));
+                    }
                     list.push(item);
                 }
                 Ok(Some(list))

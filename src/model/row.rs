@@ -107,7 +107,7 @@ impl<'de, T: DeserializeOwned> Visitor<'de> for RowVisitor<T> {
     type Value = Option<T>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
+        f.write_str("an object, written as {\"key\": value}")
     }
     fn visit_unit<E>(self) -> Result<Self::Value, E> {
         Ok(None)
@@ -181,8 +181,11 @@ impl<'de, K: DeserializeSeed<'de>> Visitor<'de> for Keys<K> {
     #[inline]
     fn visit_str<E: de::Error>(self, mut key: &str) -> Result<K::Value, E> {
         let strict = self.shape == Shape::Strict;
-        // No field starts with a capital, so the keys of ordinary input need no search.
-        if strict || key.as_bytes().first().is_some_and(u8::is_ascii_uppercase) {
+        // Searching for every key would slow a tick. These are the forms that other tools give them: PowerShell
+        // capitalises them, and SQL turns `isDraft`, the shortest with a capital, into `isdraft`.
+        let respelled = key.starts_with(|first: char| first.is_ascii_uppercase())
+            || (key.len() >= 7 && key.bytes().all(|byte| byte.is_ascii_lowercase()));
+        if strict || respelled {
             match self.fields.iter().find(|field| field.eq_ignore_ascii_case(key)) {
                 Some(field) => key = field,
                 None if strict => return Err(E::custom(not_among("key", key, self.fields))),

@@ -72,6 +72,10 @@ row! {
         ignored: bool,
         /// It is in the index, or in HEAD before or after.
         tracked: bool,
+        /// Where it was, if it was renamed.
+        #[serde(rename = "previousPath")]
+        #[schemars(with = "Option<String>")]
+        previous_path: Option<CompactString>,
     }
 }
 

@@ -58,8 +58,10 @@ fn is_plain(text: &str) -> bool {
     text.len() <= MAX_TOKEN && text.bytes().fold(true, |all, byte| all & plain(byte))
 }
 
-fn hashed(text: &str) -> CompactString {
-    format_compact!("#{:016x}", hash(text.as_bytes()))
+pub(crate) fn hashed(text: &str) -> CompactString {
+    let hash = hash(text.as_bytes());
+    let digits = (0..16).rev().filter_map(|place| char::from_digit((hash >> (4 * place)) as u32 & 15, 16));
+    std::iter::once('#').chain(digits).collect()
 }
 
 /// A GitHub login. `app/x`, `x[bot]`, `@x` and `x` are the same one.

@@ -84,6 +84,8 @@ impl From<SystemTime> for Time {
 fn read(value: Scalar<'_>) -> Result<Option<Time>, String> {
     let time = match value {
         Scalar::Bool(_) => None,
+        // A date written as 20260604 would otherwise be a day in 1970.
+        Scalar::Int(19_700_101..=21_991_231) => None,
         Scalar::Int(number) => Time::from_unix(number as f64),
         Scalar::Float(number) => Time::from_unix(number),
         Scalar::Text(text) => match (text.trim(), calendar(text.trim())) {
@@ -170,7 +172,7 @@ impl serde::Serialize for Time {
     }
 }
 
-scalar!(Time, "a time such as 2026-06-04T09:00:00Z", read);
+scalar!(Time, "a time such as 2026-06-04T09:00:00Z", |value| read(value));
 schema!(Time, { "type": ["string", "number"], "examples": ["2026-06-04T09:00:00Z", 1_780_563_600] });
 
 #[cfg(test)]

@@ -155,7 +155,13 @@ impl std::str::FromStr for Policy {
         let Required(file) =
             serde_path_to_error::deserialize(table.clone().into_deserializer()).map_err(|error| {
                 let (path, error) = (error.path().to_string(), error.inner());
-                at(start(error), format!("{path}: {}", error.message()))
+                let dotted = path.starts_with("surfaces.")
+                    && ["stuck", "decision", "ready", "gate"]
+                        .iter()
+                        .any(|end| path.ends_with(&format!(".{end}")));
+                let hint =
+                    if dotted { " (quote a name that has a dot: [surfaces.\"liveness.stuck\"])" } else { "" };
+                at(start(error), format!("{path}: {}{hint}", error.message()))
             })?;
         Self::validate(file).map_err(|invalid| {
             let document = Spanned::new(table.span(), DeValue::Table(table.into_inner()));

@@ -22,8 +22,8 @@ pub(crate) struct Surface {
     /// `None` for a surface that only `record` and `Shadow` write.
     pub answer: Option<Answer>,
     pub means: Vec<Meaning>,
-    /// A legacy `true` is the first meaning's word, and `false` the second's.
-    takes_flags: bool,
+    /// The words that a legacy `true` and `false` stand for, unless `means` has those themselves.
+    flags: Vec<Token>,
     /// The stock predicate that is computed where the host gives no answer.
     pub stock: Option<Stock>,
     /// The policy asks for it, so readiness lists it even if it was never compared.
@@ -59,7 +59,11 @@ impl Surface {
             name: name.into(),
             answer,
             means: words.iter().map(|word| Meaning::new(word, &[word])).collect(),
-            takes_flags: answer.is_some_and(Answer::takes_flags),
+            flags: words
+                .iter()
+                .filter(|_| answer.is_some_and(Answer::takes_flags))
+                .map(|word| Token::new(word))
+                .collect(),
             stock: None,
             configured: false,
             rules: SurfaceRules::default(),
@@ -68,9 +72,10 @@ impl Surface {
     }
 
     pub fn meaning(&self, word: &Token) -> Option<&Meaning> {
-        self.means.iter().find(|meaning| meaning.token == *word).or_else(|| match word.as_str() {
-            "true" if self.takes_flags => self.means.first(),
-            "false" if self.takes_flags => self.means.get(1),
+        let find = |word: &Token| self.means.iter().find(|meaning| meaning.token == *word);
+        find(word).or_else(|| match word.as_str() {
+            "true" | "1" => find(&Token::TRUE).or_else(|| find(self.flags.first()?)),
+            "false" | "0" => find(&Token::FALSE).or_else(|| find(self.flags.get(1)?)),
             _ => None,
         })
     }
@@ -113,7 +118,6 @@ impl Surface {
                     answers.iter().map(|answer| known(&answer.0)).collect::<Result<_, _>>()?;
                 self.means.push(Meaning::new(word, &answers));
             }
-            self.takes_flags = false;
         }
         if rules.command.as_ref().is_some_and(|command| command.first().is_none_or(String::is_empty)) {
             return Err(("command", "is empty; write it as [\"./check.sh\", \"argument\"]".to_owned()));
@@ -155,7 +159,7 @@ pub(super) fn all(file: &PolicyFile) -> Result<Vec<Surface>, Invalid> {
     }
     surfaces.extend(Stock::ALL.iter().map(|&stock| Surface {
         means: stock.means().iter().map(|(word, answers)| Meaning::new(word, answers)).collect(),
-        takes_flags: true,
+        flags: stock.means().iter().map(|(word, _)| Token::new(word)).collect(),
         stock: switched_on.contains(&stock).then_some(stock),
         configured: switched_on.contains(&stock),
         rules: SurfaceRules { retires: Some(stock.retires().to_owned()), ..SurfaceRules::default() },

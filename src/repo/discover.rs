@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
-use git2::{ErrorCode, Repository};
+use git2::{ErrorCode, Repository, RepositoryOpenFlags};
 
 pub(crate) struct Enclosing {
     /// `None` in a bare repository.
@@ -13,18 +13,26 @@ pub(crate) struct Enclosing {
 }
 
 pub(crate) fn enclosing(dir: &Path) -> Result<Option<Enclosing>> {
-    match Repository::discover(dir) {
-        Ok(repository) => {
-            let (root, common_dir) =
-                (repository.workdir().map(Path::to_owned), repository.commondir().to_owned());
-            Ok(Some(Enclosing { root, common_dir }))
-        }
+    // Going on without one that cannot be opened could mean judging by the default policy in place of its own.
+    let found = find(dir).map_err(|error| anyhow!("{error}; fix that, or pass --config and --db"))?;
+    Ok(found.map(|repository| Enclosing {
+        root: repository.workdir().map(Path::to_owned),
+        common_dir: repository.commondir().to_owned(),
+    }))
+}
+
+/// The repository around a folder that must be in one.
+pub(super) fn open(dir: &Path) -> Result<Repository> {
+    find(dir)?.ok_or_else(|| anyhow!("{} is not in a git repository; name one with --repo", dir.display()))
+}
+
+fn find(dir: &Path) -> Result<Option<Repository>> {
+    // `Repository::discover` takes the parent of a separate git folder for the worktree.
+    match Repository::open_ext(dir, RepositoryOpenFlags::CROSS_FS, [""; 0]) {
+        Ok(repository) => Ok(Some(repository)),
         Err(error) if error.code() == ErrorCode::NotFound => Ok(None),
-        // Going on without it could mean judging by the default policy in place of the repository's.
-        Err(error) => Err(anyhow!(
-            "cannot open the git repository around {}: {}; fix that, or pass --config and --db",
-            dir.display(),
-            error.message()
-        )),
+        Err(error) => {
+            Err(anyhow!("cannot open the git repository around {}: {}", dir.display(), error.message()))
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 
 use crate::assessment::assess;
-use crate::assessment::boundary::Boundary;
+use crate::assessment::boundary::{Boundary, BoundaryState};
 use crate::compare::Origin;
 use crate::compare::surfaces::{NewAnswer, compare};
 use crate::model::facts::Facts;
@@ -39,7 +39,7 @@ pub(crate) fn log(
 ) -> Result<()> {
     let id = Id::new(judged.binding.into()).map_err(|why| anyhow!("the binding's id {why}"))?;
     let surface = policy.recorded_surface(judged.surface);
-    let refused = judged.refusal.map(|_| Boundary::empty(crate::BoundaryState::Breach));
+    let refused = judged.refusal.map(|_| Boundary::empty(BoundaryState::Breach));
     let new = NewAnswer::of_boundary(refused.as_ref().unwrap_or(judged.boundary));
 
     let mut batch = Batch::default();

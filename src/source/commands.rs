@@ -70,6 +70,9 @@ fn ask(question: &Question<'_>) -> Option<Reply> {
         // A crash in Python or Node also exits 1, but says so on standard error.
         (Some(code @ (0 | 1)), "") if finished.stderr.trim_ascii().is_empty() => Legacy::flag(code == 0),
         (Some(0 | 1), line) if !line.is_empty() && !line.contains('\n') => Legacy::new(line),
+        (Some(0 | 1), "") => {
+            return error("exit", "wrote only to standard error; have it print its answer".to_owned());
+        }
         // Its output may quote the binding, so none of it is repeated.
         _ => {
             return error(

@@ -4,12 +4,22 @@ use std::fmt::Display;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-use crate::model::text::{count, printable};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-/// Writes one line. A closed or full standard error is no reason to stop.
+use crate::model::text::{count, cut, printable};
+
+const MAX_MESSAGE: usize = 3000;
+
+/// Writes one line. A closed standard error is no reason to stop.
 fn say(label: &str, message: impl Display) {
-    let line = format!("{label}: {}\n", printable(&format!("{message:#}")));
+    let line = format!("{label}: {}\n", printable(&cut(&format!("{message:#}"), MAX_MESSAGE)));
     super::progress::aside(|| drop(std::io::stderr().write_all(line.as_bytes())));
+}
+
+/// A host may never read the pipe that it gave us, and waiting on that would stop us reading its input.
+fn has_room() -> bool {
+    let stderr = std::io::stderr();
+    poll(&mut [PollFd::new(&stderr, PollFlags::OUT)], Some(&Timespec::default())) != Ok(0)
 }
 
 pub(crate) fn error(message: impl Display) {
@@ -52,7 +62,7 @@ impl Failures {
             (self.allowance, self.refilled) =
                 (self.allowance.saturating_add(earned).min(self.burst), Instant::now());
         }
-        if self.allowance == 0 {
+        if self.allowance == 0 || !has_room() {
             self.held_back += 1;
             return;
         }

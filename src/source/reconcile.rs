@@ -45,6 +45,8 @@ pub(crate) struct Reconciler<'a> {
     pub commands: Failures,
     /// Observations that the log has not been told it missed.
     pub lost: u64,
+    /// The last tick's time, and `lost` before it, if it failed.
+    pub failed: Option<(Time, u64)>,
 }
 
 #[derive(Default, Serialize)]
@@ -85,11 +87,15 @@ impl Summary {
         let Counts { agreed, diverged, undecided, .. } = self.counts;
         if self.is_all_outdated() {
             Some(
-                "every observation is outdated: the log has one as new or newer of each binding, so no count was raised; send a later `observed_at`, or none",
+                "every observation is outdated: the log has one as new or newer of each binding, so no count was \
+                  raised; send a later `observed_at`, or none",
             )
+        } else if self.bindings == 0 && self.check().is_ok() {
+            Some("the input is empty, so nothing was compared; check the command that should have filled it")
         } else if self.bindings > 0 && agreed + diverged + undecided == 0 {
             Some(
-                "nothing was compared; give legacy answers in each binding's `legacy` map, with a surface's `command`, through `--from gh` with mergeStateStatus, or with `[legacy] stock = [\"*\"]` in the policy",
+                "nothing was compared; give legacy answers in each binding's `legacy` map, with a surface's \
+                  `command`, as the mergeStateStatus of open pulls under `--from gh`, or with `[legacy] stock = [\"*\"]`",
             )
         } else {
             None
@@ -111,8 +117,19 @@ struct Stored {
 }
 
 impl Reconciler<'_> {
-    pub fn tick(&mut self, source: &PolicySource, streams: Streams, progress: Progress) -> Result<Summary> {
-        let (log, patience, now) = (self.log, self.patience, self.clock.now());
+    /// `again` says that the input is that of the last tick. If that failed, this one takes its place and its
+    /// time, so that what it did store is now outdated.
+    pub fn tick(
+        &mut self,
+        source: &PolicySource,
+        streams: Streams,
+        progress: Progress,
+        again: bool,
+    ) -> Result<Summary> {
+        let retried = self.failed.filter(|_| again);
+        let (now, lost) = retried.unwrap_or((self.clock.now(), self.lost));
+        (self.failed, self.lost) = (Some((now, lost)), lost);
+        let (log, patience) = (self.log, self.patience);
         let observer = Observer::new(source, self.format);
         // A transaction must not stay open while the team's scripts run.
         let linger = (!observer.runs_commands()).then_some(LINGER);
@@ -150,10 +167,8 @@ impl Reconciler<'_> {
         }
         let mut losses = Batch::default();
         losses.lose(Loss::Reconcile, self.lost, now);
-        // Input that is all bad says nothing of the time, and must not age anything out.
-        let latest = latest.or(summary.check().is_ok().then_some(now));
         summary.pruned = log.commit(&losses, &source.policy.file.retention, latest)?.1;
-        self.lost = 0;
+        (self.failed, self.lost) = (None, 0);
         Ok(summary)
     }
 }
@@ -216,9 +231,7 @@ impl Reading<'_, '_> {
             self.reject(placed(why));
             return Ok(());
         }
-        if facts.worktree.is_some()
-            && let Err(error) = super::audit::fill(&mut facts)
-        {
+        if let Err(error) = super::audit::fill(&mut facts, Some(self.reconciler.log)) {
             self.reconciler.commands.report(placed(format!("worktree: {error:#}")));
         }
         self.latest = Some(at).max(self.latest);

@@ -23,7 +23,7 @@ const MAX_SOURCE_OUTPUT: u64 = 2 << 30;
 
 pub(crate) enum Feed {
     /// A file, a folder or standard input.
-    Path { path: PathBuf, counted: HashMap<PathBuf, Stamp> },
+    Path { path: PathBuf, counted: HashMap<PathBuf, Stamp>, tried: Vec<(PathBuf, Stamp)> },
     /// A shell command's output.
     Command { line: String, timeout: Duration },
 }
@@ -42,10 +42,15 @@ impl Feed {
             Self::Command { line, timeout } => {
                 let stream = run_source(line, *timeout)?;
                 reconciler
-                    .tick(policy, Box::new(std::iter::once(Ok(stream))), Progress::new(!reconciler.quiet, 0))
+                    .tick(
+                        policy,
+                        Box::new(std::iter::once(Ok(stream))),
+                        Progress::new(!reconciler.quiet, 0),
+                        false,
+                    )
                     .map(Some)
             }
-            Self::Path { path, counted } => {
+            Self::Path { path, counted, tried } => {
                 let stamp = |file: PathBuf| {
                     let stamp = file
                         .metadata()
@@ -62,7 +67,8 @@ impl Feed {
                     return Ok(None);
                 }
                 let progress = Progress::through(!reconciler.quiet, &fresh);
-                let summary = reconciler.tick(policy, files::streams(fresh), progress)?;
+                let again = std::mem::replace(tried, stamps.clone()) == stamps;
+                let summary = reconciler.tick(policy, files::streams(fresh), progress, again)?;
                 *counted = stamps.into_iter().collect();
                 Ok(Some(summary))
             }

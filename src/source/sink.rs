@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::context::Clock;
 use super::messages::Failures;
-use crate::compare::evidence::Loss;
+use crate::compare::evidence::{Loss, MAX_SURFACES};
 use crate::compare::recorded::Judged;
 use crate::model::text::count;
 use crate::model::time::Time;
@@ -161,6 +161,9 @@ impl Writer {
             match log.and_then(|mut log| log.commit(batch, &self.retention, batch.latest())) {
                 Ok((written, pruned)) => {
                     self.sink.0.lost.fetch_add(written.refused, Ordering::Relaxed);
+                    if written.refused > 0 {
+                        self.failures.report(format_args!("the log is at its limit of {MAX_SURFACES} surfaces; use a new log, with ids in `binding`"));
+                    }
                     let totals = &mut self.sink.lock().totals;
                     totals.stored += batch.comparisons() - written.refused;
                     totals.new_divergences += written.new_divergences;

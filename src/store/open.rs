@@ -142,7 +142,7 @@ mod tests {
         let mut found: Vec<_> =
             runner.get_migrations().iter().map(|one| (i64::from(one.version()), one.checksum())).collect();
         found.sort_unstable();
-        assert_eq!(found, [(1, 7_649_013_963_478_959_404)]);
+        assert_eq!(found, [(1, 14517910750900410737)]);
         assert_eq!(found.len() as i64, super::VERSION);
     }
 }

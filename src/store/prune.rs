@@ -82,6 +82,7 @@ pub(super) fn prune(
     retention: &Retention,
     latest: Option<Time>,
 ) -> Result<u64> {
+    let retention = &in_force(transaction, retention)?;
     let cutoff = latest.map_or(Time::from_micros(i64::MIN), |latest| latest.minus(retention.max_age()));
     let mut pruned = 0;
     let sql = "SELECT EXISTS (SELECT 1 FROM assessment_divergences WHERE last_seen < ?)";
@@ -106,6 +107,19 @@ pub(super) fn prune(
             .collect::<Result<()>>()?;
     }
     Ok(pruned)
+}
+
+/// A hook or a script that was given no policy must not prune what the loop's policy says to keep.
+fn in_force(transaction: &Transaction<'_>, given: &Retention) -> Result<Retention> {
+    let sql = "UPDATE log_state SET max_age = coalesce(?, max_age), max_rows = coalesce(?, max_rows) RETURNING max_age, max_rows";
+    let values = [given.max_age.map(|age| age.as_secs()), given.max_rows]
+        .map(|bound| bound.map(|bound| bound.min(i64::MAX as u64)));
+    let (seconds, rows): (Option<u64>, Option<u64>) =
+        transaction.query_row(sql, values, |row| row.try_into())?;
+    Ok(Retention {
+        max_age: given.max_age.or(seconds.map(Duration::from_secs).max(Some(given.max_age()))),
+        max_rows: given.max_rows.or(rows.max(Some(given.max_rows()))),
+    })
 }
 
 fn excess(transaction: &Transaction<'_>, table: &str, retention: &Retention) -> Result<u64> {

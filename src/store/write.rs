@@ -108,7 +108,8 @@ pub(super) fn flush(
 
 fn surface_id(transaction: &Transaction<'_>, name: &str, surface: &SurfaceDelta) -> Result<Option<i64>> {
     let sql = "INSERT INTO surfaces (name, answer) SELECT ?1, ?2
-               WHERE EXISTS (SELECT 1 FROM surfaces WHERE name = ?1) OR (SELECT count(*) FROM surfaces) < ?3
+               WHERE ?2 IS NOT NULL OR EXISTS (SELECT 1 FROM surfaces WHERE name = ?1)
+                   OR (SELECT count(*) FROM surfaces) < ?3
                ON CONFLICT DO UPDATE SET answer = coalesce(excluded.answer, answer) RETURNING id";
     transaction
         .prepare_cached(sql)?

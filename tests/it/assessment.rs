@@ -77,6 +77,8 @@ fn a_pull_lacks_exactly_what_it_should() {
         ("blocking_labels = ['Do Not Merge']\nrequired_labels = ['ok']", json!({"labels": [{"name": "do not merge"}]}), "label_blocked label_missing"),
         ("required_labels = ['ok']", json!({"labels": ["OK"]}), ""),
         ("required_labels = ['ok']", json!({"labels": null}), "labels_unknown"),
+        ("blocking_labels = ['wip']", json!({"labels": [{"id": 1}]}), "labels_unknown"),
+        ("", json!({"reviewdecision": "CHANGES_REQUESTED", "ownerReview": "1"}), "changes_requested owner_approval_missing"),
     ] {
         let gate = &assessed(&format!("[gate]\n{policy}"), met("T", with(pull(7), changes.clone())))["gate"];
         assert_eq!(words(&gate["pulls"][0]["missing"]), expected, "{policy} {changes}");
@@ -102,6 +104,9 @@ fn the_decide_list_says_who_must_approve() {
         (schema.clone(), json!([with(project.clone(), json!({"pull": 8}))]), "project project_approval_missing"),
         (schema.clone(), json!([with(project.clone(), json!({"pull": null}))]), "project project_approval_missing"),
         (json!({}), json!([{"verdict": "declined"}]), "null declined"),
+        (json!({"number": null}), json!([record("user", "declined", "head", 0)]), "null declined"),
+        (json!({}), json!([record("user", "declined", "head", 0), {"pull": 7, "by": "user", "at": NOW}]), "null declined"),
+        (json!({"files": [r"db\a.sql"]}), json!([]), "project project_approval_missing"),
         (json!({"files": ["db/a.sql", "x/assess.toml"]}), json!([project]), "user owner_approval_missing"),
         (json!({"files": ["db/a.sql"], "changedFiles": 2}), json!([project]), "user owner_approval_missing"),
         (json!({"files": vec!["a"; 100]}), json!([]), "user owner_approval_missing"),
@@ -171,6 +176,10 @@ fn each_path_takes_the_first_line_that_fits() {
         (change(json!("src/")), "unknown"),
         (json!({"scope": scope, "changes": [ignored("bin/app"), "bin/app"]}), "output_not_ignored"),
         (json!({"scope": {"denied": ["deploy/*"]}, "changes": ["deploy//key"]}), "denied"),
+        (json!({"scope": {"denied": ["**/keys"]}, "changes": ["a/keys/b"]}), "denied"),
+        (json!({"scope": {"denied": ["keys/"]}, "changes": [r"keys\b"]}), "denied"),
+        (json!({"scope": {"denied": ["keys/"]}, "changes": [r#""keys/caf\303\251""#]}), "denied"),
+        (change(json!({"path": "src/a", "previousPath": "other"})), "outside_scope"),
         (json!({"scope": {}, "changes": ["anything"]}), "pass"),
         (json!({"scope": scope}), "unknown"),
         (json!({"scope": scope, "changes": []}), "pass"),

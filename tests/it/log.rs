@@ -46,10 +46,7 @@ fn no_free_text_reaches_the_logs_files() {
             "statusCheckRollup": [with(json!({"name": "test", "conclusion": word, "detailsUrl": word}), free.clone())],
         }),
     );
-    let row = with(
-        json!({"id": prose, "status": word, "state": word, "verdict": word, "by": word, "reason": word}),
-        free.clone(),
-    );
+    let row = with(json!({"id": prose, "status": word, "state": word, "reason": word}), free.clone());
     let binding = with(
         free,
         json!({
@@ -75,7 +72,8 @@ fn pruning_by_age_goes_by_the_ticks_latest_observation() {
     let ids = dir.rows().iter().map(|row| row.split(' ').next().unwrap().to_owned()).collect::<Vec<_>>();
     assert_eq!(ids, ["again", "edge", "history"]);
     dir.pipe("reconcile -", "not json").exits(2);
-    assert_eq!(dir.rows().len(), 3, "bad input must not age anything out");
+    dir.pipe("reconcile -", "").ok().says("the input is empty");
+    assert_eq!(dir.rows().len(), 3, "input that is bad or empty must not age anything out");
     dir.assess("show old").exits(2).says("no binding");
     assert_eq!(
         dir.tick([diverging("old", START)])["outdated"],
@@ -105,12 +103,12 @@ fn a_slow_reader_does_not_grow_the_wal_for_good() {
     dir.tick([]);
     let (reader, wal) = (dir.db(), || dir.path("assess.db-wal").metadata().unwrap().len());
     reader.execute_batch("BEGIN; SELECT * FROM assessments").unwrap();
-    for hour in 0..3 {
+    for hour in 0..6 {
         dir.tick((0..6000).map(|id| diverging(id, START + hour * HOUR)));
     }
     assert!(wal() > 8 << 20, "{}", wal());
     reader.execute_batch("COMMIT").unwrap();
-    for hour in 3..5 {
+    for hour in 6..8 {
         dir.tick([diverging(0, START + hour * HOUR)]);
     }
     assert!(wal() <= 4 << 20, "{}", wal());
@@ -170,4 +168,33 @@ fn reading_a_log_that_is_not_there_names_it_and_makes_none() {
         dir.assess(&format!("{command} --db gone.db")).exits(2).says("there is no log at gone.db");
     }
     assert!(!dir.path("gone.db").exists());
+}
+
+#[test]
+fn a_writer_without_a_policy_keeps_what_the_last_policy_said_to_keep() {
+    let dir = Dir::new();
+    dir.write("loop.toml", "retention.max_age = '90d'");
+    dir.pipe("reconcile - --config loop.toml", lines([diverging("A", START)])).ok();
+    assert_eq!(dir.tick([diverging("B", START + 80 * DAY)])["pruned"], 0);
+    assert_eq!(dir.tick([diverging("B", START + 91 * DAY)])["pruned"], 1);
+}
+
+#[test]
+fn recorded_surfaces_are_capped_and_cannot_crowd_out_the_assessments_own() {
+    let dir = Dir::new();
+    dir.record((0..1000).map(|name| with(crate::samples::pair("A", 1, 1), json!({"surface": name}))));
+    dir.pipe("record", lines([crate::samples::pair("A", 1, 2)])).exits(2).says("limit of 1000 surfaces");
+    assert_eq!(dir.tick([diverging("B", START)])["new_divergences"], 1);
+}
+
+/// Each release that adds a migration adds a dump of a log that it wrote. None is ever made again.
+#[test]
+fn a_log_in_the_first_format_opens_whole() {
+    let dir = Dir::new();
+    dir.db().execute_batch(include_str!("logs/format-1.sql")).unwrap();
+    let commands = ["show ENG-1", "divergences --json", "waiver list", "readiness --format markdown"];
+    let printed = commands.map(|command| dir.assess(&format!("{command} --now 2026-06-02")).ok().stdout);
+    insta::assert_snapshot!(printed.concat());
+    assert_eq!(dir.assess("replay --json").ok().json()["still"], 1);
+    assert_eq!(dir.tick([diverging("pruned", START - 30 * DAY), diverging("new", START)])["outdated"], 1);
 }

@@ -1,5 +1,10 @@
 //! Tests of the built command and the public library, on real files, logs, repositories and processes.
-#![expect(clippy::unwrap_used, clippy::panic, reason = "a test's helpers fail as the test does")]
+#![expect(
+    clippy::unwrap_used,
+    clippy::panic,
+    clippy::print_stderr,
+    reason = "a test's helpers fail as the test does"
+)]
 
 mod assessment;
 mod audit;
@@ -13,6 +18,7 @@ mod eval;
 mod faults;
 mod histories;
 mod hook;
+mod layers;
 mod log;
 mod manifest;
 mod properties;

@@ -69,6 +69,7 @@ fn each_comparison_has_one_outcome() {
         (json!({}), json!({"gate": true}), "agreed"),
         (json!({}), json!({"Gate": " MET:looks-fine"}), "agreed"),
         (json!({}), json!({"gate": "Unmet:No-Review"}), "gate unmet:no-review met looser"),
+        (json!({}), json!({"gate": 1, "liveness.stuck": 0}), "agreed"),
         (json!({}), json!({"gate": false}), "gate unmet met looser"),
         (json!({}), json!({"gate": "maybe"}), "gate maybe met looser"),
         (json!({}), json!({"gate": "unmet: not today, thanks"}), "gate unmet:#"),
@@ -158,6 +159,9 @@ fn a_bad_line_is_rejected_with_its_place_and_the_rest_is_stored() {
         r#"{"id": "F", "observed_at": "2026-06-04T12:05:01Z"}"#,
         r#"{"id": "G", "pulls": [{"number": 7,"#,
         r#"{"id": "H", "changes": [{"ignored": true}]}"#,
+        r#"{"id": "J", "approvals": [{"pull": 7, "by": "user", "verdict": "rejected"}]}"#,
+        r#"{"id": "K", "created_at": 20260604}"#,
+        &json!({"id": "L", "scope": {"writes": vec!["a"; 2001]}}).to_string(),
         "npm warn: something",
         &format!(r#"{{"id": "I", "deep": {}{}}}"#, "[".repeat(100_000), "]".repeat(100_000)),
     ];
@@ -194,4 +198,20 @@ fn a_tick_says_when_it_compared_nothing_and_names_unknown_surfaces_once() {
     assert_eq!(ran.stderr.matches("isBusy").count(), 1);
     let quiet = dir.pipe("reconcile - --quiet", input).ok();
     assert_eq!(quiet.stdout + &quiet.stderr, "");
+}
+
+#[test]
+fn a_stock_predicates_words_can_be_given_other_meanings() {
+    let dir = Dir::with_policy(
+        "legacy.stock = ['workerInFlight']\nsurfaces.workerInFlight.means.in-flight = ['parked']",
+    );
+    assert_eq!(dir.tick([met("A", pull(7))])["agreed"], 1);
+}
+
+#[test]
+fn a_fault_in_free_text_does_not_reject_its_binding() {
+    let dir = Dir::with_policy("boundary.layers.atlas = []");
+    let binding = r#"{"id": 1, "title": "[Atlas] cut \ud83d", "wait": {"on": "\ud83d"}, "changes": ["a"]}"#;
+    let assessment = dir.pipe("eval -", binding).ok().json();
+    assert_eq!([&assessment["liveness"]["state"], &assessment["boundary"]["state"]], ["stalled", "breach"]);
 }

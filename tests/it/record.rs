@@ -1,5 +1,8 @@
 //! `assess record`.
 
+use std::io::Write;
+use std::process::Stdio;
+
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -14,7 +17,8 @@ fn values_are_compared_by_value_with_the_surfaces_noise_taken_out() {
         ("", r#""old": {"a": 1, "b": [1.0, "\u0041"]}, "new": {"b": [1, "A"], "a": 1e0}"#, ""),
         ("", r#""old": null, "new": null"#, ""),
         ("", r#""old": "a b", "new": {"z": "a b", "a": null}"#, r#"a b {"a":null,"z":"a b"} changed"#),
-        ("", r#""old": 1, "new": "1""#, "1 1 changed"),
+        ("", r#""old": 1, "new": "1""#, r#"1 "1" changed"#),
+        ("unordered = true\ntolerance = 0.01", r#""old": [[1.001, "x"], [1.002, "y"]], "new": [[1.001, "y"], [1.002, "x"]]"#, ""),
         ("", r#""old": 123456789012345678901234567890, "new": 123456789012345678901234567891"#, "123456789012345678901234567890 123456789012345678901234567891 changed"),
         ("", r#""old": [1, 2], "new": [2, 1]"#, "[1,2] [2,1] changed"),
         ("unordered = true", r#""old": [[1, 2], 3], "new": [3, [2, 1]]"#, ""),
@@ -41,7 +45,7 @@ fn what_is_ignored_is_never_stored_and_inputs_gain_the_pointers_that_differ() {
     let failed = with(pair("C", order(1), 0), json!({"new_error": "KeyError: no ZZMARKER here"}));
     dir.record([
         with(pair("A", order(1), order(2)), json!({"inputs": {"currency": "EUR"}})),
-        pair("B", "a ZZMARKER", "a ZZMARKER"),
+        pair("B", "token_ZZMARKER", "token_ZZMARKER"),
         failed,
     ]);
     assert_eq!(
@@ -138,4 +142,21 @@ fn a_million_distinct_values_and_bindings_leave_the_file_and_the_memory_bounded(
         [1001, 100_000]
     );
     assert!(dir.log_size() < 1 << 20, "{}", dir.log_size());
+}
+
+#[test]
+fn a_standard_error_that_nobody_reads_does_not_stop_it_reading() {
+    let dir = Dir::new();
+    let (_unread, mut full) = std::io::pipe().unwrap();
+    full.write_all(&vec![0; rustix::pipe::fcntl_getpipe_size(&full).unwrap()]).unwrap();
+    let mut record = dir.assess_command("record -q").stdin(Stdio::piped()).stderr(full).spawn().unwrap();
+    record
+        .stdin
+        .as_mut()
+        .unwrap()
+        .write_all(format!("bad\n{}", lines([pair("A", 1, 2)])).as_bytes())
+        .unwrap();
+    eventually("the good line is in the log", || dir.rows().len() == 1);
+    record.kill().unwrap();
+    record.wait().unwrap();
 }

@@ -114,3 +114,20 @@ fn it_outlives_a_source_or_script_that_hangs_crashes_or_floods() {
         }
     }
 }
+
+#[test]
+fn a_file_whose_tick_failed_halfway_is_counted_once_and_nothing_is_called_lost() {
+    let dir = Dir::new();
+    dir.tick([]);
+    // Only a tick's last write, which prunes, sets this column.
+    dir.db().execute_batch("CREATE TRIGGER fault BEFORE UPDATE OF max_rows ON log_state BEGIN SELECT RAISE(ABORT, 'fault'); END").unwrap();
+    dir.write("feed", with(diverging("A", START), json!({"observed_at": null})).to_string());
+    let sidecar = Background::start(dir.assess_command("reconcile feed --every 10ms --json"));
+    eventually("it has failed twice", || sidecar.stderr().matches("fault").count() >= 2);
+    dir.db().execute_batch("DROP TRIGGER fault").unwrap();
+    eventually("a tick succeeds", || !sidecar.stdout().is_empty());
+    assert_eq!(
+        (dir.rows(), dir.number("SELECT count(*) FROM losses")),
+        (vec!["A worker running finished changed 1".to_owned()], 0)
+    );
+}

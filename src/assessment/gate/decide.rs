@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::is_stale;
 use crate::model::facts::{Approval, RecordedBy, Verdict};
-use crate::model::pattern::{normal, segments};
+use crate::model::pattern::{normal, readings, segments};
 use crate::model::pull::Pull;
 use crate::model::time::Time;
 use crate::policy::FILE_NAME;
@@ -46,12 +46,15 @@ pub(super) fn decider(pull: &Pull, rules: &GateRules, authority: Authority) -> O
 }
 
 fn guards(entry: &DecideEntry, path: &str) -> bool {
-    let path = normal(path);
-    entry.paths.iter().any(|pattern| pattern.matches(&path))
+    readings(&normal(path)).any(|path| entry.paths.iter().any(|pattern| pattern.matches(&path)))
 }
 
 /// The latest record for each pull and decider, with its time and its place in the list.
-pub(super) struct Records<'a>(BTreeMap<(Option<u64>, RecordedBy), (Order, &'a Approval)>);
+pub(super) struct Records<'a> {
+    latest: BTreeMap<(Option<u64>, RecordedBy), (Order, &'a Approval)>,
+    /// A decline of the user's that stands. It may be of any pull that has no number.
+    declined: Option<&'a Approval>,
+}
 
 type Order = (Option<Time>, usize);
 
@@ -59,8 +62,9 @@ impl<'a> Records<'a> {
     pub fn new(approvals: &'a [Approval]) -> Self {
         let mut latest = BTreeMap::new();
         for (place, record) in approvals.iter().enumerate() {
-            // A record that does not say whose it is, or for which pull, can refuse but never approve.
-            if declines(record) || (record.by.is_some() && record.pull.is_some()) {
+            // A record that lacks a part can refuse, but can neither approve nor lift a refusal.
+            if declines(record) || (record.verdict.is_some() && record.by.is_some() && record.pull.is_some())
+            {
                 let order = (record.at, place);
                 let key = (record.pull, record.by.unwrap_or(RecordedBy::User));
                 let standing = latest.entry(key).or_insert((order, record));
@@ -69,13 +73,18 @@ impl<'a> Records<'a> {
                 }
             }
         }
-        Self(latest)
+        let mut of_user =
+            latest.iter().filter(|((_, by), _)| *by == RecordedBy::User).map(|(_, (_, record))| *record);
+        Self { declined: of_user.find(|record| declines(record)), latest }
     }
 
     /// The user's standing record and the project's.
     pub fn standing(&self, pull: &Pull) -> (Option<&'a Approval>, Option<&'a Approval>) {
+        if pull.number.is_none() {
+            return (self.declined, None);
+        }
         let latest = |by| {
-            let records = [pull.number, None].into_iter().filter_map(|number| self.0.get(&(number, by)));
+            let records = [pull.number, None].into_iter().filter_map(|number| self.latest.get(&(number, by)));
             records.max_by_key(|(order, _)| order).map(|(_, record)| *record)
         };
         (latest(RecordedBy::User), latest(RecordedBy::Project))

@@ -135,6 +135,7 @@ fn judge(pull: &Pull, records: &decide::Records<'_>, rules: &GateRules, authorit
     let user_approved = reviews.owner_approved || approves(user_record);
     let has_label =
         |name: &Token| pull.labels.iter().flatten().any(|label| label.name.as_ref() == Some(name));
+    let names_labels = !(rules.required_labels.is_empty() && rules.blocking_labels.is_empty());
     let needs_reviews = rules.min_approvals() > 0;
 
     let applies = |code: &Missing| match code {
@@ -166,7 +167,8 @@ fn judge(pull: &Pull, records: &decide::Records<'_>, rules: &GateRules, authorit
                     && (needs_reviews || decision.is_some()))
         }
         Missing::LabelsUnknown => {
-            pull.labels.is_none() && !(rules.required_labels.is_empty() && rules.blocking_labels.is_empty())
+            names_labels
+                && pull.labels.as_ref().is_none_or(|labels| labels.iter().any(|label| label.name.is_none()))
         }
     };
     let missing: Vec<_> = Missing::ALL.iter().copied().filter(applies).collect();

@@ -10,6 +10,9 @@ use crate::render::screen::minute;
 
 const CLASSES: usize = 12;
 
+/// A verdict, its heading, and its surfaces with their places in the report.
+type Group<'a> = (Verdict, &'static str, Vec<(usize, &'a SurfaceReport)>);
+
 #[derive(Template)]
 #[template(path = "readiness.html")]
 struct Page<'a> {
@@ -22,7 +25,7 @@ pub(crate) fn render(report: &Report) -> askama::Result<String> {
 
 impl Page<'_> {
     /// What can be acted on now comes first.
-    fn groups(&self) -> Vec<(Verdict, &'static str, Vec<(usize, &SurfaceReport)>)> {
+    fn groups(&self) -> Vec<Group<'_>> {
         let titles = [
             (Verdict::Ready, "Ready to retire"),
             (Verdict::Diverging, "Diverging"),
@@ -37,7 +40,7 @@ impl Page<'_> {
                 .collect()
         };
         let groups = titles.map(|(verdict, title)| (verdict, title, surfaces(verdict)));
-        groups.into_iter().filter(|(_, _, surfaces): &(_, _, Vec<_>)| !surfaces.is_empty()).collect()
+        groups.into_iter().filter(|(_, _, surfaces): &Group<'_>| !surfaces.is_empty()).collect()
     }
 }
 

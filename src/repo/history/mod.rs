@@ -14,12 +14,7 @@ pub(crate) struct History(Repository);
 
 impl History {
     pub fn open(dir: &Path) -> Result<Self> {
-        Repository::discover(dir).map(Self).map_err(|error| match error.code() {
-            ErrorCode::NotFound => {
-                anyhow!("{} is not in a git repository; name one with --repo", dir.display())
-            }
-            _ => anyhow!("cannot open the git repository around {}: {}", dir.display(), error.message()),
-        })
+        super::discover::open(dir).map(Self)
     }
 
     /// `None` in a bare repository.

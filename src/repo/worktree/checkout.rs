@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bstr::BString;
-use git2::{ErrorCode, ObjectFormat, ObjectType, Oid, Repository, RepositoryOpenFlags};
+use git2::{ObjectFormat, ObjectType, Oid, Repository, RepositoryOpenFlags};
 use serde::{Deserialize, Serialize};
 
 use super::path::{as_bytes, as_path, join, subfolder};
@@ -27,16 +27,7 @@ pub(crate) struct Checkout {
 impl Checkout {
     pub fn around(dir: &Path) -> Result<Self> {
         let dir = if dir.as_os_str().is_empty() { Path::new(".") } else { dir };
-        // `Repository::discover` takes the parent of a separate git folder for the worktree.
-        let repository =
-            Repository::open_ext(dir, RepositoryOpenFlags::CROSS_FS, [""; 0]).map_err(|error| match error
-                .code()
-            {
-                ErrorCode::NotFound => {
-                    anyhow!("{} is not in a git repository; name one with --repo", dir.display())
-                }
-                _ => anyhow!("cannot open the git repository around {}: {}", dir.display(), error.message()),
-            })?;
+        let repository = crate::repo::discover::open(dir)?;
         let root = repository.workdir().with_context(|| {
             format!("{} is in a bare repository; name a worktree with --repo", dir.display())
         })?;

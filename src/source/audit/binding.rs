@@ -8,17 +8,12 @@ use super::{Baseline, Ours, Purpose};
 use crate::assessment::boundary::{BoundaryState, judge};
 use crate::model::facts::Facts;
 use crate::model::scope::{Scope, Worktree};
-use crate::source::context::Context;
 
 /// Finds the changes of a binding that gives a `worktree`. After an error, its boundary is unknown.
-pub(crate) fn fill(facts: &mut Facts) -> Result<()> {
-    fill_beside(facts, Context::new(None, Vec::new()).log_path().ok().as_deref())
-}
-
 /// The log is no change, if it is in the worktree.
-fn fill_beside(facts: &mut Facts, log: Option<&Path>) -> Result<()> {
+pub(crate) fn fill(facts: &mut Facts, log: Option<&Path>) -> Result<()> {
     let ours = Ours { log, files: &[] };
-    let given = facts.changes.take();
+    let given = facts.changes.take_if(|_| facts.worktree.is_some());
     let (mut baseline, base) = match &facts.worktree {
         None => return Ok(()),
         Some(_) if given.is_some() => bail!("it stands in place of `changes`; give only one of the two"),

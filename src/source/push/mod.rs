@@ -71,7 +71,7 @@ fn changes(commit: &Commit) -> Vec<Change> {
     commit
         .changes
         .iter()
-        .map(|(path, _)| Change { path: path.into(), ignored: false, tracked: true })
+        .map(|(path, _)| Change { path: path.into(), tracked: true, ..Change::default() })
         .collect()
 }
 

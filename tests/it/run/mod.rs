@@ -96,7 +96,7 @@ fn a_clean_run_is_the_same_in_both_modes() {
             "build_outputs_touched": [],
             "boundary": {
                 "state": "pass", "touched": ["catalog/prices.json"], "build_outputs": [], "breaches": [],
-                "reverted": [], "not_restored": [], "rescue": null,
+                "reverted": [], "not_restored": [], "rescue": null, "unknown_because": null,
             },
         });
         assert_eq!(report, expected);

@@ -115,3 +115,13 @@ fn readiness_reports_on_the_surface_run() {
     let readiness = dir.assess("readiness --surface run").ok().stdout;
     assert!(readiness.contains("diverging") && readiness.contains("breach:outside_scope"), "{readiness}");
 }
+
+#[test]
+fn a_mistyped_option_stops_the_command_only_under_enforce() {
+    let dir = sample();
+    assert_eq!(
+        run(&dir, "--shadow --read-onyl", "echo ran; exit 3").exits(3).says("--read-onyl").stdout,
+        "ran\n"
+    );
+    assert_eq!(run(&dir, "--enforce --read-onyl", "echo ran").exits(2).stdout, "");
+}
