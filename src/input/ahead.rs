@@ -9,6 +9,7 @@ use super::json::{Records, Rejection};
 
 /// Small enough to stay in the processor's cache on its way to the other thread.
 const CHUNK_BYTES: usize = 64 << 10;
+const QUEUE: usize = 16;
 
 /// Records that arrived together. None is held back to fill it.
 pub(crate) struct Chunk<T> {
@@ -33,14 +34,18 @@ pub(crate) fn read<In: DeserializeOwned, T: Send + 'static>(
     keep_raw: bool,
     convert: impl Fn(In) -> Result<T, String> + Send + 'static,
 ) -> Result<Receiver<Result<Chunk<T>>>> {
-    let (sender, chunks) = bounded(16);
+    let (sender, chunks) = bounded(QUEUE);
     let work = move || {
         let _alarm = CrashAlarm(&sender);
         for stream in streams {
             let wanted = stream.and_then(|stream| {
                 let mut records = Records::new(stream);
                 while let Some(chunk) = chunk(&mut records, keep_raw, &convert)? {
-                    if sender.send(Ok(chunk)).is_err() {
+                    // A large record takes up several places in the queue, which so bounds memory.
+                    let filler = || Chunk { file: String::new(), entries: Vec::new(), bytes: 0 };
+                    let fillers =
+                        std::iter::repeat_with(filler).take((chunk.bytes / CHUNK_BYTES / 2).min(QUEUE));
+                    if std::iter::once(chunk).chain(fillers).any(|chunk| sender.send(Ok(chunk)).is_err()) {
                         return Ok(false);
                     }
                 }

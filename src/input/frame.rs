@@ -3,6 +3,9 @@
 /// Deeper than any real record, and the depth at which serde_json gives up.
 pub(super) const MAX_DEPTH: usize = 128;
 
+/// A value takes far more memory than the few bytes that can write one. A large real record has thousands.
+pub(super) const MAX_VALUES: usize = 250_000;
+
 /// Follows one record's brackets and strings, a piece at a time.
 ///
 /// A broken record ends before the first later line that is indented no deeper than its own first line:
@@ -14,6 +17,7 @@ pub(super) struct Frame {
     length: usize,
     depth: usize,
     pub too_deep: bool,
+    pub commas: usize,
     in_string: bool,
     escaped: bool,
     broken: bool,
@@ -33,6 +37,7 @@ impl Frame {
             length: 0,
             depth: 0,
             too_deep: false,
+            commas: 0,
             in_string: false,
             escaped: false,
             broken: false,
@@ -93,6 +98,7 @@ impl Frame {
                 return (self.depth == 0).then_some(place + 1);
             }
             b',' | b']' if self.depth == 0 && self.in_array && place > 0 => return Some(place),
+            b',' => self.commas += 1,
             _ => {}
         }
         None

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 
 use super::files::{Stream, decode};
-use super::frame::{Frame, MAX_DEPTH};
+use super::frame::{Frame, MAX_DEPTH, MAX_VALUES};
 
 /// A pull with thousands of comments is a few megabytes.
 const MAX_RECORD: usize = 16 << 20;
@@ -102,7 +102,8 @@ impl Records {
     /// The next record, if it has arrived and is whole, valid, shallow and not much longer than the last.
     /// Nearly all are, and then the parser alone finds their end.
     pub fn next_if_ready<T: DeserializeOwned>(&mut self) -> Option<T> {
-        let likely = 4 * self.last.1 + 256;
+        // So short a text cannot be past the limits on size and values.
+        let likely = (4 * self.last.1 + 256).min(MAX_VALUES);
         let unread = self
             .skip_buffered()
             .then(|| &self.buffer[self.start..self.end])
@@ -112,7 +113,7 @@ impl Records {
         let is_shallow = length <= 2 * MAX_DEPTH
             || count(text, |byte| byte | 0x20 == b'{') <= MAX_DEPTH
             || !is_too_deep(text);
-        (length <= MAX_RECORD && is_shallow).then(|| {
+        is_shallow.then(|| {
             self.take(length);
             record
         })
@@ -169,6 +170,8 @@ impl Records {
         Ok(if length > MAX_RECORD {
             Err(self
                 .reject("the record is larger than the limit of 16 MiB; leave out fields that are not read"))
+        } else if frame.commas >= MAX_VALUES && length > MAX_VALUES {
+            Err(self.reject(format!("the record has more values than the limit of {MAX_VALUES}; split it")))
         } else if frame.too_deep && is_too_deep(self.raw()) {
             Err(self.reject(format!("the record is nested deeper than the limit of {MAX_DEPTH}; flatten it")))
         } else {
@@ -343,6 +346,8 @@ mod tests {
             |depth| format!("{{\"id\":1,\"a\":{}{}}}\n{{\"id\":2}}", "[".repeat(depth), "]".repeat(depth));
         assert_eq!(read(&nested(MAX_DEPTH - 1), usize::MAX), "1 2 ");
         assert_eq!(read(&nested(MAX_DEPTH), usize::MAX), "!1 2 ");
+        let wide = format!("{{\"id\":1,\"a\":[{}0]}}\n{{\"id\":2}}", "0,".repeat(MAX_VALUES));
+        assert_eq!(read(&wide, usize::MAX), "!1 2 ");
         let long = format!("{{\"id\":1,\"a\":\"{}\"}}\n{{\"id\":2}}", "x".repeat(MAX_RECORD + CHUNK));
         assert_eq!(read(&long, usize::MAX), "!1 2 ");
     }

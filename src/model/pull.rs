@@ -9,8 +9,8 @@ use super::text::{Id, Login, Token};
 use super::time::Time;
 use super::words::words;
 
-/// `gh` stops listing a pull's files here, and does not say so.
-const GH_FILE_LIMIT: usize = 100;
+/// `gh pr list` stops listing a pull's files, checks and reviews here, and does not say so.
+pub(crate) const GH_LIMIT: usize = 100;
 
 row! {
     /// The object that `gh pr view --json` prints, plus `own` and `owner_review`.
@@ -57,8 +57,7 @@ impl Pull {
 
     pub fn paths_are_complete(&self) -> bool {
         let Some(files) = &self.files else { return false };
-        let all_listed =
-            self.changed_files.map_or(files.len() != GH_FILE_LIMIT, |all| files.len() as u64 >= all);
+        let all_listed = self.changed_files.map_or(files.len() != GH_LIMIT, |all| files.len() as u64 >= all);
         let whole = |file: &File| {
             file.path.is_some()
                 && (file.change_type != Some(ChangeType::Renamed) || file.previous_path.is_some())

@@ -100,8 +100,10 @@ fn missing(code: Missing, pull: &PullGate) -> String {
         Missing::MergeabilityUnknown => {
             "may conflict: mergeable was not given, or GitHub has not computed it"
         }
-        Missing::ChecksUnknown => "may have failed checks: statusCheckRollup was not given",
-        Missing::ReviewsUnknown => "may lack approvals of its head: reviews or headRefOid was not given",
+        Missing::ChecksUnknown => "may have failed checks: statusCheckRollup was not given, or stops at 100",
+        Missing::ReviewsUnknown => {
+            "may lack approvals of its head: reviews or headRefOid was not given, or they stop at 100"
+        }
         Missing::LabelsUnknown => "may have the wrong labels: labels was not given",
     }
     .to_owned()

@@ -20,7 +20,7 @@ impl Gaps {
             let fields = [
                 ("isDraft", lacks(Missing::DraftUnknown)),
                 ("mergeable", pull.mergeable.is_none()),
-                ("statusCheckRollup", lacks(Missing::ChecksUnknown)),
+                ("statusCheckRollup", pull.status_check_rollup.0.is_none()),
                 ("reviews", lacks(Missing::ReviewsUnknown) && pull.reviews.is_none()),
                 ("headRefOid", lacks(Missing::ReviewsUnknown) && pull.head_ref_oid.is_none()),
                 ("labels", lacks(Missing::LabelsUnknown)),

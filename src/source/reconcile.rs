@@ -208,7 +208,7 @@ impl Reading<'_, '_> {
     }
 
     fn chunk(&mut self, Chunk { file, entries, bytes }: Chunk<Facts>) -> Result<()> {
-        let share = bytes / entries.len();
+        let share = bytes / entries.len().max(1);
         for Entry { record, line, raw } in entries {
             match record {
                 Ok(facts) => self.binding(facts, &raw, |why| Rejection::new(&file, line, why))?,

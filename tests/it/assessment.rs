@@ -50,6 +50,8 @@ fn a_pull_lacks_exactly_what_it_should() {
         ("", json!({"isDraft": true, "mergeable": "CONFLICTING"}), "draft conflict"),
         ("", json!({"isDraft": null, "mergeable": null, "reviews": null}), "draft_unknown mergeability_unknown reviews_unknown"),
         ("", checks(json!(null)), ""),
+        ("", checks(json!(vec![run("SUCCESS", json!(null)); 100])), "checks_unknown"),
+        ("", reviews(json!(vec![review("a", "APPROVED", 0); 100])), "reviews_unknown"),
         ("", checks(json!([{"name": "a", "conclusion": "neutral"}, {"name": "b", "conclusion": "SKIPPED"}])), ""),
         ("", checks(json!([{"name": "a", "conclusion": "STALE"}, {"context": "b", "state": "EXPECTED"}])), "checks_failed checks_pending"),
         ("", checks(json!([run("FAILURE", json!(START)), run("SUCCESS", json!(START))])), "checks_failed"),

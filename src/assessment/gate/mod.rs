@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::decide::Authority;
 use crate::model::facts::{Approval, Facts};
-use crate::model::pull::{Mergeable, Pull, ReviewDecision};
+use crate::model::pull::{GH_LIMIT, Mergeable, Pull, ReviewDecision};
 use crate::model::text::Token;
 use crate::model::words::words;
 use crate::policy::file::{Decider, GateRules};
@@ -57,9 +57,9 @@ words! {
         DraftUnknown = "draft_unknown",
         /// `mergeable` was not given, or GitHub has not computed it.
         MergeabilityUnknown = "mergeability_unknown",
-        /// `statusCheckRollup` was not given.
+        /// `statusCheckRollup` was not given, or may be cut short.
         ChecksUnknown = "checks_unknown",
-        /// `reviews` or `headRefOid` was not given.
+        /// `reviews` or `headRefOid` was not given, or `reviews` may be cut short.
         ReviewsUnknown = "reviews_unknown",
         /// `labels` was not given.
         LabelsUnknown = "labels_unknown",
@@ -159,9 +159,9 @@ fn judge(pull: &Pull, records: &decide::Records<'_>, rules: &GateRules, authorit
         Missing::OwnerApprovalMissing => decision == Some(Decider::User) && !user_approved,
         Missing::DraftUnknown => pull.is_draft.is_none(),
         Missing::MergeabilityUnknown => matches!(pull.mergeable, None | Some(Mergeable::Unknown)),
-        Missing::ChecksUnknown => pull.status_check_rollup.0.is_none(),
+        Missing::ChecksUnknown => pull.status_check_rollup.0.as_ref().is_none_or(|all| all.len() == GH_LIMIT),
         Missing::ReviewsUnknown => {
-            (pull.reviews.is_none() && needs_reviews)
+            pull.reviews.as_ref().map_or(needs_reviews, |all| all.len() == GH_LIMIT)
                 || (rules.dismisses_stale()
                     && pull.head_ref_oid.is_none()
                     && (needs_reviews || decision.is_some()))
