@@ -1,25 +1,17 @@
 use std::ffi::OsString;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 
 use super::Exit;
-use crate::assessment::boundary::BoundaryState;
-use crate::model::text::shell_word;
-use crate::process::supervise::watchdog;
 use crate::render::out::Out;
 use crate::render::tasks::objections;
 use crate::repo::history::History;
-use crate::repo::history::hooks::is_there;
+use crate::repo::history::hooks::{is_there, line_to_add};
 use crate::source::context::Context;
 use crate::source::messages;
-use crate::source::push::hook;
-
-const SKIP: [&str; 2] = ["ASSESS_SKIP_ALLOWED_PATHS", "ORCHESTRA_SKIP_ALLOWED_PATHS"];
-/// A shadow that hangs would stop the push as surely as a refusal.
-const SHADOW_TIMEOUT: Duration = Duration::from_secs(30);
+use crate::source::push::hook::Push;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -74,11 +66,7 @@ impl Args {
         let repo = self.repo.as_deref().unwrap_or(Path::new("."));
         match self.command {
             Command::Install { enforce } => install(repo, enforce, context, out)?,
-            Command::Uninstall => {
-                let hooks = History::open(repo)?.hooks();
-                let done = if hooks.uninstall()? { "removed assess from" } else { "assess is not in" };
-                out.line(format_args!("{done} {}", hooks.hook.display()))?;
-            }
+            Command::Uninstall => uninstall(repo, out)?,
             Command::PrePush(hook) => return hook.run(self.repo, context),
         }
         Ok(Exit::Yes)
@@ -110,6 +98,18 @@ fn install(repo: &Path, enforce: bool, context: &Context, out: &mut Out) -> Resu
     Ok(())
 }
 
+fn uninstall(repo: &Path, out: &mut Out) -> Result<()> {
+    let history = History::open(repo)?;
+    let hooks = history.hooks();
+    let done = if hooks.uninstall()? { "removed assess from" } else { "assess is not in" };
+    if let Some(why) = history.hook_manager()? {
+        messages::warn(format_args!(
+            "{why}; remove the line with `hook pre-push` from the pre-push script that it manages, if you added one"
+        ));
+    }
+    out.line(format_args!("{done} {}", hooks.hook.display()))
+}
+
 /// `--config` and `--db`, if they were given, for the hook to use too.
 fn file_options(context: &Context) -> Result<Vec<String>> {
     let (usual, log) = (Context::new(None, Vec::new()), context.log_path()?);
@@ -121,68 +121,21 @@ fn file_options(context: &Context) -> Result<Vec<String>> {
     Ok([("--config", config), ("--db", log)].into_iter().filter_map(option).collect::<Result<_, _>>()?)
 }
 
-/// The rest of the script still gets its input. The shadow waits for the script's status, as the old answer.
-fn line_to_add(options: &[String], enforce: bool) -> String {
-    let options: String = options.iter().map(|option| format!(" {}", shell_word(option))).collect();
-    let check = |mode| format!(r#"assess{options} hook pre-push {mode} -- "$@" <"$assess_refs""#);
-    let (keep, remove) = (r#"assess_refs=$(mktemp) && cat >"$assess_refs""#, r#"rm -f "$assess_refs""#);
-    if enforce {
-        format!(r#"{keep} && {} || exit 1; exec <"$assess_refs"; {remove}"#, check("--enforce"))
-    } else {
-        let last = shell_word(&format!("{} || true; {remove}", check("--legacy-status $?")));
-        format!(r#"if {keep}; then exec <"$assess_refs"; trap {last} EXIT; fi"#)
-    }
-}
-
 impl PrePush {
     fn run(&self, repo: Option<PathBuf>, context: &Context) -> Result<Exit> {
         let mut refs = Vec::new();
         std::io::stdin().read_to_end(&mut refs).context("cannot read standard input")?;
-        if let Some(name) = SKIP.iter().find(|name| std::env::var_os(name).is_some_and(|value| value == "1"))
-        {
-            messages::note(format_args!("the allowed-paths check was skipped, as {name} asks"));
-            return Ok(Exit::Yes);
-        }
         // With `git --git-dir`, the working folder need not lead to the repository.
         let repo =
             repo.or_else(|| std::env::var_os("GIT_DIR").map(PathBuf::from)).unwrap_or_else(|| ".".into());
-        let check = || self.check(&String::from_utf8_lossy(&refs), &repo, context);
-        if self.enforce {
-            return check();
-        }
-        let give_up = || {
-            messages::failed("it took too long, and the push goes on without it");
-            std::process::exit(0);
+        let push = Push {
+            repo: &repo,
+            refs: &String::from_utf8_lossy(&refs),
+            remote: &self.remote.first().map(|name| name.to_string_lossy()).unwrap_or_default(),
+            enforce: self.enforce,
+            earlier_passed: self.legacy_status.map(|status| status == 0),
+            objections,
         };
-        Ok(watchdog::within(SHADOW_TIMEOUT, give_up, check).unwrap_or_else(|error| {
-            messages::failed(error);
-            Exit::Yes
-        }))
-    }
-
-    fn check(&self, refs: &str, repo: &Path, context: &Context) -> Result<Exit> {
-        let history = History::open(repo)?;
-        let context = context.within(repo);
-        let remote = self.remote.first().map(|name| name.to_string_lossy()).unwrap_or_default();
-        let pushed = hook::judge(&history, refs, &remote, &context)?;
-        let say = if self.enforce { messages::error } else { messages::warn };
-        for branch in &pushed {
-            match &branch.verdicts {
-                Ok(verdicts) => objections(verdicts).into_iter().for_each(say),
-                Err(error) => messages::failed(format_args!("{}: {error:#}", branch.binding)),
-            }
-        }
-        hook::record(&pushed, self.legacy_status.map(|status| status == 0), &context)
-            .unwrap_or_else(messages::failed);
-        let is_refused = pushed.iter().any(|branch| branch.state() > BoundaryState::Pass);
-        match (is_refused, self.enforce) {
-            (true, true) => messages::error(format_args!(
-                "assess refuses this push; amend the commits, push a change to the spec first, or set {}=1",
-                SKIP[0]
-            )),
-            (true, false) => messages::note("assess only watches; with --enforce it would refuse this push"),
-            (false, _) => {}
-        }
-        Ok(Exit::check(!(is_refused && self.enforce)))
+        push.may_go_on(context).map(Exit::check)
     }
 }

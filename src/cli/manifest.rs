@@ -49,7 +49,7 @@ impl Args {
                 checked.manifest.task_id.0,
                 if checked.signed { "signed" } else { "not signed" },
                 count(checked.sums.len(), "file"),
-                checked.manifest.scope(),
+                checked.scope,
             )))?;
         }
         Ok(Exit::check(checked.faults.is_empty()))

@@ -8,7 +8,8 @@ use anyhow::{Result, anyhow, bail, ensure};
 
 use crate::model::scope::Scope;
 use crate::source::context::Context;
-use crate::source::run::preflight::{self, Declared};
+use crate::source::run::declared::{Declared, spec};
+use crate::source::run::preflight;
 
 // Clap takes any values in any number here: under `run --shadow`, a bad one must not stop the command.
 #[derive(clap::Args)]
@@ -65,11 +66,11 @@ impl ScopeArgs {
                 "--build-output would widen the manifest; list it as an output"
             );
             let checked = preflight::manifest(Path::new(file), repo)?;
-            declared.scope = checked.manifest.scope();
+            declared.scope = checked.scope.clone();
             declared.task_id = Some(checked.manifest.task_id.0.to_string()).filter(|id| !id.is_empty());
             declared.manifest = Some(checked);
         } else if let Some(file) = self.spec.first() {
-            let (task_id, scope) = preflight::spec(Path::new(file), repo, &context.policy()?.policy)?;
+            let (task_id, scope) = spec(Path::new(file), repo, &context.policy()?.policy)?;
             (declared.task_id, declared.scope) = (Some(task_id), scope);
         } else {
             let name = |given: &[OsString]| given.first().map(|name| name.to_string_lossy().into());

@@ -12,7 +12,7 @@ use crate::render::out::Out;
 use crate::source::context::Context;
 use crate::source::messages;
 use crate::source::push::rules::specs_folder;
-use crate::source::run::preflight;
+use crate::source::run::declared;
 use crate::task::draft;
 use crate::task::spec::Spec;
 
@@ -52,7 +52,7 @@ impl Args {
         let title = printable(title.trim());
         ensure!(!title.is_empty(), "--title is empty; say what the task is");
         let paths = allowed_paths.as_deref().map(patterns).transpose()?;
-        let (root, policy) = (preflight::root(&repo)?, context.within(&repo).policy()?.policy);
+        let (root, policy) = (declared::root(&repo)?, context.within(&repo).policy()?.policy);
 
         let id = format!("{:08x}", RandomState::new().hash_one(&title) as u32);
         let text = draft::text(&id, &title, paths.as_deref());

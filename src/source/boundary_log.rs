@@ -17,6 +17,9 @@ use crate::policy::Policy;
 use crate::store::Log;
 use crate::store::batch::Batch;
 
+/// How long a push or a run waits for a locked log: someone is waiting for it in turn.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(2);
+
 pub(crate) struct Judged<'a> {
     pub binding: &'a str,
     pub surface: &'a str,

@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
-use super::manifest::Manifest;
+use super::manifest::{Manifest, WORKFLOWS};
 use crate::model::pattern::{Pattern, normal};
 use crate::model::text::quoted;
 
@@ -22,11 +22,16 @@ pub(crate) struct Survey {
     pub unmatched: Vec<String>,
     /// Each input's SHA-256, by its path from the root.
     pub sums: BTreeMap<String, String>,
+    /// Where in the repository a symlink has put the workflows, if one has.
+    pub workflows: Option<String>,
 }
 
 /// `root` is canonical.
 pub(crate) fn survey(manifest: &Manifest, root: &Path) -> Survey {
     let (mut survey, mut inputs) = (Survey::default(), BTreeSet::new());
+    survey.workflows = resolve(root.to_owned(), Path::new(WORKFLOWS), &mut 0)
+        .and_then(|real| Some(real.strip_prefix(root).ok()?.to_string_lossy().into_owned()))
+        .filter(|real| real != WORKFLOWS);
     for (place, pattern, is_input) in manifest.entries() {
         match (Entry { manifest, root, pattern, is_input }).files() {
             Err(why) => survey.faults.push(format!("{place} {why}")),

@@ -1,5 +1,6 @@
 //! A task manifest: what a job reads, what it may write, and for how long it may run.
 
+use crate::assessment::boundary::{Boundary, BoundaryState, Breach, Cause};
 use crate::model::pattern::{Pattern, WidePattern, normal};
 use crate::model::row::row;
 use crate::model::scope::Scope;
@@ -7,7 +8,7 @@ use crate::model::text::{Id, quoted};
 use crate::model::words::words;
 
 /// Whoever writes here decides what CI runs, and with which secrets.
-const WORKFLOWS: &str = ".github/workflows";
+pub(super) const WORKFLOWS: &str = ".github/workflows";
 
 words! {
     /// How far a task is trusted.
@@ -68,12 +69,27 @@ impl Manifest {
     }
 
     /// The policy adds nothing to it: what was signed is all that is granted.
-    pub fn scope(&self) -> Scope {
+    /// `linked` is where the workflows really are, if a symlink leads there.
+    pub fn scope(&self, linked: Option<&str>) -> Scope {
         let mut denied = self.denials().to_vec();
         if self.authority_level == Some(Authority::Sandboxed) {
-            denied.push(WidePattern::literal(WORKFLOWS));
+            denied.extend([WORKFLOWS].into_iter().chain(linked).map(WidePattern::literal));
         }
         Scope { writes: Some(self.outputs().to_vec()), denied, ..Scope::default() }
+    }
+
+    /// Makes breaches of the ways to the workflows that no pattern can describe: another letter case,
+    /// and a link in place of their parent folder.
+    pub fn guard_workflows(&self, boundary: &mut Boundary) {
+        let is_banned = |path: &mut String| {
+            !self.is_administrative() && (is_workflow(path) || path.eq_ignore_ascii_case(".github"))
+        };
+        for path in boundary.touched.extract_if(.., is_banned) {
+            let message = format!("{path} is denied by {WORKFLOWS}, for which it can stand");
+            boundary.breaches.push(Breach { path, cause: Cause::Denied, message });
+            boundary.state = BoundaryState::Breach;
+        }
+        boundary.breaches.sort_by(|left, right| left.path.cmp(&right.path));
     }
 
     pub fn denial_of(&self, path: &str) -> Option<&str> {
@@ -134,12 +150,17 @@ impl Manifest {
             "is an output of a read-only task; remove it, or use \"sandboxed-read-write\"".to_owned()
         } else if path.split('/').any(|segment| segment.eq_ignore_ascii_case(".git")) {
             "is git metadata, which no task may write; remove it".to_owned()
-        } else if !self.is_administrative() && WidePattern::literal(WORKFLOWS).matches(&path) {
+        } else if !self.is_administrative() && is_workflow(&path) {
             format!("is under {WORKFLOWS}/, which only a signed \"administrative\" task may write")
         } else {
             return None;
         })
     }
+}
+
+/// In any letter case, which some file systems ignore.
+fn is_workflow(path: &str) -> bool {
+    WidePattern::literal(WORKFLOWS).matches(&path.to_lowercase())
 }
 
 const ABSOLUTE: &str = "is an absolute path, outside the repository; write it from the repository's root";

@@ -71,6 +71,11 @@ impl Shelf {
         self.starting_with(id).next().is_some_and(|filed| filed.id.as_deref() == Some(id))
     }
 
+    /// Whether this is one of its ids, or the start of one.
+    pub fn answers_to(&self, name: &str) -> bool {
+        self.starting_with(name).next().is_some()
+    }
+
     fn starting_with<'a>(&'a self, prefix: &str) -> impl Iterator<Item = &'a Filed> {
         let from = self.ids.range((prefix.to_owned(), String::new())..);
         from.take_while(move |(id, _)| id.starts_with(prefix)).filter_map(|(_, path)| self.by_path.get(path))
@@ -84,13 +89,15 @@ impl Shelf {
         // A whole id sorts before the ids that it starts, so two from each shelf settle it.
         let old = self.starting_with(&wanted).take(2);
         let mut found: Vec<_> = old.chain(added.starting_with(&wanted).filter(is_new).take(2)).collect();
-        if wanted.is_empty() || found.iter().any(is_exact) {
+        // An added spec must not take over the prefix by which an old one is named.
+        let is_contested = self.answers_to(&wanted) && !self.has_id(&wanted);
+        if wanted.is_empty() || (found.iter().any(is_exact) && !is_contested) {
             found.retain(is_exact);
         }
         match found[..] {
             [one] => Ok(one),
             [first, second, ..] => Err(format!(
-                "the task {} is ambiguous: both {} and {} fit it; write more of the id, or give each spec its own",
+                "the task {} is ambiguous: both {} and {} fit it; write more of the id, or give each spec one that starts no other",
                 quoted(name),
                 first.path,
                 second.path

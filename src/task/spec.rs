@@ -6,10 +6,10 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_saphyr::{Location, MessageFormatter, Spanned, UserMessageFormatter};
 
-use super::frontmatter::{self, Fault};
+use super::frontmatter::{self, Fault, Frontmatter};
 use crate::model::pattern::WidePattern;
 use crate::model::scope::{Scope, layer_of};
-use crate::model::text::{cut, not_among};
+use crate::model::text::{cut, not_among, quoted};
 use crate::policy::Policy;
 
 const ALLOWED_PATHS: &str = "allowed_paths";
@@ -36,10 +36,12 @@ impl Spec {
             serde_saphyr::from_str_with_options(front.yaml, options).map_err(|error| {
                 let line = error.location().map_or(front.line, line);
                 let why = cut(&UserMessageFormatter.format_message(&error), 300);
-                (line, format!("the frontmatter cannot be read: {why}{}", advice(text, line)))
+                let row = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+                (line, format!("the frontmatter cannot be read: {why}{}", advice(&why, row)))
             })?;
 
         let (mut spec, mut seen) = (Self::default(), HashSet::new());
+        let (mut has_title, mut paths_line) = (false, None);
         for (key, field) in fields.unwrap_or_default().0 {
             let (name, here) = (key.value, line(key.referenced));
             match field {
@@ -53,11 +55,13 @@ impl Spec {
                 }
                 Field::TaskId(id) => spec.task_id = id.unwrap_or_default().trim().to_owned(),
                 Field::Title(title) => {
-                    spec.layer = title.as_deref().and_then(layer_of).map(|layer| (layer.to_owned(), here));
+                    has_title = title.as_ref().is_some_and(|title| !title.trim().is_empty());
+                    spec.layer = title.as_deref().and_then(layer_in).map(|layer| (layer.to_owned(), here));
                 }
                 Field::AllowedPaths(entries) => {
+                    paths_line = Some(here);
                     let read = |entry: Spanned<String>| {
-                        entry.value.parse().map_err(|why| (line(entry.referenced), why))
+                        pattern(&entry.value).map_err(|why| (line(entry.referenced), why))
                     };
                     spec.allowed_paths =
                         entries.map(|all| all.into_iter().map(read).collect()).transpose()?;
@@ -67,7 +71,25 @@ impl Spec {
         if spec.task_id.is_empty() {
             return Err((front.line, "the frontmatter has no `task_id`; add one".to_owned()));
         }
-        Ok(spec)
+        if spec.allowed_paths.is_some() {
+            return Ok(spec);
+        }
+        // Without paths the scope is wider, so their absence must be meant.
+        let (line, why) = match (paths_line, stray_paths(&front)) {
+            (Some(line), _) if spec.layer.is_none() => (
+                line,
+                "`allowed_paths` has no items; add some, write [] for a read-only task, or remove it to allow everything",
+            ),
+            (None, Some(line)) => (
+                line,
+                "`allowed_paths` is not a key of its own here; start a line with it, with no space of any kind before it",
+            ),
+            _ if !has_title => {
+                (front.line, "the frontmatter has neither `title` nor `allowed_paths`; add one")
+            }
+            _ => return Ok(spec),
+        };
+        Err((line, why.to_owned()))
     }
 
     /// With the policy's grants. `own_path` is the spec's place in the repository, if it is in there.
@@ -88,13 +110,48 @@ impl Spec {
     }
 }
 
-/// The usual mistake is a title or a pattern that starts with one of YAML's own signs.
-fn advice(text: &str, line: usize) -> &'static str {
-    let row = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
-    if row.starts_with("allowed_paths:") && !row.contains('[') {
+/// A title may come pasted in curly quotes, or behind an emoji.
+fn layer_in(title: &str) -> Option<&str> {
+    layer_of(title.trim_start_matches(|letter: char| !letter.is_alphanumeric() && letter != '['))
+}
+
+fn pattern(text: &str) -> Result<WidePattern, String> {
+    let why = if text.starts_with('!') {
+        "is negated, which a spec cannot do; list only what may be written"
+    } else if text.contains(", ") || text.ends_with(',') {
+        "reads as a list; give each pattern an item of its own, or write ? for a comma in a name"
+    } else {
+        return text.parse();
+    };
+    Err(format!("the pattern {} {why}", quoted(text)))
+}
+
+/// A line on which `allowed_paths` looks like a key, though it was not read as one.
+fn stray_paths(front: &Frontmatter<'_>) -> Option<usize> {
+    let has_key = |row: &str| {
+        let row = row.to_lowercase().replace('-', "_").replace(['"', '\'', ' '], "");
+        !row.starts_with('#') && !row.starts_with("title:") && row.contains("allowed_paths:")
+    };
+    front.yaml.lines().position(has_key).map(|index| front.line + 1 + index)
+}
+
+/// The way out of a YAML error. The usual one is a value with one of YAML's own signs.
+fn advice(why: &str, row: &str) -> &'static str {
+    let is_item = row.trim_start().starts_with('-');
+    if ["recursion limit", "too complex"].iter().any(|word| why.contains(word)) {
+        "; use fewer aliases and less nesting"
+    } else if row.starts_with("allowed_paths:") && !row.contains('[') {
         "; write a list, such as ['src/**', 'docs/**']"
+    } else if row.starts_with(char::is_whitespace) && !is_item && row.contains(':') {
+        "; check this line's indentation"
     } else if [": [", " *", "[*", ",*", "- {"].iter().any(|sign| row.contains(sign)) {
         "; put a value that starts with [, { or * in quotes"
+    } else if row
+        .trim_end()
+        .split_once(": ")
+        .is_some_and(|(_, value)| value.contains(": ") || value.ends_with(':'))
+    {
+        "; put a value that has a colon in quotes"
     } else {
         ""
     }
@@ -166,7 +223,7 @@ mod tests {
     #[test]
     fn an_id_keeps_its_spelling() {
         for id in ["0012", "12e3", "1.10", "0x1f", "no", "98765432109876543210987"] {
-            assert_eq!(Spec::parse(&format!("---\ntask_id: {id}\n---")).unwrap().task_id, id);
+            assert_eq!(Spec::parse(&format!("---\ntask_id: {id}\ntitle: x\n---")).unwrap().task_id, id);
         }
     }
 

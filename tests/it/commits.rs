@@ -250,3 +250,64 @@ fn a_revision_that_does_not_resolve_is_an_error() {
     assert_eq!(dir.assess("boundary commits main..work").ok().stdout, "none: 0 commits\n");
     Dir::new().assess("boundary commits HEAD").exits(2).says("not in a git repository");
 }
+
+/// What is said of a commit that writes `stray`, under a spec with these lines after its id.
+fn said_of(rest: &str) -> String {
+    let dir = branch(&[("assess.toml", LAYERS), (T1, &spec("t1", rest))]);
+    commit(&dir, "[task:t1]", "stray");
+    dir.assess("boundary commits main..work").stdout
+}
+
+#[test]
+fn a_slip_in_a_spec_never_allows_everything() {
+    let cases = [
+        ("title: x\nallowed_paths:\n  # - src/**", "one.md:4: `allowed_paths` has no items"),
+        ("title: x\nscope:\n  allowed_paths: [src]", "one.md:5: `allowed_paths` is not a key of its own"),
+        ("title: '[Atlas] x'\nscope: {allowed_paths: [src]}", "one.md:4: `allowed_paths` is not a key"),
+        ("title: x\n\u{a0}\u{a0}\u{a0}\u{a0}allowed_paths: [src]", "one.md:4: `allowed_paths` is not a key"),
+        ("titel: '[Atlas] x'", "one.md:1: the frontmatter has neither"),
+        ("title:", "one.md:1: the frontmatter has neither"),
+        ("title: “[Atlas] x”", "which may write wiki/**"),
+        ("allowed_paths: [src]", "which may write src"),
+        ("title: 'On allowed_paths: x'\n# allowed_paths: [src]", "pass: 1 commit"),
+    ];
+    let wrong = cases.map(|(rest, words)| Some(said_of(rest)).filter(|said| !said.contains(words)));
+    assert!(wrong.iter().all(Option::is_none), "{wrong:#?}");
+}
+
+#[test]
+fn the_advice_on_a_broken_spec_fits_its_fault() {
+    let level = |n| format!("a{}: &a{0} [{}]\n", n + 1, format!("*a{n}, ").repeat(9));
+    let bomb = format!("a0: &a0 [x]\n{}", (0..20).map(level).collect::<String>());
+    let cases = [
+        ("title: Fix: the thing", "in quotes"),
+        (&bomb, "use fewer aliases and less nesting"),
+        (&format!("a: {}{}", "[".repeat(100), "]".repeat(100)), "use fewer aliases and less nesting"),
+        (&format!("a: {}{}", "[".repeat(9000), "]".repeat(9000)), "use fewer aliases and less nesting"),
+        ("title: x\n  allowed_paths: [src]", "check this line's indentation"),
+        ("allowed_paths: ['!lib/**']", "list only what may be written"),
+        ("allowed_paths:\n  - lib/**, README", "give each pattern an item of its own"),
+    ];
+    let wrong = cases.map(|(rest, words)| Some(said_of(rest)).filter(|said| !said.contains(words)));
+    assert!(wrong.iter().all(Option::is_none), "{wrong:#?}");
+}
+
+#[test]
+fn a_new_spec_cannot_take_over_the_prefix_of_an_old_one() {
+    let dir = branch(&[(T1, &narrow().replace("t1", "abcd1234"))]);
+    dir.write(T2, wide().replace("t1", "abcd"));
+    commit(&dir, "[task:abcd]", "stray");
+    assert_eq!(judged(&dir, "main..work"), ["unknown"]);
+}
+
+#[test]
+fn a_broken_policy_at_the_base_is_named_as_the_cause() {
+    let dir = branch(&[("assess.toml", "["), (T1, &narrow())]);
+    dir.write("assess.toml", LAYERS);
+    commit(&dir, "[task:t1]", "src/a");
+    let text = dir.assess("boundary commits main..work").exits(2).stdout;
+    assert!(
+        text.contains("the base's policy rules and is broken, so land its fix first: assess.toml:1"),
+        "{text}"
+    );
+}

@@ -287,3 +287,86 @@ fn with_a_hook_manager_it_prints_a_line_that_works() {
     push(&dir, "").exits(1).says("stray is outside");
     push(&dir, "ORCHESTRA_SKIP_ALLOWED_PATHS=1").ok().says("skipped");
 }
+
+#[test]
+fn an_earlier_hook_finds_real_files_under_its_real_name() {
+    for body in [
+        r#"for check in $(find "$0.d" -type f); do "$check" || exit 1; done"#,
+        r#"test "$(basename "$(readlink -f "$0")")" != pre-push"#,
+    ] {
+        let dir = clone();
+        script(&dir, ".git/hooks/pre-push.d/lint", "exit 1");
+        script(&dir, HOOK, body);
+        push(&dir, "").exits(1);
+        push(&dir, "assess hook install;").exits(1);
+    }
+}
+
+#[test]
+fn what_an_earlier_hook_does_to_its_folder_lasts_with_or_without_hard_links() {
+    let body = r#"rm .git/hooks/direct; cd "$(dirname "$0")"; rm allow-once || exit 1
+        rm -r old; mkdir -p new/empty; echo a > 'new/a b'; echo b >> state/log; ln -sf new link"#;
+    let after_a_push = |setup: &str| {
+        let dir = clone();
+        script(&dir, HOOK, body);
+        script(&dir, ".git/no-links/cp", r#"test "$1" != -al && PATH=${PATH#*:} exec cp "$@""#);
+        dir.sh("cd .git/hooks; mkdir old state; touch allow-once direct old/a state/log; ln -s nowhere link")
+            .ok();
+        push(&dir, setup).ok();
+        commit(&dir, "again", "a");
+        push(&dir, "").exits(1);
+        dir.sh(
+            "assess hook uninstall >&2; find .git/hooks* | sort; cd .git/hooks; cat state/log; readlink link",
+        )
+        .ok()
+        .stdout
+    };
+    let expected = after_a_push("");
+    assert_eq!(after_a_push("assess hook install;"), expected);
+    assert_eq!(after_a_push("assess hook install; PATH=$PWD/.git/no-links:$PATH"), expected);
+}
+
+#[test]
+fn a_spec_from_a_side_branch_does_not_rule_a_push_to_main() {
+    for (path, text, why) in [
+        (T1, wide(), "stray is outside"),
+        ("docs/planning/specs/short.md", wide().replace("t1", "t"), "ambiguous"),
+    ] {
+        let dir = enforcing();
+        dir.write(path, text);
+        commit(&dir, "widen", "");
+        push(&dir, "").ok();
+        commit(&dir, "[task:t]", "stray");
+        dir.sh("git push -q origin work:main").exits(1).says(why);
+    }
+}
+
+#[test]
+fn a_spec_that_was_narrowed_on_main_rules_an_older_branch() {
+    for before in ["true", "git push -q origin work"] {
+        let dir = enforcing();
+        commit(&dir, "[task:t1]", "src/a");
+        dir.sh(&format!("{before}; git checkout -q main")).ok();
+        dir.write(T1, narrow().replace("src/**", "src/a"));
+        dir.sh("git commit -qam narrow; git push -q origin main; git checkout -q work").ok();
+        commit(&dir, "[task:t1]", "src/b");
+        dir.assess("boundary commits origin/main..HEAD").exits(1);
+        push(&dir, "").exits(1).says("src/b is outside");
+    }
+}
+
+#[test]
+fn with_a_hook_manager_uninstalling_says_which_line_to_remove() {
+    let dir = clone();
+    dir.sh("git config core.hooksPath .git/managed; assess hook uninstall")
+        .ok()
+        .says("remove the line with `hook pre-push`");
+}
+
+#[test]
+fn a_push_through_both_hooks_is_no_change_to_a_supervised_run() {
+    let dir = clone();
+    script(&dir, HOOK, "true");
+    commit(&dir, "[task:t1]", "src/a");
+    push(&dir, "assess hook install; assess run --enforce --read-only --").ok();
+}

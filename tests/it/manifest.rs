@@ -44,6 +44,7 @@ pub fn refused() -> Vec<(Value, &'static str)> {
         (outputs("links/dangling.txt"), "leaves the repository through a symlink"),
         (outputs("links/loop"), "a loop of symlinks"),
         (outputs(".github/workflows/ci.yml"), "only a signed \"administrative\" task"),
+        (outputs(".GitHub/Workflows/ci.yml"), "only a signed \"administrative\" task"),
         (outputs(".git/hooks/*"), "is git metadata"),
     ]
 }
@@ -78,7 +79,7 @@ fn each_refusal_names_the_entry_at_fault() {
         check(&dir, "").exits(1).says("task.json").says(message);
     }
     dir.write("task.json", "{\n\"task_id\": }");
-    check(&dir, "").exits(1).says("task.json:2: task_id: not valid JSON");
+    check(&dir, "").exits(1).says("task.json:2: not valid JSON");
     dir.assess("manifest check absent.json").exits(2).says("cannot read absent.json");
 }
 
@@ -150,4 +151,13 @@ fn a_signature_made_by_openssl_verifies() {
             ASSESS_TRUSTED_KEYS=$(openssl pkey -in signer.key -pubout) assess manifest check task.json")
         .ok();
     assert!(dir.read("task.json.sig").lines().count() > 1, "the base64 is wrapped");
+}
+
+#[test]
+fn a_comment_or_a_trailing_comma_is_explained_in_a_manifests_terms() {
+    let dir = catalog();
+    for text in ["// prices\n{}", "{\"task_id\": \"a\",}", "[]"] {
+        dir.write("task.json", text);
+        check(&dir, "").exits(1).says("a manifest is one JSON object, with no comments or trailing commas");
+    }
 }

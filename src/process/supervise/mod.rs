@@ -38,21 +38,27 @@ pub(crate) struct Usage {
     pub memory_bytes: u64,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) enum Limit {
+    Wall,
+    Cpu,
+    Memory,
+}
+
 impl Limits {
-    /// Whether the wall, the CPU and the memory limit are passed.
-    pub fn passed(&self, used: Usage) -> [bool; 3] {
-        [
-            self.wall.is_some_and(|limit| used.wall > limit),
-            self.cpu.is_some_and(|limit| used.cpu > limit),
-            self.memory_bytes.is_some_and(|limit| used.memory_bytes > limit),
-        ]
+    pub fn passed(&self, used: Usage) -> Vec<Limit> {
+        let wall = self.wall.is_some_and(|limit| used.wall > limit).then_some(Limit::Wall);
+        let cpu = self.cpu.is_some_and(|limit| used.cpu > limit).then_some(Limit::Cpu);
+        let memory =
+            self.memory_bytes.is_some_and(|limit| used.memory_bytes > limit).then_some(Limit::Memory);
+        [wall, cpu, memory].into_iter().flatten().collect()
     }
 }
 
 pub(crate) struct Ended {
     pub status: ExitStatus,
     pub usage: Usage,
-    /// Someone asked it to stop, as with Ctrl-C.
+    /// Someone asked it to stop, as with Ctrl-C, or stopped reading its output.
     pub interrupted: bool,
     /// Some of its processes could not be killed.
     pub survived: bool,
@@ -61,7 +67,9 @@ pub(crate) struct Ended {
 impl Ended {
     /// It died of a signal, and not of one that asked it to stop.
     pub fn crashed(&self) -> bool {
-        self.status.signal().is_some_and(|signal| !(self.interrupted && signals::is_a_request(signal)))
+        let was_asked =
+            |signal| signal == libc::SIGPIPE || (self.interrupted && signals::is_a_request(signal));
+        self.status.signal().is_some_and(|signal| !was_asked(signal))
     }
 }
 
@@ -124,14 +132,14 @@ impl Job {
                 let cost = started.elapsed().saturating_sub(tree.usage.wall);
                 next_look = started.elapsed() + (cost * SHARE).clamp(pace, Duration::from_secs(1));
             }
-            if enforce && limits.passed(tree.usage).contains(&true) {
+            if enforce && !limits.passed(tree.usage).is_empty() {
                 break ExitStatus::from_raw(libc::SIGKILL);
             }
             let until_limit = limits.wall.and_then(|limit| limit.checked_sub(started.elapsed()));
             relay.wait(child, next_look.saturating_sub(started.elapsed()).min(until_limit.unwrap_or(pace)));
         };
         tree.usage.wall = started.elapsed();
-        let interrupted = relay.finish() || status.signal() == Some(libc::SIGINT);
+        let interrupted = relay.finish() || matches!(status.signal(), Some(libc::SIGINT | libc::SIGPIPE));
         tree.measure(None);
         let survived = enforce && !tree.kill(child);
         Ok(Ended { status, usage: tree.usage, interrupted, survived })

@@ -51,7 +51,7 @@ impl Hooks {
         ensure!(!(must_move && is_there(&self.earlier)), self.replaced());
         let made_folder = ours.map_or(!is_there(&self.folder), |text| text.contains(MADE_FOLDER));
 
-        let options: String = options.iter().map(|option| format!(" {}", shell_word(option))).collect();
+        let options = as_words(options);
         let fill = |line: &str| match line.split_once('=') {
             Some(("assess_enforce", _)) => {
                 format!("assess_enforce={}\n", if enforce { "--enforce" } else { "''" })
@@ -116,6 +116,25 @@ impl Hooks {
             "another program replaced {hook}, and the hook from before is still {earlier}; keep one of the two"
         )
     }
+}
+
+/// What does the hook's job in a script that is someone else's.
+/// The rest of the script still gets its input. The shadow waits for the script's status, as the old answer.
+pub(crate) fn line_to_add(options: &[String], enforce: bool) -> String {
+    let options = as_words(options);
+    let check = |mode| format!(r#"assess{options} hook pre-push {mode} -- "$@" <"$assess_refs""#);
+    let (keep, remove) = (r#"assess_refs=$(mktemp) && cat >"$assess_refs""#, r#"rm -f "$assess_refs""#);
+    if enforce {
+        format!(r#"{keep} && {} || exit 1; exec <"$assess_refs"; {remove}"#, check("--enforce"))
+    } else {
+        let last = shell_word(&format!("{} || true; {remove}", check("--legacy-status $?")));
+        format!(r#"if {keep}; then exec <"$assess_refs"; trap {last} EXIT; fi"#)
+    }
+}
+
+/// Each with a space before it.
+fn as_words(options: &[String]) -> String {
+    options.iter().map(|option| format!(" {}", shell_word(option))).collect()
 }
 
 /// A dangling link is someone's too.

@@ -4,7 +4,7 @@ pub(crate) mod hooks;
 pub(crate) mod log;
 pub(crate) mod range;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 pub(crate) use git2::Oid;
@@ -20,6 +20,11 @@ impl History {
     /// `None` in a bare repository.
     pub fn root(&self) -> Option<&Path> {
         self.0.workdir()
+    }
+
+    /// The file that git holds while it writes this worktree's index.
+    pub fn index_lock(&self) -> PathBuf {
+        self.0.path().join("index.lock")
     }
 
     /// The branch that is checked out, even if it has no commit yet. Without one, the commit.

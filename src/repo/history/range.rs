@@ -13,7 +13,22 @@ pub(crate) struct Range {
     /// Parents first.
     pub commits: Vec<Commit>,
     /// Where the specs and the policy that rule are looked for. The first that has a file decides it.
-    pub bases: Vec<Oid>,
+    pub bases: Vec<Base>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Base {
+    pub commit: Oid,
+    /// With this, it has a say only on the files that it has changed since that commit.
+    pub since: Option<Oid>,
+    /// The commits were only built on it.
+    pub is_side: bool,
+}
+
+impl From<Oid> for Base {
+    fn from(commit: Oid) -> Self {
+        Self { commit, since: None, is_side: false }
+    }
 }
 
 /// One ref of a push, as git tells it to the pre-push hook.
@@ -39,7 +54,10 @@ impl History {
             side.push(self.commit_of(self.oid(hex)?).with_context(unresolved)?);
         }
         ensure!(!tips.is_empty(), unresolved());
-        Ok(Range { commits: self.log(&tips, &bases, &[])?, bases })
+        Ok(Range {
+            commits: self.log(&tips, &bases, &[])?,
+            bases: bases.into_iter().map(Base::from).collect(),
+        })
     }
 
     /// The commits that an update brings and that no remote is known to have. `None` if it points at no commit.
@@ -55,18 +73,40 @@ impl History {
         let theirs = self.commit_of(self.oid(update.remote)?).ok();
         let commits = self.log(&[tip.id()], theirs.as_slice(), &["--not", "--remotes"])?;
 
-        let mut bases = self.built_on(&commits)?;
-        bases.sort_by_key(|base| Some(*base) != theirs);
-        // A rewritten or long-lived branch need not descend from the commit that brought its spec.
         let trunk = ["HEAD", "main", "master"]
             .iter()
             .find_map(|name| self.0.refname_to_id(&format!("refs/remotes/{remote}/{name}")).ok());
-        for other in theirs.into_iter().chain(trunk) {
-            if !bases.contains(&other) {
-                bases.push(other);
+        // What the branch only inherited from the trunk, the trunk may have narrowed since.
+        let own = theirs.map(|commit| Base {
+            commit,
+            since: trunk.and_then(|trunk| self.0.merge_base(commit, trunk).ok()),
+            is_side: false,
+        });
+        // What the commits were built on comes last, as it may be any side branch.
+        let sides =
+            self.built_on(&commits)?.into_iter().map(|commit| Base { is_side: true, ..commit.into() });
+        let others = trunk.into_iter().chain(theirs).map(Base::from).chain(sides);
+        let mut bases: Vec<Base> = Vec::new();
+        for base in own.into_iter().chain(others) {
+            let is_read = bases.iter().any(|read| read.commit == base.commit && read.since.is_none());
+            if base.since != Some(base.commit) && !is_read {
+                bases.push(base);
             }
         }
         Ok(Some(Range { commits, bases }))
+    }
+
+    /// The version of a file that a base stands for, if any.
+    pub fn entry_at(&self, base: Base, path: &str) -> Result<Option<Oid>> {
+        let inherited = base.since.map_or(Ok(None), |since| self.entry(since, path))?;
+        Ok(self.entry(base.commit, path)?.filter(|version| Some(*version) != inherited))
+    }
+
+    /// The files in a folder that a base stands for.
+    pub fn files_at(&self, base: Base, folder: &str) -> Result<Vec<(String, Oid)>> {
+        let files = |commit| self.files(self.entry(commit, folder)?, folder);
+        let inherited: HashSet<_> = base.since.map(files).transpose()?.into_iter().flatten().collect();
+        Ok(files(base.commit)?.into_iter().filter(|file| !inherited.contains(file)).collect())
     }
 
     /// The latest commits outside the list that those in it descend from, newest first.

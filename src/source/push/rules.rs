@@ -11,6 +11,7 @@ use crate::model::pattern::normal;
 use crate::model::text::quoted;
 use crate::policy::{FILE_NAME, Policy};
 use crate::repo::history::log::Commit;
+use crate::repo::history::range::Base;
 use crate::repo::history::{History, Oid};
 use crate::source::context::Context;
 
@@ -31,7 +32,7 @@ pub(super) struct Rules<'a> {
 }
 
 impl<'a> Rules<'a> {
-    pub fn new(history: &'a History, bases: &[Oid], context: &'a Context) -> Result<Self> {
+    pub fn new(history: &'a History, bases: &[Base], context: &'a Context) -> Result<Self> {
         let path = match context.named_policy() {
             Some(named) => {
                 context.policy()?;
@@ -39,7 +40,7 @@ impl<'a> Rules<'a> {
             }
             None => Some(FILE_NAME.to_owned()),
         };
-        let versions = path.iter().flat_map(|path| bases.iter().map(|base| history.entry(*base, path)));
+        let versions = path.iter().flat_map(|path| bases.iter().map(|base| history.entry_at(*base, path)));
         let at_base = versions.filter_map(Result::transpose).next().transpose()?;
         Ok(Self { history, context, path, at_base, at_commit: None, read: None })
     }
@@ -63,7 +64,10 @@ impl<'a> Rules<'a> {
             None => self.load(version).map(Rc::new).map_err(|error| format!("{error:#}")),
         };
         self.read = Some((version, read.clone()));
-        read.map_err(|why| anyhow!(why))
+        // The file on disk may be sound, so its name and line alone would mislead.
+        let whose =
+            self.at_base.map_or("", |_| "the base's policy rules and is broken, so land its fix first: ");
+        read.map_err(|why| anyhow!("{whose}{why}"))
     }
 
     fn load(&self, version: Version) -> Result<Policy> {

@@ -10,13 +10,14 @@ use crate::model::pattern::WidePattern;
 use crate::model::scope::Scope;
 use crate::policy::{FILE_NAME, Policy};
 use crate::repo::history::log::Commit;
+use crate::repo::history::range::Base;
 use crate::repo::history::{History, Oid};
 use crate::task::shelf::{Filed, Shelf};
 
 /// Follows the commits in order, and reads only the specs that each one changes.
 pub(super) struct Specs<'a> {
     history: &'a History,
-    bases: &'a [Oid],
+    bases: &'a [Base],
     /// The folder that the shelves were filled from.
     folder: Option<String>,
     base: Shelf,
@@ -29,7 +30,7 @@ pub(super) struct Specs<'a> {
 }
 
 impl<'a> Specs<'a> {
-    pub fn new(history: &'a History, bases: &'a [Oid]) -> Self {
+    pub fn new(history: &'a History, bases: &'a [Base]) -> Self {
         let (base, added, versions) = Default::default();
         Self { history, bases, folder: None, base, added, versions, added_at: None, tree: None }
     }
@@ -81,12 +82,15 @@ impl<'a> Specs<'a> {
         for base in self.bases {
             // Or a push could bring the first policy, and have it look for specs somewhere else.
             let implied =
-                self.history.entry(*base, FILE_NAME)?.is_none().then(|| usual.file.boundary.specs());
+                self.history.entry(base.commit, FILE_NAME)?.is_none().then(|| usual.file.boundary.specs());
             for folder in implied.filter(|implied| *implied != folder).into_iter().chain([folder]) {
-                let files = self.history.files(self.history.entry(*base, folder)?, folder)?;
+                let files = self.history.files_at(*base, folder)?;
                 let unseen = files.iter().filter(|(path, _)| is_markdown(path) && !shelf.has_path(path));
                 let mut found: Vec<_> = unseen.map(|(path, version)| self.file(path, *version)).collect();
-                found.retain(|filed| !filed.id.as_ref().is_some_and(|id| shelf.has_id(id)));
+                // A side branch must not take over the prefix by which the trunk's spec is named.
+                let is_taken =
+                    |id: &String| if base.is_side { shelf.answers_to(id) } else { shelf.has_id(id) };
+                found.retain(|filed| !filed.id.as_ref().is_some_and(is_taken));
                 found.into_iter().for_each(|filed| shelf.insert(filed));
             }
         }

@@ -1,5 +1,7 @@
 //! Supervised runs: pre-flight, snapshot, run and audit. The two modes differ in what they do with the verdict.
 
+pub(crate) mod declared;
+mod lock;
 pub(crate) mod preflight;
 mod report;
 mod stages;
@@ -11,7 +13,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
-use self::preflight::Declared;
+use self::declared::Declared;
 use self::stages::Run;
 use super::context::Context;
 use super::messages;

@@ -6,14 +6,19 @@ use std::fs;
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::channel;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
 
 use crate::assessment::boundary::Boundary;
 use crate::model::words::words;
-use crate::process::supervise::Usage;
+use crate::process::supervise::{Limit, Usage};
 use crate::source::audit::RolledBack;
+
+/// How long a pipe may take to find a reader, and to be read.
+const READER_PATIENCE: Duration = Duration::from_secs(5);
 
 words! {
     /// Why enforcement refuses a run, other than for what it wrote.
@@ -27,12 +32,17 @@ words! {
     }
 }
 
-impl Refusal {
-    pub fn limits(passed: [bool; 3]) -> Vec<Self> {
-        let all = [Self::WallLimit, Self::CpuLimit, Self::MemoryLimit].into_iter().zip(passed);
-        all.filter_map(|(limit, is_passed)| is_passed.then_some(limit)).collect()
+impl From<Limit> for Refusal {
+    fn from(limit: Limit) -> Self {
+        match limit {
+            Limit::Wall => Self::WallLimit,
+            Limit::Cpu => Self::CpuLimit,
+            Limit::Memory => Self::MemoryLimit,
+        }
     }
+}
 
+impl Refusal {
     pub fn manifest_key(self) -> Option<&'static str> {
         match self {
             Self::WallLimit => Some("max_execution_seconds"),
@@ -117,7 +127,7 @@ impl Destination {
             match self.path.to_str() {
                 Some("-" | "/dev/stdout" | "/dev/fd/1") => return io::stdout().write_all(text.as_bytes()),
                 Some("/dev/stderr" | "/dev/fd/2") => return io::stderr().write_all(text.as_bytes()),
-                _ if self.is_special => return fs::write(&self.path, text),
+                _ if self.is_special => return write_or_give_up(self.path.clone(), text),
                 _ => {}
             }
             let path = std::path::absolute(&self.path)?;
@@ -130,4 +140,13 @@ impl Destination {
         };
         write().with_context(|| format!("cannot write the report {}", self.path.display()))
     }
+}
+
+/// A FIFO can block for ever, at a time when no signal ends us. The thread that waits ends with the process.
+fn write_or_give_up(path: PathBuf, text: String) -> io::Result<()> {
+    let (sender, written) = channel();
+    std::thread::Builder::new().spawn(move || sender.send(fs::write(path, text)))?;
+    written
+        .recv_timeout(READER_PATIENCE)
+        .map_err(|_| io::Error::other("nothing is reading it; start its reader first"))?
 }

@@ -9,7 +9,8 @@ use anyhow::{Result, anyhow, ensure};
 use serde_json::json;
 
 use super::Request;
-use super::preflight::{Declared, root};
+use super::declared::{Declared, root};
+use super::lock::IndexLock;
 use super::report::{Destination, Refusal, Report, Used, Verdict};
 use crate::assessment::boundary::{Boundary, BoundaryState};
 use crate::model::legacy::Legacy;
@@ -19,10 +20,9 @@ use crate::policy::surface::RUN;
 use crate::process::supervise::{Ended, Limits};
 use crate::repo::history::History;
 use crate::source::audit::{Audit, Baseline, Extent, Ours, Purpose};
-use crate::source::boundary_log::{Judged, log};
+use crate::source::boundary_log::{Judged, PATIENCE, log};
 use crate::source::context::Clock;
 use crate::source::messages;
-use crate::source::push::hook::PATIENCE;
 
 /// How many lines about paths go to standard error. The report has them all.
 const LISTED: usize = 20;
@@ -34,6 +34,7 @@ pub(super) struct Run {
     /// Why enforcement does not start it, with a line for each fault.
     refusal: Option<(Refusal, Vec<String>)>,
     baseline: Option<Baseline>,
+    index_lock: Option<IndexLock>,
     /// Found beforehand, as the command may edit the policy.
     log: Result<(PathBuf, Policy)>,
     /// The folder around the log's own. If the command removes it, logging must not bring it back.
@@ -50,10 +51,12 @@ impl Run {
             }
             Err(error) => (Declared::default(), vec![format!("{error:#}")]),
         };
-        let branch = || History::open(&request.repo).ok()?.branch();
+        let history = History::open(&request.repo).ok();
+        let branch = || history.as_ref()?.branch();
         let binding = request.binding.clone().or_else(|| declared.task_id.clone()).or_else(branch);
         let log_path = log_path(request);
-        let files = Vec::from_iter(request.report.as_deref());
+        let streams = stream_files();
+        let files: Vec<_> = request.report.iter().chain(&streams).map(PathBuf::as_path).collect();
         let take = || {
             let ours = Ours { log: log_path.as_deref().ok(), files: &files };
             let purpose = if enforce { Purpose::Rollback } else { Purpose::Audit };
@@ -73,6 +76,7 @@ impl Run {
             declared,
             refusal,
             baseline,
+            index_lock: history.as_ref().filter(|_| enforce).and_then(IndexLock::if_free),
             log_home: log_path
                 .iter()
                 .filter_map(|path| path.parent()?.parent())
@@ -103,7 +107,7 @@ impl Run {
     /// Audits, rolls back if enforcing, reports and logs. `ended` is `None` if the command never started.
     /// Gives whether enforcement lets the command's status stand.
     pub fn conclude(&self, ended: Option<&Ended>) -> bool {
-        let audit = self.baseline.as_ref().filter(|_| ended.is_some()).map(Baseline::audit);
+        let audit = self.baseline.as_ref().filter(|_| ended.is_some()).map(|baseline| self.audit(baseline));
         let boundary = match &audit {
             Some(Ok(audit)) if ended.is_some_and(|ended| ended.survived) => audit
                 .boundary
@@ -118,9 +122,12 @@ impl Run {
             None => Boundary::unknown("the command did not start"),
         };
         let audit = audit.and_then(Result::ok);
-        let passed =
-            ended.map(|ended| Refusal::limits(self.limits().passed(ended.usage))).unwrap_or_default();
+        let passed: Vec<_> =
+            ended.iter().flat_map(|ended| self.limits().passed(ended.usage)).map(Refusal::from).collect();
         let (refusal, reasons) = self.refusal.clone().or_else(|| self.stopped(ended?, &passed)).unzip();
+        if let Some((lock, ended)) = self.index_lock.as_ref().zip(ended) {
+            lock.clear(refusal.is_some() && !ended.survived);
+        }
         let extent = self.extent(refusal, &boundary, ended);
         let rolled_back =
             audit.as_ref().zip(extent).filter(|_| self.enforce).map(|(audit, it)| audit.roll_back(it));
@@ -148,6 +155,14 @@ impl Run {
             self.record(&report, audit.as_ref()).unwrap_or_else(messages::failed);
         }
         written.map_err(messages::failed).is_ok() && report.allowed
+    }
+
+    fn audit<'a>(&self, baseline: &'a Baseline) -> Result<Audit<'a>> {
+        let mut audit = baseline.audit()?;
+        if let Some(checked) = &self.declared.manifest {
+            checked.manifest.guard_workflows(&mut audit.boundary);
+        }
+        Ok(audit)
     }
 
     /// A limit that was passed, or a crash.
@@ -230,6 +245,12 @@ fn log_path(request: &Request<'_>) -> Result<PathBuf> {
     let is_stray = path.parent() == Some(&request.repo) && root(&request.repo).is_err();
     ensure!(!is_stray, "there is no repository to keep the log in; name one with --db");
     Ok(path)
+}
+
+/// The files that standard output and error go to. The caller chose them, as it chose the report.
+fn stream_files() -> Vec<PathBuf> {
+    let targets = ["/proc/self/fd/1", "/proc/self/fd/2"].map(std::fs::read_link);
+    targets.into_iter().flatten().filter(|target| target.is_absolute() && target.is_file()).collect()
 }
 
 fn dirt(paths: &[String]) -> Option<String> {

@@ -176,3 +176,66 @@ fn a_command_cannot_widen_its_scope_or_escape_the_audit() {
     dir.sh("mkdir inner; git init -q inner; assess run --enforce --repo inner --writes '*' -- rm -rf inner")
         .exits(125);
 }
+
+#[test]
+fn a_closed_pipe_is_no_crash() {
+    let dir = sample();
+    let run = format!("assess run --enforce {TASK} -- sh -c '{ALLOWED}; exec yes'");
+    dir.sh(&format!("{{ {run} || echo $? > .git/status; }} | head -1")).ok();
+    assert_eq!(dir.read(".git/status"), "141\n");
+    assert_eq!(changed(&dir), ["catalog/prices.json"]);
+}
+
+#[test]
+fn the_files_behind_its_output_streams_are_no_change() {
+    let dir = sample();
+    for scope in ["--read-only", TASK] {
+        dir.sh(&format!("assess run --enforce {scope} -- sh -c 'echo hi; echo ho >&2' > out.log 2> err.log"))
+            .ok();
+        assert_eq!(dir.read("out.log") + &dir.read("err.log"), "hi\nho\n");
+    }
+}
+
+#[test]
+fn an_index_lock_that_a_killed_command_left_is_moved_aside() {
+    let dir = task(&json!({"max_execution_seconds": 3}));
+    let script = format!("{ALLOWED}; git add -u; GIT_EDITOR='{HANG}; :' git commit -a");
+    enforce(&dir, &script).exits(125).says("index.lock; it was moved to");
+    dir.sh("test ! -e .git/index.lock; test -s .git/index.lock.*").ok();
+    assert_eq!(changed(&dir), [""; 0]);
+}
+
+#[test]
+fn an_index_lock_that_may_be_someone_elses_stays() {
+    let dir = sample();
+    enforce(&dir, "touch .git/index.lock").ok().says("index.lock appeared");
+    enforce(&dir, "kill -KILL $$").exits(125);
+    assert!(dir.path(".git/index.lock").exists());
+}
+
+#[test]
+fn a_report_that_no_one_reads_does_not_hang_the_run() {
+    let dir = sample();
+    dir.sh(
+        "mkfifo .git/pipe; timeout -s KILL 40 assess run --enforce --read-only --report .git/pipe -- true",
+    )
+    .exits(125)
+    .says("nothing is reading it");
+}
+
+#[test]
+fn no_link_or_letter_case_gets_a_sandboxed_task_into_the_workflows() {
+    let write = |folder: &str| format!("mkdir -p {folder}; touch {folder}/ci.yml");
+    for (before, script) in [
+        ("true", write(".GitHub/Workflows")),
+        ("true", write("ci/workflows") + "; ln -s ci .github"),
+        ("ln -s ci .github", write("ci/workflows")),
+    ] {
+        let dir = Dir::repo(&[]);
+        dir.write("task.json", manifest(&json!({"designated_outputs": ["**"]})));
+        dir.sh(&format!("{before}; git add -A; git commit -qm more")).ok();
+        enforce(&dir, &script).exits(125).says("is denied by");
+        assert_eq!(changed(&dir), [""; 0]);
+        enforce(&dir, &write("ci/templates")).ok();
+    }
+}
