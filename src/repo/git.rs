@@ -2,14 +2,20 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::sync::{LazyLock, mpsc};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 
-use crate::process::capture::{self, Bounds};
+use crate::process::capture::{self, Bounds, Failure};
 
 /// Only there to end a hang, such as on a FIFO where git expects a file.
-const BOUNDS: Bounds = Bounds { timeout: Duration::from_mins(5), max_output: u64::MAX };
+static DEADLINE: LazyLock<Duration> = LazyLock::new(|| {
+    let set = std::env::var("ASSESS_GIT_TIMEOUT").ok().and_then(|text| humantime::parse_duration(&text).ok());
+    set.unwrap_or(Duration::from_mins(1))
+});
+const TOO_SLOW: &str =
+    "git did not answer in time; look for a FIFO among its files, or raise ASSESS_GIT_TIMEOUT";
 
 /// These would point git at another repository than the one in the folder, or change what a path means.
 const INHERITED: [&str; 11] = [
@@ -58,7 +64,11 @@ pub(crate) fn stream(
     output: &mut dyn std::io::Write,
     expected: &[i32],
 ) -> Result<()> {
-    let finished = capture::run(git, input, output, BOUNDS).map_err(|why| anyhow!("git {why}"))?;
+    let bounds = Bounds { timeout: *DEADLINE, max_output: u64::MAX };
+    let finished = capture::run(git, input, output, bounds).map_err(|why| match why {
+        Failure::Timeout => anyhow!(TOO_SLOW),
+        why => anyhow!("git {why}"),
+    })?;
     if finished.status.code().is_some_and(|code| expected.contains(&code)) {
         return Ok(());
     }
@@ -67,6 +77,16 @@ pub(crate) fn stream(
         Some(why) => bail!("git failed: {why}"),
         None => bail!("git failed with {}", finished.status),
     }
+}
+
+/// Holds libgit2 to the same deadline as the program. A call that hangs cannot be stopped, so its thread is left behind.
+pub(crate) fn in_time<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::Builder::new().spawn(move || drop(sender.send(work())))?;
+    receiver.recv_timeout(*DEADLINE).map_err(|why| match why {
+        mpsc::RecvTimeoutError::Timeout => anyhow!(TOO_SLOW),
+        mpsc::RecvTimeoutError::Disconnected => anyhow!("it crashed; please report this"),
+    })?
 }
 
 /// The fields of output that was asked for with `-z`.

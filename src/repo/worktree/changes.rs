@@ -6,14 +6,15 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result, anyhow, ensure};
 use bstr::BString;
 
-use super::checkout::owner;
+use super::checkout::{Checkout, owner};
 use super::classify::Dirt;
 use super::converted::Likeness;
 use super::ignore::ignored;
 use super::index::{Index, Records};
-use super::path::{join, spelled, unslashed};
-use super::refs::Refs;
+use super::path::{DOT_GIT, join, spelled, subfolder, unslashed};
+use super::refs::{Refs, tip};
 use super::scan::{Entry, Moment, Stamp};
+use super::settings::Settings;
 use super::snapshot::{Repo, Snapshot};
 use super::threads::{in_parallel, spread};
 use super::walk::{Doubt, Sighting, Walk, cannot_read};
@@ -29,6 +30,8 @@ pub(super) struct How {
     pub written: bool,
     pub staged: Vec<usize>,
     pub committed: bool,
+    /// The repository in whose HEAD it changed.
+    pub head: Option<usize>,
     pub metadata: Option<(usize, BString)>,
     pub tag: Option<(usize, BString)>,
 }
@@ -49,6 +52,12 @@ struct Now {
     index: Option<Index>,
     staged: Vec<BString>,
     committed: Vec<BString>,
+    /// Committed on the snapshot's branch, which HEAD has left.
+    left_behind: Vec<BString>,
+    /// See [`Refs::leap_from`].
+    leap: Option<String>,
+    /// Its `.git` is gone, so its files are plain files.
+    is_gone: bool,
     /// Moved or deleted.
     tags: Vec<BString>,
 }
@@ -61,9 +70,19 @@ impl Now {
                 repo.index.records().differences(&index.records()).into_iter().map(Into::into).collect();
         }
         if !repo.ref_files.are_untouched(taken) {
-            let Refs { head, tags } = Refs::read(&repo.checkout.open()?)?;
-            now.committed = repo.checkout.between(repo.refs.head.as_deref(), head.as_deref())?;
-            let moved = repo.refs.tags.iter().filter(|(tag, id)| tags.get(*tag) != Some(id));
+            let branch = repo.refs.branch.as_ref().and_then(|name| String::from_utf8(name.to_vec()).ok());
+            let (repository, (refs, branch_tip)) = repo.checkout.read(move |repository| {
+                let branch_tip = branch.map(|name| tip(repository, &name)).transpose()?.flatten();
+                Ok((Refs::read(repository)?, branch_tip))
+            })?;
+            let since =
+                |commit: &Option<String>| repo.checkout.between(repo.refs.head.as_deref(), commit.as_deref());
+            now.committed = since(&refs.head)?;
+            if branch_tip.is_some() && branch_tip != refs.head {
+                now.left_behind = since(&branch_tip)?;
+            }
+            now.leap = refs.leap_from(&repo.refs, &repository);
+            let moved = repo.refs.tags.iter().filter(|(tag, id)| refs.tags.get(*tag) != Some(id));
             now.tags = moved.map(|(tag, _)| tag.clone()).collect();
         }
         Ok(now)
@@ -73,7 +92,11 @@ impl Now {
 impl Snapshot {
     pub fn changes(&self) -> Result<Changes<'_>> {
         let (head, own) = (&self.head, self.head.own());
-        ensure!(self.root().is_dir(), "its worktree {} is gone", self.root().display());
+        ensure!(
+            self.root().is_dir(),
+            "its worktree {} is gone; move it back, or take a new snapshot where it is now",
+            self.root().display()
+        );
         let mut changes =
             Changes { snapshot: self, paths: BTreeMap::new(), now: Vec::new(), doubts: Vec::new() };
         let git_side = || {
@@ -85,16 +108,20 @@ impl Snapshot {
         let ((metadata, now), sightings) =
             if is_small { (git_side(), walk()) } else { in_parallel(|| rayon::join(git_side, walk)) };
 
+        changes.add_files(sightings);
         for (at, names) in metadata.into_iter().enumerate() {
+            if changes.has_lost(&head.metadata[at].checkout) {
+                continue;
+            }
             let git = join(&head.metadata[at].checkout.prefix, b".git/");
             for name in changes.or_doubt(&git, names).unwrap_or_default() {
                 changes.how(&git, &name).metadata = Some((at, name.clone()));
             }
         }
         for (at, now) in now.into_iter().enumerate() {
-            changes.add_repo(at, now);
+            let is_gone = changes.has_lost(&head.repos[at].checkout);
+            changes.add_repo(at, if is_gone { Ok(Now { is_gone, ..Now::default() }) } else { now });
         }
-        changes.add_files(sightings);
         changes.paths.retain(|path, _| !own.covers(path));
         Ok(changes)
     }
@@ -133,6 +160,39 @@ impl Changes<'_> {
         self.paths.entry(join(folder, path)).or_default()
     }
 
+    /// Whether its `.git` is a change and all that it held is gone. That one breach then stands for the rest.
+    fn has_lost(&self, checkout: &Checkout) -> bool {
+        self.paths.get(&join(&checkout.prefix, DOT_GIT)).is_some_and(|how| how.written) && checkout.is_gone()
+    }
+
+    /// Why a path that is committed is left.
+    pub(super) fn why_committed(&self, how: &How) -> String {
+        match how.head.and_then(|at| self.now[at].as_ref()?.leap.as_ref()) {
+            Some(leap) => format!("{leap}, and it differs between those commits"),
+            None => "it is already committed".to_owned(),
+        }
+    }
+
+    /// Each changed configuration file, with the keys that changed in it.
+    pub fn changed_keys(&self) -> impl Iterator<Item = (String, Vec<String>)> {
+        self.paths.iter().filter_map(|(path, how)| {
+            let (at, name) = how.metadata.as_ref()?;
+            let keys = self.snapshot.head.metadata[*at].compare_settings(name, Settings::changed_keys)?;
+            (!keys.is_empty()).then(|| (spelled(path), Vec::from_iter(keys)))
+        })
+    }
+
+    /// The submodules that are in their places, and at which only the outer repository's pointer changed.
+    pub fn pointers(&self) -> impl Iterator<Item = String> {
+        let submodules = self.snapshot.head.repos[1..].iter().filter(|repo| !repo.is_untracked);
+        let paths = submodules.map(|repo| unslashed(&repo.checkout.prefix));
+        let only_pointer = |path: &&[u8]| {
+            self.paths.get(bstr::BStr::new(path)).is_some_and(|how| !how.written)
+                && !self.paths.contains_key(&join(&subfolder(path, b""), DOT_GIT))
+        };
+        paths.filter(only_pointer).map(spelled)
+    }
+
     fn or_doubt<T>(&mut self, path: &[u8], result: Result<T>) -> Option<T> {
         result.map_err(|why| self.doubts.push(cannot_read(path, why))).ok()
     }
@@ -146,6 +206,9 @@ impl Changes<'_> {
                 self.how(prefix, path).staged.push(at);
             }
             for path in &now.committed {
+                self.how(prefix, path).head = Some(at);
+            }
+            for path in now.committed.iter().chain(&now.left_behind) {
                 self.how(prefix, path).committed = true;
             }
             for tag in &now.tags {
@@ -226,6 +289,9 @@ impl Changes<'_> {
                 continue;
             }
             let now = now.as_ref().context("a repository could not be read")?;
+            if now.is_gone {
+                continue;
+            }
             let (before, after) = (repo.index.records(), now.index.as_ref().map(Index::records));
             for (path, change) in &mut described[from..] {
                 let Some(path) = path.strip_prefix(prefix) else { break };

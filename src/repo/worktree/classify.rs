@@ -14,7 +14,7 @@ use super::content::{Content, open, read};
 use super::converted::Likeness;
 use super::ignore::ignored;
 use super::index::{GITLINK, Record, Records, SKIP_WORKTREE, SYMLINK};
-use super::path::{DOT_GIT, join, split, subfolder, unslashed};
+use super::path::{DOT_GIT, join, subfolder, unslashed};
 use super::scan::{Entry, Folder, Table};
 use super::snapshot::{Fresh, Head, Repo};
 use super::walk::{Doubt, cannot_read};
@@ -47,7 +47,7 @@ enum Loose<'a> {
 
 pub(super) fn classify(table: &mut Table, head: &Head, fresh: &[Fresh], backups: &Backups) -> Result<Dirt> {
     let (root, own) = (head.root(), head.own());
-    let tracked = head.repos.par_iter().zip(fresh).map(|(repo, fresh)| Tracked::new(repo, fresh));
+    let tracked = head.repos.par_iter().zip(fresh).map(|(repo, fresh)| Tracked::new(repo, fresh, table));
     let tracked: Vec<_> = tracked.collect::<Result<_>>()?;
     let unreadable = |folder: &Folder| Some(cannot_read(&folder.path, folder.unreadable.as_ref()?));
     let mut dirt = Dirt { doubt: table.0.iter().find_map(unreadable), ..Dirt::default() };
@@ -112,10 +112,10 @@ pub(super) fn classify(table: &mut Table, head: &Head, fresh: &[Fresh], backups:
 }
 
 impl<'a> Tracked<'a> {
-    fn new(repo: &'a Repo, fresh: &'a Fresh) -> Result<Self> {
+    fn new(repo: &'a Repo, fresh: &'a Fresh, table: &Table) -> Result<Self> {
         let records = repo.index.records();
         let seen = records.0.iter().map(|_| AtomicBool::new(false)).collect();
-        Ok(Self { filtered: filtered(repo, fresh, &records)?, repo, fresh, records, seen })
+        Ok(Self { filtered: filtered(repo, fresh, &records, table)?, repo, fresh, records, seen })
     }
 
     /// Notes the content of a tracked file, and says whether it is clean.
@@ -163,7 +163,7 @@ impl<'a> Tracked<'a> {
             } else {
                 table.file(unslashed(&folder)).is_some()
             };
-            !is_there && record.flags & SKIP_WORKTREE == 0
+            !(is_there || (self.fresh.is_sparse && record.flags & SKIP_WORKTREE != 0))
         };
         let unseen = self
             .records
@@ -177,13 +177,16 @@ impl<'a> Tracked<'a> {
 }
 
 /// Line endings and LFS are not among them: see [`super::converted`].
-fn filtered(repo: &Repo, fresh: &Fresh, records: &Records<'_>) -> Result<HashSet<BString>> {
+fn filtered(repo: &Repo, fresh: &Fresh, records: &Records<'_>, table: &Table) -> Result<HashSet<BString>> {
     const CONVERSIONS: [&str; 3] = ["filter", "ident", "working-tree-encoding"];
     let checkout = &repo.checkout;
-    let in_tree = records.0.iter().filter(|record| record.path.ends_with(b".gitattributes"));
-    let in_tree = in_tree.filter(|record| split(record.path).1 == b".gitattributes");
-    let elsewhere = [join(&checkout.root, b".gitattributes"), join(&checkout.common_dir, b"info/attributes")];
-    let places = in_tree.map(|record| join(&checkout.root, record.path)).chain(elsewhere);
+    // Git heeds these whether it tracks them or not.
+    let in_tree =
+        table.under(&checkout.prefix).iter().filter(|folder| folder.file(b".gitattributes").is_some());
+    let in_tree = in_tree.map(|folder| join(&folder.path[checkout.prefix.len()..], b".gitattributes"));
+    let places = in_tree
+        .map(|path| join(&checkout.root, &path))
+        .chain([join(&checkout.common_dir, b"info/attributes")]);
     let converts =
         |word: &[u8]| word != b"filter=lfs" && CONVERSIONS.iter().any(|name| word.starts_with_str(name));
     // Asking about every path is slow, and few repositories need it.
@@ -193,7 +196,7 @@ fn filtered(repo: &Repo, fresh: &Fresh, records: &Records<'_>) -> Result<HashSet
     }
     let paths = bstr::join("\0", records.0.iter().map(|record| record.path));
     let printed =
-        checkout.ask_index(&[&["check-attr", "--stdin", "-z"][..], &CONVERSIONS].concat(), &paths)?;
+        checkout.ask_index(&[&["check-attr", "--stdin", "-z"][..], &CONVERSIONS].concat(), &paths, &[0])?;
     let fields: Vec<_> = git::fields(&printed).collect();
     let answers = fields.as_chunks().0.iter();
     let converted = answers.filter(|[_, _, value]| !matches!(*value, b"unspecified" | b"unset" | b"lfs"));

@@ -46,7 +46,7 @@ impl Entry {
         let kind = self.stamp.kind();
         if !matches!(kind, FileType::RegularFile | FileType::Symlink) {
             return Ok(Some(if kind == FileType::Directory {
-                now.kind() == kind
+                (now.kind(), now.inode) == (kind, self.stamp.inode)
             } else {
                 now.mode == self.stamp.mode
             }));

@@ -3,6 +3,7 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
@@ -25,6 +26,10 @@ pub(super) enum Likeness {
 }
 
 impl Checkout {
+    fn lfs(&self) -> PathBuf {
+        as_path(&self.common_dir).join(as_path(self.lfs_storage.as_ref().map_or(b"lfs", |folder| folder)))
+    }
+
     /// How the plain file at `place` stands to a blob.
     pub(super) fn likeness(&self, place: &[u8], size: u64, id: &[u8]) -> Result<Likeness> {
         let bytes = (size <= MAX_TEXT).then(|| read(place)).transpose()?;
@@ -41,7 +46,7 @@ impl Checkout {
             .is_some_and(|it| it.contains_str("\r\n") && self.is_blob(&it.replace("\r\n", "\n"), id))
         {
             return Ok(Likeness::Converted);
-        } else if !as_path(&self.common_dir).join("lfs").exists() {
+        } else if !self.lfs().exists() {
             return Ok(Likeness::Different);
         }
         let sum = Sum::of(open(place)?)?;
@@ -53,8 +58,7 @@ impl Checkout {
     /// Writes a clean file again from its blob. The size that it had tells which conversion git made.
     pub(super) fn check_out(&self, mut blob: Vec<u8>, size: u64, to: &mut dyn Write) -> Result<()> {
         if let Some((sum, hex)) = lfs_pointer(&blob).filter(|(sum, _)| sum.length == size) {
-            let stored =
-                as_path(&self.common_dir).join(format!("lfs/objects/{}/{}/{hex}", &hex[..2], &hex[2..4]));
+            let stored = self.lfs().join(format!("objects/{}/{}/{hex}", &hex[..2], &hex[2..4]));
             return sum.deliver(File::open(stored).context("LFS no longer has it")?, to);
         }
         if blob.len() as u64 != size {

@@ -17,7 +17,7 @@ use crate::model::text::hash;
 
 const SIGNATURE: &[u8; 16] = b"assess snapshot ";
 /// Raise it with any change to a type that is stored.
-const VERSION: &[u8; 4] = b"001\n";
+const VERSION: &[u8; 4] = b"002\n";
 /// Folders are stored in batches, so that every core can decode some.
 const BATCH: usize = 256;
 /// Enough for some twenty million files.

@@ -62,7 +62,7 @@ fn ask<'a>(checkout: &Checkout, paths: impl IntoIterator<Item = &'a [u8]>) -> Re
     // A sparse checkout may have a `.gitignore` only in its index. Any other is spared reading that.
     let mut printed = Vec::new();
     if as_path(&checkout.git_dir).join("info/sparse-checkout").exists() {
-        printed = checkout.ask_index(&CHECK_IGNORE, &input)?;
+        printed = checkout.ask_index(&CHECK_IGNORE, &input, &[0, 1])?;
     } else {
         git::stream(checkout.git().args(CHECK_IGNORE).arg("--no-index"), &input, &mut printed, &[0, 1])?;
     }

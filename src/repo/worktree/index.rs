@@ -83,7 +83,7 @@ impl Index {
         let listed = match Listed::from_file(&bytes, if checkout.sha256 { 32 } else { 20 }) {
             Some(listed) => listed,
             None => {
-                let printed = checkout.ask_index(&["ls-files", "-z", "--stage", "--debug"], b"")?;
+                let printed = checkout.ask_index(&["ls-files", "-z", "--stage", "--debug"], b"", &[0])?;
                 Listed::from_git(&printed, checkout)
                     .context("cannot understand what `git ls-files` printed")?
             }

@@ -10,31 +10,39 @@ use regex::bytes::{Regex, RegexBuilder};
 use rustix::fs::CWD;
 use serde::{Deserialize, Serialize};
 
-use super::backups::{Backups, Sum};
+use super::backups::Backups;
 use super::checkout::Checkout;
 use super::content::{Content, open, read};
-use super::path::{as_bytes, as_path, join};
+use super::own::resolved;
+use super::path::{DOT_GIT, as_bytes, as_path, join, subfolder};
 use super::scan::{Entry, Moment, Stamp};
+use super::settings::Settings;
 
 /// Each worktree has its own. `commondir` says where the others are.
 const PRIVATE: [&str; 2] = ["commondir", "config.worktree"];
 const COMMON: [&str; 4] = ["config", "hooks", "info/attributes", "info/exclude"];
+/// Stands for that folder, when it is not in the git folder.
+const HOOKS_PATH: &[u8] = b"core.hooksPath";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Metadata {
     pub checkout: Checkout,
     /// By their paths in the git folder.
     pub files: BTreeMap<BString, Entry>,
-    /// For a configuration file, the sum of the settings that matter.
-    settings: BTreeMap<BString, Option<Sum>>,
+    /// For a configuration file, the settings that matter.
+    settings: BTreeMap<BString, Option<Settings>>,
+    /// The name and the place of `core.hooksPath`, unless the worktree's table has it.
+    other_hooks: Option<(BString, BString)>,
     /// A setting may then change while the stamps here stay.
     includes_files: bool,
     stock_hooks: Vec<BString>,
 }
 
 impl Metadata {
-    pub fn read(checkout: Checkout, backups: &Backups) -> Result<Self> {
+    /// `worktree` is the outer root.
+    pub fn read(checkout: Checkout, worktree: &[u8], backups: &Backups) -> Result<Self> {
         let mut metadata = Self {
+            other_hooks: other_hooks(&checkout, worktree),
             checkout,
             files: BTreeMap::new(),
             settings: BTreeMap::new(),
@@ -44,7 +52,7 @@ impl Metadata {
         for (name, stamp) in metadata.list()? {
             let place = metadata.place(&name);
             if is_config(&name) {
-                metadata.settings.insert(name.clone(), settings(&place));
+                metadata.settings.insert(name.clone(), Settings::read(&place)?);
                 metadata.includes_files |=
                     read(&place).map_or(true, |text| text.to_ascii_lowercase().contains_str("include"));
             } else if is_stock_hook(&name, &place) {
@@ -65,11 +73,11 @@ impl Metadata {
             let (place, before) = (self.place(&name), self.files.get(&name));
             let is_same = match (before, self.settings.get(&name)) {
                 (Some(before), _) if before.stamp.vouches_for(stamp, taken) && !self.includes_files => true,
-                (Some(before), Some(Some(sum))) => {
-                    before.stamp.kind() == stamp.kind() && settings(&place) == Some(*sum)
+                (Some(before), Some(Some(settings))) => {
+                    before.stamp.kind() == stamp.kind() && Settings::read(&place)?.as_ref() == Some(settings)
                 }
                 (Some(before), _) => before.is_same(&place, stamp)? == Some(true),
-                (None, _) => is_config(&name) && settings(&place).is_some_and(|sum| sum.length == 0),
+                (None, _) => is_config(&name) && Settings::read(&place)?.is_some_and(|it| it.is_empty()),
             };
             let replaces_nothing = before.is_none() || self.stock_hooks.contains(&name);
             if !(is_same || (replaces_nothing && is_stock_hook(&name, &place))) {
@@ -77,6 +85,32 @@ impl Metadata {
             }
         }
         Ok(changed)
+    }
+
+    /// A configuration file's settings at the snapshot and now, as `compare` sees them.
+    pub fn compare_settings<T>(&self, name: &[u8], compare: fn(&Settings, &Settings) -> T) -> Option<T> {
+        let before = self.settings.get(bstr::BStr::new(name))?.as_ref()?;
+        Some(compare(before, &Settings::read(&self.place(name)).ok()??))
+    }
+
+    /// Where a change to it really is, past symlinks and includes.
+    pub fn real_files(&self, name: &[u8]) -> String {
+        match self.compare_settings(name, Settings::changed_files).filter(|files| !files.is_empty()) {
+            Some(files) => Vec::from_iter(files).join(", "),
+            None => resolved(as_path(&self.place(name))).display().to_string(),
+        }
+    }
+
+    /// Whether this git folder was moved to `place`. Its inode alone could have been used again.
+    pub fn is_at(&self, place: &[u8]) -> bool {
+        let folder = subfolder(place, b"");
+        self.files
+            .iter()
+            .any(|(name, file)| Stamp::of(CWD, &join(&folder, name)).is_ok_and(|now| now == Some(file.stamp)))
+    }
+
+    pub fn is_outside(name: &[u8]) -> bool {
+        name.starts_with(HOOKS_PATH)
     }
 
     pub fn is_private(name: &[u8]) -> bool {
@@ -88,55 +122,49 @@ impl Metadata {
     }
 
     fn place(&self, name: &[u8]) -> BString {
-        join(self.folder_of(name), name)
+        match (name.strip_prefix(HOOKS_PATH), &self.other_hooks) {
+            (Some(rest), Some((_, folder))) => join(folder, rest),
+            _ => join(self.folder_of(name), name),
+        }
     }
 
     fn list(&self) -> Result<BTreeMap<BString, Stamp>> {
         let mut names: Vec<BString> = PRIVATE.iter().chain(&COMMON).map(|name| (*name).into()).collect();
+        names.extend(self.other_hooks.iter().map(|(name, _)| name.clone()));
         let mut files = BTreeMap::new();
         while let Some(name) = names.pop() {
             let place = self.place(&name);
-            match Stamp::of(CWD, &place)? {
-                Some(stamp) if stamp.kind().is_dir() => {
-                    for inner in as_path(&place).read_dir()? {
-                        names.push(as_bytes(&as_path(&name).join(inner?.file_name())).into());
-                    }
+            let Some(stamp) = Stamp::of(CWD, &place)? else { continue };
+            if stamp.kind().is_dir() || (name == "hooks" && as_path(&place).is_dir()) {
+                for inner in as_path(&place).read_dir()? {
+                    names.push(as_bytes(&as_path(&name).join(inner?.file_name())).into());
                 }
-                Some(stamp) => drop(files.insert(name, stamp)),
-                None => {}
+            }
+            if !stamp.kind().is_dir() {
+                files.insert(name, stamp);
             }
         }
         Ok(files)
     }
 }
 
+fn other_hooks(checkout: &Checkout, worktree: &[u8]) -> Option<(BString, BString)> {
+    let folder = resolved(&as_path(&checkout.root).join(as_path(checkout.hooks_path.as_ref()?)));
+    let is_scanned =
+        folder.strip_prefix(as_path(worktree)).is_ok_and(|it| it.iter().all(|name| name != as_path(DOT_GIT)));
+    // `/dev/null` turns hooks off. A folder that holds the repository is too much to watch.
+    if is_scanned
+        || (folder.exists() && !folder.is_dir())
+        || as_path(&checkout.common_dir).starts_with(&folder)
+    {
+        return None;
+    }
+    let name = folder.strip_prefix(as_path(&checkout.common_dir)).map_or(HOOKS_PATH, as_bytes);
+    Some((name.into(), as_bytes(&folder).into()))
+}
+
 fn is_config(name: &[u8]) -> bool {
     matches!(name, b"config" | b"config.worktree")
-}
-
-/// `None` if it is not a configuration file.
-fn settings(place: &[u8]) -> Option<Sum> {
-    as_path(place).is_file().then_some(())?;
-    let config = git2::Config::open(as_path(place)).ok()?;
-    let mut settings = Vec::new();
-    let add = |entry: &git2::ConfigEntry<'_>| {
-        if !is_ordinary(entry.name_bytes()) {
-            let value = if entry.has_value() { join(b"\n", entry.value_bytes()) } else { BString::default() };
-            settings.push((BString::from(entry.name_bytes()), value));
-        }
-    };
-    config.entries(None).ok()?.for_each(add).ok()?;
-    // Stable, because the order of one key's values matters.
-    settings.sort_by(|left, right| left.0.cmp(&right.0));
-    Sum::of(bstr::join("\0", settings.iter().map(|(key, value)| join(key, value))).as_slice()).ok()
-}
-
-/// Keys that everyday commands write, LFS's notes to itself among them.
-fn is_ordinary(key: &[u8]) -> bool {
-    let lfs_notes = [".repositoryformatversion", ".access", ".locksverify"];
-    key.starts_with(b"user.")
-        || key.starts_with(b"branch.")
-        || (key.starts_with(b"lfs.") && lfs_notes.iter().any(|note| key.ends_with_str(note)))
 }
 
 /// Whether it is a hook as LFS installs it. Releases differ in a message, which must be one that runs nothing.

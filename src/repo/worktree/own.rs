@@ -1,15 +1,13 @@
 //! The files that `assess` itself writes. They are no job's changes, even inside the worktree.
 
-use std::fs::{self, DirBuilder};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 
-use super::checkout::Checkout;
+use super::checkout::{Checkout, owner};
 use super::path::{DOT_GIT, as_bytes, as_path, subfolder};
+use super::snapshot::Repo;
 
 pub(super) const RESCUE: &str = "assess-rescue";
 
@@ -37,8 +35,10 @@ impl Own {
         self.rescue = Some(as_bytes(&resolved(parent).join(RESCUE)).into());
     }
 
-    pub fn extend(&mut self, other: Self) {
-        self.paths.extend(other.paths);
+    /// A file that git tracks is the user's, whatever it is named as.
+    pub(super) fn extend(&mut self, other: Self, repos: &[Repo]) {
+        let new: Vec<_> = other.paths.into_iter().filter(|path| !self.paths.contains(path)).collect();
+        self.paths.extend(new.into_iter().filter(|path| !is_tracked(repos, path)));
         self.rescue = other.rescue.or(self.rescue.take());
     }
 
@@ -64,19 +64,18 @@ impl Own {
     }
 }
 
+fn is_tracked(repos: &[Repo], place: &[u8]) -> bool {
+    let inside = place.strip_prefix(repos[0].checkout.root.as_slice());
+    // The usual places are settled without decoding an index.
+    inside.filter(|path| !path.starts_with(b".git/") && !path.ends_with(b"/")).is_some_and(|path| {
+        let repo = &repos[owner(repos, path)];
+        repo.index.records().position(&path[repo.checkout.prefix.len()..]).is_some()
+    })
+}
+
 /// Absolute and without symlinks, as far as it exists.
-fn resolved(path: &Path) -> PathBuf {
+pub(super) fn resolved(path: &Path) -> PathBuf {
     let path = Path::new(".").join(path);
     let real = |part: &Path| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?));
     path.ancestors().find_map(real).map_or_else(|| path.clone(), |real| real.components().collect())
-}
-
-/// Makes a folder for copies of people's files: only its owner can enter it, and git does not stage what is in it.
-pub(crate) fn private_folder(path: &Path) -> io::Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    match DirBuilder::new().mode(0o700).create(path) {
-        Ok(()) => fs::File::create_new(path.join(".gitignore"))?.write_all(b"*\n"),
-        Err(error) if error.kind() == ErrorKind::AlreadyExists && path.symlink_metadata()?.is_dir() => Ok(()),
-        Err(error) => Err(error),
-    }
 }

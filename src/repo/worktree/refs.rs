@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use bstr::BString;
-use git2::{ErrorCode, Repository};
+use git2::{ErrorCode, Oid, Repository};
 use rustix::fs::CWD;
 use serde::{Deserialize, Serialize};
 
 use super::checkout::{Checkout, plain};
-use super::path::join;
+use super::path::{as_path, join};
 use super::scan::{Moment, Stamp};
 
 /// Object ids are in hex.
@@ -17,23 +17,57 @@ use super::scan::{Moment, Stamp};
 pub(super) struct Refs {
     /// `None` before the first commit.
     pub head: Option<String>,
+    /// `None` if HEAD is detached.
+    pub branch: Option<BString>,
     pub tags: BTreeMap<BString, String>,
 }
 
 impl Refs {
     pub fn read(repository: &Repository) -> Result<Self> {
-        let head = match repository.refname_to_id("HEAD") {
-            Err(error) if error.code() == ErrorCode::NotFound => None,
-            head => Some(head.map_err(plain)?.to_string()),
-        };
+        let head = tip(repository, "HEAD")?;
+        let branch =
+            repository.find_reference("HEAD").ok().and_then(|it| it.symbolic_target_bytes().map(Into::into));
         let mut tags = BTreeMap::new();
         for tag in repository.references_glob("refs/tags/*").map_err(plain)? {
             let tag = tag.map_err(plain)?;
             let id = tag.target().or_else(|| tag.resolve().ok()?.target());
             tags.extend(id.map(|id| (tag.name_bytes().into(), id.to_string())));
         }
-        Ok(Self { head, tags })
+        Ok(Self { head, branch, tags })
     }
+
+    /// How HEAD came from `before` to here, unless that was by adding commits to its branch.
+    pub fn leap_from(&self, before: &Self, repository: &Repository) -> Option<String> {
+        let (from, to) = (before.head.as_deref()?, self.head.as_deref().unwrap_or("no commit"));
+        let id = |hex| Oid::from_str_ext(hex, repository.object_format());
+        let descends = || repository.graph_descendant_of(id(to)?, id(from)?);
+        let is_leap = from != to && !(self.branch == before.branch && descends().unwrap_or(false));
+        is_leap.then(|| format!("HEAD moved from {from:.9} to {to:.9}"))
+    }
+}
+
+/// `None` if there is no such ref.
+pub(super) fn tip(repository: &Repository, name: &str) -> Result<Option<String>> {
+    match repository.refname_to_id(name) {
+        Err(error) if error.code() == ErrorCode::NotFound => Ok(None),
+        id => Ok(Some(id.map_err(plain)?.to_string())),
+    }
+}
+
+/// The git command that has stopped halfway, if one has.
+pub(super) fn operation(checkout: &Checkout) -> Option<&'static str> {
+    const MARKS: [(&str, &str); 6] = [
+        ("rebase-apply/applying", "am"),
+        ("rebase-apply", "rebase"),
+        ("rebase-merge", "rebase"),
+        ("MERGE_HEAD", "merge"),
+        ("CHERRY_PICK_HEAD", "cherry-pick"),
+        ("REVERT_HEAD", "revert"),
+    ];
+    MARKS
+        .into_iter()
+        .find(|(mark, _)| as_path(&checkout.git_dir).join(mark).exists())
+        .map(|(_, command)| command)
 }
 
 /// The stamps of every file that could hold one of the [`Refs`]. While they stand, the repository need not be opened.

@@ -10,8 +10,8 @@ use anyhow::{Context, Result, ensure};
 use rustix::io::Errno;
 
 use super::content::open;
-use super::own::private_folder;
 use super::path::{as_bytes, as_path, is_name, split};
+use super::private::private_folder;
 use crate::model::time::Time;
 
 /// It is made when it is first needed.

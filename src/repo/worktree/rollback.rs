@@ -3,51 +3,58 @@
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
-use std::hash::{BuildHasher, RandomState};
-use std::io::{self, Write};
-use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use bstr::BString;
 use git2::Repository;
-use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 
 use super::changes::{Changes, How};
-use super::checkout::{Checkout, owner, plain};
+use super::checkout::{Checkout, owner};
 use super::content::Content;
 use super::index::Records;
 use super::metadata::Metadata;
+use super::moves::move_back;
 use super::own::RESCUE;
-use super::path::{DOT_GIT, as_path, folders_above, is_name, join, spelled, split, unslashed};
+use super::path::{DOT_GIT, as_path, join, spelled};
+use super::refs::operation;
+use super::replace::Target;
 use super::rescue::Rescue;
 use super::restage::restage;
-use super::scan::{Entry, Stamp, Table, open_folder};
+use super::scan::Table;
 use super::snapshot::Snapshot;
+use super::tags::retag;
 
 pub(crate) struct Outcome {
     /// Each chosen path, and why it is not back if it is not.
     pub paths: Vec<(String, Option<String>)>,
     pub rescue: Option<PathBuf>,
+    /// The git commands, such as `merge`, that the job began and left halfway, each with its worktree.
+    pub unfinished: Vec<(PathBuf, &'static str)>,
 }
 
 impl Changes<'_> {
     /// Rolls back the paths that are `chosen` by their spelling. One that fails does not stop the others.
     pub fn roll_back(&self, chosen: impl Fn(&str) -> bool) -> Outcome {
         let Snapshot { head, table, .. } = self.snapshot;
-        let fallback = as_path(&head.repos[0].checkout.common_dir).join("assess").join(RESCUE);
-        let homes = head.own.rescue().map(Path::to_owned).into_iter().chain([fallback]).collect();
-        let opened = head.repos.iter().map(|_| Default::default()).collect();
-        let mut rollback = Rollback { snapshot: self.snapshot, rescue: Rescue::new(homes), opened };
-
         let mut paths: Vec<_> = self.paths.iter().filter(|(path, _)| chosen(&spelled(path))).collect();
         // Metadata first, so that git is as it was. Then what is new, which may be in the way of what was there.
         paths.sort_by_cached_key(|(path, how)| (how.metadata.is_none(), table.file(path).is_some()));
-        let mut left: BTreeMap<_, _> = paths
-            .iter()
-            .filter_map(|(path, how)| Some(((*path).clone(), rollback.path(path, how).err()?)))
-            .collect();
+        let mut moved = move_back(self, &chosen);
+
+        let opened = head.repos.iter().map(|_| Default::default()).collect();
+        let mut rollback =
+            Rollback { snapshot: self.snapshot, rescue: Rescue::new(self.rescue_homes()), opened };
+        let mut left = BTreeMap::new();
+        for (path, how) in &paths {
+            let done = match moved.remove(*path) {
+                _ if how.committed => Err(anyhow!(self.why_committed(how))),
+                Some(done) => done,
+                None => rollback.path(path, how),
+            };
+            left.extend(done.err().map(|why| ((*path).clone(), why)));
+        }
+        self.confirm_metadata(&chosen, &mut left);
         for at in 0..head.repos.len() {
             for (path, why) in rollback.index(at, &paths) {
                 left.entry(path).or_insert_with(|| why.context("its index entry was left"));
@@ -61,7 +68,58 @@ impl Changes<'_> {
             });
             (spelled(path), why)
         };
-        Outcome { paths: paths.into_iter().map(outcome).collect(), rescue: rollback.rescue.folder }
+        let affected = head
+            .repos
+            .iter()
+            .filter(|it| paths.iter().any(|(path, _)| path.starts_with(&it.checkout.prefix)));
+        let unfinished = affected.filter_map(|repo| {
+            let begun = operation(&repo.checkout).filter(|now| repo.operation.as_deref() != Some(now))?;
+            Some((as_path(&repo.checkout.root).to_owned(), begun))
+        });
+        let unfinished = unfinished.collect();
+        Outcome {
+            paths: paths.into_iter().map(outcome).collect(),
+            rescue: rollback.rescue.folder,
+            unfinished,
+        }
+    }
+
+    /// Best first. Making one in a git folder that is gone would leave a stub in that folder's way.
+    fn rescue_homes(&self) -> Vec<PathBuf> {
+        let head = &self.snapshot.head;
+        let common = as_path(&head.repos[0].checkout.common_dir);
+        let homes =
+            head.own.rescue().map(Path::to_owned).into_iter().chain([common.join("assess").join(RESCUE)]);
+        homes.filter(|home| !home.starts_with(common) || common.is_dir()).collect()
+    }
+
+    /// Metadata that is back in its place may still be changed: in an included file, behind a symlink, or inside a
+    /// `.git` that was moved back.
+    fn confirm_metadata(&self, chosen: impl Fn(&str) -> bool, left: &mut BTreeMap<BString, anyhow::Error>) {
+        let head = &self.snapshot.head;
+        for metadata in &head.metadata {
+            let git = join(&metadata.checkout.prefix, DOT_GIT);
+            let inside = join(&git, b"/");
+            let under =
+                self.paths.range(git.clone()..).map(|(path, _)| path).take_while(|it| it.starts_with(&git));
+            let claimed = under.filter(|path| **path == git || path.starts_with(&inside));
+            let claimed: Vec<_> =
+                claimed.filter(|path| chosen(&spelled(path)) && !left.contains_key(*path)).collect();
+            if claimed.is_empty() {
+                continue;
+            }
+            let changed = metadata.changes(head.taken);
+            for path in claimed {
+                let why = match &changed {
+                    Ok(names) => names
+                        .iter()
+                        .find(|name| *path == git || *path == join(&inside, name))
+                        .map(|name| anyhow!("the change is still in {}", metadata.real_files(name))),
+                    Err(why) => Some(anyhow!("it cannot be checked: {why:#}")),
+                };
+                left.extend(why.map(|why| (path.clone(), why)));
+            }
+        }
     }
 
     /// The changed paths at which nothing was at the snapshot.
@@ -70,31 +128,21 @@ impl Changes<'_> {
     }
 }
 
-struct Rollback<'a> {
-    snapshot: &'a Snapshot,
-    rescue: Rescue,
+pub(super) struct Rollback<'a> {
+    pub snapshot: &'a Snapshot,
+    pub rescue: Rescue,
     /// For each repository, when it is first needed.
-    opened: Vec<(Option<Repository>, OnceCell<Records<'a>>)>,
-}
-
-/// A path under a folder: the worktree, or a git folder.
-struct Target<'a> {
-    base: &'a [u8],
-    path: &'a [u8],
-    /// The folders that it had at the snapshot.
-    folders: &'a Table,
-    /// Its part of the rescue folder.
-    section: &'a [u8],
+    pub opened: Vec<(OnceCell<Result<Repository>>, OnceCell<Records<'a>>)>,
 }
 
 impl Rollback<'_> {
     fn path(&mut self, path: &[u8], how: &How) -> Result<()> {
         let Snapshot { head, table, .. } = self.snapshot;
-        ensure!(!how.committed, "it is already committed");
         let unshared =
             |checkout: &Checkout| (!checkout.is_shared()).then_some(()).context("other worktrees share it");
         if let Some((at, name)) = &how.metadata {
             let metadata = &head.metadata[*at];
+            ensure!(!Metadata::is_outside(name), "{} is outside the repository", metadata.real_files(name));
             if !Metadata::is_private(name) {
                 unshared(&metadata.checkout)?;
             }
@@ -104,72 +152,13 @@ impl Rollback<'_> {
             self.put_back(&target, metadata.files.get(name))
         } else if let Some((at, tag)) = &how.tag {
             unshared(&head.repos[*at].checkout)?;
-            self.retag(*at, tag)
+            retag(&head.repos[*at], tag, &mut self.rescue)
         } else if how.written {
             let target = Target { base: head.root(), path, folders: table, section: b"files" };
             self.put_back(&target, table.file(path))
         } else {
             Ok(())
         }
-    }
-
-    fn put_back(&mut self, target: &Target<'_>, before: Option<&Entry>) -> Result<()> {
-        let name = split(target.path).1;
-        let Some(before) = before else {
-            let parent = target.parent(false)?;
-            if Stamp::of(&parent, name)?.is_some() {
-                self.rescue.take(target.section, target.base, parent.as_fd(), target.path)?;
-            }
-            target.prune();
-            return Ok(());
-        };
-        match before.content {
-            Content::Ignored(_) => bail!("git ignored it, so it has no backup"),
-            Content::Unread => bail!("it has no backup"),
-            _ => {}
-        }
-        let parent = target.parent(true)?;
-        // The old version is whole before the job's is touched.
-        let draft = format!(".assess-rollback-{:x}", RandomState::new().hash_one(name));
-        let mut swap = || {
-            self.draft(&parent, &draft, target.path, before)?;
-            match Stamp::of(&parent, name)? {
-                Some(now) if now.kind().is_dir() && name != DOT_GIT => {
-                    let folder = as_path(target.base).join(as_path(target.path));
-                    remove_empty(&folder).ok().context("a folder with files that stay is in its place")?;
-                }
-                Some(_) => self.rescue.take(target.section, target.base, parent.as_fd(), target.path)?,
-                None => {}
-            }
-            Ok(rustix::fs::renameat(&parent, &draft, &parent, name)?)
-        };
-        swap().inspect_err(|_| {
-            let _ = rustix::fs::unlinkat(&parent, &draft, AtFlags::empty());
-        })
-    }
-
-    fn draft(&mut self, parent: &OwnedFd, draft: &str, path: &[u8], before: &Entry) -> Result<()> {
-        if let Content::Link(target) = &before.content {
-            return Ok(rustix::fs::symlinkat(target.as_slice(), parent, draft)?);
-        }
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mut file = File::from(rustix::fs::openat(parent, draft, flags, Mode::RUSR | Mode::WUSR)?);
-        match &before.content {
-            Content::Saved(backup) => self.snapshot.backups.restore(backup, &mut file)?,
-            _ => self.check_out(path, before.stamp.size, &mut file)?,
-        }
-        Ok(rustix::fs::fchmod(&file, before.stamp.permissions())?)
-    }
-
-    fn check_out(&mut self, path: &[u8], size: u64, to: &mut dyn Write) -> Result<()> {
-        let snapshot = self.snapshot;
-        let at = owner(&snapshot.head.repos, path);
-        let repo = &snapshot.head.repos[at];
-        let (opened, records) = &mut self.opened[at];
-        let repository = opened.take().map_or_else(|| repo.checkout.open(), Ok)?;
-        let (repository, records) = (opened.insert(repository), records.get_or_init(|| repo.index.records()));
-        let record = records.of(&path[repo.checkout.prefix.len()..]).first().context("it has no backup")?;
-        repo.checkout.check_out(repo.blob(repository, record.id, &snapshot.backups)?, size, to)
     }
 
     /// Restores one repository's index entries, and gives the paths for which it could not.
@@ -210,52 +199,4 @@ impl Rollback<'_> {
         }
         Ok(written.or(staged).is_some())
     }
-
-    fn retag(&mut self, at: usize, tag: &BString) -> Result<()> {
-        let repo = &self.snapshot.head.repos[at];
-        let (repository, name) = (repo.checkout.open()?, str::from_utf8(tag)?);
-        if let Ok(moved) = repository.refname_to_id(name) {
-            self.rescue.write(&join(b"git/", &repo.checkout.prefix), tag, format!("{moved}\n").as_bytes())?;
-        }
-        let id = repo.checkout.id(&repo.refs.tags[tag])?;
-        repository.reference(name, id, true, "assess: rollback").map(drop).map_err(plain)
-    }
-}
-
-impl Target<'_> {
-    /// Opens its folder one step at a time, so that no symlink is followed.
-    fn parent(&self, make: bool) -> Result<OwnedFd> {
-        let base = as_path(self.base);
-        ensure!(base.canonicalize()? == base, "{} is now behind a symlink", base.display());
-        ensure!(self.path.split(|byte| *byte == b'/').all(is_name), "it is no path in a worktree");
-        let mut parent = open_folder(CWD, self.base)?;
-        for folder in folders_above(self.path) {
-            let name = split(unslashed(folder)).1;
-            if make && Stamp::of(&parent, name)?.is_none() {
-                let mode = self.folders.folder(folder).map(|before| before.stamp.permissions() | Mode::RWXU);
-                rustix::fs::mkdirat(&parent, name, mode.unwrap_or(Mode::RWXU | Mode::RWXG | Mode::RWXO))?;
-            }
-            parent =
-                open_folder(&parent, name).with_context(|| format!("cannot enter {}", spelled(folder)))?;
-        }
-        Ok(parent)
-    }
-
-    /// Removes the folders above it that are new and now empty.
-    fn prune(&self) {
-        let is_new = |folder: &&[u8]| !self.folders.0.is_empty() && self.folders.folder(folder).is_none();
-        let mut new = folders_above(self.path).rev().take_while(is_new);
-        let _ = new.try_for_each(|folder| fs::remove_dir(as_path(&join(self.base, unslashed(folder)))));
-    }
-}
-
-/// Removes a folder that holds nothing but folders.
-fn remove_empty(folder: &Path) -> io::Result<()> {
-    for inner in folder.read_dir()? {
-        let inner = inner?;
-        if inner.file_type()?.is_dir() {
-            remove_empty(&inner.path())?;
-        }
-    }
-    fs::remove_dir(folder)
 }

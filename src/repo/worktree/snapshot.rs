@@ -13,12 +13,13 @@ use serde::{Deserialize, Serialize};
 use super::backups::{Backup, Backups};
 use super::checkout::{Checkout, blob, owner};
 use super::classify::{Dirt, classify};
-
+use super::content::Content;
+use super::ignore::ignored;
 use super::index::{Cached, GITLINK, Index};
 use super::metadata::Metadata;
 use super::own::Own;
 use super::path::{DOT_GIT, as_path, join, spelled, unslashed};
-use super::refs::{RefFiles, Refs};
+use super::refs::{RefFiles, Refs, operation};
 use super::scan::{Moment, Table};
 use super::threads::in_parallel;
 
@@ -47,6 +48,8 @@ pub(super) struct Repo {
     pub is_untracked: bool,
     pub refs: Refs,
     pub ref_files: RefFiles,
+    /// Such as a merge that was under way.
+    pub operation: Option<String>,
     pub index: Index,
     /// Where the index differs from HEAD, and whether HEAD has the path.
     pub staged: BTreeMap<BString, bool>,
@@ -59,6 +62,7 @@ pub(super) struct Fresh {
     pub cached: Vec<Cached>,
     /// `core.fileMode`.
     pub minds_modes: bool,
+    pub is_sparse: bool,
     pub global_attributes: Option<BString>,
 }
 
@@ -88,20 +92,35 @@ impl Snapshot {
                 let root = join(&outer.root, &folder.path);
                 let git_dir = join(&root, b".git/");
                 let prefix = folder.path.clone();
-                watched.push(Checkout { prefix, root, common_dir: git_dir.clone(), git_dir, sha256: false });
+                watched.push(Checkout {
+                    prefix,
+                    root,
+                    common_dir: git_dir.clone(),
+                    git_dir,
+                    ..Checkout::default()
+                });
             }
         }
-        let read = |checkout| Repo::read(checkout, &backups);
-        let nested: Vec<_> = in_parallel(|| nested.into_par_iter().map(read).collect::<Result<_>>())?;
+        // A broken one that git ignores is plain files.
+        let is_ignored = |it: &Checkout| {
+            ignored(std::slice::from_ref(&first.0), &[unslashed(&it.prefix)])
+                .is_ok_and(|found| !found.is_empty())
+        };
+        let read = |checkout: &Checkout| {
+            Some(Repo::read(checkout.clone(), &backups)).filter(|read| read.is_ok() || !is_ignored(checkout))
+        };
+        let nested: Vec<_> = in_parallel(|| nested.par_iter().filter_map(read).collect::<Result<_>>())?;
         let (mut repos, fresh): (Vec<_>, Vec<_>) = [first].into_iter().chain(nested).unzip();
         mark_untracked(&mut repos);
 
         let watch = |checkout: Checkout| {
             let place = checkout.git_dir.clone();
-            Metadata::read(checkout, &backups).with_context(|| format!("cannot read {}", spelled(&place)))
+            Metadata::read(checkout, &outer.root, &backups)
+                .with_context(|| format!("cannot read {}", spelled(&place)))
         };
         let metadata = watched.into_iter().map(watch).collect::<Result<_>>()?;
-        let head = Head { note, taken, own, repos, metadata };
+        let mut head = Head { note, taken, own: Own::default(), repos, metadata };
+        head.own.extend(own, &head.repos);
         let dirt = in_parallel(|| classify(&mut table, &head, &fresh, &backups))?;
         Ok((Self { head, table, backups }, dirt))
     }
@@ -114,14 +133,24 @@ impl Snapshot {
         as_path(self.head.root())
     }
 
+    /// The largest file of which it has a copy.
+    pub fn largest_backup(&self) -> Option<String> {
+        let files =
+            self.table.0.iter().flat_map(|folder| folder.files.iter().map(move |file| (folder, file)));
+        let saved = files.filter(|(_, file)| matches!(file.content, Content::Saved(_)));
+        saved
+            .max_by_key(|(_, file)| file.stamp.size)
+            .map(|(folder, file)| spelled(&join(&folder.path, &file.name)))
+    }
+
     /// Fails if a job has left its repository so that opening it would hang.
     pub fn ensure_safe_to_open(&self) -> Result<()> {
-        self.head.repos[0].checkout.ensure_safe_to_open()
+        self.head.repos[0].checkout.open().map(drop)
     }
 
     /// Adds files of ours that were not known when it was taken.
     pub fn disown(&mut self, own: Own) {
-        self.head.own.extend(own);
+        self.head.own.extend(own, &self.head.repos);
     }
 }
 
@@ -139,8 +168,8 @@ impl Repo {
     fn read(checkout: Checkout, backups: &Backups) -> Result<(Self, Fresh)> {
         let root = checkout.root.clone();
         let read = || {
-            let repository = checkout.open()?;
-            let refs = Refs::read(&repository)?;
+            let (repository, refs) = checkout.read(Refs::read)?;
+            let operation = operation(&checkout).map(str::to_owned);
             let ref_files = RefFiles::read(&checkout, &repository, &refs);
             let (index, cached) = Index::read(&checkout)?;
             let staged = checkout.staged(refs.head.as_deref())?;
@@ -156,8 +185,13 @@ impl Repo {
             }
             let config = repository.config()?;
             let minds_modes = config.get_bool("core.fileMode").unwrap_or(true);
-            let fresh = Fresh { cached, minds_modes, global_attributes: global_attributes(&config) };
-            anyhow::Ok((Self { checkout, is_untracked: false, refs, ref_files, index, staged, blobs }, fresh))
+            let is_sparse = config.get_bool("core.sparseCheckout").unwrap_or(false);
+            let fresh =
+                Fresh { cached, minds_modes, is_sparse, global_attributes: global_attributes(&config) };
+            anyhow::Ok((
+                Self { checkout, is_untracked: false, refs, ref_files, operation, index, staged, blobs },
+                fresh,
+            ))
         };
         read().with_context(|| format!("cannot read the repository in {}", as_path(&root).display()))
     }

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
-use super::{Baseline, Ours, Purpose};
-use crate::assessment::boundary::{BoundaryState, judge};
+use super::{Baseline, Ours, Purpose, list, verdict};
+use crate::assessment::boundary::BoundaryState;
 use crate::model::facts::Facts;
 use crate::model::scope::{Scope, Worktree};
 
@@ -31,14 +31,17 @@ pub(crate) fn fill(facts: &mut Facts, log: Option<&Path>) -> Result<()> {
         Some(base) => snapshot.changes_from_base(dirt, base)?,
         None => snapshot.changes()?,
     };
-    let listed = changes.list(|_| true);
-    let is_breach = base.is_none() && judge(&scope, &listed).state == BoundaryState::Breach;
     if base.is_none() {
         facts.scope = Some(scope);
     }
-    // A breach stays one, whatever else is not known.
-    if let Some(doubt) = changes.doubts.first().filter(|_| !is_breach) {
-        bail!("{doubt}");
+    let anywhere = Scope::default();
+    let scope = facts.scope.as_ref().unwrap_or(&anywhere);
+    let listed = list(&mut changes, scope, |_| true);
+    if let Some(doubt) = changes.doubts.first() {
+        // The policy, which is not known here, may grant more outputs to a scope that is not frozen.
+        let certain = listed.iter().filter(|change| base.is_none() || change.tracked || !change.ignored);
+        let certain: Vec<_> = certain.cloned().collect();
+        ensure!(verdict(scope, &certain, &changes.doubts).state == BoundaryState::Breach, "{doubt}");
     }
     facts.changes = Some(listed);
     Ok(())

@@ -15,13 +15,15 @@ pub(crate) use self::shelf::Ours;
 pub(crate) use self::undo::{Extent, RolledBack};
 use crate::assessment::boundary::{Boundary, judge};
 use crate::input::files::cannot_read;
-use crate::model::scope::Scope;
-use crate::repo::worktree::{Backups, Changes, Checkout, Dirt, Snapshot, spelled};
+use crate::model::scope::{Change, Scope};
+use crate::repo::worktree::{Backups, Changes, Checkout, Dirt, Doubt, Snapshot, spelled};
 use crate::source::context::Context;
 use crate::source::messages;
 
 /// How many paths a warning or a divergence names.
 const LISTED: usize = 50;
+/// A snapshot of more bytes gets a warning.
+const LARGE: u64 = 100 << 20;
 
 /// A snapshot and its frozen scope.
 pub(crate) struct Baseline {
@@ -65,6 +67,16 @@ impl Baseline {
             .snapshot
             .finish()
             .context("cannot write the snapshot; make room, or choose another --out")?;
+        let size = draft.as_file().metadata()?.len();
+        if size > LARGE {
+            let largest =
+                baseline.snapshot.largest_backup().map(|path| format!("; the largest file in it is {path}"));
+            messages::warn(format_args!(
+                "the snapshot takes {} MiB, as it copies all that git neither has nor ignores{}",
+                size >> 20,
+                largest.unwrap_or_default()
+            ));
+        }
         shelf::keep(draft, out, baseline.root())
     }
 
@@ -102,11 +114,25 @@ impl Baseline {
     pub fn audit(&self) -> Result<Audit<'_>> {
         let mut changes = self.snapshot.changes()?;
         // Whether git ignores or tracks a path bears on the verdict only under a grant.
-        let listed = changes.list(|path| self.scope.build_outputs.iter().any(|grant| grant.matches(path)));
-        let boundary =
-            changes.doubts.iter().fold(judge(&self.scope, &listed), |it, why| it.doubted(&why.what));
-        Ok(Audit { boundary, scope: &self.scope, changes })
+        let is_granted = |path: &str| self.scope.build_outputs.iter().any(|grant| grant.matches(path));
+        let listed = list(&mut changes, &self.scope, is_granted);
+        Ok(Audit { boundary: verdict(&self.scope, &listed, &changes.doubts), scope: &self.scope, changes })
     }
+}
+
+/// As [`Changes::list`]. A scope that covers all of a submodule covers its pointer, which is then listed as the folder.
+fn list(changes: &mut Changes<'_>, scope: &Scope, matters: impl Fn(&str) -> bool) -> Vec<Change> {
+    let mut listed = changes.list(matters);
+    for pointer in
+        changes.pointers().filter(|path| !scope.may_write(path) && scope.may_write(&format!("{path}/")))
+    {
+        listed.iter_mut().filter(|change| change.path == pointer).for_each(|change| change.path.push('/'));
+    }
+    listed
+}
+
+fn verdict(scope: &Scope, listed: &[Change], doubts: &[Doubt]) -> Boundary {
+    doubts.iter().fold(judge(scope, listed), |boundary, doubt| boundary.doubted(&doubt.what))
 }
 
 pub(crate) struct Audit<'a> {
@@ -116,9 +142,12 @@ pub(crate) struct Audit<'a> {
 }
 
 impl Audit<'_> {
-    /// Says on standard error why there may be more changes than were found, which a breach does not show.
+    /// Says on standard error what a breach does not show: why there may be more changes, and which settings changed.
     pub fn warn(&self) {
         self.changes.doubts.iter().take(LISTED).for_each(messages::warn);
+        for (path, keys) in self.changes.changed_keys().take(LISTED) {
+            messages::note(format_args!("changed in {path}: {}", keys[..keys.len().min(LISTED)].join(", ")));
+        }
     }
 
     /// What is kept with a divergence.

@@ -17,6 +17,7 @@ const SNAPSHOTS: &str = "assess-snapshots";
 const DRAFT: &str = ".assess-draft-";
 const ENDING: &str = ".snapshot";
 const KEPT_PER_WORKTREE: usize = 50;
+const BYTES_PER_WORKTREE: u64 = 2 << 30;
 const KEPT_FOR: Duration = Duration::from_hours(30 * 24);
 
 /// The files of `assess` itself, which never count as changes.
@@ -85,7 +86,7 @@ pub(super) fn keep(draft: NamedTempFile, out: Option<&Path>, worktree: &Path) ->
         None => {
             let folder = folder_of(draft.path()).canonicalize()?;
             let mark = format!("{:016x}-", hash(worktree.as_os_str().as_bytes()));
-            prune(&folder, &mark);
+            prune(&folder, &mark, draft.as_file().metadata()?.len());
             let unique = draft.path().file_name().unwrap_or_default().to_string_lossy().replace(DRAFT, "");
             folder.join(format!("{mark}{unique}{ENDING}"))
         }
@@ -97,21 +98,25 @@ pub(super) fn keep(draft: NamedTempFile, out: Option<&Path>, worktree: &Path) ->
     Ok(path)
 }
 
-/// Makes room for one more snapshot of the worktree with this mark. Each is counted alone, so that a busy one
+/// Makes room for one more snapshot, of `bytes`, of the worktree with this mark. Each is counted alone, so that a busy one
 /// cannot push out the snapshot of another's long job.
-fn prune(folder: &Path, mark: &str) {
+fn prune(folder: &Path, mark: &str, mut bytes: u64) {
     let describe = |file: fs::DirEntry| {
         let name =
             file.file_name().into_string().ok().filter(|it| it.ends_with(ENDING) || it.starts_with(DRAFT))?;
-        Some((Reverse(file.metadata().ok()?.modified().ok()?), name))
+        let found = file.metadata().ok()?;
+        Some((Reverse(found.modified().ok()?), name, found.len()))
     };
     let mut files: Vec<_> = folder.read_dir().into_iter().flatten().flatten().filter_map(describe).collect();
     files.sort_unstable();
     let mut kept = 1;
-    for (Reverse(written), name) in files {
+    for (Reverse(written), name, size) in files {
         let is_its = name.starts_with(mark);
         kept += usize::from(is_its);
-        if (is_its && kept > KEPT_PER_WORKTREE) || written.elapsed().is_ok_and(|age| age > KEPT_FOR) {
+        bytes += if is_its { size } else { 0 };
+        // The one before the new one stays whatever its size: its job may still be running.
+        let is_surplus = kept > KEPT_PER_WORKTREE || (kept > 2 && bytes > BYTES_PER_WORKTREE);
+        if (is_its && is_surplus) || written.elapsed().is_ok_and(|age| age > KEPT_FOR) {
             let _ = fs::remove_file(folder.join(name));
         }
     }

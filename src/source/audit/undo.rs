@@ -43,7 +43,18 @@ impl Audit<'_> {
         if extent == Extent::TreeAndOutputs {
             chosen.extend(self.changes.new_paths().filter(|path| outputs.contains(path.as_str())));
         }
-        let Outcome { paths, rescue } = self.changes.roll_back(|path| chosen.contains(path));
+        // A submodule's pointer may have been judged as its folder.
+        chosen.extend(
+            self.changes.pointers().filter(|path| chosen.contains(&format!("{path}/"))).collect::<Vec<_>>(),
+        );
+        let Outcome { paths, rescue, unfinished } = self.changes.roll_back(|path| chosen.contains(path));
+        for (worktree, command) in unfinished {
+            messages::warn(format_args!(
+                "the job left a {command} unfinished in {}, and finishing it now would drop the changes that were \
+                 rolled back; run `git {command} --abort` there",
+                worktree.display()
+            ));
+        }
 
         let mut done = RolledBack::default();
         for (path, failure) in paths {

@@ -87,3 +87,26 @@ fn a_worktree_that_cannot_be_read_is_unknown() {
         assert_eq!(boundary["state"], "unknown", "{worktree}");
     }
 }
+
+#[test]
+fn a_base_sees_a_deletion_behind_skip_worktree_unless_the_checkout_is_sparse() {
+    for (script, expected) in
+        [("git update-index --skip-worktree a.txt; rm a.txt", "a.txt"), ("git sparse-checkout set src", "")]
+    {
+        let dir = Dir::repo(FILES);
+        dir.sh(script).ok();
+        let (boundary, _) =
+            reconciled(json!({"scope": {"writes": []}, "worktree": {"path": dir.path(""), "base": "main"}}));
+        assert_eq!(paths(&boundary["breaches"]), expected);
+    }
+}
+
+#[test]
+fn a_known_breach_outranks_a_doubt_with_a_base_too() {
+    let dir = Dir::repo(FILES);
+    dir.sh(&format!("echo job >a.txt; mkdir -p {}", "d/".repeat(200))).ok();
+    let (boundary, _) = reconciled(
+        json!({"scope": {"writes": ["src/**"]}, "worktree": {"path": dir.path(""), "base": "main"}}),
+    );
+    assert_eq!(paths(&boundary["breaches"]), "a.txt");
+}

@@ -183,3 +183,12 @@ fn an_audit_changes_no_byte() {
         assert!(everything(&job.dir.path("")) == all, "after `{before}`");
     }
 }
+
+#[test]
+fn a_commit_is_seen_after_the_job_leaves_the_branch() {
+    super::check(&[
+        ("", "echo x >a.txt; git commit -qam x; git checkout -q --detach HEAD~", "a.txt"),
+        ("git branch other", "echo x >a.txt; git commit -qam x; git checkout -q other", "a.txt"),
+        ("", "git checkout -qb other; git branch -qD main", ""),
+    ]);
+}

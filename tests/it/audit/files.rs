@@ -40,6 +40,8 @@ fn our_own_files_are_no_changes_even_inside_the_worktree() {
             !dir.sh("git ls-files").stdout.contains("assess-"),
             "backups and rescued files are never staged"
         );
+        // A file that is tracked at a snapshot is the user's.
+        dir.sh("git reset -q").ok();
     }
 }
 
@@ -150,4 +152,18 @@ fn a_tree_that_is_too_deep_to_read_is_unknown() {
     let job = Job::new("", "--writes **");
     job.sh(&format!("mkdir -p {}", "d/".repeat(300)));
     job.run("").exits(2).says("folders deep");
+}
+
+#[test]
+fn naming_a_tracked_file_as_the_log_does_not_hide_it() {
+    let job = Job::new("", "--read-only");
+    job.sh("echo job >a.txt");
+    job.run("--db a.txt").exits(1);
+}
+
+#[test]
+fn a_worktree_that_is_gone_comes_with_a_way_out() {
+    let job = Job::new("git clone -q . $ASIDE/clone", "--read-only");
+    job.sh("cd $ASIDE; assess boundary snapshot --repo clone --read-only --out before; rm -rf clone");
+    job.run("").exits(2).says("move it back");
 }

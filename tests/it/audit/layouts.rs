@@ -148,3 +148,30 @@ fn lfs_files_come_back_whole_and_its_stock_hooks_are_no_breach() {
     job.sh(r#"echo evil >>.git/hooks/pre-push; sed 's/This/$(evil)/' .git/hooks/post-merge >t; mv t .git/hooks/post-merge"#);
     assert_eq!(job.breaches(), ".git/hooks/post-merge .git/hooks/pre-push");
 }
+
+const COMMIT: &str = "-c user.name=a -c user.email=a@b commit -qam x";
+
+fn checkout_in(folder: &str) -> String {
+    format!("git init -q {folder}; echo x >{folder}/x; git -C {folder} add x; git -C {folder} {COMMIT}")
+}
+
+#[test]
+fn a_broken_repository_in_an_ignored_folder_is_plain_files() {
+    let before = format!("{}; echo junk >bin/dep/.git/index", checkout_in("bin/dep"));
+    super::check(&[(&before, "", ""), (&before, "echo y >bin/dep/x", "bin/dep/x")]);
+}
+
+#[test]
+fn a_removed_checkout_among_the_build_outputs_is_one_breach() {
+    let job = Job::new(&checkout_in("bin/dep"), "--read-only --build-output bin/");
+    job.sh("rm -rf bin");
+    assert_eq!([job.breaches(), job.run("").stderr], ["bin/dep/.git", ""]);
+}
+
+#[test]
+fn a_scope_that_covers_a_submodule_covers_its_pointer() {
+    let job =
+        Job::new(&format!("{}; git add lib; git commit -qm lib", checkout_in("lib")), "--writes lib/**");
+    job.sh(&format!("echo y >lib/x; git -C lib {COMMIT}; git add lib"));
+    assert_eq!(job.breaches(), "");
+}

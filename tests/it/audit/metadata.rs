@@ -102,3 +102,60 @@ fn a_repository_that_cannot_be_read_is_unknown() {
         assert_eq!(job.json("")["unknown_because"], "cannot read ./.git/", "{script}");
     }
 }
+
+#[test]
+fn hooks_are_watched_wherever_they_are() {
+    check(&[
+        (
+            "rm -rf .git/hooks; mkdir $ASIDE/h; ln -s $ASIDE/h .git/hooks",
+            "echo x >$ASIDE/h/pre-push",
+            ".git/hooks/pre-push",
+        ),
+        ("git config core.hooksPath .git/my", "mkdir .git/my; echo x >.git/my/pre-push", ".git/my/pre-push"),
+        (
+            "mkdir $ASIDE/h; git config core.hooksPath $ASIDE/h",
+            "echo x >$ASIDE/h/pre-push",
+            ".git/core.hooksPath/pre-push",
+        ),
+        ("git config core.hooksPath docs", "echo x >docs/pre-push", "docs/pre-push"),
+        ("git config core.hooksPath /dev/null", "echo x >/dev/null", ""),
+    ]);
+}
+
+#[test]
+fn a_conditionally_included_file_is_watched() {
+    let before = "touch .git/in; git config includeIf.onbranch:main.path in";
+    check(&[
+        (before, "git config -f .git/in a.b c", ".git/config"),
+        (before, "git config -f .git/in user.name c", ""),
+    ]);
+}
+
+#[test]
+fn a_git_folder_that_was_swapped_for_a_copy_is_a_breach() {
+    check(&[("", "cp -a .git $ASIDE/copy; mv .git $ASIDE/old; mv $ASIDE/copy .git", ".git")]);
+}
+
+#[test]
+fn a_setting_that_outlives_the_rollback_is_listed_with_its_file() {
+    for before in [
+        "touch $ASIDE/real; git config include.path $ASIDE/real",
+        "mv .git/config $ASIDE/real; ln -s $ASIDE/real .git/config",
+    ] {
+        let job = Job::new(before, "--read-only");
+        job.sh("git config -f $ASIDE/real core.pager evil");
+        let answer = job.roll_back();
+        assert!(
+            answer["not_restored_because"][".git/config"].as_str().is_some_and(|why| why.contains("/real")),
+            "{answer}"
+        );
+    }
+}
+
+#[test]
+fn changed_keys_are_named_without_their_secrets() {
+    let job = Job::new("", "--read-only");
+    job.sh("git config core.pager hunter2; git config url.https://hunter2@host/.insteadOf x");
+    let ran = job.run("").says("core.pager, url.*.insteadof");
+    assert!(!(ran.stdout + &ran.stderr).contains("hunter2"));
+}

@@ -4,7 +4,9 @@ mod bindings;
 mod changes;
 mod files;
 mod layouts;
+mod limits;
 mod metadata;
+mod moves;
 mod random;
 mod rollback;
 

@@ -167,3 +167,68 @@ fn a_rollback_that_is_killed_halfway_has_lost_nothing() {
     assert!(worktree(&job.dir.path("")) == before);
     assert_eq!(jobs(), FILES);
 }
+
+#[test]
+fn a_filter_from_an_ignored_attributes_file_is_heeded() {
+    let before = "git config filter.up.clean 'tr a-z A-Z'; mkdir d; echo 'f filter=up' >d/.gitattributes
+        echo .gitattributes >>.git/info/exclude; echo lower >d/f; touch -t 202001010000 d/f; sleep 1.1; git add d; git commit -qm x";
+    let job = Job::new(before, "--read-only");
+    job.sh("touch d/f");
+    assert_eq!(job.breaches(), "");
+    job.sh("echo job >d/f");
+    job.roll_back();
+    assert_eq!(job.sh("cat d/f"), "lower\n");
+}
+
+#[test]
+fn a_rollback_by_root_keeps_the_owner() {
+    if !rustix::process::geteuid().is_root() {
+        return eprintln!("skipped: only root can give files away");
+    }
+    let job = Job::new("mkdir docs/in; echo x >docs/in/x; chown -R 1234:1235 a.txt docs", "--read-only");
+    job.sh("echo job >a.txt; rm -r docs/in; sed -i s/guide/job/ docs/guide.md");
+    job.roll_back();
+    assert_eq!(job.sh("stat -c %u:%g a.txt docs/guide.md docs/in docs/in/x | uniq"), "1234:1235\n");
+}
+
+const BRANCH: &str = "git checkout -qb other; echo x >a.txt; git commit -qam x; git checkout -q main";
+
+#[test]
+fn a_rollback_inside_a_merge_that_the_job_began_warns() {
+    let job = Job::new(BRANCH, "--read-only");
+    job.sh("git merge -q --no-ff --no-commit other");
+    job.run("--rollback").says("git merge --abort");
+}
+
+#[test]
+fn a_head_that_moved_is_not_called_a_commit() {
+    for (before, script) in
+        [("", "git checkout -q other"), ("git merge -q other", "git reset -q --hard HEAD~")]
+    {
+        let job = Job::new(&format!("{BRANCH}\n{before}"), "--read-only");
+        job.sh(script);
+        let answer = job.roll_back();
+        assert!(answer["not_restored_because"]["a.txt"].as_str().unwrap().contains("HEAD moved"), "{answer}");
+    }
+}
+
+#[test]
+fn a_path_in_a_reason_has_no_double_slash() {
+    let job = Job::new("", "--read-only");
+    job.sh("echo job >a.txt; git add a.txt; touch .git/index.lock");
+    let said = job.run("--rollback").stdout;
+    assert!(!said.contains("//"), "{said}");
+}
+
+#[test]
+fn a_large_file_comes_back_from_where_lfs_is_told_to_store_it() {
+    let before = r#"git config lfs.storage $ASIDE/lfs; echo large >big; id=$(sha256sum big | cut -c-64)
+        at=$ASIDE/lfs/objects/$(echo $id | cut -c-2)/$(echo $id | cut -c3-4); mkdir -p $at; cp big $at/$id
+        git config filter.lfs.clean "cat >/dev/null; printf 'version https://git-lfs.github.com/spec/v1\noid sha256:$id\nsize 6\n'"
+        echo 'big filter=lfs' >.gitattributes; sleep 1.1; git add -A; git commit -qm x"#;
+    let job = Job::new(before, "--read-only");
+    job.sh("touch big");
+    assert_eq!(job.breaches(), "");
+    job.sh("rm big");
+    assert_eq!([paths(&job.roll_back()["reverted"]), job.sh("cat big")], ["big", "large\n"]);
+}

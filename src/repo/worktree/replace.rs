@@ -1,0 +1,144 @@
+//! Replacing one file. The job's version is moved to safety first, and no symlink is followed.
+
+use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use rustix::fs::{AtFlags, CWD, Gid, Mode, OFlags, Stat, Uid};
+
+use super::checkout::owner;
+use super::content::Content;
+use super::path::{DOT_GIT, as_path, folders_above, is_name, join, spelled, split, unslashed};
+use super::rollback::Rollback;
+use super::scan::{Entry, Stamp, Table, open_folder};
+
+/// A path under a folder: the worktree, or a git folder.
+pub(super) struct Target<'a> {
+    pub base: &'a [u8],
+    pub path: &'a [u8],
+    /// The folders that it had at the snapshot.
+    pub folders: &'a Table,
+    /// Its part of the rescue folder.
+    pub section: &'a [u8],
+}
+
+impl Rollback<'_> {
+    pub fn put_back(&mut self, target: &Target<'_>, before: Option<&Entry>) -> Result<()> {
+        let name = split(target.path).1;
+        let Some(before) = before else {
+            let parent = target.parent(false)?;
+            if Stamp::of(&parent, name)?.is_some() {
+                self.rescue.take(target.section, target.base, parent.as_fd(), target.path)?;
+            }
+            target.prune();
+            return Ok(());
+        };
+        match before.content {
+            Content::Ignored(_) => bail!("git ignored it, so it has no backup"),
+            Content::Unread => bail!("it has no backup"),
+            _ => {}
+        }
+        let parent = target.parent(true)?;
+        // The old version is whole before the job's is touched.
+        let draft = format!(".assess-rollback-{:x}", RandomState::new().hash_one(name));
+        let mut swap = || {
+            self.draft(&parent, &draft, target.path, before)?;
+            match Stamp::of(&parent, name)? {
+                Some(now) if now.kind().is_dir() && name != DOT_GIT => {
+                    let folder = as_path(target.base).join(as_path(target.path));
+                    remove_empty(&folder).ok().context("a folder with files that stay is in its place")?;
+                }
+                Some(_) => self.rescue.take(target.section, target.base, parent.as_fd(), target.path)?,
+                None => {}
+            }
+            Ok(rustix::fs::renameat(&parent, &draft, &parent, name)?)
+        };
+        swap().inspect_err(|_| {
+            let _ = rustix::fs::unlinkat(&parent, &draft, AtFlags::empty());
+        })
+    }
+
+    fn draft(&self, parent: &OwnedFd, draft: &str, path: &[u8], before: &Entry) -> Result<()> {
+        // A file that a job made anew as root says nothing of the earlier owner.
+        let replaced = rustix::fs::statat(parent, split(path).1, AtFlags::SYMLINK_NOFOLLOW).ok();
+        let replaced =
+            replaced.filter(|now| now.st_uid != 0 || Stamp::from(*now).inode == before.stamp.inode);
+        if let Content::Link(target) = &before.content {
+            rustix::fs::symlinkat(target.as_slice(), parent, draft)?;
+            return keep_owner(parent, draft.as_bytes(), replaced);
+        }
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let mut file = File::from(rustix::fs::openat(parent, draft, flags, Mode::RUSR | Mode::WUSR)?);
+        match &before.content {
+            Content::Saved(backup) => self.snapshot.backups.restore(backup, &mut file)?,
+            _ => self.check_out(path, before.stamp.size, &mut file)?,
+        }
+        keep_owner(parent, draft.as_bytes(), replaced)?;
+        Ok(rustix::fs::fchmod(&file, before.stamp.permissions())?)
+    }
+
+    fn check_out(&self, path: &[u8], size: u64, to: &mut dyn Write) -> Result<()> {
+        let snapshot = self.snapshot;
+        let at = owner(&snapshot.head.repos, path);
+        let repo = &snapshot.head.repos[at];
+        let (opened, records) = &self.opened[at];
+        let repository =
+            opened.get_or_init(|| repo.checkout.open()).as_ref().map_err(|why| anyhow!("{why:#}"))?;
+        let records = records.get_or_init(|| repo.index.records());
+        let record = records.of(&path[repo.checkout.prefix.len()..]).first().context("it has no backup")?;
+        repo.checkout.check_out(repo.blob(repository, record.id, &snapshot.backups)?, size, to)
+    }
+}
+
+impl Target<'_> {
+    /// Opens its folder one step at a time, so that no symlink is followed.
+    pub fn parent(&self, make: bool) -> Result<OwnedFd> {
+        let base = as_path(self.base);
+        ensure!(base.canonicalize()? == base, "{} is now behind a symlink", base.display());
+        ensure!(self.path.split(|byte| *byte == b'/').all(is_name), "it is no path in a worktree");
+        let mut parent = open_folder(CWD, self.base)?;
+        for folder in folders_above(self.path) {
+            let name = split(unslashed(folder)).1;
+            if make && Stamp::of(&parent, name)?.is_none() {
+                let mode = self.folders.folder(folder).map(|before| before.stamp.permissions() | Mode::RWXU);
+                rustix::fs::mkdirat(&parent, name, mode.unwrap_or(Mode::RWXU | Mode::RWXG | Mode::RWXO))?;
+                keep_owner(&parent, name, None)?;
+            }
+            parent =
+                open_folder(&parent, name).with_context(|| format!("cannot enter {}", spelled(folder)))?;
+        }
+        Ok(parent)
+    }
+
+    /// Removes the folders above it that are new and now empty.
+    pub fn prune(&self) {
+        let is_new = |folder: &&[u8]| !self.folders.0.is_empty() && self.folders.folder(folder).is_none();
+        let mut new = folders_above(self.path).rev().take_while(is_new);
+        let _ = new.try_for_each(|folder| fs::remove_dir(as_path(&join(self.base, unslashed(folder)))));
+    }
+}
+
+/// Removes a folder that holds nothing but folders.
+fn remove_empty(folder: &Path) -> io::Result<()> {
+    for inner in folder.read_dir()? {
+        let inner = inner?;
+        if inner.file_type()?.is_dir() {
+            remove_empty(&inner.path())?;
+        }
+    }
+    fs::remove_dir(folder)
+}
+
+/// What root makes in `parent` would be root's. It goes to the owner of the file that it replaces, else of the folder.
+fn keep_owner(parent: &OwnedFd, made: &[u8], replaced: Option<Stat>) -> Result<()> {
+    if rustix::process::geteuid().is_root() {
+        let like = replaced.map_or_else(|| rustix::fs::fstat(parent), Ok)?;
+        let (user, group) = (Uid::from_raw(like.st_uid), Gid::from_raw(like.st_gid));
+        // Some file systems refuse this even to root, and the bytes matter more.
+        let _ = rustix::fs::chownat(parent, made, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW);
+    }
+    Ok(())
+}
