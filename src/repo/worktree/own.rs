@@ -37,7 +37,7 @@ impl Own {
 
     /// A file that git tracks is the user's, whatever it is named as.
     pub(super) fn extend(&mut self, other: Self, repos: &[Repo]) {
-        let new: Vec<_> = other.paths.into_iter().filter(|path| !self.paths.contains(path)).collect();
+        let new: Vec<_> = other.paths.into_iter().filter(|path| !self.covers(path)).collect();
         self.paths.extend(new.into_iter().filter(|path| !is_tracked(repos, path)));
         self.rescue = other.rescue.or(self.rescue.take());
     }
