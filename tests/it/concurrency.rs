@@ -1,13 +1,13 @@
 //! Being killed, and sharing the log.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::process::Signal;
 use serde_json::json;
 
 use crate::background::Background;
 use crate::samples::{START, diverging, lines, pair, with};
-use crate::support::Dir;
+use crate::support::{Dir, eventually};
 
 /// The divergence rows, the classes and the tallies each count every sighting.
 fn totals(dir: &Dir) -> [u64; 3] {
@@ -19,14 +19,17 @@ fn totals(dir: &Dir) -> [u64; 3] {
 fn killed_at_random_moments_and_run_again_the_counts_are_exact() {
     let (dir, mut random) = (Dir::new(), 20_260_604u64);
     dir.write("history.jsonl", lines((0..12_000).map(|line| diverging(line % 3000, START + line))));
-    let started = Instant::now();
-    dir.assess("reconcile history.jsonl --db uninterrupted.db").ok();
-    let whole = started.elapsed();
     dir.tick([]);
-    for _ in 0..8 {
-        let mut tick = Background::start(dir.assess_command("reconcile history.jsonl"));
+    let history = dir.read("history.jsonl");
+    for round in 1..=8 {
+        // A pause in the input makes it commit, so that the kills land in a history that is partly stored.
+        let (start, rest) = history.split_at(history.len() * round / 10);
+        let mut tick = Background::start(dir.assess_command("reconcile -"));
+        tick.send(start);
+        eventually("a part is stored", || totals(&dir)[0] >= 600 * round as u64);
         random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        std::thread::sleep(Duration::from_millis(1) + whole * (random >> 56) as u32 / 300);
+        tick.send(&rest[..history.len() / 10]);
+        std::thread::sleep(Duration::from_millis(random >> 57));
         tick.signal(Signal::KILL);
         tick.finish();
         assert_eq!(dir.number("SELECT integrity_check = 'ok' FROM pragma_integrity_check"), 1);
