@@ -53,24 +53,25 @@ CREATE TABLE log_state (
 
 INSERT INTO log_state (may_delete) VALUES (0);
 
+-- With ABORT, SQLite would keep a journal for every statement that raises a count.
 CREATE TRIGGER divergences_keep_their_identity
 BEFORE UPDATE OF id, binding, surface, old, new, direction ON assessment_divergences
 BEGIN
-    SELECT RAISE(ABORT, 'assessment_divergences is append-only: a row keeps its identity');
+    SELECT RAISE(ROLLBACK, 'assessment_divergences is append-only: a row keeps its identity');
 END;
 
 CREATE TRIGGER divergences_only_grow
 BEFORE UPDATE ON assessment_divergences
 WHEN NEW.count < OLD.count OR NEW.first_seen > OLD.first_seen OR NEW.last_seen < OLD.last_seen
 BEGIN
-    SELECT RAISE(ABORT, 'assessment_divergences is append-only: a count or a span of time never shrinks');
+    SELECT RAISE(ROLLBACK, 'assessment_divergences is append-only: a count or a span of time never shrinks');
 END;
 
 CREATE TRIGGER divergences_leave_only_by_pruning
 BEFORE DELETE ON assessment_divergences
 WHEN NOT (SELECT may_delete FROM log_state)
 BEGIN
-    SELECT RAISE(ABORT, 'assessment_divergences is append-only: use assess purge');
+    SELECT RAISE(ROLLBACK, 'assessment_divergences is append-only: use assess purge');
 END;
 
 CREATE TABLE surfaces (

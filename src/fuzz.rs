@@ -1,5 +1,8 @@
 //! What `cargo fuzz` calls: each parser that was written here, from any bytes.
 
+use std::sync::LazyLock;
+
+use crate::compare::recorded::Recorder;
 use crate::input::files::Stream;
 use crate::input::json::Records;
 use crate::model::grant::Grant;
@@ -73,7 +76,8 @@ fn snapshot(bytes: &[u8]) {
 }
 
 fn records(bytes: &[u8]) {
-    static POLICY: std::sync::LazyLock<Policy> = std::sync::LazyLock::new(Policy::default);
+    static POLICY: LazyLock<Policy> = LazyLock::new(Policy::default);
+    static RECORDER: LazyLock<Recorder> = LazyLock::new(|| Recorder::new(Policy::default()));
     let open = || {
         Records::new(Stream { name: String::new(), bytes: Box::new(std::io::Cursor::new(bytes.to_vec())) })
     };
@@ -82,8 +86,7 @@ fn records(bytes: &[u8]) {
         let _ = binding.map(|Required(facts)| crate::assess(&facts, &POLICY, Time::from_micros(0)));
     }
     while let Ok(Some(pair)) = pairs.next::<Required<Record>>() {
-        let _ =
-            pair.map(|Required(pair)| crate::compare::recorded::Recorder::new(POLICY.clone()).judge(&pair));
+        let _ = pair.map(|Required(pair)| RECORDER.judge(&pair));
     }
 }
 

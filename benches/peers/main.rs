@@ -21,11 +21,12 @@ type Case = fn(&Bench) -> Result<()>;
 const CASES: &[(&str, Case)] = &[
     ("tick", tick::bench),
     ("record", record::bench),
-    ("observe", observe::bench),
     ("queries", queries::bench),
     ("audit", audit::bench),
     ("commits", commits::bench),
     ("run", run::bench),
+    // Last, since a child's peak memory is never below this process's own.
+    ("observe", observe::bench),
 ];
 
 fn main() -> Result<()> {

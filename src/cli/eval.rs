@@ -1,22 +1,22 @@
 use std::io::IsTerminal;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
 use super::Exit;
 use super::args::Now;
-use crate::input::ahead::{Chunk, Entry};
-use crate::input::bindings::{Format, settle};
+use crate::input::ahead::Chunk;
+use crate::input::bindings::Format;
 use crate::input::files;
-use crate::input::json::Rejection;
+use crate::input::json::Records;
 use crate::model::text::count;
 use crate::render::out::Out;
-use crate::source::audit;
 use crate::source::context::Context;
-use crate::source::gaps::Gaps;
+use crate::source::intake::Intake;
 use crate::source::messages::{self, Failures};
 use crate::source::progress::Progress;
-use crate::{BoundaryState, GateState, assess};
+use crate::{BoundaryState, Facts, GateState};
 
 /// Print each binding's assessment as a line of JSON, without a log
 #[derive(clap::Args)]
@@ -46,37 +46,35 @@ enum Check {
 impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
         let (policy, now) = (context.policy()?.policy, self.now.time());
-        let (mut gaps, mut rejections) = (Gaps::default(), Failures::new(50));
+        let intake = Arc::new(Intake::new(policy, self.from, context.log_path().ok(), Failures::new(50)));
+        let (shared, checks) = (intake.clone(), self.check.clone());
+        let answer = move |mut facts: Facts, records: &Records| {
+            let at = facts.observed_at.unwrap_or(now);
+            let assessment = shared.assess(&mut facts, at, records)?;
+            let passes = checks.iter().all(|check| match check {
+                Check::Gate => assessment.gate.state == GateState::Met,
+                Check::Boundary => assessment.boundary.state == BoundaryState::Pass,
+            });
+            Ok((serde_json::to_string(&assessment).map_err(|error| error.to_string())?, passes))
+        };
+
         let (mut assessed, mut rejected, mut passed) = (0u64, 0u64, true);
         let paths = files::list(&self.input)?;
         let mut progress = Progress::through(!std::io::stdout().is_terminal(), &paths);
-        for chunk in self.from.read(files::streams(paths), false)? {
-            let Chunk { file, entries, bytes } = chunk?;
+        for chunk in self.from.read(files::streams(paths), answer)? {
+            let Chunk { results, bytes } = chunk?;
             progress.advance(bytes);
-            for Entry { record, line, .. } in entries {
-                let placed = |why| Rejection::new(&file, line, why);
-                let record =
-                    record.and_then(|mut facts| settle(&mut facts, &policy).map(|()| facts).map_err(placed));
-                let Ok(mut facts) = record.map_err(|rejection| rejections.limit(messages::error, rejection))
-                else {
-                    rejected += 1;
-                    continue;
-                };
-                if facts.worktree.is_some()
-                    && let Err(error) = audit::fill(&mut facts, context.log_path().ok().as_deref())
-                {
-                    rejections.limit(messages::warn, placed(format!("worktree: {error:#}")));
+            for result in results {
+                match result {
+                    Ok((line, passes)) => {
+                        (assessed, passed) = (assessed + 1, passed && passes);
+                        out.line(line)?;
+                    }
+                    Err(rejection) => {
+                        rejected += 1;
+                        intake.failures.limit(messages::error, rejection);
+                    }
                 }
-                let assessment = assess(&facts, &policy, facts.observed_at.unwrap_or(now));
-                if self.from == Format::Gh {
-                    gaps.note(&facts, &assessment, &policy);
-                }
-                assessed += 1;
-                passed &= self.check.iter().all(|check| match check {
-                    Check::Gate => assessment.gate.state == GateState::Met,
-                    Check::Boundary => assessment.boundary.state == BoundaryState::Pass,
-                });
-                out.json(&assessment)?;
             }
             // A host may be waiting for these answers before it sends more.
             out.flush()?;
@@ -85,7 +83,7 @@ impl Args {
             }
         }
         drop(progress);
-        gaps.advise();
+        intake.advise();
         ensure!(rejected == 0, "{} rejected", count(rejected, "record"));
         // A command that failed upstream in a pipe leaves no input, and that must not open a gate.
         if assessed == 0 && !self.check.is_empty() {

@@ -164,6 +164,7 @@ pub fn main() -> Exit {
             return if error.use_stderr() { args::after_usage_error() } else { Exit::Yes };
         }
     };
+    crate::store::skip_memory_statistics();
     let mut out = Out::new();
     let exit = cli.command.run(&Context::new(cli.config, cli.db), &mut out);
     out.flush().and(exit).unwrap_or_else(|error| {

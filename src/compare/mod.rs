@@ -148,7 +148,12 @@ impl Reasons {
     }
 
     pub fn codes(self, answer: Option<Answer>) -> impl Iterator<Item = &'static str> {
+        self.numbered(answer).map(|(_, code)| code)
+    }
+
+    /// Each code with its place in [`Self::all`].
+    pub fn numbered(self, answer: Option<Answer>) -> impl Iterator<Item = (usize, &'static str)> {
         let all = if self.0 == 0 { &[] } else { Self::all(answer) };
-        all.iter().enumerate().filter(move |(place, _)| self.0 >> place & 1 == 1).map(|(_, code)| *code)
+        all.iter().copied().enumerate().filter(move |(place, _)| self.0 >> place & 1 == 1)
     }
 }

@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use compact_str::{CompactString, format_compact};
-use indexmap::IndexMap;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::evidence::MAX_SURFACES;
 use super::value::{Noise, Value};
 use super::{Comparison, Direction, Origin, Outcome};
 use crate::model::record::{AnyJson, Record};
@@ -20,7 +18,10 @@ const MAX_INPUTS: usize = 8 << 10;
 
 pub(crate) struct Recorder {
     policy: Policy,
-    surfaces: IndexMap<CompactString, (Surface, Noise), foldhash::fast::RandomState>,
+    /// For each of the policy's surfaces.
+    noises: Vec<Noise>,
+    /// Stands for every surface that the policy does not have.
+    plain: (Surface, Noise),
 }
 
 pub(crate) struct Judged {
@@ -31,23 +32,14 @@ pub(crate) struct Judged {
 
 impl Recorder {
     pub fn new(policy: Policy) -> Self {
-        Self { policy, surfaces: IndexMap::default() }
-    }
-
-    fn place_of(&mut self, name: &str) -> Result<usize, String> {
-        if let Some(place) = self.surfaces.get_index_of(name) {
-            return Ok(place);
-        }
-        if self.surfaces.len() >= MAX_SURFACES {
-            return Err(format!("surface: is past the limit of {MAX_SURFACES} names; put ids in `binding`"));
-        }
-        let surface = self.policy.recorded_surface(name);
-        let noise = Noise::new(&surface.rules);
-        Ok(self.surfaces.insert_full(name.into(), (surface, noise)).0)
+        let noises = policy.surfaces.iter().map(|surface| Noise::new(&surface.rules)).collect();
+        let plain = policy.recorded_surface("");
+        let noise = Noise::new(&plain.rules);
+        Self { policy, noises, plain: (plain, noise) }
     }
 
     /// `None` on a retired surface. An error starts with the field at fault.
-    pub fn judge(&mut self, record: &Record) -> Result<Option<Judged>, String> {
+    pub fn judge(&self, record: &Record) -> Result<Option<Judged>, String> {
         let name = &record.surface.0;
         if record.binding.0.is_empty() || name.is_empty() {
             let field = if name.is_empty() { "surface" } else { "binding" };
@@ -55,8 +47,9 @@ impl Recorder {
                 "{field}: is missing; each line needs `binding`, `surface`, `old` and `new`"
             ));
         }
-        let place = self.place_of(name)?;
-        let (surface, noise) = &self.surfaces[place];
+        let known =
+            self.policy.place_of(name).map(|place| (&self.policy.surfaces[place], &self.noises[place]));
+        let (surface, noise) = known.unwrap_or((&self.plain.0, &self.plain.1));
         if surface.rules.retired {
             return Ok(None);
         }
@@ -93,6 +86,9 @@ impl Recorder {
             }
         };
         let mut comparison = Comparison::new(surface, Origin::Record, outcome, old, new);
+        if known.is_none() {
+            comparison.surface.clone_from(name);
+        }
         comparison.logic.version = record.version.as_ref().map(|version| version.0.clone());
         let mut judged = Judged { comparison, inputs: None };
         if matches!(outcome, Outcome::Diverged(_)) {

@@ -1,97 +1,126 @@
-//! Parsing on a thread of its own, a little ahead of whoever uses the records.
+//! Reading records ahead of whoever uses them, on several cores where the input allows.
+//!
+//! Each record is parsed and worked on by one thread, and only the result moves on: handing the parsed
+//! record to another core costs a third as much again.
 
-use anyhow::{Context, Result};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use serde::de::DeserializeOwned;
 
 use super::files::Stream;
 use super::json::{Records, Rejection};
 
-/// Small enough to stay in the processor's cache on its way to the other thread.
-const CHUNK_BYTES: usize = 64 << 10;
+const CHUNK_BYTES: usize = 128 << 10;
+/// Chunks that may be under way or waiting.
 const QUEUE: usize = 16;
+/// Smaller inputs are done before more threads could start.
+const PARALLEL_FROM: usize = 256 << 10;
+/// More would only wait for the one thread that writes the log.
+const MAX_THREADS: usize = 4;
 
-/// Records that arrived together. None is held back to fill it.
+/// What became of records that arrived together, in their order. None is held back to fill it.
 pub(crate) struct Chunk<T> {
-    pub file: String,
-    pub entries: Vec<Entry<T>>,
+    pub results: Vec<Result<T, Rejection>>,
     pub bytes: usize,
-}
-
-pub(crate) struct Entry<T> {
-    pub record: Result<T, Rejection>,
-    pub line: usize,
-    /// As it was written, if that was asked for.
-    pub raw: Box<[u8]>,
 }
 
 pub(crate) type Streams = Box<dyn Iterator<Item = Result<Stream>> + Send>;
 
-/// Reads each record as an `In`, and converts it. An error is a stream that could not be read; the next
-/// one still is. The thread is not joined, since it may be waiting on a pipe that never closes.
+/// A place in the queue, for a chunk that may still be under way. An empty one only takes up room.
+type Slot<T> = Receiver<Result<Chunk<T>>>;
+
+/// Reads each record as an `In`, and gives it to `work`, which may reject it. An error is a stream that could
+/// not be read; the next one still is. The thread is not joined, since it may wait on a pipe that never closes.
 pub(crate) fn read<In: DeserializeOwned, T: Send + 'static>(
     streams: Streams,
-    keep_raw: bool,
-    convert: impl Fn(In) -> Result<T, String> + Send + 'static,
-) -> Result<Receiver<Result<Chunk<T>>>> {
-    let (sender, chunks) = bounded(QUEUE);
-    let work = move || {
-        let _alarm = CrashAlarm(&sender);
-        for stream in streams {
-            let wanted = stream.and_then(|stream| {
-                let mut records = Records::new(stream);
-                while let Some(chunk) = chunk(&mut records, keep_raw, &convert)? {
-                    // A large record takes up several places in the queue, which so bounds memory.
-                    let filler = || Chunk { file: String::new(), entries: Vec::new(), bytes: 0 };
-                    let fillers =
-                        std::iter::repeat_with(filler).take((chunk.bytes / CHUNK_BYTES / 2).min(QUEUE));
-                    if std::iter::once(chunk).chain(fillers).any(|chunk| sender.send(Ok(chunk)).is_err()) {
-                        return Ok(false);
-                    }
-                }
-                Ok(true)
-            });
-            if !wanted.unwrap_or_else(|error| sender.send(Err(error)).is_ok()) {
-                return;
+    work: impl Fn(In, &Records) -> Result<T, String> + Send + Sync + 'static,
+) -> Result<impl Iterator<Item = Result<Chunk<T>>>> {
+    let (queue, slots) = bounded(QUEUE);
+    let next_chunk = Arc::new(move |records: &mut Records| {
+        let crashed = |_| Err(anyhow!("reading the input crashed; please report this"));
+        catch_unwind(AssertUnwindSafe(|| chunk(records, &work))).unwrap_or_else(crashed)
+    });
+    let mut reader = Reader { queue, next_chunk, bytes: 0, pool: None };
+    let read_all = move || streams.into_iter().try_for_each(|stream| reader.stream(stream));
+    std::thread::Builder::new().spawn(read_all).context("cannot start a thread")?;
+    Ok(slots.into_iter().flatten())
+}
+
+type NextChunk<T> = dyn Fn(&mut Records) -> Result<Option<Chunk<T>>> + Send + Sync;
+
+struct Reader<T> {
+    queue: Sender<Slot<T>>,
+    next_chunk: Arc<NextChunk<T>>,
+    /// Worked on by this thread so far.
+    bytes: usize,
+    pool: Option<rayon::ThreadPool>,
+}
+
+impl<T: Send + 'static> Reader<T> {
+    /// `None` once nobody wants the results.
+    fn stream(&mut self, stream: Result<Stream>) -> Option<()> {
+        let mut records = match stream {
+            Ok(stream) => Records::new(stream),
+            Err(error) => return self.send(Err(error)),
+        };
+        loop {
+            if let Some((pool, mut lines)) =
+                self.pool.as_ref().and_then(|pool| Some((pool, records.split_off(CHUNK_BYTES)?)))
+            {
+                let ((done, slot), next_chunk) = (crossbeam_channel::unbounded(), self.next_chunk.clone());
+                self.queue.send(slot).ok()?;
+                pool.spawn(move || {
+                    let mut chunks = std::iter::from_fn(|| next_chunk(&mut lines).transpose());
+                    chunks.find_map(|chunk| (chunk.is_err() | done.send(chunk).is_err()).then_some(()));
+                });
+                continue;
+            }
+            match (self.next_chunk)(&mut records) {
+                Ok(Some(chunk)) => self.send_own(chunk)?,
+                Ok(None) => return Some(()),
+                Err(error) => return self.send(Err(error)),
             }
         }
-    };
-    std::thread::Builder::new().spawn(work).context("cannot start a thread")?;
-    Ok(chunks)
+    }
+
+    fn send_own(&mut self, chunk: Chunk<T>) -> Option<()> {
+        let (before, places) = (self.bytes, (chunk.bytes / CHUNK_BYTES).clamp(1, QUEUE));
+        self.bytes += chunk.bytes;
+        if (before..self.bytes).contains(&PARALLEL_FROM) {
+            let threads =
+                std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS));
+            self.pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().ok();
+        }
+        self.send(Ok(chunk))?;
+        // A large record takes up several places, so that the queue bounds memory.
+        (1..places).try_for_each(|_| self.queue.send(bounded(0).1).ok())
+    }
+
+    fn send(&self, chunk: Result<Chunk<T>>) -> Option<()> {
+        let (done, slot) = bounded(1);
+        done.send(chunk).ok()?;
+        self.queue.send(slot).ok()
+    }
 }
 
 fn chunk<In: DeserializeOwned, T>(
     records: &mut Records,
-    keep_raw: bool,
-    convert: impl Fn(In) -> Result<T, String>,
+    work: impl Fn(In, &Records) -> Result<T, String>,
 ) -> Result<Option<Chunk<T>>> {
     let Some(mut record) = records.next()? else { return Ok(None) };
     let expected = records.buffered().min(CHUNK_BYTES) / records.raw().len().max(32) + 2;
-    let mut chunk =
-        Chunk { file: records.name().to_owned(), entries: Vec::with_capacity(expected), bytes: 0 };
+    let mut chunk = Chunk { results: Vec::with_capacity(expected), bytes: 0 };
     loop {
         chunk.bytes += records.raw().len();
-        chunk.entries.push(Entry {
-            record: record.and_then(|record| convert(record).map_err(|why| records.reject(why))),
-            line: records.line(),
-            raw: if keep_raw { records.raw().into() } else { Box::default() },
-        });
+        chunk
+            .results
+            .push(record.and_then(|record| work(record, records).map_err(|why| records.reject(why))));
         match (chunk.bytes < CHUNK_BYTES).then(|| records.next_if_ready()).flatten() {
             Some(next) => record = Ok(next),
             None => return Ok(Some(chunk)),
-        }
-    }
-}
-
-/// Without it, a crash of the thread would look like the end of the input.
-struct CrashAlarm<'a, T>(&'a Sender<Result<T>>);
-
-impl<T> Drop for CrashAlarm<'_, T> {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            let _ = self
-                .0
-                .send(Err(anyhow::anyhow!("the thread that reads the input crashed; please report this")));
         }
     }
 }

@@ -1,17 +1,14 @@
 //! Bindings from a stream: as hosts write them, or made from `gh` output.
 
-use std::borrow::Cow;
-
 use anyhow::Result;
 use compact_str::format_compact;
-use crossbeam_channel::Receiver;
 
 use super::ahead::{self, Chunk, Streams};
+use super::json::Records;
 use crate::model::facts::Facts;
 use crate::model::pull::Pull;
 use crate::model::read::Required;
 use crate::model::text::Id;
-use crate::policy::Policy;
 
 /// Fetches every field that the assessment reads.
 pub(crate) const GH_COMMAND: &str = "gh pr list --limit 50 --json number,url,state,isDraft,author,headRefOid,\
@@ -27,12 +24,20 @@ pub(crate) enum Format {
 }
 
 impl Format {
-    /// With `keep_raw`, each entry can give its [`Self::json`]. A binding must still be [`settle`]d.
-    pub fn read(self, streams: Streams, keep_raw: bool) -> Result<Receiver<Result<Chunk<Facts>>>> {
-        match self {
-            Self::Bindings => ahead::read(streams, keep_raw, |Required(facts)| complete(facts)),
-            Self::Gh => ahead::read(streams, keep_raw, |Required(pull)| from_pull(pull)),
-        }
+    /// As [`ahead::read`], for bindings.
+    pub fn read<T: Send + 'static>(
+        self,
+        streams: Streams,
+        work: impl Fn(Facts, &Records) -> Result<T, String> + Send + Sync + 'static,
+    ) -> Result<Box<dyn Iterator<Item = Result<Chunk<T>>>>> {
+        Ok(match self {
+            Self::Bindings => Box::new(ahead::read(streams, move |Required(facts), records| {
+                work(complete(facts)?, records)
+            })?),
+            Self::Gh => Box::new(ahead::read(streams, move |Required(pull), records| {
+                work(from_pull(pull)?, records)
+            })?),
+        })
     }
 
     /// A binding as its host wrote it, free text included, for the host's own commands.
@@ -55,17 +60,6 @@ fn complete(facts: Facts) -> Result<Facts, String> {
         Some(index) => Err(format!("changes[{index}].path: is missing; give the path that was written")),
         None => Ok(facts),
     }
-}
-
-/// Checks the names in a binding against the policy. The title is not stored, so its layer becomes the scope.
-pub(crate) fn settle(facts: &mut Facts, policy: &Policy) -> Result<(), String> {
-    if let Some(Cow::Owned(scope)) = policy.scope_of(facts) {
-        facts.scope = Some(scope);
-    }
-    facts
-        .scope
-        .iter()
-        .try_for_each(|scope| policy.resolve(scope).map(drop).map_err(|why| format!("scope: {why}")))
 }
 
 fn from_pull(mut pull: Pull) -> Result<Facts, String> {

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
 use super::ahead::Streams;
 
@@ -62,7 +62,7 @@ fn open(path: &Path) -> Result<Stream> {
 }
 
 /// UTF-8 without its byte-order mark, from UTF-8 or from UTF-16 that has one.
-pub(crate) fn decode(bytes: impl Read) -> impl Read {
+pub(crate) fn decode<R: Read>(bytes: R) -> DecodeReaderBytes<R, Vec<u8>> {
     DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(bytes)
 }
 

@@ -13,22 +13,16 @@ use super::frame::{Frame, MAX_DEPTH, MAX_VALUES};
 const MAX_RECORD: usize = 16 << 20;
 /// On the small side, since a loss is better overstated.
 const TYPICAL_RECORD: usize = 128;
-const CHUNK: usize = 256 << 10;
+const CHUNK: usize = 512 << 10;
 
 /// Why one record could not be used.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) struct Rejection {
     pub file: String,
     pub line: usize,
     pub why: String,
     /// How many records are lost with it: one, or an estimate where their ends cannot be found.
     pub records: u64,
-}
-
-impl Rejection {
-    pub fn new(file: &str, line: usize, why: impl Into<String>) -> Self {
-        Self { file: file.to_owned(), line, why: why.into(), records: 1 }
-    }
 }
 
 impl fmt::Display for Rejection {
@@ -41,7 +35,8 @@ impl std::error::Error for Rejection {}
 
 pub(crate) struct Records {
     name: String,
-    bytes: Box<dyn Read>,
+    /// `None` if all of the input is in the buffer.
+    bytes: Option<Box<dyn Read + Send>>,
     /// Only `start..end` is unread input.
     buffer: Vec<u8>,
     start: usize,
@@ -59,7 +54,7 @@ impl Records {
     pub fn new(stream: Stream) -> Self {
         Self {
             name: stream.name,
-            bytes: Box::new(decode(stream.bytes)),
+            bytes: Some(Box::new(decode(stream.bytes))),
             buffer: Vec::new(),
             start: 0,
             end: 0,
@@ -75,18 +70,25 @@ impl Records {
         self.read_next().with_context(|| format!("cannot read {}", self.name))
     }
 
+    /// Takes up to `limit` bytes of whole lines that have arrived, to be read elsewhere.
+    /// A line that ends in `}` before one that starts with `{` ends a record, whether or not that is valid.
+    pub fn split_off(&mut self, limit: usize) -> Option<Self> {
+        let unread =
+            (self.skip_buffered() && self.array.is_none()).then(|| &self.buffer[self.start..self.end])?;
+        let window = &unread[..unread.len().min(limit)];
+        let mut line_breaks = memchr::memmem::rfind_iter(window, b"\n{").take(8);
+        let length = line_breaks.find(|end| matches!(window[..*end], [.., b'}'] | [.., b'}', b'\r']))?;
+        let (name, buffer) = (self.name.clone(), window[..length].to_vec());
+        let lines = Self { name, bytes: None, buffer, start: 0, end: length, ..*self };
+        let last = self.last;
+        self.take(length);
+        self.last = last;
+        Some(lines)
+    }
+
     /// The last record as it was written, until the next is asked for.
     pub fn raw(&self) -> &[u8] {
         &self.buffer[self.start - self.last.1..self.start]
-    }
-
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The line on which the last record began.
-    pub fn line(&self) -> usize {
-        self.last.0
     }
 
     /// How many bytes have arrived and are not yet used.
@@ -96,7 +98,7 @@ impl Records {
 
     /// Rejects the last record.
     pub fn reject(&self, why: impl Into<String>) -> Rejection {
-        Rejection::new(&self.name, self.line(), why)
+        Rejection { file: self.name.clone(), line: self.last.0, why: why.into(), records: 1 }
     }
 
     /// The next record, if it has arrived and is whole, valid, shallow and not much longer than the last.
@@ -216,13 +218,16 @@ impl Records {
 
     /// Reads once, so that a line on an open pipe is handled as soon as it is there. False at the end.
     fn fill(&mut self) -> io::Result<bool> {
+        let Some(bytes) = &mut self.bytes else { return Ok(false) };
         if self.start > 0 {
             self.buffer.copy_within(self.start..self.end, 0);
             (self.start, self.end) = (0, self.end - self.start);
         }
-        self.buffer.resize(self.buffer.len().max(self.end + CHUNK), 0);
+        // It starts small, as most inputs are.
+        let room = self.buffer.len().clamp(CHUNK / 32, CHUNK);
+        self.buffer.resize(self.buffer.len().max(self.end + room + room.min(CHUNK - room)), 0);
         loop {
-            match self.bytes.read(&mut self.buffer[self.end..]) {
+            match bytes.read(&mut self.buffer[self.end..]) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 read => {
                     let read = read?;
@@ -303,8 +308,16 @@ mod tests {
     fn read(text: &str, size: usize) -> String {
         let bytes = Box::new(Trickle(io::Cursor::new(text.to_owned()), size));
         let mut records = Records::new(Stream { name: "test".into(), bytes });
-        let found = std::iter::from_fn(|| records.next::<Row>().unwrap());
+        let mut found = Vec::new();
+        // Whatever can be split off is, so that this is tested to change nothing.
+        while let Some(row) = records.next::<Row>().unwrap() {
+            found.push(row);
+            while let Some(mut lines) = records.split_off(30) {
+                found.extend(std::iter::from_fn(|| lines.next::<Row>().unwrap()));
+            }
+        }
         found
+            .into_iter()
             .map(|row| row.map_or_else(|bad| format!("!{} ", bad.line), |row| format!("{} ", row.id)))
             .collect()
     }
@@ -314,6 +327,10 @@ mod tests {
         for (text, expected) in [
             ("", ""),
             ("[]", ""),
+            (
+                "{\"id\":1}\n{\"id\":2}\r\n{\"a\":[{}\n{\"id\":\"x\"}\n\n{\"id\":6}\n{\"id\":7}\n{",
+                "1 2 !3 !4 6 7 !8 ",
+            ),
             ("{\"id\":1}\r\n\r\n{\"id\":2}", "1 2 "),
             ("{\"id\":1}{\"id\":2}\n\u{feff}{\"id\":3}", "1 2 3 "),
             ("[{\"id\":1},{\"id\":2}]\n[{\"id\":3}]", "1 2 3 "),

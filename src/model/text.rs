@@ -100,7 +100,9 @@ pub(crate) fn hash(bytes: &[u8]) -> u64 {
 
 /// Whether two names differ in letter case at most.
 pub(crate) fn same_name(left: &str, right: &str) -> bool {
-    left.eq_ignore_ascii_case(right) || (!left.is_ascii() && left.to_lowercase() == right.to_lowercase())
+    left.len() == right.len()
+        && (left.eq_ignore_ascii_case(right)
+            || (!left.is_ascii() && left.to_lowercase() == right.to_lowercase()))
 }
 
 /// The first `limit` characters, with an ellipsis if there were more.

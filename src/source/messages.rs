@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::Write;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -40,40 +41,54 @@ pub(crate) fn failed(cause: impl Display) {
 }
 
 /// Reports the failures of something that keeps running, without flooding: a burst, and then one a minute.
-pub(crate) struct Failures {
+/// Clones share one allowance.
+#[derive(Clone)]
+pub(crate) struct Failures(Arc<Mutex<Allowance>>);
+
+struct Allowance {
     burst: u32,
-    allowance: u32,
+    left: u32,
     refilled: Instant,
     held_back: u64,
 }
 
-impl Failures {
+impl Allowance {
     const REFILL: Duration = Duration::from_mins(1);
 
-    pub fn new(burst: u32) -> Self {
-        Self { burst, allowance: burst, refilled: Instant::now(), held_back: 0 }
-    }
-
-    /// Hands the message to `say`, unless too many came before it.
-    pub fn limit(&mut self, say: fn(String), message: impl Display) {
+    /// If a message may go out, how many were held back before it.
+    fn take(&mut self) -> Option<u64> {
         let earned =
             u32::try_from(self.refilled.elapsed().as_secs() / Self::REFILL.as_secs()).unwrap_or(u32::MAX);
         if earned > 0 {
-            (self.allowance, self.refilled) =
-                (self.allowance.saturating_add(earned).min(self.burst), Instant::now());
+            (self.left, self.refilled) = (self.left.saturating_add(earned).min(self.burst), Instant::now());
         }
-        if self.allowance == 0 || !has_room() {
+        if self.left == 0 || !has_room() {
             self.held_back += 1;
-            return;
+            return None;
         }
-        self.allowance -= 1;
-        say(match std::mem::take(&mut self.held_back) {
-            0 => format!("{message:#}"),
-            others => format!("{message:#} (and {} since the last message)", count(others, "other")),
-        });
+        self.left -= 1;
+        Some(std::mem::take(&mut self.held_back))
+    }
+}
+
+impl Failures {
+    pub fn new(burst: u32) -> Self {
+        Self(Arc::new(Mutex::new(Allowance { burst, left: burst, refilled: Instant::now(), held_back: 0 })))
     }
 
-    pub fn report(&mut self, cause: impl Display) {
+    /// Hands the message to `say`, unless too many came before it.
+    pub fn limit(&self, say: fn(String), message: impl Display) {
+        let held_back = super::quiet::lock(&self.0).take();
+        match held_back {
+            None => {}
+            Some(0) => say(format!("{message:#}")),
+            Some(others) => {
+                say(format!("{message:#} (and {} since the last message)", count(others, "other")))
+            }
+        }
+    }
+
+    pub fn report(&self, cause: impl Display) {
         self.limit(failed, cause);
     }
 }

@@ -4,7 +4,7 @@ pub(crate) mod audit;
 pub(crate) mod boundary_log;
 mod commands;
 pub(crate) mod context;
-pub(crate) mod gaps;
+pub(crate) mod intake;
 pub(crate) mod messages;
 mod observe;
 pub(crate) mod progress;

@@ -1,18 +1,23 @@
 //! From bindings to observations: assess, gather the legacy answers, compare.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::AtomicU16;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use compact_str::CompactString;
-use foldhash::HashSet;
 
 use super::commands::{self, Question};
-use super::gaps::Gaps;
-use super::messages::{self, Failures};
-use crate::assessment::{Assessment, assess};
+use super::context::Clock;
+use super::intake::Intake;
+use super::messages;
+use super::quiet::lock;
+use crate::assessment::Assessment;
 use crate::compare::surfaces::{Assessed, NewAnswer, github_verdict};
 use crate::compare::{Comparison, Origin, Outcome};
 use crate::input::bindings::Format;
+use crate::input::json::Records;
 use crate::input::policy::PolicySource;
 use crate::model::facts::Facts;
 use crate::model::legacy::Legacy;
@@ -24,7 +29,7 @@ use crate::policy::surface::{GITHUB, Surface};
 use crate::store::tick::{Observation, Packed, Sample};
 
 /// How many agreements are kept for replay, per surface and answer or reason.
-const SAMPLE_SLOTS: u64 = 16;
+const SAMPLE_SLOTS: u64 = u16::BITS as u64;
 /// How many unknown surfaces a warning names.
 const NAMED: usize = 10;
 
@@ -41,22 +46,33 @@ pub(super) struct Pending {
     unknown_surfaces: u64,
 }
 
-/// The state of one tick's comparing.
-pub(super) struct Observer<'a> {
-    source: &'a PolicySource,
-    format: Format,
+/// One tick's comparing. Several threads share it.
+pub(super) struct Observer {
+    intake: Intake,
+    /// The policy's name, if it was only found. Checking out a branch must not change what cron executes,
+    /// so such a policy runs nothing.
+    found: Option<String>,
+    clock: Clock,
+    /// The time of bindings that have none.
+    now: Time,
     /// The places of the surfaces that are tried for every binding, and not only where it has an answer.
     always: Vec<usize>,
     commands: Vec<usize>,
     github: Option<usize>,
-    sampled: HashSet<(usize, &'static str, u8)>,
-    unknown: BTreeSet<CompactString>,
-    gaps: Gaps,
-    buffer: Vec<u8>,
+    /// Per surface, and per word or reason of its answer, a bit for each slot that this tick has filled.
+    sampled: Vec<[AtomicU16; 16]>,
+    unknown: Mutex<BTreeSet<CompactString>>,
 }
 
-impl<'a> Observer<'a> {
-    pub fn new(source: &'a PolicySource, format: Format) -> Self {
+pub(super) enum Observed {
+    Done(Observation),
+    /// It waits for its commands.
+    Pending(Box<Pending>),
+}
+
+impl Observer {
+    pub fn new(source: &PolicySource, intake: Intake, clock: Clock, now: Time) -> Self {
+        let format = intake.format;
         let places = |wanted: &dyn Fn(&Surface) -> bool| -> Vec<usize> {
             let surfaces = source.policy.surfaces.iter().enumerate();
             let live = surfaces.filter(|(_, surface)| surface.answer.is_some() && !surface.rules.retired);
@@ -64,34 +80,34 @@ impl<'a> Observer<'a> {
         };
         let is_github = |surface: &Surface| format == Format::Gh && surface.name == GITHUB;
         Self {
-            source,
-            format,
+            intake,
+            found: (!source.named).then(|| source.name()),
+            clock,
+            now,
             always: places(&|surface| {
                 surface.configured || is_github(surface) || Answer::WORDS.contains(&&*surface.name)
             }),
             commands: places(&|surface| surface.rules.command.is_some()),
             github: places(&is_github).pop(),
-            sampled: HashSet::default(),
-            unknown: BTreeSet::new(),
-            gaps: Gaps::default(),
-            buffer: Vec::new(),
+            sampled: source.policy.surfaces.iter().map(|_| Default::default()).collect(),
+            unknown: Mutex::default(),
         }
     }
 
-    pub fn policy(&self) -> &'a Policy {
-        &self.source.policy
+    fn policy(&self) -> &Policy {
+        &self.intake.policy
     }
 
-    /// Checking out a branch must not change what cron executes, so a policy that was only found runs nothing.
     pub fn runs_commands(&self) -> bool {
-        self.source.named && !self.commands.is_empty()
+        self.found.is_none() && !self.commands.is_empty()
     }
 
-    pub fn assess(&mut self, mut facts: Facts, at: Time, live: bool, json: Vec<u8>) -> Pending {
-        let assessment = assess(&facts, self.policy(), at);
-        if self.format == Format::Gh {
-            self.gaps.note(&facts, &assessment, self.policy());
-        }
+    /// For the binding that `records` read last. An error rejects it.
+    pub fn observe(&self, mut facts: Facts, records: &Records) -> Result<Observed, String> {
+        let (at, live) =
+            (facts.observed_at.unwrap_or(self.now), facts.observed_at.or(self.clock.0).is_none());
+        self.clock.admit(at, self.now).map_err(|why| format!("observed_at: {why}"))?;
+        let assessment = self.intake.assess(&mut facts, at, records)?;
         let (mut given, mut unknown_surfaces) = (Vec::new(), 0);
         for (name, answer) in std::mem::take(&mut facts.legacy.0).into_iter().rev() {
             match self.policy().place_of(&name).map(|place| (place, &self.policy().surfaces[place])) {
@@ -103,15 +119,23 @@ impl<'a> Observer<'a> {
                 }
                 _ => {
                     unknown_surfaces += 1;
-                    self.unknown.extend((self.unknown.len() <= NAMED).then_some(name));
+                    let mut unknown = lock(&self.unknown);
+                    if unknown.len() <= NAMED {
+                        unknown.insert(name);
+                    }
                 }
             }
         }
-        Pending { facts, at, live, assessment, json, given, unknown_surfaces }
+        let mut binding = Pending { facts, at, live, assessment, json: Vec::new(), given, unknown_surfaces };
+        if self.runs_commands() {
+            binding.json = self.intake.format.json(&binding.facts, records.raw());
+            return Ok(Observed::Pending(Box::new(binding)));
+        }
+        self.compare(binding).map(Observed::Done).map_err(|error| error.to_string())
     }
 
     /// Runs the commands of the surfaces that have something to judge and no recorded answer.
-    pub fn ask(&self, pending: &mut [Pending], failures: &mut Failures) {
+    pub fn ask(&self, pending: &mut [Pending]) {
         let (mut asked, mut questions) = (Vec::new(), Vec::new());
         for (index, binding) in pending.iter().enumerate() {
             for &place in &self.commands {
@@ -126,12 +150,12 @@ impl<'a> Observer<'a> {
         }
         for ((index, place), reply) in asked.into_iter().zip(commands::ask_all(&questions)) {
             let Some(reply) = reply else { continue };
-            reply.trouble.into_iter().for_each(|trouble| failures.report(trouble));
+            reply.trouble.into_iter().for_each(|trouble| self.intake.failures.report(trouble));
             pending[index].given.push((place, Origin::Command, reply.answer));
         }
     }
 
-    pub fn compare(&mut self, binding: Pending) -> Result<Observation> {
+    pub fn compare(&self, binding: Pending) -> Result<Observation> {
         let Pending { facts, at, live, assessment, mut given, unknown_surfaces, .. } = binding;
         if let Some(place) = self.github {
             given.extend(
@@ -152,48 +176,58 @@ impl<'a> Observer<'a> {
                 skipped += 1;
                 continue;
             };
-            let unsampled = covered(&comparison).filter(|covers| self.sampled.insert((place, covers, slot)));
-            samples.extend(unsampled.map(|covers| Sample { comparison: comparisons.len(), covers, slot }));
+            for (index, covers) in covered(&comparison) {
+                let is_free = |filled: &AtomicU16| {
+                    filled.load(Relaxed) >> slot & 1 == 0
+                        && filled.fetch_or(1 << slot, Relaxed) >> slot & 1 == 0
+                };
+                if self.sampled[place].get(index).is_none_or(is_free) {
+                    samples.push(Sample { comparison: comparisons.len(), covers, slot });
+                }
+            }
             comparisons.push(comparison);
         }
 
         let diverged =
             comparisons.iter().any(|comparison| matches!(comparison.outcome, Outcome::Diverged(_)));
-        let inputs =
-            (diverged || !samples.is_empty()).then(|| self.json(&facts).map(Into::into)).transpose()?;
+        let inputs = (diverged || !samples.is_empty()).then(|| json(&facts)).transpose()?;
         let assessment = Packed::new(&assessment)?;
         Ok(Observation { binding: facts.id.0, at, live, assessment, comparisons, skipped, inputs, samples })
     }
 
-    fn json(&mut self, value: &impl serde::Serialize) -> Result<&str> {
-        self.buffer.clear();
-        serde_json::to_writer(&mut self.buffer, value)?;
-        Ok(std::str::from_utf8(&self.buffer)?)
-    }
-
     /// What is worth saying once a tick.
     pub fn warn(&self) {
-        self.gaps.advise();
-        if !self.unknown.is_empty() {
-            let mut names: Vec<_> = self.unknown.iter().take(NAMED).map(|name| quoted(name)).collect();
-            names.extend((self.unknown.len() > NAMED).then(|| "and more".to_owned()));
+        self.intake.advise();
+        let unknown = lock(&self.unknown);
+        if !unknown.is_empty() {
+            let mut names: Vec<_> = unknown.iter().take(NAMED).map(|name| quoted(name)).collect();
+            names.extend((unknown.len() > NAMED).then(|| "and more".to_owned()));
             messages::warn(format_args!(
-                "skipped legacy answers for unknown surfaces: {}; give each a [surfaces.NAME] with an `answer` in the policy",
+                "skipped legacy answers for unknown surfaces: {}; give each a [surfaces.NAME] with an \
+                 `answer` in the policy",
                 names.join(", ")
             ));
         }
-        if !self.source.named && !self.commands.is_empty() {
+        if let Some(policy) = self.found.as_ref().filter(|_| !self.commands.is_empty()) {
             messages::warn(format_args!(
-                "skipped the legacy commands in {}; they run only from a policy that is named by --config or ASSESS_CONFIG",
-                self.source.name()
+                "skipped the legacy commands in {policy}; they run only from a policy that is named by \
+                 --config or ASSESS_CONFIG"
             ));
         }
     }
 }
 
-/// What an agreement is an example of: each of its reasons, or else its word.
-fn covered(comparison: &Comparison) -> impl Iterator<Item = &'static str> {
+fn json(facts: &Facts) -> Result<Arc<str>> {
+    let mut bytes = Vec::with_capacity(2048);
+    serde_json::to_writer(&mut bytes, facts)?;
+    Ok(str::from_utf8(&bytes)?.into())
+}
+
+/// What an agreement is an example of: each of its reasons, or else its word. Each has its own number.
+fn covered(comparison: &Comparison) -> impl Iterator<Item = (usize, &'static str)> {
     let answer = comparison.answer.filter(|_| comparison.outcome == Outcome::Agreed);
-    let word = answer.and_then(|answer| answer.words().iter().copied().find(|word| comparison.new == *word));
-    word.into_iter().chain(comparison.reasons.codes(answer))
+    let words = answer.map_or(&[][..], Answer::words);
+    let word = words.iter().copied().enumerate().find(|(_, word)| comparison.new == *word);
+    word.into_iter()
+        .chain(comparison.reasons.numbered(answer).map(|(place, code)| (words.len() + place, code)))
 }

@@ -2,11 +2,12 @@
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::quiet::lock;
 use crate::input::files;
 
 /// Work that ends sooner shows nothing.
@@ -47,7 +48,7 @@ impl Progress {
             let style =
                 ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
             self.bar = Some(ProgressBar::new(self.total).with_style(style));
-            SHOWN.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&self.bar);
+            lock(&SHOWN).clone_from(&self.bar);
         }
         self.bar.iter().for_each(|bar| bar.set_position(self.done));
     }
@@ -56,7 +57,7 @@ impl Progress {
 impl Drop for Progress {
     fn drop(&mut self) {
         if let Some(bar) = &self.bar {
-            *SHOWN.lock().unwrap_or_else(PoisonError::into_inner) = None;
+            *lock(&SHOWN) = None;
             bar.finish_and_clear();
         }
     }
@@ -64,7 +65,7 @@ impl Drop for Progress {
 
 /// Takes the bar off the screen while a message is written.
 pub(super) fn aside(write: impl FnOnce()) {
-    let shown = SHOWN.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let shown = lock(&SHOWN).clone();
     match shown {
         Some(bar) => bar.suspend(write),
         None => write(),

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Once;
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
 thread_local! {
     static IN_SHADOW: Cell<bool> = const { Cell::new(false) };
@@ -42,4 +42,9 @@ pub(super) fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
     });
     IN_SHADOW.set(outer);
     done.ok()
+}
+
+/// A panic elsewhere must not spread through a lock. Nothing guarded here can be left half changed.
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,6 +1,7 @@
-//! One tick: read, assess, compare, store, prune. One thread parses, one assesses and one writes.
+//! One tick: read, assess, compare, store, prune. Other threads read and write, and this one joins them.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
@@ -8,15 +9,15 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 use serde::Serialize;
 
 use super::context::Clock;
+use super::intake::Intake;
 use super::messages::{self, Failures};
-use super::observe::{Observer, Pending};
+use super::observe::{Observed, Observer, Pending};
 use super::progress::Progress;
 use crate::compare::evidence::{Divergence, Loss};
-use crate::input::ahead::{Chunk, Entry, Streams};
-use crate::input::bindings::{Format, settle};
+use crate::input::ahead::{Chunk, Streams};
+use crate::input::bindings::Format;
 use crate::input::json::Rejection;
 use crate::input::policy::PolicySource;
-use crate::model::facts::Facts;
 use crate::model::text::{count, hash};
 use crate::model::time::Time;
 use crate::process::stop;
@@ -130,20 +131,21 @@ impl Reconciler<'_> {
         let (now, lost) = retried.unwrap_or((self.clock.now(), self.lost));
         (self.failed, self.lost) = (Some((now, lost)), lost);
         let (log, patience) = (self.log, self.patience);
-        let observer = Observer::new(source, self.format);
+        let intake =
+            Intake::new(source.policy.clone(), self.format, Some(log.to_owned()), self.commands.clone());
+        let observer = Arc::new(Observer::new(source, intake, self.clock, now));
         // A transaction must not stay open while the team's scripts run.
         let linger = (!observer.runs_commands()).then_some(LINGER);
         let mut summary =
             Summary { log: log.display().to_string(), policy: source.name(), ..Summary::default() };
         let (latest, stored) = std::thread::scope(|scope| -> Result<_> {
-            let (writer, batches) = bounded(16);
+            let (writer, batches) = bounded(8);
             let storing = std::thread::Builder::new()
                 .spawn_scoped(scope, move || store(log, patience, linger, &batches))?;
             let (pending, batch, summary) = (Vec::new(), Vec::new(), &mut summary);
             let reading = Reading {
                 reconciler: self,
                 observer,
-                now,
                 progress,
                 writer,
                 pending,
@@ -173,11 +175,10 @@ impl Reconciler<'_> {
     }
 }
 
-/// The thread that assesses.
-struct Reading<'a, 'log> {
-    reconciler: &'a mut Reconciler<'log>,
-    observer: Observer<'a>,
-    now: Time,
+/// Gathers observations into batches for the writer, and runs their commands on the way.
+struct Reading<'a> {
+    reconciler: &'a Reconciler<'a>,
+    observer: Arc<Observer>,
     progress: Progress,
     writer: Sender<Vec<Observation>>,
     /// Waiting for their commands.
@@ -189,12 +190,14 @@ struct Reading<'a, 'log> {
     summary: &'a mut Summary,
 }
 
-impl Reading<'_, '_> {
+impl Reading<'_> {
     /// Reads to the end even if the writer has failed: a host on the other side of a pipe must not notice.
     /// Returns the time of the latest observation.
     fn all(mut self, streams: Streams) -> Result<Option<Time>> {
-        let chunks = self.reconciler.format.read(streams, self.observer.runs_commands())?;
-        for chunk in chunks.iter().take_while(|_| !stop::requested()) {
+        let observer = self.observer.clone();
+        let chunks =
+            self.reconciler.format.read(streams, move |facts, records| observer.observe(facts, records))?;
+        for chunk in chunks.take_while(|_| !stop::requested()) {
             match chunk {
                 Ok(chunk) => self.chunk(chunk)?,
                 Err(error) => drop(self.summary.unreadable.get_or_insert(format!("{error:#}"))),
@@ -207,11 +210,12 @@ impl Reading<'_, '_> {
         Ok(self.latest)
     }
 
-    fn chunk(&mut self, Chunk { file, entries, bytes }: Chunk<Facts>) -> Result<()> {
-        let share = bytes / entries.len().max(1);
-        for Entry { record, line, raw } in entries {
-            match record {
-                Ok(facts) => self.binding(facts, &raw, |why| Rejection::new(&file, line, why))?,
+    fn chunk(&mut self, Chunk { results, bytes }: Chunk<Observed>) -> Result<()> {
+        let share = bytes / results.len();
+        for result in results {
+            match result {
+                Ok(Observed::Done(observation)) => self.batch.push(observation),
+                Ok(Observed::Pending(binding)) => self.pending.push(*binding),
                 Err(rejection) => self.reject(rejection),
             }
             self.progress.advance(share);
@@ -220,28 +224,6 @@ impl Reading<'_, '_> {
             {
                 self.send()?;
             }
-        }
-        Ok(())
-    }
-
-    fn binding(&mut self, mut facts: Facts, raw: &[u8], placed: impl Fn(String) -> Rejection) -> Result<()> {
-        let (clock, at) = (self.reconciler.clock, facts.observed_at.unwrap_or(self.now));
-        let admitted = clock.admit(at, self.now).map_err(|why| format!("observed_at: {why}"));
-        if let Err(why) = admitted.and_then(|()| settle(&mut facts, self.observer.policy())) {
-            self.reject(placed(why));
-            return Ok(());
-        }
-        if let Err(error) = super::audit::fill(&mut facts, Some(self.reconciler.log)) {
-            self.reconciler.commands.report(placed(format!("worktree: {error:#}")));
-        }
-        self.latest = Some(at).max(self.latest);
-        let live = facts.observed_at.is_none() && clock.0.is_none();
-        if self.observer.runs_commands() {
-            let json = self.reconciler.format.json(&facts, raw);
-            self.pending.push(self.observer.assess(facts, at, live, json));
-        } else {
-            let binding = self.observer.assess(facts, at, live, Vec::new());
-            self.batch.push(self.observer.compare(binding)?);
         }
         Ok(())
     }
@@ -255,12 +237,13 @@ impl Reading<'_, '_> {
     }
 
     fn send(&mut self) -> Result<()> {
-        self.observer.ask(&mut self.pending, &mut self.reconciler.commands);
+        self.observer.ask(&mut self.pending);
         // If a stop cut the commands short, these observations are not whole.
         for binding in self.pending.drain(..).filter(|_| !stop::requested()) {
             self.batch.push(self.observer.compare(binding)?);
         }
         self.bytes = 0;
+        self.latest = self.batch.iter().map(|observation| observation.at).max().max(self.latest);
         self.summary.bindings += self.batch.len() as u64;
         if !self.batch.is_empty() {
             let _ = self.writer.send(std::mem::take(&mut self.batch));

@@ -11,9 +11,9 @@ use super::messages::{self, Failures};
 use super::progress::Progress;
 use super::sink::Sink;
 use crate::compare::recorded::Recorder;
-use crate::input::ahead::{self, Chunk, Entry};
+use crate::input::ahead::{self, Chunk};
 use crate::input::files;
-use crate::input::json::Rejection;
+use crate::input::json::Records;
 use crate::input::policy::PolicySource;
 use crate::model::read::Required;
 use crate::model::record::Record;
@@ -63,37 +63,32 @@ pub(crate) fn record(
         stop::obey();
     })?;
 
-    let (mut recorder, mut counts, mut rejections) =
-        (Recorder::new(source.policy), Counts::default(), Failures::new(50));
+    let (mut counts, rejections) = (Counts::default(), Failures::new(50));
     let mut progress = Progress::through(!quiet, &paths);
     // A file can wait for the log. Behind a pipe is a host, which must not.
     let patience =
         if paths.iter().all(|path| files::size(path).is_some()) { PATIENCE } else { Duration::ZERO };
+    let (recorder, started) = (Recorder::new(source.policy), clock.now());
+    let judge = move |Required::<Record>(record), _: &Records| {
+        record.at.iter().try_for_each(|at| clock.admit(*at, started)).map_err(|why| format!("at: {why}"))?;
+        Ok((recorder.judge(&record)?, record.binding.0, record.at))
+    };
     let mut read = Ok(());
-    for chunk in ahead::read(files::streams(paths), false, |Required::<Record>(record)| Ok(record))? {
-        let Ok(Chunk { file, entries, bytes }) = chunk.map_err(|error| read = Err(error)) else { continue };
+    for chunk in ahead::read(files::streams(paths), judge)? {
+        let Ok(Chunk { results, bytes }) = chunk.map_err(|error| read = Err(error)) else { continue };
         let now = clock.now();
-        for Entry { record, line, .. } in &entries {
-            let mut add = |record: &Record| {
-                let at = record.at.unwrap_or(now);
-                clock.admit(at, now).map_err(|why| format!("at: {why}"))?;
-                match &recorder.judge(record)? {
-                    Some(judged) => {
-                        counts.add(judged.comparison.outcome);
-                        sink.add(&record.binding.0, at, judged, patience);
-                    }
-                    None => counts.skipped += 1,
+        for result in &results {
+            match result {
+                Ok((Some(judged), binding, at)) => {
+                    counts.add(judged.comparison.outcome);
+                    sink.add(binding, at.unwrap_or(now), judged, patience);
                 }
-                Ok::<_, String>(())
-            };
-            let rejection = match record {
-                Ok(record) => add(record).err().map(|why| Rejection::new(&file, *line, why)),
-                Err(rejection) => Some(rejection.clone()),
-            };
-            if let Some(rejection) = rejection {
-                summary.rejected += 1;
-                sink.lose(rejection.records);
-                rejections.limit(messages::error, rejection);
+                Ok((None, ..)) => counts.skipped += 1,
+                Err(rejection) => {
+                    summary.rejected += 1;
+                    sink.lose(rejection.records);
+                    rejections.limit(messages::error, rejection);
+                }
             }
         }
         progress.advance(bytes);

@@ -107,7 +107,7 @@ pub(crate) fn run(
     every: Duration,
     mut report: impl FnMut(&Summary) -> Result<()>,
 ) {
-    let (mut failures, mut failing, mut bad_policy) = (Failures::new(3), false, None);
+    let (failures, mut failing, mut bad_policy) = (Failures::new(3), false, None);
     while !stop::requested() {
         let started = Instant::now();
         match reread(context, &policy) {

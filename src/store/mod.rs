@@ -18,7 +18,7 @@ use anyhow::Result;
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 
 pub(crate) use self::divergences::Written;
-pub(crate) use self::open::PATIENCE;
+pub(crate) use self::open::{PATIENCE, skip_memory_statistics};
 
 pub(crate) struct Log {
     connection: Connection,

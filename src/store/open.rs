@@ -21,6 +21,13 @@ const APPLICATION_ID: i64 = 0x6173_7373;
 /// The number of the last migration.
 const VERSION: i64 = 1;
 
+/// Spares a lock around each of SQLite's allocations. It is for the whole process, so the library never calls it.
+#[expect(unsafe_code, reason = "rusqlite has no safe wrapper for it")]
+pub(crate) fn skip_memory_statistics() {
+    // SAFETY: this option takes one int. The command calls it before it starts a thread or opens a log.
+    unsafe { rusqlite::ffi::sqlite3_config(rusqlite::ffi::SQLITE_CONFIG_MEMSTATUS, 0) };
+}
+
 impl Log {
     /// Opens the log, and makes it if there is none.
     pub fn create(path: &Path, patience: Duration) -> Result<Self> {
@@ -142,7 +149,7 @@ mod tests {
         let mut found: Vec<_> =
             runner.get_migrations().iter().map(|one| (i64::from(one.version()), one.checksum())).collect();
         found.sort_unstable();
-        assert_eq!(found, [(1, 14517910750900410737)]);
+        assert_eq!(found, [(1, 3379182732782182974)]);
         assert_eq!(found.len() as i64, super::VERSION);
     }
 }

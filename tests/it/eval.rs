@@ -150,3 +150,14 @@ fn the_policy_and_the_log_are_found_from_anywhere_in_a_repository() {
     assert_eq!(found("touch assess.toml; ASSESS_DB=")[0], "assess.toml");
     dir.assess("eval - --config gone.toml").exits(2).says("cannot read gone.toml");
 }
+
+#[test]
+fn a_large_input_keeps_its_order_and_its_line_numbers() {
+    let line = |id: usize| {
+        if id % 1000 == 999 { "{\"id\": [\n".to_owned() } else { lines([met(&id.to_string(), pull(7))]) }
+    };
+    let ran = Dir::new().pipe("eval -", (0..3500).map(line).collect::<String>()).exits(2);
+    let ids = ran.stdout.lines().map(|line| line.split('"').nth(3).unwrap().parse::<usize>().unwrap());
+    assert!(ids.eq((0..3500).filter(|id| id % 1000 != 999)));
+    ran.says("<stdin>:1000: ").says("<stdin>:2000: ").says("<stdin>:3000: ").says("3 records rejected");
+}

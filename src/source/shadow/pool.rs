@@ -1,7 +1,7 @@
 //! The threads that run candidates, and the one that watches them.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
@@ -13,7 +13,7 @@ use crate::model::record::{AnyJson, Record};
 use crate::model::text::{Id, Key, count};
 use crate::source::context::Clock;
 use crate::source::messages::{self, Failures};
-use crate::source::quiet::{self, contain};
+use crate::source::quiet::{self, contain, lock};
 use crate::source::sink::Sink;
 
 /// A thread cannot be killed. Past this many that hang, none is replaced until one returns.
@@ -43,8 +43,8 @@ pub(super) struct Pool {
     settings: ShadowBuilder,
     jobs: Receiver<Job>,
     sink: Sink,
-    recorder: Mutex<Recorder>,
-    failures: Mutex<Failures>,
+    recorder: Recorder,
+    failures: Failures,
     /// Comparisons handed to the sink.
     added: AtomicU64,
     closing: AtomicBool,
@@ -61,14 +61,14 @@ pub(super) struct Worker {
 
 impl Pool {
     pub fn new(settings: ShadowBuilder, jobs: Receiver<Job>, sink: Sink) -> Arc<Self> {
-        let (recorder, failures) = (Recorder::new(settings.policy.clone()).into(), Failures::new(3).into());
+        let (recorder, failures) = (Recorder::new(settings.policy.clone()), Failures::new(3));
         Arc::new(Self { settings, jobs, sink, recorder, failures, added: 0.into(), closing: false.into() })
     }
 
     /// Keeps the workers going until `closed` closes, then flushes, and closes `finishing`.
     pub fn supervise(self: Arc<Self>, closed: &Receiver<()>, finishing: Sender<()>) {
         let (mut workers, mut reported) = (Vec::new(), 0);
-        let mut losses = Failures::new(1);
+        let losses = Failures::new(1);
         self.tend(&mut workers);
         while closed.recv_timeout(WATCH_EVERY) == Err(RecvTimeoutError::Timeout) {
             self.tend(&mut workers);
@@ -126,7 +126,7 @@ impl Pool {
             let worker = Arc::new(worker);
             workers.push(worker.clone());
             if let Err(error) = quiet::spawn("assess-candidate", move || worker.work()) {
-                lock(&self.failures).report(format_args!("cannot start a thread: {error}"));
+                self.failures.report(format_args!("cannot start a thread: {error}"));
             }
         }
     }
@@ -134,11 +134,9 @@ impl Pool {
     fn log(&self, record: Record, (new, new_error): Side) {
         let record = Record { new, new_error, version: self.settings.version.clone(), ..record };
         if let Some(kind) = record.new_error.as_ref().or(record.old_error.as_ref()) {
-            lock(&self.failures)
-                .report(format_args!("{} on {}: {}", record.surface.0, record.binding.0, kind.0));
+            self.failures.report(format_args!("{} on {}: {}", record.surface.0, record.binding.0, kind.0));
         }
-        let judged = lock(&self.recorder).judge(&record);
-        match judged {
+        match self.recorder.judge(&record) {
             Ok(Some(judged)) => {
                 let at = record.at.unwrap_or_else(|| Clock::default().now());
                 self.added.fetch_add(
@@ -149,7 +147,7 @@ impl Pool {
             Ok(None) => {}
             Err(why) => {
                 self.sink.lose(1);
-                lock(&self.failures).report(why);
+                self.failures.report(why);
             }
         }
     }
@@ -209,10 +207,6 @@ impl Worker {
     fn has_ended(self: &Arc<Self>) -> bool {
         Arc::strong_count(self) == 1
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn lost_message(lost: u64) -> String {

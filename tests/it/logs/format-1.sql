@@ -6,7 +6,7 @@ CREATE TABLE refinery_schema_history(
              name VARCHAR(255),
              applied_on VARCHAR(255),
              checksum VARCHAR(255));
-INSERT INTO refinery_schema_history VALUES(1,'log','2027-01-02T06:40:59.610008783Z','14517910750900410737');
+INSERT INTO refinery_schema_history VALUES(1,'log','2027-01-02T07:08:53.601997626Z','3379182732782182974');
 CREATE TABLE assessments (
     id          INTEGER PRIMARY KEY,
     binding     TEXT NOT NULL UNIQUE,
@@ -162,18 +162,18 @@ CREATE INDEX divergences_by_last_seen ON assessment_divergences (last_seen);
 CREATE TRIGGER divergences_keep_their_identity
 BEFORE UPDATE OF id, binding, surface, old, new, direction ON assessment_divergences
 BEGIN
-    SELECT RAISE(ABORT, 'assessment_divergences is append-only: a row keeps its identity');
+    SELECT RAISE(ROLLBACK, 'assessment_divergences is append-only: a row keeps its identity');
 END;
 CREATE TRIGGER divergences_only_grow
 BEFORE UPDATE ON assessment_divergences
 WHEN NEW.count < OLD.count OR NEW.first_seen > OLD.first_seen OR NEW.last_seen < OLD.last_seen
 BEGIN
-    SELECT RAISE(ABORT, 'assessment_divergences is append-only: a count or a span of time never shrinks');
+    SELECT RAISE(ROLLBACK, 'assessment_divergences is append-only: a count or a span of time never shrinks');
 END;
 CREATE TRIGGER divergences_leave_only_by_pruning
 BEFORE DELETE ON assessment_divergences
 WHEN NOT (SELECT may_delete FROM log_state)
 BEGIN
-    SELECT RAISE(ABORT, 'assessment_divergences is append-only: use assess purge');
+    SELECT RAISE(ROLLBACK, 'assessment_divergences is append-only: use assess purge');
 END;
 COMMIT;
