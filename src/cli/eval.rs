@@ -48,7 +48,7 @@ impl Args {
         let (policy, now) = (context.policy()?.policy, self.now.time());
         let intake = Arc::new(Intake::new(policy, self.from, context.log_path().ok(), Failures::new(50)));
         let (shared, checks) = (intake.clone(), self.check.clone());
-        let answer = move |mut facts: Facts, records: &Records| {
+        let answer = move |mut facts: Box<Facts>, records: &Records| {
             let at = facts.observed_at.unwrap_or(now);
             let assessment = shared.assess(&mut facts, at, records)?;
             let passes = checks.iter().all(|check| match check {

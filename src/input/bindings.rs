@@ -28,14 +28,14 @@ impl Format {
     pub fn read<T: Send + 'static>(
         self,
         streams: Streams,
-        work: impl Fn(Facts, &Records) -> Result<T, String> + Send + Sync + 'static,
+        work: impl Fn(Box<Facts>, &Records) -> Result<T, String> + Send + Sync + 'static,
     ) -> Result<Box<dyn Iterator<Item = Result<Chunk<T>>>>> {
         Ok(match self {
             Self::Bindings => Box::new(ahead::read(streams, move |Required(facts), records| {
                 work(complete(facts)?, records)
             })?),
             Self::Gh => Box::new(ahead::read(streams, move |Required(pull), records| {
-                work(from_pull(pull)?, records)
+                work(Box::new(from_pull(pull)?), records)
             })?),
         })
     }
@@ -52,7 +52,7 @@ impl Format {
     }
 }
 
-fn complete(facts: Facts) -> Result<Facts, String> {
+fn complete(facts: Box<Facts>) -> Result<Box<Facts>, String> {
     if facts.id().is_empty() {
         return Err("id: is missing; give each binding one, or pass `--from gh` for gh's output".to_owned());
     }

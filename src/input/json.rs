@@ -110,7 +110,10 @@ impl Records {
             .skip_buffered()
             .then(|| &self.buffer[self.start..self.end])
             .filter(|unread| unread[0] == b'{')?;
-        let (record, length) = parse_first(&unread[..unread.len().min(likely)])?;
+        let window = &unread[..unread.len().min(likely)];
+        // In JSON Lines the record is the line, and no more need be checked for UTF-8.
+        let line = memchr::memchr(b'\n', window).filter(|end| window[*end..].starts_with(b"\n{"));
+        let (record, length) = parse_first(&window[..line.unwrap_or(window.len())])?;
         let text = &unread[..length];
         let is_shallow = length <= 2 * MAX_DEPTH
             || count(text, |byte| byte | 0x20 == b'{') <= MAX_DEPTH

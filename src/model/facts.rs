@@ -43,7 +43,7 @@ row! {
         scope: Option<Scope>,
         /// The paths that were written. Without it, those of the own open pulls.
         changes: Option<Vec<Change>>,
-        worktree: Option<Worktree>,
+        worktree: Option<Box<Worktree>>,
         /// What the old checks said, by surface.
         #[serde(skip_serializing)]
         legacy: Entries<Legacy>,

@@ -1,7 +1,8 @@
 //! Path patterns, which start at the repository's root.
 
 use std::borrow::Cow;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::cell::RefCell;
+use std::sync::Arc;
 
 use compact_str::{CompactString, format_compact};
 use foldhash::HashMap;
@@ -218,11 +219,23 @@ impl Matcher {
 
     /// Compiling costs many times a whole assessment, and a fleet repeats its globs, so they are remembered.
     pub fn glob(glob: &str, spans: bool) -> Result<Self, String> {
-        static CACHE: LazyLock<Mutex<[HashMap<String, Matcher>; 2]>> = LazyLock::new(Mutex::default);
-        let cache = &mut CACHE.lock().unwrap_or_else(PoisonError::into_inner)[usize::from(spans)];
-        if let Some(matcher) = cache.get(glob) {
-            return Ok(matcher.clone());
+        // A regex that threads share is slower for all but its first user, so each has its own.
+        thread_local! {
+            static CACHE: RefCell<[HashMap<String, Matcher>; 2]> = RefCell::default();
         }
+        CACHE.with_borrow_mut(|caches| {
+            let cache = &mut caches[usize::from(spans)];
+            if let Some(matcher) = cache.get(glob) {
+                return Ok(matcher.clone());
+            }
+            if cache.len() >= CACHED {
+                cache.clear();
+            }
+            Self::compile(glob, spans).inspect(|matcher| drop(cache.insert(glob.to_owned(), matcher.clone())))
+        })
+    }
+
+    fn compile(glob: &str, spans: bool) -> Result<Self, String> {
         // To globset `?` is one byte. A NUL holds its place, and then becomes one character.
         let parsed = GlobBuilder::new(&glob.replace('?', "\0"))
             .literal_separator(!spans)
@@ -231,12 +244,7 @@ impl Matcher {
             .allow_unclosed_class(true)
             .build()
             .map_err(|error| format!("is malformed: {}", error.kind()))?;
-        let matcher = Self::new(&parsed.regex().replace('\0', if spans { "(?u:.)" } else { "(?u:[^/])" }))?;
-        if cache.len() >= CACHED {
-            cache.clear();
-        }
-        cache.insert(glob.to_owned(), matcher.clone());
-        Ok(matcher)
+        Self::new(&parsed.regex().replace('\0', if spans { "(?u:.)" } else { "(?u:[^/])" }))
     }
 
     pub fn is_match(&self, text: &str) -> bool {

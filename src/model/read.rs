@@ -270,3 +270,10 @@ impl<T: Read> Read for Entries<T> {
         input.deserialize_any(Map(PhantomData))
     }
 }
+
+/// For a large value, which would otherwise be copied at every step.
+impl<T: Read> Read for Box<T> {
+    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
+        Ok(T::read(input)?.map(Box::new))
+    }
+}

@@ -35,7 +35,7 @@ const NAMED: usize = 10;
 
 /// A binding that is assessed and not yet compared.
 pub(super) struct Pending {
-    facts: Facts,
+    facts: Box<Facts>,
     at: Time,
     live: bool,
     assessment: Assessment,
@@ -103,7 +103,7 @@ impl Observer {
     }
 
     /// For the binding that `records` read last. An error rejects it.
-    pub fn observe(&self, mut facts: Facts, records: &Records) -> Result<Observed, String> {
+    pub fn observe(&self, mut facts: Box<Facts>, records: &Records) -> Result<Observed, String> {
         let (at, live) =
             (facts.observed_at.unwrap_or(self.now), facts.observed_at.or(self.clock.0).is_none());
         self.clock.admit(at, self.now).map_err(|why| format!("observed_at: {why}"))?;

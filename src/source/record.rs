@@ -69,7 +69,7 @@ pub(crate) fn record(
     let patience =
         if paths.iter().all(|path| files::size(path).is_some()) { PATIENCE } else { Duration::ZERO };
     let (recorder, started) = (Recorder::new(source.policy), clock.now());
-    let judge = move |Required::<Record>(record), _: &Records| {
+    let judge = move |Required::<Box<Record>>(record), _: &Records| {
         record.at.iter().try_for_each(|at| clock.admit(*at, started)).map_err(|why| format!("at: {why}"))?;
         Ok((recorder.judge(&record)?, record.binding.0, record.at))
     };

@@ -16,7 +16,7 @@ use crate::store::batch::Batch;
 use crate::store::{Log, PATIENCE};
 
 /// Well inside the second in which a recorded line must be visible.
-const FLUSH_EVERY: Duration = Duration::from_millis(250);
+const FLUSH_EVERY: Duration = Duration::from_millis(500);
 /// One batch of this size fills while another is being written.
 const MAX_BATCH_BYTES: usize = 16 << 20;
 /// How long one attempt waits for a lock. A full batch holds up its host no longer than this.

@@ -109,7 +109,7 @@ fn prepare(connection: &mut Connection, path: &Path) -> Result<()> {
             )
         }
         Some(_) => {
-            connection.execute_batch("PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL;")?;
+            connection.execute_batch("PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL;")?;
             connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")?;
             migrations::runner().set_grouped(true).run(connection)?;
         }
@@ -117,8 +117,8 @@ fn prepare(connection: &mut Connection, path: &Path) -> Result<()> {
     // In WAL mode, NORMAL can lose the last commits to a power cut but cannot corrupt the file.
     Ok(connection.execute_batch(
         "PRAGMA synchronous = NORMAL;
-         PRAGMA cache_size = -32768;
-         PRAGMA wal_autocheckpoint = 8192;
+         PRAGMA cache_size = -16384;
+         PRAGMA wal_autocheckpoint = 4096;
          PRAGMA journal_size_limit = 4194304;",
     )?)
 }

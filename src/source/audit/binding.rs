@@ -14,7 +14,7 @@ use crate::model::scope::{Scope, Worktree};
 pub(crate) fn fill(facts: &mut Facts, log: Option<&Path>) -> Result<()> {
     let ours = Ours { log, files: &[] };
     let given = facts.changes.take_if(|_| facts.worktree.is_some());
-    let (mut baseline, base) = match &facts.worktree {
+    let (mut baseline, base) = match facts.worktree.as_deref() {
         None => return Ok(()),
         Some(_) if given.is_some() => bail!("it stands in place of `changes`; give only one of the two"),
         Some(Worktree { snapshot: Some(file), path: None, base: None }) => {
