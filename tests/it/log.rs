@@ -85,11 +85,14 @@ fn pruning_by_age_goes_by_the_ticks_latest_observation() {
 #[test]
 fn pruning_by_rows_takes_the_least_recently_seen_and_gives_the_space_back() {
     let dir = Dir::new();
-    dir.tick((0..5000).map(|id| diverging(id, START + id)));
+    dir.tick((0..20_000).map(|id| diverging(id, START + id)));
     let full = dir.log_size();
     dir.write("assess.toml", "retention.max_rows = 2");
-    assert_eq!(dir.tick([diverging(0, START + 2 * HOUR)])["pruned"], 4998);
-    assert_eq!(dir.rows(), ["0 worker running finished changed 2", "4999 worker running finished changed 1"]);
+    assert_eq!(dir.tick([diverging(0, START + DAY)])["pruned"], 19_998);
+    assert_eq!(
+        dir.rows(),
+        ["0 worker running finished changed 2", "19999 worker running finished changed 1"]
+    );
     assert_eq!(
         dir.number("SELECT (SELECT count(*) FROM assessments) + (SELECT count(*) FROM pruned_bindings)"),
         4
