@@ -59,6 +59,9 @@ fn the_table_is_a_screenful_that_fits_and_keeps_text_as_text() {
 
 #[test]
 fn colour_needs_a_terminal_and_respects_no_color() {
+    if !crate::support::is_installed("script") {
+        return;
+    }
     let dir = Dir::new();
     dir.tick([diverging("A", START)]);
     let coloured_on_a_terminal = |no_color: &str| {

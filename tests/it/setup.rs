@@ -91,6 +91,9 @@ fn every_help_has_an_example() {
 
 #[test]
 fn long_work_shows_progress_on_a_terminal_only() {
+    if !crate::support::is_installed("script") {
+        return;
+    }
     let dir = Dir::with_policy("surfaces.worker.command = ['sleep', '0.05']");
     dir.write("fleet.jsonl", crate::samples::lines((0..66).map(|id| json!({"id": id}))));
     let tick = "assess reconcile fleet.jsonl --config assess.toml";
