@@ -52,6 +52,9 @@ pub(super) fn unpack(mut bytes: &[u8], last_seen: Time, mut each: impl FnMut(i64
 pub(super) struct Rows<'a> {
     transaction: &'a Transaction<'a>,
     select: rusqlite::CachedStatement<'a>,
+    select_next: rusqlite::CachedStatement<'a>,
+    /// The last row found, and whether it came right after the one before.
+    last: (i64, bool),
     insert: rusqlite::CachedStatement<'a>,
     update: rusqlite::CachedStatement<'a>,
     any_pruned: bool,
@@ -65,6 +68,10 @@ impl<'a> Rows<'a> {
             transaction,
             select: transaction
                 .prepare_cached("SELECT observed_at, last_seen, marks, id FROM assessments WHERE binding = ?")?,
+            select_next: transaction.prepare_cached(
+                "SELECT observed_at, last_seen, marks, id FROM assessments WHERE id = ? AND +binding = ?",
+            )?,
+            last: (0, false),
             insert: transaction.prepare_cached(
                 "INSERT OR FAIL INTO assessments (binding, last_seen, marks, observed_at, assessment) VALUES (?, ?, ?, ?, ?)",
             )?,
@@ -83,8 +90,18 @@ impl<'a> Rows<'a> {
             let marks = row.get_ref(2)?.as_blob()?.into();
             Ok(Stored { place, observed_at: row.get(0)?, last_seen: row.get(1)?, marks })
         };
+        let in_row = |row: &Row<'_>| stored(row, Place::Row(row.get(3)?));
+        // A fleet tends to come in the order in which it was first stored, and then the index need not be searched.
+        let (last, in_order) = self.last;
         let mut found =
-            self.select.query_row([binding], |row| stored(row, Place::Row(row.get(3)?))).optional()?;
+            match in_order.then(|| self.select_next.query_row((last + 1, binding), in_row).optional()) {
+                None | Some(Ok(None)) => self.select.query_row([binding], in_row).optional()?,
+                Some(found) => found?,
+            };
+        self.last = match found {
+            Some(Stored { place: Place::Row(id), .. }) => (id, id == last + 1),
+            _ => (last, false),
+        };
         if found.is_none() && self.any_pruned {
             let sql = "SELECT observed_at, last_seen, marks FROM pruned_bindings WHERE hash = ?";
             let mut select = self.transaction.prepare_cached(sql)?;
