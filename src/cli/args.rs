@@ -30,6 +30,16 @@ impl Now {
 }
 
 #[derive(Clone, Copy, clap::Args)]
+pub(super) struct SummaryArgs {
+    /// Print the summary as JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Print only failures
+    #[arg(long, short)]
+    pub quiet: bool,
+}
+
+#[derive(Clone, Copy, clap::Args)]
 pub(super) struct Isolation {
     /// Exit 0 even on a failure, for a caller whose own outcome must not depend on this
     #[arg(long)]

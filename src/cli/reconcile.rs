@@ -4,7 +4,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use super::Exit;
-use super::args::{Isolation, Now};
+use super::args::{Isolation, Now, SummaryArgs};
 use crate::input::bindings::Format;
 use crate::input::files::is_stdin;
 use crate::model::time::duration;
@@ -47,12 +47,8 @@ pub(super) struct Args {
     every: Option<Duration>,
     #[command(flatten)]
     now: Now,
-    /// Print the summary as JSON
-    #[arg(long)]
-    json: bool,
-    /// Print only failures
-    #[arg(long, short)]
-    quiet: bool,
+    #[command(flatten)]
+    summary: SummaryArgs,
     #[command(flatten)]
     isolation: Isolation,
 }
@@ -85,7 +81,7 @@ impl Args {
             format: self.from,
             clock: self.now.clock(),
             patience: if self.every.is_some() { SIDECAR_PATIENCE } else { PATIENCE },
-            quiet: self.quiet,
+            quiet: self.summary.quiet,
             rejections: Failures::new(50),
             commands: Failures::new(3),
             lost: 0,
@@ -115,13 +111,13 @@ impl Args {
     }
 
     fn report(&self, tick: &Summary, out: &mut Out) -> Result<()> {
-        if self.json {
+        if self.summary.json {
             out.json(tick)?;
-        } else if !self.quiet {
+        } else if !self.summary.quiet {
             out.line(summary::tick(Screen::detect(), tick))?;
         }
         out.flush()?;
-        tick.advice().filter(|_| !self.quiet).into_iter().for_each(messages::note);
+        tick.advice().filter(|_| !self.summary.quiet).into_iter().for_each(messages::note);
         Ok(())
     }
 }

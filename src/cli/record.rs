@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::Exit;
-use super::args::{Isolation, Now};
+use super::args::{Isolation, Now, SummaryArgs};
 use crate::input::files::is_stdin;
 use crate::model::text::count;
 use crate::render::out::Out;
@@ -21,12 +21,8 @@ pub(super) struct Args {
     input: PathBuf,
     #[command(flatten)]
     now: Now,
-    /// Print the summary as JSON
-    #[arg(long)]
-    json: bool,
-    /// Print only failures
-    #[arg(long, short)]
-    quiet: bool,
+    #[command(flatten)]
+    summary: SummaryArgs,
     #[command(flatten)]
     isolation: Isolation,
 }
@@ -34,11 +30,16 @@ pub(super) struct Args {
 impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
         Ok(self.isolation.shield(is_stdin(&self.input), || {
-            let done =
-                record(&self.input, context.log_path()?, context.policy()?, self.now.clock(), self.quiet)?;
-            if self.json {
+            let done = record(
+                &self.input,
+                context.log_path()?,
+                context.policy()?,
+                self.now.clock(),
+                self.summary.quiet,
+            )?;
+            if self.summary.json {
                 out.json(&done)?;
-            } else if !self.quiet {
+            } else if !self.summary.quiet {
                 // Standard output is often the host's own, and must stay as it would be without the shadow.
                 crate::source::messages::note(summary::record(&done));
             }

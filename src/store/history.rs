@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use foldhash::{HashMap, HashMapExt};
-use rusqlite::{Connection, Params, Result, Row};
+use rusqlite::{Connection, Result, Row};
 
-use super::Log;
 use super::bindings::{key, unpack};
 use super::columns::{damaged, seen, text};
+use super::{Log, each};
 use crate::compare::evidence::{ClassKey, Tally};
 use crate::model::time::Time;
 use crate::policy::Policy;
@@ -75,17 +75,8 @@ impl Log {
     }
 }
 
-pub(super) fn each(
-    log: &Connection,
-    sql: &str,
-    values: impl Params,
-    visit: impl FnMut(&Row<'_>) -> Result<()>,
-) -> Result<()> {
-    log.prepare(sql)?.query_map(values, visit)?.collect()
-}
-
 /// From a row's first three columns.
-pub(super) fn class_key(row: &Row<'_>) -> Result<ClassKey> {
+fn class_key(row: &Row<'_>) -> Result<ClassKey> {
     Ok(ClassKey { surface: text(row, 0)?, old: text(row, 1)?, new: text(row, 2)? })
 }
 

@@ -15,7 +15,7 @@ mod write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, Params, Row, Transaction, TransactionBehavior};
 
 pub(crate) use self::divergences::Written;
 pub(crate) use self::open::{PATIENCE, skip_memory_statistics};
@@ -47,6 +47,16 @@ impl Log {
         });
         done.map_err(|error| explain(&self.path, &error))
     }
+}
+
+/// Runs a query, and visits each of its rows.
+fn each(
+    log: &Connection,
+    sql: &str,
+    values: impl Params,
+    visit: impl FnMut(&Row<'_>) -> rusqlite::Result<()>,
+) -> rusqlite::Result<()> {
+    log.prepare(sql)?.query_map(values, visit)?.collect()
 }
 
 fn explain(path: &Path, error: &rusqlite::Error) -> anyhow::Error {

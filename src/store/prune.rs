@@ -7,7 +7,7 @@ use rusqlite::{Result, Transaction, params};
 
 use super::bindings::{key, unpack};
 use super::columns::text;
-use super::{Log, write};
+use super::{Log, each, write};
 use crate::compare::evidence::{Loss, Seen};
 use crate::model::time::{DAY, HOUR, Time};
 use crate::model::wildcard::Wildcard;
@@ -101,10 +101,7 @@ pub(super) fn prune(
     // A little room is kept, since the next tick would only ask for it again.
     let sql = "SELECT freelist_count > 8 + page_count / 16 FROM pragma_freelist_count, pragma_page_count";
     if transaction.query_row(sql, [], |row| row.get(0))? {
-        transaction
-            .prepare("PRAGMA incremental_vacuum")?
-            .query_map([], |_| Ok(()))?
-            .collect::<Result<()>>()?;
+        each(transaction, "PRAGMA incremental_vacuum", [], |_| Ok(()))?;
     }
     Ok(pruned)
 }

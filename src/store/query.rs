@@ -4,8 +4,8 @@ use anyhow::Result;
 use rusqlite::{OptionalExtension, params_from_iter};
 use serde_json::value::RawValue;
 
-use super::Log;
 use super::columns::{damaged, seen, text};
+use super::{Log, each};
 use crate::assessment::Assessment;
 use crate::compare::evidence::{ClassKey, Divergence};
 use crate::model::time::Time;
@@ -22,7 +22,7 @@ pub(crate) struct Filter {
 
 impl Log {
     /// The matching divergences, in no order.
-    pub fn each_divergence(&mut self, filter: &Filter, mut each: impl FnMut(Divergence)) -> Result<()> {
+    pub fn each_divergence(&mut self, filter: &Filter, mut visit: impl FnMut(Divergence)) -> Result<()> {
         let prefix = filter.binding.as_ref().map(Wildcard::prefix).filter(|prefix| !prefix.is_empty());
         let condition = match (&filter.binding, prefix) {
             (Some(glob), Some(_)) if glob.is_literal() => "binding = ?1",
@@ -36,14 +36,12 @@ impl Log {
              FROM assessment_divergences WHERE {condition}"
         );
         self.read(|transaction| {
-            let mut select = transaction.prepare(&sql)?;
-            let mut rows = select.query(params_from_iter(prefix))?;
-            while let Some(row) = rows.next()? {
+            each(transaction, &sql, params_from_iter(prefix), |row| {
                 let (binding, surface) = (text(row, 0)?, text(row, 1)?);
                 if filter.binding.as_ref().is_none_or(|glob| glob.matches(&binding))
                     && filter.surface.as_ref().is_none_or(|glob| glob.matches(&surface.to_lowercase()))
                 {
-                    each(Divergence {
+                    visit(Divergence {
                         binding,
                         class: ClassKey { surface, old: text(row, 2)?, new: text(row, 3)? },
                         direction: row.get(4)?,
@@ -56,8 +54,8 @@ impl Log {
                             .map_err(damaged)?,
                     });
                 }
-            }
-            Ok(())
+                Ok(())
+            })
         })
     }
 
