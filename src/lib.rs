@@ -17,7 +17,10 @@ mod compare;
 mod readiness;
 
 // The outside world. Each imports pure modules only, and `repo` also `process`.
+mod clock;
+mod diagnostics;
 mod input;
+mod panic_guard;
 mod process;
 mod repo;
 mod store;
@@ -29,8 +32,8 @@ pub mod cli;
 #[cfg(any(fuzzing, test))]
 #[doc(hidden)]
 pub mod fuzz;
-mod render;
-mod source;
+mod ops;
+mod shadow;
 
 pub use assessment::boundary::{Boundary, BoundaryState, Breach, Cause};
 pub use assessment::gate::{Gate, GateState, Missing, PullGate};
@@ -41,4 +44,4 @@ pub use model::facts::Facts;
 pub use model::time::Time;
 pub use policy::file::Decider;
 pub use policy::{Policy, PolicyError};
-pub use source::shadow::{Shadow, ShadowBuilder};
+pub use shadow::{Shadow, ShadowBuilder};

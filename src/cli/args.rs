@@ -6,11 +6,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use anyhow::{Result, anyhow};
 
 use super::Exit;
+use crate::cli::messages;
+use crate::clock::Clock;
 use crate::model::time::Time;
+use crate::ops::run::unwatched;
 use crate::process::supervise::Job;
-use crate::source::context::Clock;
-use crate::source::messages;
-use crate::source::run::unwatched;
 
 #[derive(Clone, Copy, clap::Args)]
 pub(super) struct Now {

@@ -7,14 +7,14 @@ use serde::Serialize;
 use super::Exit;
 use super::args::Now;
 use crate::assessment::boundary::{Boundary, BoundaryState};
+use crate::cli::messages;
+use crate::cli::render;
+use crate::cli::render::out::Out;
+use crate::cli::render::screen::{Screen, Tone};
 use crate::model::legacy::Legacy;
-use crate::render;
-use crate::render::out::Out;
-use crate::render::screen::{Screen, Tone};
-use crate::source::audit::{Baseline, Extent, Ours, RolledBack};
-use crate::source::boundary_log::{self, Judged};
-use crate::source::context::Context;
-use crate::source::messages;
+use crate::ops::audit::{Baseline, Extent, Ours, RolledBack};
+use crate::ops::boundary_log::{self, Judged};
+use crate::ops::context::Context;
 use crate::store::PATIENCE;
 
 /// Judge all that has changed since a snapshot

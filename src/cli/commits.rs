@@ -4,12 +4,12 @@ use anyhow::Result;
 
 use super::Exit;
 use crate::assessment::boundary::BoundaryState;
-use crate::render::out::Out;
-use crate::render::screen::Screen;
-use crate::render::tasks;
+use crate::cli::render::out::Out;
+use crate::cli::render::screen::Screen;
+use crate::cli::render::tasks;
+use crate::ops::context::Context;
+use crate::ops::push::judge_range;
 use crate::repo::history::History;
-use crate::source::context::Context;
-use crate::source::push::judge_range;
 
 /// Judge each commit by the specs of the tasks that its message names as [task:ID]
 ///

@@ -2,7 +2,7 @@ use anyhow::Result;
 use clap::CommandFactory;
 
 use super::{Cli, Exit};
-use crate::render::out::Out;
+use crate::cli::render::out::Out;
 
 /// Print a script that completes commands and options in a shell
 #[derive(clap::Args)]

@@ -4,14 +4,14 @@ use anyhow::Result;
 
 use super::Exit;
 use super::args::Now;
+use crate::cli::render::divergences;
+use crate::cli::render::out::Out;
+use crate::cli::render::screen::Screen;
 use crate::model::time::duration;
 use crate::model::wildcard::Wildcard;
+use crate::ops::context::Context;
+use crate::ops::query;
 use crate::readiness::triage::Status;
-use crate::render::divergences;
-use crate::render::out::Out;
-use crate::render::screen::Screen;
-use crate::source::context::Context;
-use crate::source::query;
 use crate::store::query::Filter;
 
 /// Rows in a table, unless `--limit` says otherwise.

@@ -6,16 +6,17 @@ use anyhow::{Result, ensure};
 
 use super::Exit;
 use super::args::Now;
-use crate::input::ahead::Chunk;
+use crate::cli::messages;
+use crate::cli::progress::Progress;
+use crate::cli::render::out::Out;
+use crate::diagnostics::{Level, RateLimited};
 use crate::input::bindings::Format;
 use crate::input::files;
 use crate::input::json::Records;
+use crate::input::parallel_reader::Chunk;
 use crate::model::text::count;
-use crate::render::out::Out;
-use crate::source::context::Context;
-use crate::source::intake::Intake;
-use crate::source::messages::{self, Failures};
-use crate::source::progress::Progress;
+use crate::ops::assessor::Assessor;
+use crate::ops::context::Context;
 use crate::{BoundaryState, Facts, GateState};
 
 /// Print each binding's assessment as a line of JSON, without a log
@@ -46,7 +47,12 @@ enum Check {
 impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
         let (policy, now) = (context.policy()?.policy, self.now.time());
-        let intake = Arc::new(Intake::new(policy, self.from, context.log_path().ok(), Failures::new(50)));
+        let intake = Arc::new(Assessor::new(
+            policy,
+            self.from,
+            context.log_path().ok(),
+            crate::cli::messages::diagnostics().limited(50),
+        ));
         let (shared, checks) = (intake.clone(), self.check.clone());
         let answer = move |mut facts: Box<Facts>, records: &Records| {
             let at = facts.observed_at.unwrap_or(now);
@@ -72,7 +78,7 @@ impl Args {
                     }
                     Err(rejection) => {
                         rejected += 1;
-                        intake.failures.limit(messages::error, rejection);
+                        intake.failures.say(Level::Error, rejection);
                     }
                 }
             }

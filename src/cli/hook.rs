@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result};
 
 use super::Exit;
-use crate::render::out::Out;
-use crate::render::tasks::objections;
+use crate::cli::messages;
+use crate::cli::render::out::Out;
+use crate::cli::render::tasks::objections;
+use crate::ops::context::Context;
+use crate::ops::push::hook::Push;
 use crate::repo::history::History;
 use crate::repo::history::hooks::{is_there, line_to_add};
-use crate::source::context::Context;
-use crate::source::messages;
-use crate::source::push::hook::Push;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -112,7 +112,7 @@ fn uninstall(repo: &Path, out: &mut Out) -> Result<()> {
 
 /// `--config` and `--db`, if they were given, for the hook to use too.
 fn file_options(context: &Context) -> Result<Vec<String>> {
-    let (usual, log) = (Context::new(None, Vec::new()), context.log_path()?);
+    let (usual, log) = (Context::new(None, Vec::new(), messages::diagnostics()), context.log_path()?);
     let config = context.named_policy().filter(|path| Some(*path) != usual.named_policy());
     let log = (log != usual.log_path()?).then_some(log.as_path());
     let option = |(flag, path): (&str, Option<&Path>)| {

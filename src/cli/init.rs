@@ -4,10 +4,10 @@ use std::path::Path;
 use anyhow::{Context as _, Result, bail};
 
 use super::Exit;
+use crate::cli::render::out::Out;
 use crate::model::text::printable;
+use crate::ops::context::Context;
 use crate::policy::FILE_NAME;
-use crate::render::out::Out;
-use crate::source::context::Context;
 
 /// Write a short, commented assess.toml; an existing one is never replaced
 #[derive(clap::Args)]

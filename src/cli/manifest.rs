@@ -3,11 +3,11 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::Exit;
+use crate::cli::messages;
+use crate::cli::render::out::Out;
 use crate::model::text::{count, printable};
-use crate::render::out::Out;
-use crate::source::context::Context;
-use crate::source::messages;
-use crate::source::run::preflight;
+use crate::ops::context::Context;
+use crate::ops::run::preflight;
 
 const EXAMPLE: &str = "\
 Example:

@@ -7,10 +7,10 @@ use anyhow::{Context as _, Result};
 
 use super::Exit;
 use super::args::Now;
-use crate::render::out::Out;
-use crate::render::readiness::metrics;
-use crate::source::context::Context;
-use crate::source::query;
+use crate::cli::render::out::Out;
+use crate::cli::render::readiness::metrics;
+use crate::ops::context::Context;
+use crate::ops::query;
 
 /// Print readiness as Prometheus metrics
 #[derive(clap::Args)]

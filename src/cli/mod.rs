@@ -9,11 +9,14 @@ mod eval;
 mod hook;
 mod init;
 mod manifest;
+pub(crate) mod messages;
 mod metrics;
+pub(crate) mod progress;
 mod purge;
 mod readiness;
 mod reconcile;
 mod record;
+pub(crate) mod render;
 mod replay;
 mod resolve;
 mod ruling;
@@ -30,9 +33,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use crate::render::out::Out;
-use crate::source::context::Context;
-use crate::source::messages;
+use crate::cli::render::out::Out;
+use crate::ops::context::Context;
 
 /// Runs one assessment beside your old checks, logs where they disagree, and says when one may be retired.
 #[derive(Parser)]
@@ -166,7 +168,7 @@ pub fn main() -> Exit {
     };
     crate::store::skip_memory_statistics();
     let mut out = Out::new();
-    let exit = cli.command.run(&Context::new(cli.config, cli.db), &mut out);
+    let exit = cli.command.run(&Context::new(cli.config, cli.db, messages::diagnostics()), &mut out);
     out.flush().and(exit).unwrap_or_else(|error| {
         messages::error(error);
         Exit::Failure

@@ -1,10 +1,10 @@
 use anyhow::{Result, ensure};
 
 use super::Exit;
+use crate::cli::render::out::Out;
 use crate::model::text::count;
 use crate::model::wildcard::Wildcard;
-use crate::render::out::Out;
-use crate::source::context::Context;
+use crate::ops::context::Context;
 
 /// Remove bindings from the log: their assessments, divergences and facts
 #[derive(clap::Args)]

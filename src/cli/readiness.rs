@@ -2,12 +2,12 @@ use anyhow::Result;
 
 use super::Exit;
 use super::args::Now;
+use crate::cli::render::out::Out;
+use crate::cli::render::readiness::{html, markdown, table};
+use crate::cli::render::screen::Screen;
 use crate::model::wildcard::Wildcard;
-use crate::render::out::Out;
-use crate::render::readiness::{html, markdown, table};
-use crate::render::screen::Screen;
-use crate::source::context::Context;
-use crate::source::query;
+use crate::ops::context::Context;
+use crate::ops::query;
 
 /// Say which old checks may be retired, and what stands in the way of the others
 #[derive(clap::Args)]

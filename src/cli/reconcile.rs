@@ -5,17 +5,18 @@ use anyhow::{Result, ensure};
 
 use super::Exit;
 use super::args::{Isolation, Now, SummaryArgs};
+use crate::cli::messages;
+use crate::cli::render::out::Out;
+use crate::cli::render::screen::Screen;
+use crate::cli::render::summary;
+use crate::diagnostics::{Level, RateLimited};
 use crate::input::bindings::Format;
 use crate::input::files::is_stdin;
 use crate::model::time::duration;
+use crate::ops::context::Context;
+use crate::ops::reconcile::sidecar::{self, Feed};
+use crate::ops::reconcile::{Reconciler, Summary};
 use crate::process::stop;
-use crate::render::out::Out;
-use crate::render::screen::Screen;
-use crate::render::summary;
-use crate::source::context::Context;
-use crate::source::messages::{self, Failures};
-use crate::source::reconcile::{Reconciler, Summary};
-use crate::source::sidecar::{self, Feed};
 use crate::store::PATIENCE;
 
 /// A sidecar has another tick coming, so it waits less long for a lock.
@@ -82,8 +83,8 @@ impl Args {
             clock: self.now.clock(),
             patience: if self.every.is_some() { SIDECAR_PATIENCE } else { PATIENCE },
             quiet: self.summary.quiet,
-            rejections: Failures::new(50),
-            commands: Failures::new(3),
+            rejections: crate::cli::messages::diagnostics().limited(50),
+            commands: crate::cli::messages::diagnostics().limited(3),
             lost: 0,
             failed: None,
         };

@@ -4,12 +4,12 @@ use anyhow::{Result, ensure};
 
 use super::Exit;
 use super::args::{Isolation, Now, SummaryArgs};
+use crate::cli::render::out::Out;
+use crate::cli::render::summary;
 use crate::input::files::is_stdin;
 use crate::model::text::count;
-use crate::render::out::Out;
-use crate::render::summary;
-use crate::source::context::Context;
-use crate::source::record::record;
+use crate::ops::context::Context;
+use crate::ops::record::record;
 
 /// Log old and new values that your own code compared, in any language
 #[derive(clap::Args)]
@@ -41,11 +41,11 @@ impl Args {
                 out.json(&done)?;
             } else if !self.summary.quiet {
                 // Standard output is often the host's own, and must stay as it would be without the shadow.
-                crate::source::messages::note(summary::record(&done));
+                crate::cli::messages::note(summary::record(&done));
             }
             out.flush()?;
             ensure!(done.lost == 0, "{} could not be stored", count(done.lost, "comparison"));
-            crate::source::reconcile::none_rejected(done.rejected).map(|()| Exit::Yes)
+            crate::ops::reconcile::none_rejected(done.rejected).map(|()| Exit::Yes)
         }))
     }
 }

@@ -2,12 +2,12 @@ use anyhow::Result;
 
 use super::Exit;
 use super::args::Now;
+use crate::cli::progress::Progress;
+use crate::cli::render::out::Out;
+use crate::cli::render::replay;
+use crate::cli::render::screen::Screen;
+use crate::ops::context::Context;
 use crate::readiness::replay::Replayer;
-use crate::render::out::Out;
-use crate::render::replay;
-use crate::render::screen::Screen;
-use crate::source::context::Context;
-use crate::source::progress::Progress;
 use crate::store::history;
 
 /// Assess the log's stored facts again, to see what a new policy would fix or break

@@ -2,10 +2,11 @@ use anyhow::{Result, ensure};
 
 use super::Exit;
 use super::ruling::{RulingArgs, no_match};
+use crate::cli::messages;
+use crate::cli::render::out::Out;
+use crate::clock::Clock;
 use crate::model::text::{count, printable};
-use crate::render::out::Out;
-use crate::source::context::{Clock, Context};
-use crate::source::messages;
+use crate::ops::context::Context;
 use crate::store::history;
 
 /// Mark classes of divergence as fixed; a later sighting makes one regressed

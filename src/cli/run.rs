@@ -5,10 +5,10 @@ use anyhow::Result;
 
 use super::Exit;
 use super::scope::ScopeArgs;
+use crate::cli::render::out::Out;
+use crate::ops::context::Context;
+use crate::ops::run::{Request, enforce, shadow};
 use crate::process::supervise::Job;
-use crate::render::out::Out;
-use crate::source::context::Context;
-use crate::source::run::{Request, enforce, shadow};
 
 /// Run a command within a scope: log what it oversteps, or stop it and roll it back
 ///

@@ -2,7 +2,7 @@ use anyhow::Result;
 use schemars::schema_for;
 
 use super::Exit;
-use crate::render::out::Out;
+use crate::cli::render::out::Out;
 
 /// Print the JSON Schema of an input, for editors and validators
 #[derive(clap::Args)]

@@ -7,9 +7,9 @@ use std::str::FromStr;
 use anyhow::{Result, anyhow, bail, ensure};
 
 use crate::model::scope::Scope;
-use crate::source::context::Context;
-use crate::source::run::declared::{Declared, spec};
-use crate::source::run::preflight;
+use crate::ops::context::Context;
+use crate::ops::run::declared::{Declared, spec};
+use crate::ops::run::preflight;
 
 // Clap takes any values in any number here: under `run --shadow`, a bad one must not stop the command.
 #[derive(clap::Args)]

@@ -3,13 +3,13 @@ use anyhow::Result;
 use super::Exit;
 use super::args::Now;
 use super::divergences::SCREENFUL;
+use crate::cli::render::out::Out;
+use crate::cli::render::screen::{Screen, Tone, minute};
+use crate::cli::render::{divergences, explain};
 use crate::model::text::quoted;
 use crate::model::wildcard::Wildcard;
-use crate::render::out::Out;
-use crate::render::screen::{Screen, Tone, minute};
-use crate::render::{divergences, explain};
-use crate::source::context::Context;
-use crate::source::query;
+use crate::ops::context::Context;
+use crate::ops::query;
 use crate::store::query::Filter;
 
 /// Explain a binding's latest assessment, and list its divergences

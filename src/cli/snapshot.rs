@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use super::Exit;
 use super::scope::ScopeArgs;
-use crate::render::out::Out;
-use crate::source::audit::Baseline;
-use crate::source::context::Context;
+use crate::cli::render::out::Out;
+use crate::ops::audit::Baseline;
+use crate::ops::context::Context;
 
 /// Record a worktree and a scope before a job, and print the snapshot's path
 #[derive(clap::Args)]

@@ -6,13 +6,13 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result, anyhow, ensure};
 
 use super::Exit;
+use crate::cli::messages;
+use crate::cli::render::out::Out;
 use crate::model::pattern::WidePattern;
 use crate::model::text::printable;
-use crate::render::out::Out;
-use crate::source::context::Context;
-use crate::source::messages;
-use crate::source::push::rules::specs_folder;
-use crate::source::run::declared;
+use crate::ops::context::Context;
+use crate::ops::push::rules::specs_folder;
+use crate::ops::run::declared;
 use crate::task::draft;
 use crate::task::spec::Spec;
 

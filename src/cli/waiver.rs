@@ -3,14 +3,14 @@ use anyhow::{Result, ensure};
 use super::Exit;
 use super::args::Now;
 use super::ruling::{RulingArgs, no_match};
+use crate::cli::messages;
+use crate::cli::render::divergences;
+use crate::cli::render::out::Out;
+use crate::cli::render::screen::Screen;
 use crate::model::text::count;
 use crate::model::time::Time;
+use crate::ops::context::Context;
 use crate::readiness::triage::{Ruling, WaiverState};
-use crate::render::divergences;
-use crate::render::out::Out;
-use crate::render::screen::Screen;
-use crate::source::context::Context;
-use crate::source::messages;
 use crate::store::{Log, PATIENCE, history};
 
 /// Accept differences that are intended

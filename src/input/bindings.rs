@@ -3,8 +3,8 @@
 use anyhow::Result;
 use compact_str::format_compact;
 
-use super::ahead::{self, Chunk, Streams};
 use super::json::Records;
+use super::parallel_reader::{self, Chunk, Streams};
 use crate::model::facts::Facts;
 use crate::model::pull::Pull;
 use crate::model::read::Required;
@@ -24,17 +24,17 @@ pub(crate) enum Format {
 }
 
 impl Format {
-    /// As [`ahead::read`], for bindings.
+    /// As [`parallel_reader::read`], for bindings.
     pub fn read<T: Send + 'static>(
         self,
         streams: Streams,
         work: impl Fn(Box<Facts>, &Records) -> Result<T, String> + Send + Sync + 'static,
     ) -> Result<Box<dyn Iterator<Item = Result<Chunk<T>>>>> {
         Ok(match self {
-            Self::Bindings => Box::new(ahead::read(streams, move |Required(facts), records| {
+            Self::Bindings => Box::new(parallel_reader::read(streams, move |Required(facts), records| {
                 work(complete(facts)?, records)
             })?),
-            Self::Gh => Box::new(ahead::read(streams, move |Required(pull), records| {
+            Self::Gh => Box::new(parallel_reader::read(streams, move |Required(pull), records| {
                 work(Box::new(from_pull(pull)?), records)
             })?),
         })

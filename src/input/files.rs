@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
-use super::ahead::Streams;
+use super::parallel_reader::Streams;
 
 /// Settings and specs are a few kilobytes.
 const MAX_TEXT: u64 = 1 << 20;

@@ -11,6 +11,7 @@ pub(crate) mod query;
 mod rulings;
 pub(crate) mod tick;
 mod write;
+pub(crate) mod writer;
 
 use std::path::{Path, PathBuf};
 

@@ -1,0 +1,91 @@
+//! For a pull request comment.
+
+use super::{gist, headline, rate_bound, silent_logs};
+use crate::cli::render::screen::minute;
+use crate::model::text::{count, cut, printable};
+use crate::readiness::report::{Report, SurfaceReport};
+use crate::readiness::verdict::Verdict;
+
+/// GitHub takes 65,536 characters. The summary may use half, and the details what is left.
+const MAX_BYTES: usize = 60_000;
+const CLASSES: usize = 5;
+
+pub(crate) fn render(report: &Report) -> String {
+    let mut text = format!("## {}\n\n", headline(report));
+    for (log, silence) in silent_logs(report).take(20) {
+        text += &format!("> The log {} {silence}.\n\n", code(&cut(log, 200)));
+    }
+    if !report.surfaces.is_empty() {
+        text += "| Surface | Verdict | Why |\n|---|---|---|\n";
+    }
+    let rows = report.surfaces.iter().map(|surface| {
+        let mark = match surface.verdict {
+            Verdict::Diverging => "❌",
+            Verdict::Insufficient => "⏳",
+            Verdict::Ready => "✅",
+        };
+        let computed = if surface.computed { " (computed here)" } else { "" };
+        format!("| {}{computed} | {mark} {} | {} |\n", cell(&surface.surface), surface.verdict, gist(surface))
+    });
+    add_while_it_fits(&mut text, rows, MAX_BYTES / 2);
+    add_while_it_fits(&mut text, report.surfaces.iter().map(details), MAX_BYTES);
+    text + &format!("\nAs of {} UTC.", minute(report.now))
+}
+
+fn add_while_it_fits(text: &mut String, mut parts: impl ExactSizeIterator<Item = String>, limit: usize) {
+    while let Some(part) = parts.next() {
+        if text.len() + part.len() > limit {
+            return text.push_str(&format!(
+                "\nSee `assess readiness` for {}.\n",
+                count(parts.len() + 1, "more surface")
+            ));
+        }
+        text.push_str(&part);
+    }
+}
+
+fn details(surface: &SurfaceReport) -> String {
+    let mut text = format!("\n### {}: {}\n\n", code(&surface.surface), surface.verdict);
+    for step in &surface.next {
+        let quoted: String = [&step.subject, &step.command]
+            .into_iter()
+            .flatten()
+            .map(|text| format!(": {}", code(text)))
+            .collect();
+        text += &format!("- {}{quoted}\n", step.advice);
+    }
+    if let Some(bound) = rate_bound(surface).filter(|_| surface.verdict == Verdict::Ready) {
+        text += &format!("\nWith 95% confidence, under {bound} of bindings diverge.\n");
+    }
+    if !surface.classes.is_empty() {
+        text += "\n| Old | New | Direction | Status | Count | Example |\n|---|---|---|---|--:|---|\n";
+    }
+    for class in surface.classes.iter().take(CLASSES) {
+        let reason =
+            class.waiver_reason.as_ref().map(|reason| format!(": {}", cell(reason))).unwrap_or_default();
+        let example = class.examples.first().map(|binding| cell(binding)).unwrap_or_default();
+        let (old, new) = (cell(&class.key.old), cell(&class.key.new));
+        text += &format!(
+            "| {old} | {new} | {} | {}{reason} | {} | {example} |\n",
+            class.direction, class.status, class.seen.count
+        );
+    }
+    if let more @ 1.. = surface.classes.len().saturating_sub(CLASSES) {
+        text += &format!("\nAnd {}.\n", count(more, "more class"));
+    }
+    text
+}
+
+/// In a code span nothing is markup, a mention or a link.
+fn code(text: &str) -> String {
+    let text = printable(text);
+    let longest_run = text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run + 1);
+    let space = if longest_run > 0 || text.is_empty() { " " } else { "" };
+    format!("{fence}{space}{text}{space}{fence}")
+}
+
+/// A table splits at `|` before it looks for code spans, and renderers disagree on a backslash before the escape.
+fn cell(text: &str) -> String {
+    code(&cut(text, 200).replace(r"\|", r"\ |")).replace('|', r"\|")
+}

@@ -1,0 +1,45 @@
+//! For a terminal.
+
+use super::{gist, headline, silent_logs};
+use crate::cli::render::screen::{Cell, Screen, Tone};
+use crate::readiness::report::Report;
+use crate::readiness::verdict::Verdict;
+
+/// `options` is added to each command, so that it reaches the same log and policy.
+pub(crate) fn render(screen: Screen, report: &Report, options: &str) -> String {
+    let mut lines = vec![screen.paint(format_args!("{}.", headline(report)), Tone::Strong)];
+    for (log, silence) in silent_logs(report) {
+        lines.push(screen.paint(format_args!("The log {log} {silence}."), Tone::Caution));
+    }
+    if report.surfaces.is_empty() {
+        lines.push("Run `assess reconcile` with legacy answers first, or check --surface.".to_owned());
+        return lines.join("\n");
+    }
+    let rows = report.surfaces.iter().map(|surface| {
+        let tone = match surface.verdict {
+            Verdict::Diverging => Tone::Bad,
+            Verdict::Insufficient => Tone::Caution,
+            Verdict::Ready => Tone::Good,
+        };
+        let name = format!("{}{}", surface.surface, if surface.computed { " (computed here)" } else { "" });
+        cells![name, Cell::new(surface.verdict, tone), gist(surface)]
+    });
+    lines.extend([String::new(), screen.table(Some(["SURFACE", "VERDICT", "WHY"]), rows)]);
+
+    for surface in &report.surfaces {
+        lines.extend([String::new(), screen.paint(&surface.surface, Tone::Strong)]);
+        for step in &surface.next {
+            let end = step.subject.as_ref().map_or_else(
+                || if step.command.is_some() { ":" } else { "." }.to_owned(),
+                |subject| format!(": {subject}"),
+            );
+            lines.push(screen.paint(format_args!("  {}{end}", step.advice), Tone::Plain));
+            lines.extend(
+                step.command
+                    .as_ref()
+                    .map(|command| screen.paint(format_args!("    {command}{options}"), Tone::Plain)),
+            );
+        }
+    }
+    lines.join("\n")
+}

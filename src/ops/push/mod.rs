@@ -1,0 +1,100 @@
+//! Judging commits by the specs of the tasks that they name, on demand and before a push.
+
+pub(crate) mod hook;
+pub(crate) mod rules;
+mod specs;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use self::rules::Rules;
+use self::specs::Specs;
+use crate::assessment::boundary::{Boundary, BoundaryState, Breach, judge};
+use crate::model::scope::{Change, Scope};
+use crate::ops::context::Context;
+use crate::repo::history::History;
+use crate::repo::history::log::Commit;
+use crate::repo::history::range::Range;
+use crate::task::shelf::named_in;
+
+#[derive(Serialize)]
+pub(crate) struct Verdicts {
+    /// The gravest of its commits' states.
+    pub state: BoundaryState,
+    /// Parents first.
+    pub commits: Vec<Verdict>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Verdict {
+    pub commit: String,
+    /// As its message names them.
+    pub tasks: Vec<String>,
+    pub state: BoundaryState,
+    pub breaches: Vec<Breach>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unknown_because: Option<String>,
+    #[serde(skip)]
+    pub touched: Vec<String>,
+    /// The files of its tasks' specs.
+    #[serde(skip)]
+    pub specs: Vec<String>,
+}
+
+pub(crate) fn judge_range(history: &History, range: &Range, context: &Context) -> Result<Verdicts> {
+    let mut rules = Rules::new(history, &range.bases, context)?;
+    let mut specs = Specs::new(history, &range.bases);
+    let mut commits = Vec::with_capacity(range.commits.len());
+    for commit in &range.commits {
+        rules.advance(commit);
+        specs.advance(commit);
+        let (tasks, mut files) = (named_in(&commit.message), Vec::new());
+        let boundary = if tasks.is_empty() {
+            Boundary::empty(BoundaryState::None)
+        } else if commit.is_cut_off {
+            Boundary::unknown("this shallow clone lacks its parents; run `git fetch --unshallow`")
+        } else {
+            match scope_of(commit, &tasks, &mut rules, &mut specs, &mut files) {
+                Ok(scope) => judge(&scope, &changes(commit)),
+                Err(why) => Boundary::unknown(&format!("{why:#}")),
+            }
+        };
+        let Boundary { state, breaches, unknown_because, touched, .. } = boundary;
+        let commit = commit.id.to_string();
+        commits.push(Verdict { commit, tasks, state, breaches, unknown_because, touched, specs: files });
+    }
+    let state = commits.iter().map(|verdict| verdict.state).max().unwrap_or(BoundaryState::None);
+    Ok(Verdicts { state, commits })
+}
+
+fn changes(commit: &Commit) -> Vec<Change> {
+    commit
+        .changes
+        .iter()
+        .map(|(path, _)| Change { path: path.into(), tracked: true, ..Change::default() })
+        .collect()
+}
+
+/// The union of the tasks' scopes. Their specs' paths are added to `files`.
+fn scope_of(
+    commit: &Commit,
+    tasks: &[String],
+    rules: &mut Rules<'_>,
+    specs: &mut Specs<'_>,
+    files: &mut Vec<String>,
+) -> Result<Scope> {
+    let policy = rules.policy(commit)?;
+    let mut union = Scope { allowed_paths: Some(Vec::new()), ..Scope::default() };
+    for task in tasks {
+        let (file, scope) = specs.scope(commit, task, &policy)?;
+        files.push(file);
+        if scope.writable().is_none() || union.writable().is_none() {
+            (union.writes, union.allowed_paths) = (None, None);
+        } else {
+            union.writes.get_or_insert_default().extend(scope.writes.into_iter().flatten());
+            union.allowed_paths.get_or_insert_default().extend(scope.allowed_paths.into_iter().flatten());
+        }
+        union.build_outputs = scope.build_outputs;
+    }
+    Ok(union)
+}

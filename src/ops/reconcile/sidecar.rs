@@ -1,0 +1,152 @@
+//! Where a tick's input comes from, and the loop that schedules ticks. The loop does none of the work.
+
+use std::collections::HashMap;
+use std::io::Seek;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result, bail};
+
+use super::{Reconciler, Summary};
+use crate::cli::messages;
+use crate::cli::progress::Progress;
+use crate::diagnostics::{Level, RateLimited};
+use crate::input::files::{self, Stream};
+use crate::input::policy::PolicySource;
+use crate::ops::context::Context;
+use crate::process::capture::{self, Bounds};
+use crate::process::stop;
+
+/// Twice a million bindings of a kilobyte.
+const MAX_SOURCE_OUTPUT: u64 = 2 << 30;
+
+pub(crate) enum Feed {
+    /// A file, a folder or standard input.
+    Path { path: PathBuf, counted: HashMap<PathBuf, Stamp>, tried: Vec<(PathBuf, Stamp)> },
+    /// A shell command's output.
+    Command { line: String, timeout: Duration },
+}
+
+/// A file's inode, size and mode, and its modification time.
+type Stamp = (u64, u64, u32, i64, i64);
+
+impl Feed {
+    /// `None` if no file was rewritten since the last tick.
+    pub fn tick(
+        &mut self,
+        reconciler: &mut Reconciler<'_>,
+        policy: &PolicySource,
+    ) -> Result<Option<Summary>> {
+        match self {
+            Self::Command { line, timeout } => {
+                let stream = run_source(line, *timeout)?;
+                reconciler
+                    .tick(
+                        policy,
+                        Box::new(std::iter::once(Ok(stream))),
+                        Progress::new(!reconciler.quiet, 0),
+                        false,
+                    )
+                    .map(Some)
+            }
+            Self::Path { path, counted, tried } => {
+                let stamp = |file: PathBuf| {
+                    let stamp = file
+                        .metadata()
+                        .map(|meta| (meta.ino(), meta.len(), meta.mode(), meta.mtime(), meta.mtime_nsec()));
+                    (file, stamp.unwrap_or_default())
+                };
+                let stamps: Vec<_> = files::list(path)?.into_iter().map(stamp).collect();
+                let fresh: Vec<_> = stamps
+                    .iter()
+                    .filter(|(file, stamp)| counted.get(file) != Some(stamp))
+                    .map(|(file, _)| file.clone())
+                    .collect();
+                if fresh.is_empty() && !stamps.is_empty() {
+                    return Ok(None);
+                }
+                let progress = Progress::through(!reconciler.quiet, &fresh);
+                let again = std::mem::replace(tried, stamps.clone()) == stamps;
+                let summary = reconciler.tick(policy, files::streams(fresh), progress, again)?;
+                *counted = stamps.into_iter().collect();
+                Ok(Some(summary))
+            }
+        }
+    }
+}
+
+/// The output is set aside until the command has succeeded: half of a listing is not the fleet.
+fn run_source(line: &str, timeout: Duration) -> Result<Stream> {
+    let mut output = tempfile::spooled_tempfile(8 << 20);
+    let bounds = Bounds { timeout, max_output: MAX_SOURCE_OUTPUT };
+    let finished =
+        capture::run(Command::new("sh").args(["-c", line]), &[], &mut output, bounds).map_err(|failure| {
+            anyhow::anyhow!("the --source command {failure}; run it by hand, or see --source-timeout")
+        })?;
+    if !finished.status.success() {
+        let stderr = String::from_utf8_lossy(&finished.stderr);
+        let last_words =
+            stderr.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("it printed no error");
+        bail!(
+            "the --source command failed ({}): {}",
+            finished.status,
+            crate::model::text::cut(last_words, 300)
+        );
+    }
+    output.rewind().context("cannot read the --source command's output")?;
+    Ok(Stream { name: "<source>".to_owned(), bytes: Box::new(output) })
+}
+
+/// Ticks until it is asked to stop. `report` gets each tick that ran.
+pub(crate) fn run(
+    context: &Context,
+    mut policy: PolicySource,
+    feed: &mut Feed,
+    reconciler: &mut Reconciler<'_>,
+    every: Duration,
+    mut report: impl FnMut(&Summary) -> Result<()>,
+) {
+    let (failures, mut failing, mut bad_policy) =
+        (crate::cli::messages::diagnostics().limited(3), false, None);
+    while !stop::requested() {
+        let started = Instant::now();
+        match reread(context, &policy) {
+            Ok(current) => (policy, bad_policy) = (current, None),
+            Err(error) => {
+                let message = format!("keeping the last good policy: {error:#}");
+                if bad_policy.as_ref() != Some(&message) {
+                    messages::warn(bad_policy.insert(message));
+                }
+            }
+        }
+        match feed.tick(reconciler, &policy) {
+            Ok(None) => {}
+            Ok(Some(summary)) => {
+                if std::mem::take(&mut failing) {
+                    failures.say(Level::Note, "the shadow assessment works again");
+                }
+                report(&summary)
+                    .and_then(|()| summary.check())
+                    .unwrap_or_else(|error| failures.failed(error));
+            }
+            Err(_) if stop::requested() => {}
+            Err(error) => {
+                failing = true;
+                failures.failed(error);
+            }
+        }
+        stop::sleep(started, every);
+    }
+}
+
+/// A policy file that is gone or empty is in the middle of being saved, and is not a wish for the defaults.
+fn reread(context: &Context, last: &PolicySource) -> Result<PolicySource> {
+    let Some(path) = &last.path else { return context.policy() };
+    let current = PolicySource::read(path, last.named)?;
+    if current.policy.file != last.policy.file && path.metadata().is_ok_and(|meta| meta.len() == 0) {
+        bail!("{} is empty", path.display());
+    }
+    Ok(current)
+}

@@ -1,0 +1,175 @@
+//! The library's way in: run new code beside old code without the caller noticing.
+
+mod pool;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Sender, bounded};
+use serde::Serialize;
+
+use self::pool::{Job, Pool, json};
+use crate::cli::messages;
+use crate::clock::Clock;
+use crate::model::text::{Id, Key};
+use crate::panic_guard;
+use crate::policy::Policy;
+use crate::store::writer::BackgroundWriter;
+
+/// Compares a candidate with a legacy value on background threads, and logs the outcome.
+///
+/// Nothing reaches the caller: not a candidate that panics or hangs, a full queue, or a log that is
+/// locked, broken or out of space. RateLimited go to standard error, at a limited rate.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// # let log = dir.path().join("assess.db");
+/// let shadow = assess::Shadow::new(log);
+/// let price = shadow.observe("order-17", "price", 1250, || 1249);
+/// assert_eq!(price, 1250);
+/// # Ok::<(), std::io::Error>(())
+/// ```
+///
+/// Dropping it writes what is left, and gives up after [`ShadowBuilder::flush_timeout`].
+///
+/// A candidate shares the process, so what ends a process cannot be contained: `panic = "abort"`, a stack
+/// overflow, running out of memory or calling `exit`. Set your own panic hook before making a `Shadow`,
+/// which then keeps candidates' panics from it.
+pub struct Shadow {
+    queue: Sender<Job>,
+    sink: BackgroundWriter,
+    /// Dropped to tell the pool to finish.
+    open: Option<Sender<()>>,
+    /// Closes when it has.
+    finished: Receiver<()>,
+    flush_timeout: Duration,
+}
+
+/// Settings for a [`Shadow`].
+#[derive(Clone, Debug)]
+#[must_use = "call `start` to get the shadow"]
+pub struct ShadowBuilder {
+    log: PathBuf,
+    policy: Policy,
+    version: Option<Key>,
+    threads: usize,
+    queue: usize,
+    timeout: Duration,
+    flush_timeout: Duration,
+}
+
+impl ShadowBuilder {
+    /// The policy whose `[surfaces]` and `[retention]` apply.
+    pub fn policy(self, policy: Policy) -> Self {
+        Self { policy, ..self }
+    }
+
+    /// The version of the candidates. Another version restarts the clean run.
+    pub fn version(self, version: &str) -> Self {
+        Self { version: Some(Key::new(version.into())), ..self }
+    }
+
+    /// How many candidates run at once. Default 2.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: threads.max(1), ..self }
+    }
+
+    /// How many candidates may wait; more are dropped and counted. Default 65,536.
+    pub fn queue(self, queue: usize) -> Self {
+        Self { queue: queue.max(1), ..self }
+    }
+
+    /// After this long, a candidate is logged as `error:timeout` and its thread is replaced. Default 10 seconds.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// The longest that dropping the shadow takes. Half is for waiting candidates. Default 4 seconds.
+    pub fn flush_timeout(self, flush_timeout: Duration) -> Self {
+        Self { flush_timeout, ..self }
+    }
+
+    /// Starts the background threads. It cannot fail: the log is opened by them, when there is something to write.
+    pub fn start(self) -> Shadow {
+        let log = std::path::absolute(&self.log).unwrap_or_else(|_| self.log.clone());
+        let sink = BackgroundWriter::start(log, self.policy.file.retention.clone(), Clock::default());
+        let ((queue, jobs), (open, closed), (finishing, finished)) =
+            (bounded(self.queue), bounded(0), bounded(0));
+        let flush_timeout = self.flush_timeout;
+        let pool = Pool::new(self, jobs, sink.clone());
+        if let Err(error) = panic_guard::spawn("assess-shadow", move || pool.supervise(&closed, finishing)) {
+            messages::failed(format_args!("cannot start a thread: {error}"));
+        }
+        Shadow { queue, sink, open: Some(open), finished, flush_timeout }
+    }
+}
+
+impl Shadow {
+    /// A shadow with the default settings that writes to the log at this path.
+    pub fn new(log: impl Into<PathBuf>) -> Self {
+        Self::builder(log).start()
+    }
+
+    /// As [`Shadow::new`], with settings.
+    pub fn builder(log: impl Into<PathBuf>) -> ShadowBuilder {
+        ShadowBuilder {
+            log: log.into(),
+            policy: Policy::default(),
+            version: None,
+            threads: 2,
+            queue: 1 << 16,
+            timeout: Duration::from_secs(10),
+            flush_timeout: Duration::from_secs(4),
+        }
+    }
+
+    /// Returns `legacy_value` at once. Later, on another thread, `candidate` runs and the two are compared as JSON.
+    ///
+    /// The caller pays for one clone of the value; put a large one in an `Arc`.
+    pub fn observe<Old, New>(
+        &self,
+        binding: impl AsRef<str>,
+        surface: &str,
+        legacy_value: Old,
+        candidate: impl FnOnce() -> New + Send + 'static,
+    ) -> Old
+    where
+        Old: Clone + Serialize + Send + 'static,
+        New: Serialize,
+    {
+        // A job that is refused is dropped here, and its `Drop` is the caller's code too.
+        let queued = panic_guard::contain(|| {
+            let (binding, surface) = (Id::new(binding.as_ref().into()).ok()?, Id::new(surface.into()).ok()?);
+            let old = legacy_value.clone();
+            let job: Job = Box::new(move |worker| {
+                worker.compare(binding, surface, json(move || old), || json(candidate))
+            });
+            self.queue.try_send(job).ok()
+        });
+        if queued.flatten().is_none() {
+            self.sink.lose(1);
+        }
+        legacy_value
+    }
+
+    /// How many comparisons were dropped so far. The log is told too, and readiness counts them against it.
+    pub fn lost(&self) -> u64 {
+        self.sink.lost()
+    }
+}
+
+impl Drop for Shadow {
+    fn drop(&mut self) {
+        self.open = None;
+        let _ = self.finished.recv_timeout(self.flush_timeout);
+    }
+}
+
+impl std::fmt::Debug for Shadow {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Shadow")
+            .field("waiting", &self.queue.len())
+            .field("lost", &self.lost())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,219 @@
+//! The threads that run candidates, and the one that watches them.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use serde::Serialize;
+
+use super::ShadowBuilder;
+use crate::cli::messages;
+use crate::clock::Clock;
+use crate::compare::recorded::Recorder;
+use crate::diagnostics::{Level, RateLimited};
+use crate::model::record::{AnyJson, Record};
+use crate::model::text::{Id, Key, count};
+use crate::panic_guard::{self, contain, lock};
+use crate::store::writer::BackgroundWriter;
+
+/// A thread cannot be killed. Past this many that hang, none is replaced until one returns.
+const MAX_HUNG: usize = 32;
+/// Idle workers poll, because waking one would cost the caller a system call.
+const MAX_NAP: Duration = Duration::from_millis(20);
+const WATCH_EVERY: Duration = Duration::from_millis(50);
+
+pub(super) type Job = Box<dyn FnOnce(&Worker) + Send>;
+
+/// A value as JSON, or the kind of error that came in its place.
+type Side = (AnyJson, Option<Key>);
+
+pub(super) fn json<T: Serialize>(make: impl FnOnce() -> T) -> Side {
+    match contain(|| serde_json::value::to_raw_value(&make()).ok()) {
+        Some(Some(json)) => (AnyJson(Some(json)), None),
+        Some(None) => error("serialize"),
+        None => error("panic"),
+    }
+}
+
+fn error(kind: &str) -> Side {
+    (AnyJson(None), Some(Key::new(kind.into())))
+}
+
+pub(super) struct Pool {
+    settings: ShadowBuilder,
+    jobs: Receiver<Job>,
+    sink: BackgroundWriter,
+    recorder: Recorder,
+    failures: RateLimited,
+    /// Comparisons handed to the sink.
+    added: AtomicU64,
+    closing: AtomicBool,
+}
+
+pub(super) struct Worker {
+    pool: Arc<Pool>,
+    /// The comparison whose candidate is running. Whoever takes it logs it.
+    running: Mutex<Option<(Instant, Record)>>,
+    /// It has a job, and has not yet counted it anywhere.
+    busy: AtomicBool,
+    abandoned: AtomicBool,
+}
+
+impl Pool {
+    pub fn new(settings: ShadowBuilder, jobs: Receiver<Job>, sink: BackgroundWriter) -> Arc<Self> {
+        let (recorder, failures) =
+            (Recorder::new(settings.policy.clone()), crate::cli::messages::diagnostics().limited(3));
+        Arc::new(Self { settings, jobs, sink, recorder, failures, added: 0.into(), closing: false.into() })
+    }
+
+    /// Keeps the workers going until `closed` closes, then flushes, and closes `finishing`.
+    pub fn supervise(self: Arc<Self>, closed: &Receiver<()>, finishing: Sender<()>) {
+        let (mut workers, mut reported) = (Vec::new(), 0);
+        let losses = crate::cli::messages::diagnostics().limited(1);
+        self.tend(&mut workers);
+        while closed.recv_timeout(WATCH_EVERY) == Err(RecvTimeoutError::Timeout) {
+            self.tend(&mut workers);
+            if self.sink.lost() > reported {
+                reported = self.sink.lost();
+                losses.failed(lost_message(reported));
+            }
+        }
+
+        let (started, allowed) = (Instant::now(), self.settings.flush_timeout);
+        self.closing.store(true, Ordering::SeqCst);
+        while !workers.iter().all(|worker| worker.has_ended() || worker.is_abandoned())
+            && started.elapsed() < allowed / 2
+        {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        // Jobs are counted now and dropped last, since dropping one runs the host's code.
+        let waiting: Vec<_> = self.jobs.try_iter().collect();
+        let running = workers.iter().filter(|worker| {
+            !worker.abandoned.swap(true, Ordering::SeqCst) && worker.busy.load(Ordering::SeqCst)
+        });
+        self.sink.lose((waiting.len() + running.count()) as u64);
+        let dropped = self.sink.lost();
+        // A tenth of the time is kept for saying what was lost.
+        let stored = self.sink.finish((allowed - allowed / 10).saturating_sub(started.elapsed())).stored;
+        if let lost @ 1.. = dropped + self.added.load(Ordering::SeqCst).saturating_sub(stored) {
+            messages::failed(lost_message(lost));
+        }
+        drop(finishing);
+        for job in waiting {
+            contain(|| drop(job));
+        }
+    }
+
+    /// Gives up on candidates that are past the timeout, and starts workers in their place.
+    fn tend(self: &Arc<Self>, workers: &mut Vec<Arc<Worker>>) {
+        workers.retain(|worker| !worker.has_ended());
+        for worker in workers.iter() {
+            let mut running = lock(&worker.running);
+            if let Some((_, record)) = running.take_if(|(since, _)| since.elapsed() > self.settings.timeout) {
+                worker.abandoned.store(true, Ordering::SeqCst);
+                drop(running);
+                self.log(record, error("timeout"));
+            }
+        }
+        let working = workers.iter().filter(|worker| !worker.is_abandoned()).count();
+        let room = (self.settings.threads + MAX_HUNG).saturating_sub(workers.len());
+        for _ in 0..self.settings.threads.saturating_sub(working).min(room) {
+            let worker = Worker {
+                pool: self.clone(),
+                running: None.into(),
+                busy: false.into(),
+                abandoned: false.into(),
+            };
+            let worker = Arc::new(worker);
+            workers.push(worker.clone());
+            if let Err(error) = panic_guard::spawn("assess-candidate", move || worker.work()) {
+                self.failures.failed(format_args!("cannot start a thread: {error}"));
+            }
+        }
+    }
+
+    fn log(&self, record: Record, (new, new_error): Side) {
+        let record = Record { new, new_error, version: self.settings.version.clone(), ..record };
+        if let Some(kind) = record.new_error.as_ref().or(record.old_error.as_ref()) {
+            self.failures.failed(format_args!("{} on {}: {}", record.surface.0, record.binding.0, kind.0));
+        }
+        match self.recorder.judge(&record) {
+            Ok(Some(judged)) => {
+                let at = record.at.unwrap_or_else(|| Clock::default().now());
+                self.added.fetch_add(
+                    self.sink.add(&record.binding.0, at, &judged, Duration::ZERO).into(),
+                    Ordering::SeqCst,
+                );
+            }
+            Ok(None) => {}
+            Err(why) => {
+                self.sink.lose(1);
+                self.failures.failed(why);
+            }
+        }
+    }
+}
+
+impl Worker {
+    fn work(&self) {
+        let mut nap = Duration::ZERO;
+        while !self.is_abandoned() {
+            let closing = self.pool.closing.load(Ordering::SeqCst);
+            match self.pool.jobs.try_recv() {
+                Ok(job) => {
+                    self.busy.store(true, Ordering::SeqCst);
+                    if contain(|| job(self)).is_none() {
+                        self.pool.sink.lose(1);
+                    }
+                    self.busy.store(false, Ordering::SeqCst);
+                    nap = Duration::ZERO;
+                }
+                Err(_) if closing => return,
+                Err(_) => {
+                    nap = (nap * 2).clamp(Duration::from_micros(500), MAX_NAP);
+                    std::thread::sleep(nap);
+                }
+            }
+        }
+    }
+
+    pub fn compare(
+        &self,
+        binding: Id,
+        surface: Id,
+        (old, old_error): Side,
+        candidate: impl FnOnce() -> Side,
+    ) {
+        let record = Record {
+            binding,
+            surface,
+            old,
+            old_error,
+            at: Some(Clock::default().now()),
+            ..Record::default()
+        };
+        *lock(&self.running) = Some((Instant::now(), record));
+        let new = candidate();
+        let running = lock(&self.running).take();
+        if let Some((_, record)) = running {
+            self.pool.log(record, new);
+        }
+    }
+
+    fn is_abandoned(&self) -> bool {
+        self.abandoned.load(Ordering::SeqCst)
+    }
+
+    /// Its thread holds the only other reference.
+    fn has_ended(self: &Arc<Self>) -> bool {
+        Arc::strong_count(self) == 1
+    }
+}
+
+fn lost_message(lost: u64) -> String {
+    format!(
+        "{} lost so far; check the log, and for candidates that are slow or hang",
+        count(lost, "comparison")
+    )
+}
