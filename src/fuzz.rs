@@ -11,7 +11,7 @@ use crate::model::read::Required;
 use crate::model::record::Record;
 use crate::model::time::duration;
 use crate::model::wildcard::Wildcard;
-use crate::repo::worktree::Snapshot;
+use crate::worktree::Snapshot;
 use crate::{Facts, Policy, Time};
 
 type Parser = fn(&[u8]);

@@ -16,15 +16,16 @@ mod compare;
 
 mod readiness;
 
-// The outside world. Each imports pure modules only, and `repo` also `process`.
+// The outside world. Each imports pure modules only, but `git` also `process`, and `worktree` also `git`.
 mod clock;
 mod diagnostics;
+mod git;
 mod input;
 mod panic_guard;
 mod process;
-mod repo;
 mod store;
 mod task;
+mod worktree;
 
 // On top.
 #[doc(hidden)]

@@ -7,9 +7,9 @@ use crate::assessment::boundary::BoundaryState;
 use crate::cli::render::out::Out;
 use crate::cli::render::screen::Screen;
 use crate::cli::render::tasks;
+use crate::git::history::History;
 use crate::ops::context::Context;
 use crate::ops::push::judge_range;
-use crate::repo::history::History;
 
 /// Judge each commit by the specs of the tasks that its message names as [task:ID]
 ///

@@ -8,10 +8,10 @@ use super::Exit;
 use crate::cli::messages;
 use crate::cli::render::out::Out;
 use crate::cli::render::tasks::objections;
+use crate::git::history::History;
+use crate::git::hooks::{is_there, line_to_add};
 use crate::ops::context::Context;
 use crate::ops::push::hook::Push;
-use crate::repo::history::History;
-use crate::repo::history::hooks::{is_there, line_to_add};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, ensure};
 
 use crate::diagnostics::Diagnostics;
+use crate::git::discover::{Enclosing, enclosing};
 use crate::input::files::cannot_read;
 use crate::input::policy::PolicySource;
 use crate::policy::FILE_NAME;
 use crate::readiness::triage::option;
-use crate::repo::discover::{Enclosing, enclosing};
 use crate::store::Log;
 
 pub(crate) struct Context {

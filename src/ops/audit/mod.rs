@@ -18,7 +18,7 @@ use crate::cli::messages;
 use crate::input::files::cannot_read;
 use crate::model::scope::{Change, Scope};
 use crate::ops::context::Context;
-use crate::repo::worktree::{Backups, Changes, Checkout, Dirt, Doubt, Snapshot, spelled};
+use crate::worktree::{Backups, Changes, Checkout, Dirt, Doubt, Snapshot, spelled};
 
 /// How many paths a warning or a divergence names.
 const LISTED: usize = 50;

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
 use crate::model::text::hash;
-use crate::repo::worktree::{Own, is_snapshot, private_folder};
+use crate::worktree::{Own, is_snapshot, private_folder};
 
 const SNAPSHOTS: &str = "assess-snapshots";
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Audit;
 use crate::cli::messages;
-use crate::repo::worktree::Outcome;
+use crate::worktree::Outcome;
 
 /// Rescue folders are the user's to delete. Past this many, they are reminded.
 const MANY_RESCUES: usize = 20;

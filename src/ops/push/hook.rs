@@ -10,13 +10,13 @@ use super::{Verdicts, judge_range};
 use crate::assessment::boundary::{Boundary, BoundaryState};
 use crate::cli::messages;
 use crate::clock::Clock;
+use crate::git::history::History;
+use crate::git::history::range::Update;
 use crate::model::legacy::Legacy;
 use crate::ops::boundary_log::{Judged, PATIENCE, log};
 use crate::ops::context::Context;
 use crate::policy::surface::PRE_PUSH;
 use crate::process::supervise::watchdog;
-use crate::repo::history::History;
-use crate::repo::history::range::Update;
 
 const SKIP: [&str; 2] = ["ASSESS_SKIP_ALLOWED_PATHS", "ORCHESTRA_SKIP_ALLOWED_PATHS"];
 /// A shadow that hangs would stop the push as surely as a refusal.

@@ -10,11 +10,11 @@ use serde::Serialize;
 use self::rules::Rules;
 use self::specs::Specs;
 use crate::assessment::boundary::{Boundary, BoundaryState, Breach, judge};
+use crate::git::history::History;
+use crate::git::history::log::Commit;
+use crate::git::history::range::Range;
 use crate::model::scope::{Change, Scope};
 use crate::ops::context::Context;
-use crate::repo::history::History;
-use crate::repo::history::log::Commit;
-use crate::repo::history::range::Range;
 use crate::task::shelf::named_in;
 
 #[derive(Serialize)]

@@ -5,15 +5,15 @@ use std::rc::Rc;
 
 use anyhow::{Context as _, Result, anyhow};
 
+use crate::git::history::log::Commit;
+use crate::git::history::range::Base;
+use crate::git::history::{History, Oid};
 use crate::input::files::text;
 use crate::input::policy::parse;
 use crate::model::pattern::normal;
 use crate::model::text::quoted;
 use crate::ops::context::Context;
 use crate::policy::{FILE_NAME, Policy};
-use crate::repo::history::log::Commit;
-use crate::repo::history::range::Base;
-use crate::repo::history::{History, Oid};
 
 /// The policy's blob in a commit, if it has one.
 type Version = Option<Oid>;

@@ -5,13 +5,13 @@ use std::collections::HashMap;
 use anyhow::{Result, anyhow};
 
 use super::rules::specs_folder;
+use crate::git::history::log::Commit;
+use crate::git::history::range::Base;
+use crate::git::history::{History, Oid};
 use crate::input::files::text;
 use crate::model::pattern::WidePattern;
 use crate::model::scope::Scope;
 use crate::policy::{FILE_NAME, Policy};
-use crate::repo::history::log::Commit;
-use crate::repo::history::range::Base;
-use crate::repo::history::{History, Oid};
 use crate::task::shelf::{Filed, Shelf};
 
 /// Follows the commits in order, and reads only the specs that each one changes.

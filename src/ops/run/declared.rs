@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow};
 
 use super::preflight::Checked;
+use crate::git::discover::enclosing;
 use crate::input::files::{cannot_read, read_text};
 use crate::model::scope::Scope;
 use crate::policy::Policy;
-use crate::repo::discover::enclosing;
 use crate::task::spec::Spec;
 
 /// A task's scope, and what else it declared.

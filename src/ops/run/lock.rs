@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use crate::cli::messages;
-use crate::repo::history::History;
-use crate::repo::history::hooks::is_there;
+use crate::git::history::History;
+use crate::git::hooks::is_there;
 
 /// A lock that no one held before the run.
 pub(super) struct IndexLock(PathBuf);

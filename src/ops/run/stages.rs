@@ -15,6 +15,7 @@ use super::report::{Destination, Refusal, Report, Used, Verdict};
 use crate::assessment::boundary::{Boundary, BoundaryState};
 use crate::cli::messages;
 use crate::clock::Clock;
+use crate::git::history::History;
 use crate::model::legacy::Legacy;
 use crate::model::text::{count, quoted};
 use crate::ops::audit::{Audit, Baseline, Extent, Ours, Purpose};
@@ -22,7 +23,6 @@ use crate::ops::boundary_log::{Judged, PATIENCE, log};
 use crate::policy::Policy;
 use crate::policy::surface::RUN;
 use crate::process::supervise::{Ended, Limits};
-use crate::repo::history::History;
 
 /// How many lines about paths go to standard error. The report has them all.
 const LISTED: usize = 20;

@@ -6,11 +6,11 @@ use anyhow::Result;
 
 use super::checkout::Checkout;
 use super::path::{as_path, join, unslashed};
-use crate::repo::git;
+use crate::git::program;
 
 impl Checkout {
     pub(super) fn git(&self) -> Command {
-        let mut git = git::command(as_path(&self.root));
+        let mut git = program::command(as_path(&self.root));
         // Git adds its own slash to the paths in its messages.
         git.env("GIT_DIR", as_path(unslashed(&self.git_dir))).env("GIT_WORK_TREE", as_path(&self.root));
         git.env("GIT_FLUSH", "0");
@@ -27,6 +27,6 @@ impl Checkout {
             git.env("GIT_OBJECT_DIRECTORY", scratch.path());
         }
         let mut printed = Vec::new();
-        git::stream(git.args(arguments), input, &mut printed, expected).map(|()| printed)
+        program::stream(git.args(arguments), input, &mut printed, expected).map(|()| printed)
     }
 }

@@ -1,6 +1,5 @@
 //! Commits, and the files in them. Nothing here reads the worktree.
 
-pub(crate) mod hooks;
 pub(crate) mod log;
 pub(crate) mod range;
 
@@ -10,7 +9,7 @@ use anyhow::{Context, Result, anyhow};
 pub(crate) use git2::Oid;
 use git2::{ErrorCode, ObjectType, Repository};
 
-pub(crate) struct History(Repository);
+pub(crate) struct History(pub(super) Repository);
 
 impl History {
     pub fn open(dir: &Path) -> Result<Self> {
@@ -71,8 +70,8 @@ impl History {
         read(self.0.find_blob(blob).map_err(unreadable)?.content())
     }
 
-    fn git(&self) -> std::process::Command {
-        super::git::command(self.root().unwrap_or(self.0.path()))
+    pub(super) fn git(&self) -> std::process::Command {
+        super::program::command(self.root().unwrap_or(self.0.path()))
     }
 
     fn oid(&self, hex: &str) -> Result<Oid> {

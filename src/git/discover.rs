@@ -22,7 +22,7 @@ pub(crate) fn enclosing(dir: &Path) -> Result<Option<Enclosing>> {
 }
 
 /// The repository around a folder that must be in one.
-pub(super) fn open(dir: &Path) -> Result<Repository> {
+pub(crate) fn open(dir: &Path) -> Result<Repository> {
     find(dir)?.ok_or_else(|| anyhow!("{} is not in a git repository; name one with --repo", dir.display()))
 }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::backups::Sum;
 use super::own::resolved;
 use super::path::{as_bytes, as_path, spelled};
-use crate::repo::git;
+use crate::git::program;
 
 /// Git gives up on includes that go deeper.
 const MAX_DEPTH: usize = 10;
@@ -35,7 +35,7 @@ impl Settings {
         if !file.is_file() {
             return Ok(None);
         }
-        git::in_time(move || {
+        program::in_time(move || {
             let mut settings = Self::default();
             Ok(settings.add(&file, 0, &mut 0).map(|()| settings))
         })

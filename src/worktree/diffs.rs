@@ -7,7 +7,7 @@ use bstr::BString;
 use git2::{ObjectType, Oid};
 
 use super::checkout::{Checkout, plain};
-use crate::repo::git;
+use crate::git::program;
 
 const EVERY_PATH: [&str; 3] = ["-z", "--no-renames", "--ignore-submodules=none"];
 
@@ -22,7 +22,7 @@ impl Checkout {
             .args(EVERY_PATH)
             .args([self.or_empty(from)?, self.or_empty(to)?])
             .arg("--");
-        Ok(git::fields(&git::output(&mut git, b"")?).map(BString::from).collect())
+        Ok(program::fields(&program::output(&mut git, b"")?).map(BString::from).collect())
     }
 
     /// The paths at which the index differs from a commit, and whether the commit has each.
@@ -30,7 +30,7 @@ impl Checkout {
         let head = self.or_empty(head)?;
         let arguments = [&["diff-index", "--cached", "--raw"][..], &EVERY_PATH, &[&head, "--"]].concat();
         let printed = self.ask_index(&arguments, b"", &[0])?;
-        let fields: Vec<_> = git::fields(&printed).collect();
+        let fields: Vec<_> = program::fields(&printed).collect();
         Ok(fields
             .as_chunks()
             .0

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::{History, Oid};
-use crate::repo::git;
+use crate::git::program;
 
 /// Each pins down what a setting, or `.gitmodules`, could otherwise hide or reshape.
 const OPTIONS: &str = "log -z --format=%H%x20%P%x00%B --topo-order --reverse --raw -c --root --no-abbrev \
@@ -27,10 +27,10 @@ impl History {
         let mut git = self.git();
         // On a pipe, git would otherwise write once per commit.
         git.env("GIT_FLUSH", "0").args(OPTIONS.split_whitespace()).args(revisions).args(more).arg("--");
-        let printed = git::output(&mut git, b"")?;
+        let printed = program::output(&mut git, b"")?;
 
         let mut commits: Vec<Commit> = Vec::new();
-        let mut fields = git::fields(&printed).map(String::from_utf8_lossy);
+        let mut fields = program::fields(&printed).map(String::from_utf8_lossy);
         while let Some(field) = fields.next() {
             let words: Vec<_> = field.split_ascii_whitespace().collect();
             let mut next = || fields.next().map(String::from).context("git's list of commits is cut short");

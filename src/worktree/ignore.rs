@@ -11,7 +11,7 @@ use super::checkout::{Checkout, owner};
 use super::path::{as_path, folders_above, join, split, unslashed};
 use super::scan::Stamp;
 use super::snapshot::Repo;
-use crate::repo::git;
+use crate::git::program;
 
 /// Above this many paths, asking about their folders first saves more than another git costs.
 const MANY: usize = 1000;
@@ -64,9 +64,9 @@ fn ask<'a>(checkout: &Checkout, paths: impl IntoIterator<Item = &'a [u8]>) -> Re
     if as_path(&checkout.git_dir).join("info/sparse-checkout").exists() {
         printed = checkout.ask_index(&CHECK_IGNORE, &input, &[0, 1])?;
     } else {
-        git::stream(checkout.git().args(CHECK_IGNORE).arg("--no-index"), &input, &mut printed, &[0, 1])?;
+        program::stream(checkout.git().args(CHECK_IGNORE).arg("--no-index"), &input, &mut printed, &[0, 1])?;
     }
-    let yes: HashSet<_> = git::fields(&printed).collect();
+    let yes: HashSet<_> = program::fields(&printed).collect();
     Ok(questions
         .iter()
         .filter(|(_, question)| yes.contains(question.as_slice()))

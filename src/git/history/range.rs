@@ -6,8 +6,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use super::log::Commit;
 use super::{History, Oid, unreadable};
+use crate::git::program;
 use crate::model::text::quoted;
-use crate::repo::git;
 
 pub(crate) struct Range {
     /// Parents first.
@@ -47,7 +47,7 @@ impl History {
         };
         ensure!(!range.is_empty() && !range.starts_with('-'), unresolved());
         let printed =
-            git::output(self.git().args(["rev-parse", range, "--"]), b"").with_context(unresolved)?;
+            program::output(self.git().args(["rev-parse", range, "--"]), b"").with_context(unresolved)?;
         let (mut tips, mut bases) = (Vec::new(), Vec::new());
         for line in String::from_utf8_lossy(&printed).lines().filter(|line| *line != "--") {
             let (side, hex) = line.strip_prefix('^').map_or((&mut tips, line), |hex| (&mut bases, hex));
@@ -116,7 +116,7 @@ impl History {
         let mut outside: Vec<_> = parents.copied().filter(|parent| seen.insert(*parent)).collect();
         if outside.len() > 1 {
             let ids = outside.iter().map(Oid::to_string);
-            let latest = git::output(self.git().args(["merge-base", "--independent"]).args(ids), b"")?;
+            let latest = program::output(self.git().args(["merge-base", "--independent"]).args(ids), b"")?;
             let latest = String::from_utf8_lossy(&latest);
             outside.retain(|parent| latest.contains(&parent.to_string()));
         }

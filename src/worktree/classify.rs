@@ -18,7 +18,7 @@ use super::path::{DOT_GIT, join, subfolder, unslashed};
 use super::scan::{Entry, Folder, Table};
 use super::snapshot::{Fresh, Head, Repo};
 use super::walk::{Doubt, cannot_read};
-use crate::repo::git;
+use crate::git::program;
 
 /// How a worktree differs from its HEAD.
 #[derive(Default)]
@@ -197,7 +197,7 @@ fn filtered(repo: &Repo, fresh: &Fresh, records: &Records<'_>, table: &Table) ->
     let paths = bstr::join("\0", records.0.iter().map(|record| record.path));
     let printed =
         checkout.ask_index(&[&["check-attr", "--stdin", "-z"][..], &CONVERSIONS].concat(), &paths, &[0])?;
-    let fields: Vec<_> = git::fields(&printed).collect();
+    let fields: Vec<_> = program::fields(&printed).collect();
     let answers = fields.as_chunks().0.iter();
     let converted = answers.filter(|[_, _, value]| !matches!(*value, b"unspecified" | b"unset" | b"lfs"));
     Ok(converted.map(|[path, ..]| (*path).into()).collect())

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::History;
+use super::history::History;
+use crate::git::program;
 use crate::model::text::{hash, shell_word};
-use crate::repo::git;
 
 const SCRIPT: &str = include_str!("pre-push.sh");
 /// Not `pre-push.something`: a dispatcher that runs all of those would run itself.
@@ -32,9 +32,9 @@ impl History {
 
     /// Why the hooks are someone else's to arrange, if they are.
     pub fn hook_manager(&self) -> Result<Option<String>> {
-        let printed = git::output(self.git().args(["config", "-z", "--get-all", "core.hooksPath"]), b"")?;
+        let printed = program::output(self.git().args(["config", "-z", "--get-all", "core.hooksPath"]), b"")?;
         // The last value is the one with which our own git commands switch hooks off.
-        let values: Vec<_> = git::fields(&printed).collect();
+        let values: Vec<_> = program::fields(&printed).collect();
         if let [.., set, _] = values[..] {
             return Ok(Some(format!("core.hooksPath is set to {}", String::from_utf8_lossy(set))));
         }

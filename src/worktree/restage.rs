@@ -13,7 +13,7 @@ use super::index::{ASSUME_UNCHANGED, GITLINK, INTENT_TO_ADD, Index, Record, SKIP
 use super::path::{as_path, join};
 use super::rescue::Rescue;
 use super::snapshot::Repo;
-use crate::repo::git;
+use crate::git::program;
 
 /// Gives those of the paths that must be left, with the reason. They are from the repository's own root.
 pub(super) fn restage<'a>(
@@ -77,7 +77,7 @@ pub(super) fn restage<'a>(
         ("update-index -z --skip-worktree --stdin", flagged(SKIP_WORKTREE)),
     ] {
         if !input.is_empty() {
-            git::output(without_filters(checkout)?.args(arguments.split(' ')), &input)?;
+            program::output(without_filters(checkout)?.args(arguments.split(' ')), &input)?;
         }
     }
     Ok(left)
@@ -87,10 +87,10 @@ pub(super) fn restage<'a>(
 fn without_filters(checkout: &Checkout) -> Result<Command> {
     let mut keys = Vec::new();
     let list = ["config", "-z", "--name-only", "--get-regexp", r"^filter\."];
-    git::stream(checkout.git().args(list), b"", &mut keys, &[0, 1])?;
+    program::stream(checkout.git().args(list), b"", &mut keys, &[0, 1])?;
     let mut git = checkout.git();
     git.env("ASSESS_NOTHING", "");
-    for key in git::fields(&keys) {
+    for key in program::fields(&keys) {
         // Unlike `-c`, this takes a key that has `=` in it.
         git.arg(as_path(&[b"--config-env=", key, b"=ASSESS_NOTHING"].concat()));
     }

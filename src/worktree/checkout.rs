@@ -8,7 +8,7 @@ use git2::{ObjectFormat, ObjectType, Oid, Repository, RepositoryOpenFlags};
 use serde::{Deserialize, Serialize};
 
 use super::path::{as_bytes, as_path, join, subfolder};
-use crate::repo::git;
+use crate::git::program;
 
 /// Where it was at the snapshot. It is not looked for again, because a job can point `.git` elsewhere.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -29,7 +29,7 @@ impl Checkout {
     pub fn around(dir: &Path) -> Result<Self> {
         let dir = if dir.as_os_str().is_empty() { Path::new(".") } else { dir };
         let start = dir.to_owned();
-        let repository = git::in_time(move || crate::repo::discover::open(&start))?;
+        let repository = program::in_time(move || crate::git::discover::open(&start))?;
         let root = repository.workdir().with_context(|| {
             format!("{} is in a bare repository; name a worktree with --repo", dir.display())
         })?;
@@ -40,7 +40,7 @@ impl Checkout {
     pub fn nested(&self, prefix: &[u8]) -> Option<Self> {
         let root = join(&self.root, prefix);
         let prefix = prefix.into();
-        git::in_time(move || Self::new(&Repository::open(as_path(&root))?, prefix, root)).ok()
+        program::in_time(move || Self::new(&Repository::open(as_path(&root))?, prefix, root)).ok()
     }
 
     fn new(repository: &Repository, prefix: BString, root: BString) -> Result<Self> {
@@ -71,7 +71,7 @@ impl Checkout {
             ensure!(!is_odd, "its {name} is not a plain file");
         }
         let git_dir = self.git_dir.clone();
-        git::in_time(move || {
+        program::in_time(move || {
             let flags =
                 RepositoryOpenFlags::NO_SEARCH | RepositoryOpenFlags::NO_DOTGIT | RepositoryOpenFlags::BARE;
             let repository = Repository::open_ext(as_path(&git_dir), flags, [""; 0]).map_err(plain)?;
