@@ -3,14 +3,12 @@
 use std::sync::LazyLock;
 
 use crate::compare::recorded::Recorder;
+use crate::de::read::Required;
+use crate::de::read::duration;
 use crate::input::files::Stream;
 use crate::input::json::Records;
-use crate::model::grant::Grant;
-use crate::model::pattern::{Pattern, WidePattern, normal};
-use crate::model::read::Required;
+use crate::model::glob::{Grant, Pattern, WidePattern, Wildcard, normal};
 use crate::model::record::Record;
-use crate::model::time::duration;
-use crate::model::wildcard::Wildcard;
 use crate::worktree::Snapshot;
 use crate::{Facts, Policy, Time};
 

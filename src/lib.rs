@@ -6,6 +6,8 @@
 //! The `assess` command writes and reads the log, and says when an old check may be retired.
 
 // Pure: no files, environment, clock, processes, SQLite or git. Each imports only those before it.
+mod de;
+
 mod model;
 
 mod policy;

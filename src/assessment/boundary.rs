@@ -3,11 +3,10 @@
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
+use crate::de::words::words;
 use crate::model::facts::Facts;
-use crate::model::grant::Grant;
-use crate::model::pattern::{WidePattern, is_folder, normal, readings, segments};
+use crate::model::glob::{Grant, WidePattern, is_folder, normal, readings, segments};
 use crate::model::scope::{Change, Scope};
-use crate::model::words::words;
 use crate::policy::Policy;
 
 words! {

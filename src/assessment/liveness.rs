@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::gate::{Gate, GateState, Missing, PullGate};
 use super::worker::WorkerState;
+use crate::de::words::words;
 use crate::model::facts::{DeploymentState, EscalationState, Facts};
 use crate::model::time::Time;
-use crate::model::words::words;
 use crate::policy::file::LivenessRules;
 
 words! {

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use crate::de::words::words;
 use crate::model::facts::{Worker as Row, WorkerStatus};
 use crate::model::time::Time;
-use crate::model::words::words;
 use crate::policy::file::WorkerRules;
 
 words! {

@@ -2,8 +2,8 @@ use anyhow::{Result, ensure};
 
 use super::Exit;
 use crate::cli::render::out::Out;
+use crate::model::glob::Wildcard;
 use crate::model::text::count;
-use crate::model::wildcard::Wildcard;
 use crate::ops::context::Context;
 
 /// Remove bindings from the log: their assessments, divergences and facts

@@ -5,7 +5,7 @@ use super::args::Now;
 use crate::cli::render::out::Out;
 use crate::cli::render::readiness::{html, markdown, table};
 use crate::cli::render::screen::Screen;
-use crate::model::wildcard::Wildcard;
+use crate::model::glob::Wildcard;
 use crate::ops::context::Context;
 use crate::ops::query;
 

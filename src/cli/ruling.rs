@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::args::Now;
+use crate::model::glob::Wildcard;
 use crate::model::text::{not_among, same_name};
-use crate::model::wildcard::Wildcard;
 use crate::readiness::history::Classes;
 use crate::readiness::triage::{Ruling, Selector};
 

@@ -8,7 +8,7 @@ use anyhow::{Context as _, Result, anyhow, ensure};
 use super::Exit;
 use crate::cli::messages;
 use crate::cli::render::out::Out;
-use crate::model::pattern::WidePattern;
+use crate::model::glob::WidePattern;
 use crate::model::text::printable;
 use crate::ops::context::Context;
 use crate::ops::push::rules::specs_folder;

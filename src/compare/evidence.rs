@@ -8,8 +8,8 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::{Direction, Origin, Outcome};
+use crate::de::words::words;
 use crate::model::time::{HOUR, MINUTE, Time};
-use crate::model::words::words;
 
 /// Without it, a host that puts ids in its surfaces' names would grow the log for ever.
 pub(crate) const MAX_SURFACES: usize = 1000;

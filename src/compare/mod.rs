@@ -11,8 +11,8 @@ use compact_str::CompactString;
 
 use crate::assessment::boundary::Cause;
 use crate::assessment::gate::Missing;
+use crate::de::words::words;
 use crate::model::text::{Key, hashed};
-use crate::model::words::words;
 use crate::policy::answer::Answer;
 use crate::policy::surface::Surface;
 

@@ -5,9 +5,9 @@ use compact_str::format_compact;
 
 use super::json::Records;
 use super::parallel_reader::{self, Chunk, Streams};
+use crate::de::read::Required;
 use crate::model::facts::Facts;
 use crate::model::pull::Pull;
-use crate::model::read::Required;
 use crate::model::text::Id;
 
 /// Fetches every field that the assessment reads.

@@ -6,12 +6,12 @@ use serde_json::value::RawValue;
 
 use super::legacy::Legacy;
 use super::pull::Pull;
-use super::read::{Entries, Read, schema};
-use super::row::{defaulted, row};
 use super::scope::{Change, Scope, Worktree, layer_of};
 use super::text::{Id, Key, Token};
 use super::time::Time;
-use super::words::words;
+use crate::de::read::{Entries, Read, schema};
+use crate::de::row::{defaulted, row};
+use crate::de::words::words;
 
 row! {
     /// One unit of tracked work: a ticket, its pull requests, its workers and the paths they may write.

@@ -2,8 +2,8 @@
 
 use compact_str::CompactString;
 
-use super::read::{Scalar, scalar, schema};
 use super::text::Token;
+use crate::de::read::{Scalar, scalar, schema};
 
 /// A word, and the reason that followed its colon. Neither can hold free text.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,15 +1,10 @@
 //! What is known about a binding, in types that cannot hold its free text.
 
 pub(crate) mod facts;
-pub(crate) mod grant;
+pub(crate) mod glob;
 pub(crate) mod legacy;
-pub(crate) mod pattern;
 pub(crate) mod pull;
-pub(crate) mod read;
 pub(crate) mod record;
-pub(crate) mod row;
 pub(crate) mod scope;
 pub(crate) mod text;
 pub(crate) mod time;
-pub(crate) mod wildcard;
-pub(crate) mod words;

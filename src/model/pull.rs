@@ -3,11 +3,11 @@
 use compact_str::CompactString;
 use serde::Serialize;
 
-use super::read::Read;
-use super::row::{Field, row};
 use super::text::{Id, Login, Token};
 use super::time::Time;
-use super::words::words;
+use crate::de::read::Read;
+use crate::de::row::{Field, row};
+use crate::de::words::words;
 
 /// `gh pr list` stops listing a pull's files, checks and reviews here, and does not say so.
 pub(crate) const GH_LIMIT: usize = 100;

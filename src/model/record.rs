@@ -2,10 +2,10 @@
 
 use serde_json::value::RawValue;
 
-use super::read::schema;
-use super::row::{Field, row};
 use super::text::{Id, Key};
 use super::time::Time;
+use crate::de::read::schema;
+use crate::de::row::{Field, row};
 
 row! {
     /// One line for `assess record`: what the old code and the new code gave for the same input.

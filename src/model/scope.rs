@@ -2,9 +2,8 @@
 
 use compact_str::CompactString;
 
-use super::grant::Grant;
-use super::pattern::{Pattern, WidePattern};
-use super::row::row;
+use super::glob::{Grant, Pattern, WidePattern};
+use crate::de::row::row;
 
 row! {
     /// What a job may write: its own lists, or the name of a role, group or layer in the policy.

@@ -1,9 +1,10 @@
 //! The forms in which a binding's text may be kept, and how messages quote it.
 
-use compact_str::{CompactString, format_compact};
+use compact_str::CompactString;
 use serde::Serialize;
 
-use super::read::{scalar, schema};
+pub(crate) use crate::de::names::{cut, not_among, quoted, same_name};
+use crate::de::read::{scalar, schema};
 
 /// Long enough for a SHA-256 commit id.
 const MAX_TOKEN: usize = 64;
@@ -34,7 +35,7 @@ impl Token {
 }
 
 scalar!(Token, "text", |value| match value {
-    super::read::Scalar::Text(_) => Ok(value.text()?.map(Token::new)),
+    crate::de::read::Scalar::Text(_) => Ok(value.text()?.map(Token::new)),
     _ => Ok(value.id()?.map(|text| Token::new(&text))),
 });
 schema!(Token, { "type": ["string", "integer"] });
@@ -91,31 +92,11 @@ impl Id {
 
 scalar!(Id, "text or a number", |value| value.id()?.map(Id::new).transpose());
 schema!(Id, { "type": ["string", "integer"], "maxLength": MAX_ID });
-super::row::defaulted!(Id);
+crate::de::row::defaulted!(Id);
 
 /// The same on every platform and in every release, because logs store it.
 pub(crate) fn hash(bytes: &[u8]) -> u64 {
     xxhash_rust::xxh3::xxh3_64(bytes)
-}
-
-/// Whether two names differ in letter case at most.
-pub(crate) fn same_name(left: &str, right: &str) -> bool {
-    left.len() == right.len()
-        && (left.eq_ignore_ascii_case(right)
-            || (!left.is_ascii() && left.to_lowercase() == right.to_lowercase()))
-}
-
-/// The first `limit` characters, with an ellipsis if there were more.
-pub(crate) fn cut(text: &str, limit: usize) -> CompactString {
-    match text.char_indices().nth(limit) {
-        Some((end, _)) => format_compact!("{}…", &text[..end]),
-        None => text.into(),
-    }
-}
-
-/// A user's text inside a message: quoted, escaped and short.
-pub(crate) fn quoted(text: &str) -> String {
-    format!("{:?}", cut(text, 80))
 }
 
 /// Whether it could move a terminal's cursor, or reorder a line.
@@ -134,19 +115,6 @@ pub(crate) fn printable(text: &str) -> String {
         }
     }
     safe
-}
-
-/// Says that `name` is not a known `kind` of thing, and what may have been meant.
-pub(crate) fn not_among(kind: &str, name: &str, known: &[&str]) -> String {
-    let lower = cut(name, 80).to_lowercase();
-    let likeness = |other: &str| strsim::jaro_winkler(&lower, &other.to_lowercase());
-    let nearest = known.iter().copied().max_by(|left, right| likeness(left).total_cmp(&likeness(right)));
-    let advice = match nearest {
-        None => "none is defined".to_owned(),
-        Some(nearest) if likeness(nearest) > 0.7 => format!("did you mean `{nearest}`?"),
-        Some(_) => format!("use one of: {}", known.join(", ")),
-    };
-    format!("unknown {kind} {}; {advice}", quoted(name))
 }
 
 /// "1 binding", "2 bindings", "3 classes".

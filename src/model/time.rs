@@ -7,8 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, SecondsFormat, Utc};
 
-use super::read::{Scalar, scalar, schema};
-use super::text::quoted;
+use crate::de::read::{Scalar, scalar, schema};
 
 /// An instant, to the microsecond.
 ///
@@ -123,13 +122,6 @@ fn unix(text: &str) -> Option<Time> {
     matches!(digits, 9 | 10 | 13).then(|| Time::from_unix(number.parse().ok()?))?
 }
 
-/// Reads `30m`, `12h` or `7d`.
-pub(crate) fn duration(text: &str) -> Result<Duration, String> {
-    // In the library a capital M is a month, which nobody means by "30M".
-    humantime::parse_duration(&text.trim().to_lowercase())
-        .map_err(|_| format!("{} is not a duration; write it as 30s, 30m, 12h or 7d", quoted(text)))
-}
-
 /// A duration in its two largest units, rounded up so that waiting that long is enough.
 pub(crate) fn spell(span: Duration) -> String {
     let seconds = span.as_secs().saturating_add(u64::from(span.subsec_nanos() > 0));
@@ -178,6 +170,7 @@ schema!(Time, { "type": ["string", "number"], "examples": ["2026-06-04T09:00:00Z
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::de::read::duration;
 
     #[test]
     fn every_spelling_gives_the_same_instant() {

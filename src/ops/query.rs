@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use crate::compare::Direction;
 use crate::compare::evidence::{ClassKey, Divergence, Seen};
+use crate::model::glob::Wildcard;
 use crate::model::time::Time;
-use crate::model::wildcard::Wildcard;
 use crate::ops::context::Context;
 use crate::readiness::report::Report;
 use crate::readiness::triage::Status;

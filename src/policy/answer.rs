@@ -1,6 +1,6 @@
 //! The seven answers of an assessment that an old check can be compared with.
 
-use crate::model::words::words;
+use crate::de::words::words;
 
 words! {
     /// Each is also a surface of the same name.

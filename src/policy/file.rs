@@ -5,12 +5,11 @@ use std::time::Duration;
 use compact_str::CompactString;
 
 use super::answer::Answer;
-use crate::model::grant::Grant;
-use crate::model::pattern::{Pattern, WidePattern};
-use crate::model::read::Entries;
-use crate::model::row::{defaulted, row};
+use crate::de::read::Entries;
+use crate::de::row::{defaulted, row};
+use crate::de::words::words;
+use crate::model::glob::{Grant, Pattern, WidePattern};
 use crate::model::text::{Id, Login, Token};
-use crate::model::words::words;
 
 row! {
     /// The contents of `assess.toml`. Every key is optional.
@@ -173,11 +172,11 @@ row! {
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
 pub(crate) struct MeansWord(pub CompactString);
 
-crate::model::read::scalar!(MeansWord, "a word", |value| match value {
-    crate::model::read::Scalar::Bool(flag) => Ok(Some(Self(flag.to_string().into()))),
+crate::de::read::scalar!(MeansWord, "a word", |value| match value {
+    crate::de::read::Scalar::Bool(flag) => Ok(Some(Self(flag.to_string().into()))),
     other => Ok(other.text()?.map(|word| Self(word.trim().to_lowercase().into()))),
 });
-crate::model::read::schema!(MeansWord, { "type": ["string", "boolean"] });
+crate::de::read::schema!(MeansWord, { "type": ["string", "boolean"] });
 
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 #[serde(untagged, expecting = "expected true, false or a list of JSON pointers")]
@@ -192,7 +191,7 @@ impl Default for Unordered {
     }
 }
 
-impl crate::model::row::Field for Unordered {
+impl crate::de::row::Field for Unordered {
     fn read<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         serde::Deserialize::deserialize(input)
     }

@@ -13,7 +13,7 @@ use toml::de::{DeTable, DeValue};
 
 use self::file::PolicyFile;
 use self::surface::Surface;
-use crate::model::read::Required;
+use crate::de::read::Required;
 use crate::model::text::{Token, quoted, same_name};
 
 /// The policy's file name. A pull that changes a file of this name always needs the user.

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use super::file::{BoundaryRules, Role};
 use super::{Invalid, Policy};
+use crate::de::read::Entries;
 use crate::model::facts::Facts;
-use crate::model::read::Entries;
 use crate::model::scope::Scope;
 use crate::model::text::{not_among, quoted};
 

@@ -1,7 +1,7 @@
 //! The stock predicates' names and words. `compare::stock` computes them.
 
 use super::answer::Answer;
-use crate::model::words::words;
+use crate::de::words::words;
 
 words! {
     /// The scattered checks that orchestrators typically grow, flaws included.

@@ -9,8 +9,8 @@ use super::history::{History, SurfaceHistory};
 use super::triage::Status;
 use crate::compare::evidence::{Loss, Sighted, Tally};
 use crate::compare::{Direction, Origin, word_of};
+use crate::de::words::words;
 use crate::model::time::{CLOCK_SKEW, MINUTE, Time};
-use crate::model::words::words;
 
 words! {
     /// What the clean run begins after.

@@ -4,10 +4,10 @@ use compact_str::CompactString;
 use serde::Serialize;
 
 use crate::compare::evidence::{ClassKey, Seen};
+use crate::de::words::words;
+use crate::model::glob::Wildcard;
 use crate::model::text::{is_unprintable, same_name, shell_word};
 use crate::model::time::Time;
-use crate::model::wildcard::Wildcard;
-use crate::model::words::words;
 
 words! {
     /// The most urgent first.

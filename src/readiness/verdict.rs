@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use crate::de::words::words;
 use crate::model::text::count;
 use crate::model::time::{Time, spell};
-use crate::model::words::words;
 use crate::policy::file::Thresholds;
 
 words! {

@@ -9,8 +9,8 @@ use super::bindings::{key, unpack};
 use super::columns::text;
 use super::{Log, each, write};
 use crate::compare::evidence::{Loss, Seen};
+use crate::model::glob::Wildcard;
 use crate::model::time::{DAY, HOUR, Time};
-use crate::model::wildcard::Wildcard;
 use crate::policy::file::Retention;
 
 /// How long hourly tallies are kept, and so the longest clean run that can be shown.

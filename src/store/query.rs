@@ -8,8 +8,8 @@ use super::columns::{damaged, seen, text};
 use super::{Log, each};
 use crate::assessment::Assessment;
 use crate::compare::evidence::{ClassKey, Divergence};
+use crate::model::glob::Wildcard;
 use crate::model::time::Time;
-use crate::model::wildcard::Wildcard;
 
 #[derive(Default)]
 pub(crate) struct Filter {

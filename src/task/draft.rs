@@ -1,6 +1,6 @@
 //! The text and the name of a new task spec.
 
-use crate::model::pattern::WidePattern;
+use crate::model::glob::WidePattern;
 
 const MAX_SLUG: usize = 40;
 

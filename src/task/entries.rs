@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
 use super::manifest::{Manifest, WORKFLOWS};
-use crate::model::pattern::{Pattern, normal};
+use crate::model::glob::{Pattern, normal};
 use crate::model::text::quoted;
 
 /// As many as Linux follows.

@@ -1,11 +1,11 @@
 //! A task manifest: what a job reads, what it may write, and for how long it may run.
 
 use crate::assessment::boundary::{Boundary, BoundaryState, Breach, Cause};
-use crate::model::pattern::{Pattern, WidePattern, normal};
-use crate::model::row::row;
+use crate::de::row::row;
+use crate::de::words::words;
+use crate::model::glob::{Pattern, WidePattern, normal};
 use crate::model::scope::Scope;
 use crate::model::text::{Id, quoted};
-use crate::model::words::words;
 
 /// Whoever writes here decides what CI runs, and with which secrets.
 pub(super) const WORKFLOWS: &str = ".github/workflows";

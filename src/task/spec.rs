@@ -7,7 +7,7 @@ use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_saphyr::{Location, MessageFormatter, Spanned, UserMessageFormatter};
 
 use super::frontmatter::{self, Fault, Frontmatter};
-use crate::model::pattern::WidePattern;
+use crate::model::glob::WidePattern;
 use crate::model::scope::{Scope, layer_of};
 use crate::model::text::{cut, not_among, quoted};
 use crate::policy::Policy;

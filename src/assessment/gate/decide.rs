@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::is_stale;
 use crate::model::facts::{Approval, RecordedBy, Verdict};
-use crate::model::pattern::{normal, readings, segments};
+use crate::model::glob::{normal, readings, segments};
 use crate::model::pull::Pull;
 use crate::model::time::Time;
 use crate::policy::FILE_NAME;

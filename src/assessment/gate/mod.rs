@@ -7,10 +7,10 @@ mod reviews;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::decide::Authority;
+use crate::de::words::words;
 use crate::model::facts::{Approval, Facts};
 use crate::model::pull::{GH_LIMIT, Mergeable, Pull, ReviewDecision};
 use crate::model::text::Token;
-use crate::model::words::words;
 use crate::policy::file::{Decider, GateRules};
 
 words! {

@@ -10,7 +10,7 @@ use crate::git::history::range::Base;
 use crate::git::history::{History, Oid};
 use crate::input::files::text;
 use crate::input::policy::parse;
-use crate::model::pattern::normal;
+use crate::model::glob::normal;
 use crate::model::text::quoted;
 use crate::ops::context::Context;
 use crate::policy::{FILE_NAME, Policy};

@@ -9,7 +9,7 @@ use crate::git::history::log::Commit;
 use crate::git::history::range::Base;
 use crate::git::history::{History, Oid};
 use crate::input::files::text;
-use crate::model::pattern::WidePattern;
+use crate::model::glob::WidePattern;
 use crate::model::scope::Scope;
 use crate::policy::{FILE_NAME, Policy};
 use crate::task::shelf::{Filed, Shelf};

@@ -8,9 +8,9 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow};
 
 use super::declared::root;
+use crate::de::read::Required;
 use crate::input::files::{cannot_read, read_text, text};
 use crate::input::json;
-use crate::model::read::Required;
 use crate::model::scope::Scope;
 use crate::task::entries::{Survey, survey};
 use crate::task::manifest::Manifest;

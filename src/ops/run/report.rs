@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use crate::assessment::boundary::Boundary;
-use crate::model::words::words;
+use crate::de::words::words;
 use crate::ops::audit::RolledBack;
 use crate::process::supervise::{Limit, Usage};
 

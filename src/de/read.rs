@@ -7,7 +7,7 @@ use std::time::Duration;
 use compact_str::CompactString;
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::text::quoted;
+use super::names::{quoted, same_name};
 
 /// A value that may be left out.
 pub(crate) trait Read: Sized {
@@ -107,21 +107,21 @@ impl<T, F: FnOnce(Scalar<'_>) -> Result<Option<T>, String>> Visitor<'_> for Scal
 /// Implements [`Read`] from a function of a [`Scalar`], and `Deserialize` too unless the type is `foreign`.
 macro_rules! scalar {
     (foreign $type:ty, $expecting:literal, $(at most $limit:ident,)? |$value:ident| $read:expr) => {
-        impl $crate::model::read::Read for $type {
+        impl $crate::de::read::Read for $type {
             $(const MAX_LIST: usize = $limit;)?
 
             fn read<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
-                let read: fn($crate::model::read::Scalar<'_>) -> Result<Option<Self>, String> = |$value| $read;
-                input.deserialize_any($crate::model::read::ScalarVisitor($expecting, read))
+                let read: fn($crate::de::read::Scalar<'_>) -> Result<Option<Self>, String> = |$value| $read;
+                input.deserialize_any($crate::de::read::ScalarVisitor($expecting, read))
             }
         }
     };
     ($type:ty, $($rest:tt)+) => {
-        $crate::model::read::scalar!(foreign $type, $($rest)+);
+        $crate::de::read::scalar!(foreign $type, $($rest)+);
 
         impl<'de> serde::Deserialize<'de> for $type {
             fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-                $crate::model::read::Required::deserialize(input).map(|value| value.0)
+                $crate::de::read::Required::deserialize(input).map(|value| value.0)
             }
         }
     };
@@ -180,8 +180,15 @@ scalar!(foreign String, "text", |value| match value {
 });
 
 scalar!(foreign Duration, "a duration such as 30m", |value| {
-    value.id()?.map(|text| super::time::duration(&text)).transpose()
+    value.id()?.map(|text| duration(&text)).transpose()
 });
+
+/// Reads `30m`, `12h` or `7d`.
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
+    // In the library a capital M is a month, which nobody means by "30M".
+    humantime::parse_duration(&text.trim().to_lowercase())
+        .map_err(|_| format!("{} is not a duration; write it as 30s, 30m, 12h or 7d", quoted(text)))
+}
 
 impl<T: Read> Read for Vec<T> {
     fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
@@ -231,7 +238,7 @@ impl<T> Default for Entries<T> {
 impl<T> Entries<T> {
     /// The last entry of that name, in any letter case.
     pub fn get(&self, name: &str) -> Option<&T> {
-        self.0.iter().rev().find(|(key, _)| super::text::same_name(key, name)).map(|(_, value)| value)
+        self.0.iter().rev().find(|(key, _)| same_name(key, name)).map(|(_, value)| value)
     }
 
     pub fn names(&self) -> Vec<&str> {

@@ -3,8 +3,8 @@
 use compact_str::CompactString;
 use serde::Serialize;
 
-use super::read::{scalar, schema};
-use super::text::quoted;
+use crate::de::read::{scalar, schema};
+use crate::model::text::quoted;
 
 /// `dir/**`, `**/dir/**` or `dir/`. Nothing narrower or wider, so a grant is easy to review.
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -1,23 +1,17 @@
 //! Path patterns, which start at the repository's root.
 
-use std::borrow::Cow;
-use std::cell::RefCell;
-use std::sync::Arc;
-
 use compact_str::{CompactString, format_compact};
-use foldhash::HashMap;
-use globset::GlobBuilder;
-use regex::bytes::{Regex, RegexBuilder};
 
-use super::read::{scalar, schema};
-use super::text::quoted;
+use super::matcher::Matcher;
+use super::path::{is_folder, normal, segments};
+use crate::de::read::{scalar, schema};
+use crate::model::text::quoted;
 
 const MAX_BYTES: usize = 1024;
 const MAX_WILDCARDS: usize = 32;
 const MAX_EXPANDED: usize = 4096;
 /// In one list.
 const MAX_PATTERNS: usize = 2000;
-const CACHED: usize = 256;
 
 /// A pattern in which `*` and `?` stop at `/`, or, when `SPANS`, match it too.
 #[derive(Clone, Debug)]
@@ -167,91 +161,6 @@ fn union(pattern: &str) -> Result<String, String> {
     Ok(format!("{{{}}}", done.join(",")))
 }
 
-/// The path without empty or `.` segments, so that no other spelling of it slips past a pattern.
-/// A leading and a trailing `/` stay.
-pub(crate) fn normal(path: &str) -> CompactString {
-    if segments(path.strip_suffix('/').unwrap_or(path)).all(|segment| !matches!(segment, b"" | b".")) {
-        return path.into();
-    }
-    let mut normal = CompactString::from(if path.starts_with('/') { "/" } else { "" });
-    for segment in path.split('/').filter(|segment| !matches!(*segment, "" | ".")) {
-        normal.push_str(segment);
-        normal.push('/');
-    }
-    if normal.len() > 1 && !path.ends_with('/') && !path.ends_with("/.") {
-        normal.pop();
-    }
-    normal
-}
-
-/// A [`normal`] path, and what it would be if it came from Windows, or in git's quotes.
-/// What forbids a path forbids either reading.
-pub(crate) fn readings(path: &str) -> impl Iterator<Item = Cow<'_, str>> {
-    let is_foreign = path.starts_with('"') || path.as_bytes().contains(&b'\\');
-    let other = is_foreign.then(|| match path.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        Some(unquoted) => unquoted.to_owned(),
-        None => normal(&path.replace('\\', "/")).trim_start_matches('/').to_owned(),
-    });
-    std::iter::once(path.into()).chain(other.map(Cow::Owned))
-}
-
-/// As bytes, which for short texts is several times faster than `str::split`.
-pub(crate) fn segments(path: &str) -> impl DoubleEndedIterator<Item = &[u8]> {
-    path.as_bytes().split(|byte| *byte == b'/')
-}
-
-/// Whether a [`normal`] path is git's entry for a whole folder. The empty path is the root.
-pub(crate) fn is_folder(path: &str) -> bool {
-    path.is_empty() || path.ends_with('/')
-}
-
-/// A compiled glob.
-#[derive(Clone, Debug)]
-pub(crate) struct Matcher(Arc<Regex>);
-
-impl Matcher {
-    pub fn new(regex: &str) -> Result<Self, String> {
-        let built = RegexBuilder::new(regex).dot_matches_new_line(true).dfa_size_limit(1 << 17).build();
-        built
-            .map(|regex| Self(Arc::new(regex)))
-            .map_err(|_| "is too complex; split it into several".to_owned())
-    }
-
-    /// Compiling costs many times a whole assessment, and a fleet repeats its globs, so they are remembered.
-    pub fn glob(glob: &str, spans: bool) -> Result<Self, String> {
-        // A regex that threads share is slower for all but its first user, so each has its own.
-        thread_local! {
-            static CACHE: RefCell<[HashMap<String, Matcher>; 2]> = RefCell::default();
-        }
-        CACHE.with_borrow_mut(|caches| {
-            let cache = &mut caches[usize::from(spans)];
-            if let Some(matcher) = cache.get(glob) {
-                return Ok(matcher.clone());
-            }
-            if cache.len() >= CACHED {
-                cache.clear();
-            }
-            Self::compile(glob, spans).inspect(|matcher| drop(cache.insert(glob.to_owned(), matcher.clone())))
-        })
-    }
-
-    fn compile(glob: &str, spans: bool) -> Result<Self, String> {
-        // To globset `?` is one byte. A NUL holds its place, and then becomes one character.
-        let parsed = GlobBuilder::new(&glob.replace('?', "\0"))
-            .literal_separator(!spans)
-            .backslash_escape(false)
-            .empty_alternates(true)
-            .allow_unclosed_class(true)
-            .build()
-            .map_err(|error| format!("is malformed: {}", error.kind()))?;
-        Self::new(&parsed.regex().replace('\0', if spans { "(?u:.)" } else { "(?u:[^/])" }))
-    }
-
-    pub fn is_match(&self, text: &str) -> bool {
-        self.0.is_match(text.as_bytes())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -311,21 +220,6 @@ mod tests {
             &"a".repeat(2000),
         ] {
             assert!(Pattern::new(pattern).is_err(), "{pattern}");
-        }
-    }
-
-    #[test]
-    fn every_spelling_of_a_path_is_the_same_path() {
-        for (path, expected) in [
-            ("./a", "a"),
-            (".//a/./b", "a/b"),
-            ("a//", "a/"),
-            ("a/.", "a/"),
-            ("/a", "/a"),
-            ("/", "/"),
-            (".", ""),
-        ] {
-            assert_eq!(normal(path), expected, "{path}");
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::pattern::Matcher;
+use super::matcher::Matcher;
 
 /// `*` is any text and `?` any character. After a backslash they are plain, as is everything else.
 #[derive(Clone, Debug, Serialize)]

@@ -29,7 +29,7 @@ macro_rules! words {
                 let word = text.trim_ascii();
                 Self::ALL.iter().copied().find(|value| value.as_str().eq_ignore_ascii_case(word))
                     $(.or(Some(Self::$other)))?
-                    .ok_or_else(|| $crate::model::text::not_among("word", word, Self::WORDS))
+                    .ok_or_else(|| $crate::de::names::not_among("word", word, Self::WORDS))
             }
         }
 
@@ -45,11 +45,11 @@ macro_rules! words {
             }
         }
 
-        $crate::model::read::scalar!($name, "a word", |value| value.text()?.map(str::parse).transpose());
+        $crate::de::read::scalar!($name, "a word", |value| value.text()?.map(str::parse).transpose());
 
-        $crate::model::read::schema!($name, {
+        $crate::de::read::schema!($name, {
             "type": "string",
-            $crate::model::words::words!(@keyword $($other)?): Self::WORDS,
+            $crate::de::words::words!(@keyword $($other)?): Self::WORDS,
         });
     };
     (@keyword) => { "enum" };

@@ -8,8 +8,8 @@ use serde::de::{
     self, DeserializeOwned, DeserializeSeed, Deserializer, IntoDeserializer, MapAccess, Visitor,
 };
 
+use super::names::not_among;
 use super::read::{Entries, Read};
-use super::text::not_among;
 
 /// What a row does with keys and forms other than its own.
 #[derive(Clone, Copy, PartialEq)]
@@ -30,22 +30,22 @@ macro_rules! row {
     ) => {
         #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         $(#[$meta])*
-        #[schemars(transform = $crate::model::row::describe($crate::model::row::Shape::$shape))]
+        #[schemars(transform = $crate::de::row::describe($crate::de::row::Shape::$shape))]
         $vis struct $name {
             $(
                 $(#[$attr])*
                 #[serde(
                     default,
-                    deserialize_with = "crate::model::row::Field::read",
-                    skip_serializing_if = "crate::model::row::Field::is_absent"
+                    deserialize_with = "crate::de::row::Field::read",
+                    skip_serializing_if = "crate::de::row::Field::is_absent"
                 )]
                 pub(crate) $field: $type,
             )+
         }
 
-        impl $crate::model::read::Read for $name {
+        impl $crate::de::read::Read for $name {
             fn read<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
-                $crate::model::row::read(input, $crate::model::row::Shape::$shape)
+                $crate::de::row::read(input, $crate::de::row::Shape::$shape)
             }
         }
     };
@@ -71,9 +71,9 @@ impl<T: Read + PartialEq> Field for Option<T> {
 /// Types for which "not given" is the same as their default.
 macro_rules! defaulted {
     ($($type:ty $(where $item:ident)?),+) => {$(
-        impl$(<$item: Read + PartialEq>)? $crate::model::row::Field for $type {
+        impl$(<$item: Read + PartialEq>)? $crate::de::row::Field for $type {
             fn read<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-                <Self as $crate::model::read::Read>::read(input).map(Option::unwrap_or_default)
+                <Self as $crate::de::read::Read>::read(input).map(Option::unwrap_or_default)
             }
         }
     )+};

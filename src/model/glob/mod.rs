@@ -1,0 +1,13 @@
+//! Patterns over paths and names.
+
+mod grant;
+mod matcher;
+mod path;
+mod pattern;
+mod wildcard;
+
+pub(crate) use grant::Grant;
+pub(crate) use matcher::Matcher;
+pub(crate) use path::{is_folder, normal, readings, segments};
+pub(crate) use pattern::{Pattern, WidePattern};
+pub(crate) use wildcard::Wildcard;
