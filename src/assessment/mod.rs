@@ -8,7 +8,7 @@ pub(crate) mod worker;
 use serde::{Deserialize, Serialize};
 
 use self::boundary::Boundary;
-use self::gate::{Authority, Gate};
+use self::gate::{DecideMode, Gate};
 use self::liveness::Liveness;
 use self::worker::Worker;
 use crate::model::facts::Facts;
@@ -47,7 +47,7 @@ pub struct Assessment {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn assess(facts: &Facts, policy: &Policy, now: Time) -> Assessment {
-    let gate = gate::assess(facts, &policy.file.gate, Authority::AsListed);
+    let gate = gate::assess(facts, &policy.file.gate, DecideMode::AsListed);
     let worker = worker::assess(&facts.workers, &policy.file.worker, now);
     let liveness = liveness::assess(facts, &gate, worker.state, &policy.file.liveness, now);
     Assessment {

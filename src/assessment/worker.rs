@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::de::words::words;
-use crate::model::facts::{Worker as Row, WorkerStatus};
+use crate::model::facts::{WorkerRow, WorkerStatus};
 use crate::model::time::Time;
 use crate::policy::file::WorkerRules;
 
@@ -40,7 +40,7 @@ pub struct Worker {
     pub id: Option<String>,
 }
 
-pub(crate) fn assess(rows: &[Row], rules: &WorkerRules, now: Time) -> Worker {
+pub(crate) fn assess(rows: &[WorkerRow], rules: &WorkerRules, now: Time) -> Worker {
     let first = current(rows).map(|row| (state(row, rules, now), &row.id)).min();
     Worker {
         state: first.map_or(WorkerState::None, |(state, _)| state),
@@ -49,15 +49,15 @@ pub(crate) fn assess(rows: &[Row], rules: &WorkerRules, now: Time) -> Worker {
 }
 
 /// Of rows that share an id, the latest started. Rows with no id are all distinct.
-pub(crate) fn current(rows: &[Row]) -> impl Iterator<Item = &Row> {
-    let mut rows: SmallVec<[&Row; 8]> = rows.iter().collect();
+pub(crate) fn current(rows: &[WorkerRow]) -> impl Iterator<Item = &WorkerRow> {
+    let mut rows: SmallVec<[&WorkerRow; 8]> = rows.iter().collect();
     rows.sort_by_key(|row| (&row.id, row.started_at));
     rows.reverse();
     rows.dedup_by(|older, newer| older.id.is_some() && older.id == newer.id);
     rows.into_iter()
 }
 
-fn state(row: &Row, rules: &WorkerRules, now: Time) -> WorkerState {
+fn state(row: &WorkerRow, rules: &WorkerRules, now: Time) -> WorkerState {
     let last_heard = row.heartbeat_at.max(row.started_at);
     let hung =
         last_heard.zip(rules.heartbeat_timeout).is_some_and(|(heard, timeout)| now.since(heard) > timeout);

@@ -21,7 +21,7 @@ use crate::policy::surface::Surface;
 pub(crate) struct Comparison {
     pub surface: CompactString,
     pub answer: Option<Answer>,
-    pub logic: Logic,
+    pub logic: RulesFingerprint,
     pub origin: Origin,
     pub outcome: Outcome,
     pub old: CompactString,
@@ -40,7 +40,7 @@ impl Comparison {
         Self {
             surface: surface.name.clone(),
             answer: surface.answer,
-            logic: Logic { fingerprint: surface.logic, version: None },
+            logic: RulesFingerprint { fingerprint: surface.fingerprint, version: None },
             origin,
             outcome,
             old,
@@ -65,23 +65,24 @@ pub(crate) fn word_of(answer: Option<Answer>, new: &str) -> CompactString {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Logic {
+pub(crate) struct RulesFingerprint {
     pub fingerprint: u64,
     /// The host's own name for its code, from a recorded comparison.
     pub version: Option<CompactString>,
 }
 
-impl Logic {
-    /// As the log stores it.
-    pub fn spelled(&self) -> String {
-        format!("{:016x} {}", self.fingerprint, self.version.as_deref().unwrap_or_default())
-            .trim_end()
-            .to_owned()
+impl RulesFingerprint {
+    /// Whether the stored text has this fingerprint, in any version.
+    pub fn is_stored_as(stored: &str, fingerprint: u64) -> bool {
+        stored.starts_with(&Self { fingerprint, version: None }.to_string())
     }
+}
 
-    /// Whether a stored logic has this fingerprint, in any version.
-    pub fn is_spelling_of(spelled: &str, fingerprint: u64) -> bool {
-        spelled.starts_with(&Self { fingerprint, version: None }.spelled())
+/// The form that the log stores.
+impl std::fmt::Display for RulesFingerprint {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let text = format!("{:016x} {}", self.fingerprint, self.version.as_deref().unwrap_or_default());
+        f.write_str(text.trim_end())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::surfaces::Assessed;
 use crate::assessment::boundary::{self, Boundary, BoundaryState};
-use crate::assessment::gate::{self, Authority, GateState};
+use crate::assessment::gate::{self, DecideMode, GateState};
 use crate::assessment::liveness::{self, WakeSource};
 use crate::assessment::worker;
 use crate::model::facts::WorkerStatus;
@@ -45,7 +45,7 @@ pub(crate) fn compute(stock: Stock, seen: &Assessed<'_>) -> Option<Legacy> {
 fn user_only_gate(seen: &Assessed<'_>) -> Option<bool> {
     let gate = &seen.assessment.gate;
     let state = if gate.pulls.iter().any(|pull| pull.decision == Some(Decider::Project)) {
-        gate::assess(seen.facts, &seen.policy.file.gate, Authority::UserOnly).state
+        gate::assess(seen.facts, &seen.policy.file.gate, DecideMode::UserOnly).state
     } else {
         gate.state
     };

@@ -67,7 +67,7 @@ pub(crate) fn compare(surface: &Surface, origin: Origin, old: &Legacy, new: NewA
     } else {
         Outcome::Diverged(Direction::of(surface.answer, new.word))
     };
-    let old = old.spelled(meaning.map_or(old.word.as_str(), |meaning| &meaning.word));
+    let old = old.logged_as(meaning.map_or(old.word.as_str(), |meaning| &meaning.word));
     let first_reason = new.reasons.codes(surface.answer).next();
     let spelled = first_reason.map_or_else(|| new.word.into(), |reason| with_reason(new.word, reason));
     Comparison { reasons: new.reasons, ..Comparison::new(surface, origin, outcome, old, spelled) }

@@ -192,9 +192,9 @@ pub(crate) fn duration(text: &str) -> Result<Duration, String> {
 
 impl<T: Read> Read for Vec<T> {
     fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
-        struct List<T>(PhantomData<T>);
+        struct ListVisitor<T>(PhantomData<T>);
 
-        impl<'de, T: Read> Visitor<'de> for List<T> {
+        impl<'de, T: Read> Visitor<'de> for ListVisitor<T> {
             type Value = Option<Vec<T>>;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -218,7 +218,7 @@ impl<T: Read> Read for Vec<T> {
             }
         }
 
-        input.deserialize_any(List(PhantomData))
+        input.deserialize_any(ListVisitor(PhantomData))
     }
 }
 
@@ -254,9 +254,9 @@ impl<T: serde::Serialize> serde::Serialize for Entries<T> {
 
 impl<T: Read> Read for Entries<T> {
     fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
-        struct Map<T>(PhantomData<T>);
+        struct EntriesVisitor<T>(PhantomData<T>);
 
-        impl<'de, T: Read> Visitor<'de> for Map<T> {
+        impl<'de, T: Read> Visitor<'de> for EntriesVisitor<T> {
             type Value = Option<Entries<T>>;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -274,7 +274,7 @@ impl<T: Read> Read for Entries<T> {
             }
         }
 
-        input.deserialize_any(Map(PhantomData))
+        input.deserialize_any(EntriesVisitor(PhantomData))
     }
 }
 

@@ -37,7 +37,7 @@ row! {
         approved_spec_hash: Option<Key>,
         pulls: Vec<Pull>,
         approvals: Vec<Approval>,
-        workers: Vec<Worker>,
+        workers: Vec<WorkerRow>,
         deployments: Vec<Deployment>,
         escalations: Vec<Escalation>,
         scope: Option<Scope>,
@@ -126,7 +126,7 @@ row! {
     pub(crate) struct Approval: Open {
         pull: Option<u64>,
         by: Option<RecordedBy>,
-        verdict: Option<Verdict>,
+        verdict: Option<ApprovalVerdict>,
         /// The head commit that was decided on.
         sha: Option<Token>,
         at: Option<Time>,
@@ -134,7 +134,8 @@ row! {
 }
 
 row! {
-    pub(crate) struct Worker: Open {
+    #[schemars(rename = "Worker")]
+    pub(crate) struct WorkerRow: Open {
         id: Option<Key>,
         status: Option<WorkerStatus>,
         /// Its turn is over, and it is kept for another.
@@ -162,7 +163,7 @@ words! {
 
 words! {
     /// Another word is refused, as it might have been meant as a decline.
-    pub(crate) enum Verdict { Approved = "approved", Declined = "declined", }
+    pub(crate) enum ApprovalVerdict { Approved = "approved", Declined = "declined", }
 }
 
 words! {

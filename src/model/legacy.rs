@@ -27,8 +27,8 @@ impl Legacy {
         self.word.as_str() == "error"
     }
 
-    /// The answer as it is logged, with its word spelled as the surface spells it.
-    pub fn spelled(&self, word: &str) -> CompactString {
+    /// The answer as it is logged, using the surface's own spelling of the word.
+    pub fn logged_as(&self, word: &str) -> CompactString {
         self.reason.as_ref().map_or_else(|| word.into(), |reason| with_reason(word, reason.as_str()))
     }
 }
@@ -39,7 +39,7 @@ pub(crate) fn with_reason(word: &str, reason: &str) -> CompactString {
 
 impl serde::Serialize for Legacy {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&self.spelled(self.word.as_str()))
+        serializer.serialize_str(&self.logged_as(self.word.as_str()))
     }
 }
 

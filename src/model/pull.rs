@@ -99,7 +99,7 @@ row! {
         author_association: Option<Association>,
         state: Option<ReviewState>,
         submitted_at: Option<Time>,
-        commit: Option<Commit>,
+        commit: Option<ReviewedCommit>,
     }
 }
 
@@ -110,7 +110,8 @@ row! {
 }
 
 row! {
-    pub(crate) struct Commit: Short {
+    #[schemars(rename = "Commit")]
+    pub(crate) struct ReviewedCommit: Short {
         oid: Option<Token>,
     }
 }

@@ -2,7 +2,7 @@
 
 pub(crate) mod answer;
 pub(crate) mod file;
-mod logic;
+mod fingerprint;
 mod scopes;
 pub(crate) mod stock;
 pub(crate) mod surface;
@@ -84,7 +84,7 @@ impl Policy {
     pub(crate) fn recorded_surface(&self, name: &str) -> Surface {
         self.surface(name).cloned().unwrap_or_else(|| {
             let mut plain = Surface::plain(name, None);
-            plain.logic = logic::fingerprint(&self.file, &plain);
+            plain.fingerprint = fingerprint::of_surface(&self.file, &plain);
             plain
         })
     }

@@ -7,7 +7,7 @@ use compact_str::CompactString;
 use super::answer::Answer;
 use super::file::{PolicyFile, SurfaceRules, Unordered};
 use super::stock::Stock;
-use super::{Invalid, logic};
+use super::{Invalid, fingerprint};
 use crate::model::text::{Token, not_among, quoted, same_name};
 
 /// GitHub's own verdict, compared with the gate under `--from gh`.
@@ -29,8 +29,8 @@ pub(crate) struct Surface {
     /// The policy asks for it, so readiness lists it even if it was never compared.
     pub configured: bool,
     pub rules: SurfaceRules,
-    /// A fingerprint of all that its outcomes depend on.
-    pub logic: u64,
+    /// A hash of every rule that its outcomes depend on.
+    pub fingerprint: u64,
 }
 
 /// A word of the old check, and the new answers that agree with it.
@@ -67,7 +67,7 @@ impl Surface {
             stock: None,
             configured: false,
             rules: SurfaceRules::default(),
-            logic: 0,
+            fingerprint: 0,
         }
     }
 
@@ -174,7 +174,7 @@ pub(super) fn all(file: &PolicyFile) -> Result<Vec<Surface>, Invalid> {
         surfaces[index].configure(rules).map_err(|(key, why)| Invalid::at(&["surfaces", name, key], why))?;
     }
     for surface in &mut surfaces {
-        surface.logic = logic::fingerprint(file, surface);
+        surface.fingerprint = fingerprint::of_surface(file, surface);
     }
     Ok(surfaces)
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::triage::{Ruling, Rulings, Status, WaiverState};
 use crate::compare::evidence::{ClassKey, Loss, Seen, Sighted, Tally};
-use crate::compare::{Direction, Logic};
+use crate::compare::{Direction, RulesFingerprint};
 use crate::model::time::Time;
 use crate::policy::Policy;
 use crate::policy::answer::Answer;
@@ -39,10 +39,10 @@ impl History {
     pub fn judge_by(&mut self, policy: &Policy) {
         let defaults = Policy::default();
         for (name, surface) in &mut self.surfaces {
-            let wanted = policy.recorded_surface(name).logic;
+            let wanted = policy.recorded_surface(name).fingerprint;
             let newest = surface.sighted(Sighted::Logic).max_by_key(|(_, at)| *at);
-            surface.superseded = wanted != defaults.recorded_surface(name).logic
-                && newest.is_some_and(|(logic, _)| !Logic::is_spelling_of(logic, wanted));
+            surface.superseded = wanted != defaults.recorded_surface(name).fingerprint
+                && newest.is_some_and(|(logic, _)| !RulesFingerprint::is_stored_as(logic, wanted));
         }
     }
 }

@@ -12,7 +12,7 @@ use super::triage::Selector;
 use crate::assessment::assess;
 use crate::compare::evidence::ClassKey;
 use crate::compare::surfaces::{Assessed, NewAnswer, compare};
-use crate::compare::{Comparison, Logic, Origin, Outcome, stock};
+use crate::compare::{Comparison, Origin, Outcome, RulesFingerprint, stock};
 use crate::model::facts::Facts;
 use crate::model::legacy::Legacy;
 use crate::model::time::Time;
@@ -118,7 +118,7 @@ impl<'a> Replayer<'a> {
             Ok(now)
                 if case
                     .newer_logic
-                    .is_some_and(|logic| Logic::is_spelling_of(&logic, now.logic.fingerprint)) =>
+                    .is_some_and(|logic| RulesFingerprint::is_stored_as(&logic, now.logic.fingerprint)) =>
             {
                 Change::NotReplayed("it agreed only under an earlier policy")
             }

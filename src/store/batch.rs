@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::bindings::Stored;
 use super::columns::Packed;
 use crate::compare::evidence::{Loss, Mark, Seen, Tally};
-use crate::compare::{Comparison, Direction, Logic, Origin, Outcome, word_of};
+use crate::compare::{Comparison, Direction, Origin, Outcome, RulesFingerprint, word_of};
 use crate::model::time::{DAY, HOUR, Time};
 use crate::policy::answer::Answer;
 
@@ -47,7 +47,7 @@ pub(super) struct BindingDelta {
 pub(super) struct SurfaceDelta {
     pub answer: Option<Answer>,
     pub tallies: BTreeMap<Time, Tally>,
-    pub logics: Latest<Logic>,
+    pub logics: Latest<RulesFingerprint>,
     pub origins: Latest<Origin>,
     pub answers: Latest<CompactString>,
     pub reasons: Latest<&'static str>,

@@ -137,7 +137,7 @@ fn observe(
                 origin,
                 seen.at,
                 inputs,
-                logic.spelled()
+                logic.to_string()
             ];
             transaction.prepare_cached(sql)?.execute(values)?;
         }

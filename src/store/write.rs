@@ -143,7 +143,7 @@ fn tally(transaction: &Transaction<'_>, id: i64, surface: &SurfaceDelta) -> Resu
         transaction,
         id,
         Sighted::Logic,
-        surface.logics.0.iter().map(|(logic, at)| (logic.spelled(), *at)),
+        surface.logics.0.iter().map(|(logic, at)| (logic.to_string(), *at)),
     )?;
     sight(transaction, id, Sighted::Origin, surface.origins.0.iter().copied())?;
     sight(transaction, id, Sighted::Answer, surface.answers.0.iter().map(|(word, at)| (word.as_str(), *at)))?;

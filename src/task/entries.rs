@@ -33,7 +33,7 @@ pub(crate) fn survey(manifest: &Manifest, root: &Path) -> Survey {
         .and_then(|real| Some(real.strip_prefix(root).ok()?.to_string_lossy().into_owned()))
         .filter(|real| real != WORKFLOWS);
     for (place, pattern, is_input) in manifest.entries() {
-        match (Entry { manifest, root, pattern, is_input }).files() {
+        match (ManifestEntry { manifest, root, pattern, is_input }).files() {
             Err(why) => survey.faults.push(format!("{place} {why}")),
             Ok(_) if !is_input => {}
             Ok(files) if files.is_empty() => survey.unmatched.push(place),
@@ -51,14 +51,14 @@ pub(crate) fn survey(manifest: &Manifest, root: &Path) -> Survey {
     survey
 }
 
-struct Entry<'a> {
+struct ManifestEntry<'a> {
     manifest: &'a Manifest,
     root: &'a Path,
     pattern: &'a Pattern,
     is_input: bool,
 }
 
-impl Entry<'_> {
+impl ManifestEntry<'_> {
     /// The regular files that it matches and no denial does.
     fn files(&self) -> Result<Vec<PathBuf>, String> {
         let text = normal(self.pattern.as_str());

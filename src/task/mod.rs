@@ -4,6 +4,6 @@ pub(crate) mod draft;
 pub(crate) mod entries;
 pub(crate) mod frontmatter;
 pub(crate) mod manifest;
-pub(crate) mod shelf;
 pub(crate) mod signature;
 pub(crate) mod spec;
+pub(crate) mod spec_index;

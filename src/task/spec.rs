@@ -32,7 +32,7 @@ impl Spec {
             alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: 10_000 },
         };
         let line = |at: Location| front.line + at.line() as usize;
-        let fields: Option<Fields> =
+        let fields: Option<SpecFields> =
             serde_saphyr::from_str_with_options(front.yaml, options).map_err(|error| {
                 let line = error.location().map_or(front.line, line);
                 let why = cut(&UserMessageFormatter.format_message(&error), 300);
@@ -46,19 +46,19 @@ impl Spec {
             let (name, here) = (key.value, line(key.referenced));
             match field {
                 // Passing over a misspelling would let the task write anywhere.
-                Field::Other if name.len() < 20 && strsim::levenshtein(&name, ALLOWED_PATHS) <= 2 => {
+                SpecField::Other if name.len() < 20 && strsim::levenshtein(&name, ALLOWED_PATHS) <= 2 => {
                     return Err((here, not_among("key", &name, &[ALLOWED_PATHS])));
                 }
-                Field::Other => {}
+                SpecField::Other => {}
                 _ if !seen.insert(name.clone()) => {
                     return Err((here, format!("`{name}` is there twice; remove one")));
                 }
-                Field::TaskId(id) => spec.task_id = id.unwrap_or_default().trim().to_owned(),
-                Field::Title(title) => {
+                SpecField::TaskId(id) => spec.task_id = id.unwrap_or_default().trim().to_owned(),
+                SpecField::Title(title) => {
                     has_title = title.as_ref().is_some_and(|title| !title.trim().is_empty());
                     spec.layer = title.as_deref().and_then(layer_in).map(|layer| (layer.to_owned(), here));
                 }
-                Field::AllowedPaths(entries) => {
+                SpecField::AllowedPaths(entries) => {
                     paths_line = Some(here);
                     let read = |entry: Spanned<String>| {
                         pattern(&entry.value).map_err(|why| (line(entry.referenced), why))
@@ -160,22 +160,22 @@ fn advice(why: &str, row: &str) -> &'static str {
 /// Every key, in order. Read by hand so that values keep their spelling: to YAML the ids `0012` and
 /// `12e3` are numbers.
 #[derive(Default)]
-struct Fields(Vec<(Spanned<String>, Field)>);
+struct SpecFields(Vec<(Spanned<String>, SpecField)>);
 
-enum Field {
+enum SpecField {
     TaskId(Option<String>),
     Title(Option<String>),
     AllowedPaths(Option<Vec<Spanned<String>>>),
     Other,
 }
 
-impl<'de> Deserialize<'de> for Fields {
+impl<'de> Deserialize<'de> for SpecFields {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         input.deserialize_map(Self::default())
     }
 }
 
-impl<'de> Visitor<'de> for Fields {
+impl<'de> Visitor<'de> for SpecFields {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -186,10 +186,10 @@ impl<'de> Visitor<'de> for Fields {
         while let Some(mut key) = map.next_key::<Spanned<String>>()? {
             key.value.make_ascii_lowercase();
             let field = match key.value.as_str() {
-                "task_id" => Field::TaskId(map.next_value()?),
-                "title" => Field::Title(map.next_value()?),
-                ALLOWED_PATHS => Field::AllowedPaths(map.next_value()?),
-                _ => map.next_value().map(|IgnoredAny| Field::Other)?,
+                "task_id" => SpecField::TaskId(map.next_value()?),
+                "title" => SpecField::Title(map.next_value()?),
+                ALLOWED_PATHS => SpecField::AllowedPaths(map.next_value()?),
+                _ => map.next_value().map(|IgnoredAny| SpecField::Other)?,
             };
             self.0.push((key, field));
         }

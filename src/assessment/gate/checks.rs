@@ -15,7 +15,7 @@ pub(super) struct Checks {
 
 /// The worse is the greater, so it counts on a tie.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Outcome {
+enum CheckOutcome {
     Passed,
     Pending,
     Failed,
@@ -32,15 +32,15 @@ enum Started {
 
 /// Sorted, the runs of one check are neighbours and the one that counts is the last.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Run<'a> {
+struct CheckRun<'a> {
     name: Option<&'a Id>,
     workflow: Option<&'a Id>,
     is_context: bool,
     started: Started,
-    outcome: Outcome,
+    outcome: CheckOutcome,
 }
 
-impl<'a> Run<'a> {
+impl<'a> CheckRun<'a> {
     fn new(check: &'a Check) -> Self {
         let is_context = match check.kind {
             Some(CheckKind::Context) => true,
@@ -48,12 +48,12 @@ impl<'a> Run<'a> {
             _ => check.context.is_some() || (check.state.is_some() && check.conclusion.is_none()),
         };
         let outcome = match if is_context { check.state } else { check.conclusion } {
-            Some(CheckResult::Success | CheckResult::Neutral | CheckResult::Skipped) => Outcome::Passed,
-            Some(CheckResult::Pending | CheckResult::Expected) if is_context => Outcome::Pending,
-            None if !is_context => Outcome::Pending,
-            _ => Outcome::Failed,
+            Some(CheckResult::Success | CheckResult::Neutral | CheckResult::Skipped) => CheckOutcome::Passed,
+            Some(CheckResult::Pending | CheckResult::Expected) if is_context => CheckOutcome::Pending,
+            None if !is_context => CheckOutcome::Pending,
+            _ => CheckOutcome::Failed,
         };
-        let untimed = if outcome == Outcome::Pending { Started::Latest } else { Started::Earliest };
+        let untimed = if outcome == CheckOutcome::Pending { Started::Latest } else { Started::Earliest };
         Self {
             name: check.context.as_ref().or(check.name.as_ref()),
             workflow: check.workflow_name.as_ref(),
@@ -73,16 +73,16 @@ impl<'a> Run<'a> {
 pub(super) fn summarize(pull: &Pull, rules: &GateRules) -> Checks {
     let mut checks = Checks::default();
     let Some(rollup) = &pull.status_check_rollup.0 else { return checks };
-    let mut runs: SmallVec<[Run<'_>; 8]> = rollup.iter().map(Run::new).collect();
+    let mut runs: SmallVec<[CheckRun<'_>; 8]> = rollup.iter().map(CheckRun::new).collect();
     runs.sort_unstable();
 
-    let counted = |run: &&Run<'_>| !run.name.is_some_and(|name| rules.ignored_checks.contains(name));
-    for run in runs.chunk_by(Run::same_check).filter_map(<[_]>::last).filter(counted) {
+    let counted = |run: &&CheckRun<'_>| !run.name.is_some_and(|name| rules.ignored_checks.contains(name));
+    for run in runs.chunk_by(CheckRun::same_check).filter_map(<[_]>::last).filter(counted) {
         let name = || run.name.map_or("(no name)", |name| &name.0).to_owned();
         match run.outcome {
-            Outcome::Passed => {}
-            Outcome::Pending => checks.pending.push(name()),
-            Outcome::Failed => checks.failed.push(name()),
+            CheckOutcome::Passed => {}
+            CheckOutcome::Pending => checks.pending.push(name()),
+            CheckOutcome::Failed => checks.failed.push(name()),
         }
     }
     let unreported = |name: &&Id| runs.binary_search_by_key(&Some(*name), |run| run.name).is_err();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::is_stale;
-use crate::model::facts::{Approval, RecordedBy, Verdict};
+use crate::model::facts::{Approval, ApprovalVerdict, RecordedBy};
 use crate::model::glob::{normal, readings, segments};
 use crate::model::pull::Pull;
 use crate::model::time::Time;
@@ -11,14 +11,14 @@ use crate::policy::FILE_NAME;
 use crate::policy::file::{DecideEntry, Decider, GateRules};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Authority {
+pub(crate) enum DecideMode {
     AsListed,
     /// Every decision is the user's, as in gates that know no decide list.
     UserOnly,
 }
 
 /// Who must approve the pull and why, if it needs owner review.
-pub(super) fn decider(pull: &Pull, rules: &GateRules, authority: Authority) -> Option<(Decider, String)> {
+pub(super) fn decider(pull: &Pull, rules: &GateRules, mode: DecideMode) -> Option<(Decider, String)> {
     let is_policy = |path: &str| {
         segments(path).next_back().is_some_and(|name| name.eq_ignore_ascii_case(FILE_NAME.as_bytes()))
     };
@@ -39,7 +39,7 @@ pub(super) fn decider(pull: &Pull, rules: &GateRules, authority: Authority) -> O
     } else if !rules.decide.is_empty() && !pull.paths_are_complete() {
         Some((Decider::User, "its list of files is incomplete".to_owned()))
     } else if let Some(found) = entry_for(Decider::Project) {
-        Some((if authority == Authority::UserOnly { Decider::User } else { Decider::Project }, listed(found)))
+        Some((if mode == DecideMode::UserOnly { Decider::User } else { Decider::Project }, listed(found)))
     } else {
         pull.owner_review.then(|| (Decider::User, "it is marked owner_review".to_owned()))
     }
@@ -50,7 +50,7 @@ fn guards(entry: &DecideEntry, path: &str) -> bool {
 }
 
 /// The latest record for each pull and decider, with its time and its place in the list.
-pub(super) struct Records<'a> {
+pub(super) struct LatestApprovals<'a> {
     latest: BTreeMap<(Option<u64>, RecordedBy), (Order, &'a Approval)>,
     /// A decline of the user's that stands. It may be of any pull that has no number.
     declined: Option<&'a Approval>,
@@ -58,7 +58,7 @@ pub(super) struct Records<'a> {
 
 type Order = (Option<Time>, usize);
 
-impl<'a> Records<'a> {
+impl<'a> LatestApprovals<'a> {
     pub fn new(approvals: &'a [Approval]) -> Self {
         let mut latest = BTreeMap::new();
         for (place, record) in approvals.iter().enumerate() {
@@ -92,10 +92,10 @@ impl<'a> Records<'a> {
 }
 
 pub(super) fn approves(record: &Approval, pull: &Pull, rules: &GateRules) -> bool {
-    record.verdict == Some(Verdict::Approved) && !is_stale(record.sha.as_ref(), pull, rules)
+    record.verdict == Some(ApprovalVerdict::Approved) && !is_stale(record.sha.as_ref(), pull, rules)
 }
 
 /// A decline never goes stale.
 pub(super) fn declines(record: &Approval) -> bool {
-    record.verdict == Some(Verdict::Declined)
+    record.verdict == Some(ApprovalVerdict::Declined)
 }

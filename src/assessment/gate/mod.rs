@@ -6,7 +6,7 @@ mod reviews;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::decide::Authority;
+pub(crate) use self::decide::DecideMode;
 use crate::de::words::words;
 use crate::model::facts::{Approval, Facts};
 use crate::model::pull::{GH_LIMIT, Mergeable, Pull, ReviewDecision};
@@ -113,9 +113,9 @@ pub struct PullGate {
     pub pending_checks: Vec<String>,
 }
 
-pub(crate) fn assess(facts: &Facts, rules: &GateRules, authority: Authority) -> Gate {
-    let records = decide::Records::new(&facts.approvals);
-    let pulls: Vec<_> = facts.own_open_pulls().map(|pull| judge(pull, &records, rules, authority)).collect();
+pub(crate) fn assess(facts: &Facts, rules: &GateRules, mode: DecideMode) -> Gate {
+    let records = decide::LatestApprovals::new(&facts.approvals);
+    let pulls: Vec<_> = facts.own_open_pulls().map(|pull| judge(pull, &records, rules, mode)).collect();
     Gate {
         state: pulls.iter().map(|pull| pull.state).max().unwrap_or(GateState::None),
         decision: pulls.iter().filter_map(|pull| pull.decision).max(),
@@ -124,10 +124,15 @@ pub(crate) fn assess(facts: &Facts, rules: &GateRules, authority: Authority) -> 
     }
 }
 
-fn judge(pull: &Pull, records: &decide::Records<'_>, rules: &GateRules, authority: Authority) -> PullGate {
+fn judge(
+    pull: &Pull,
+    records: &decide::LatestApprovals<'_>,
+    rules: &GateRules,
+    mode: DecideMode,
+) -> PullGate {
     let checks = checks::summarize(pull, rules);
     let reviews = reviews::summarize(pull, rules);
-    let (decision, because) = decide::decider(pull, rules, authority).unzip();
+    let (decision, because) = decide::decider(pull, rules, mode).unzip();
 
     let approves =
         |record: Option<&Approval>| record.is_some_and(|record| decide::approves(record, pull, rules));

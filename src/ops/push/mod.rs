@@ -15,7 +15,7 @@ use crate::git::history::log::Commit;
 use crate::git::history::range::Range;
 use crate::model::scope::{Change, Scope};
 use crate::ops::context::Context;
-use crate::task::shelf::named_in;
+use crate::task::spec_index::named_in;
 
 #[derive(Serialize)]
 pub(crate) struct Verdicts {

@@ -12,17 +12,17 @@ use crate::input::files::text;
 use crate::model::glob::WidePattern;
 use crate::model::scope::Scope;
 use crate::policy::{FILE_NAME, Policy};
-use crate::task::shelf::{Filed, Shelf};
+use crate::task::spec_index::{SpecFile, SpecIndex};
 
 /// Follows the commits in order, and reads only the specs that each one changes.
 pub(super) struct Specs<'a> {
     history: &'a History,
     bases: &'a [Base],
-    /// The folder that the shelves were filled from.
+    /// The folder that the indexes were filled from.
     folder: Option<String>,
-    base: Shelf,
+    base: SpecIndex,
     /// The specs that `added_at` has and the bases have not, and the version of each.
-    added: Shelf,
+    added: SpecIndex,
     versions: HashMap<String, Oid>,
     added_at: Option<Oid>,
     /// The folder's tree when `added` was last filled from one, unless it has changed since.
@@ -59,42 +59,41 @@ impl<'a> Specs<'a> {
         if self.added_at != Some(commit.id) && !self.base.has_id(&task.to_lowercase()) {
             self.read_added(commit, &folder)?;
         }
-        let filed = self.base.find(&self.added, task, &folder).map_err(|why| anyhow!(why))?;
-        let spec = filed.spec.as_ref().map_err(|fault| anyhow!(filed.place(fault)))?;
-        let mut scope =
-            spec.scope(policy, Some(&filed.path)).map_err(|fault| anyhow!(filed.place(&fault)))?;
+        let file = self.base.find(&self.added, task, &folder).map_err(|why| anyhow!(why))?;
+        let spec = file.spec.as_ref().map_err(|fault| anyhow!(file.place(fault)))?;
+        let mut scope = spec.scope(policy, Some(&file.path)).map_err(|fault| anyhow!(file.place(&fault)))?;
         // A spec that was moved, as into `done/`, is still the task's own file.
         for (path, version) in
-            commit.changes.iter().filter(|(path, _)| *path != filed.path && self.is_added(path))
+            commit.changes.iter().filter(|(path, _)| *path != file.path && self.is_added(path))
         {
             if let Some(allowed) = &mut scope.allowed_paths
-                && version.is_some_and(|version| self.file(path, version).id == filed.id)
-                && self.history.entry(commit.id, &filed.path)?.is_none()
+                && version.is_some_and(|version| self.file(path, version).id == file.id)
+                && self.history.entry(commit.id, &file.path)?.is_none()
             {
                 allowed.push(WidePattern::literal(path));
             }
         }
-        Ok((filed.path.clone(), scope))
+        Ok((file.path.clone(), scope))
     }
 
-    fn read_bases(&self, folder: &str) -> Result<Shelf> {
-        let (mut shelf, usual) = (Shelf::default(), Policy::default());
+    fn read_bases(&self, folder: &str) -> Result<SpecIndex> {
+        let (mut index, usual) = (SpecIndex::default(), Policy::default());
         for base in self.bases {
             // Or a push could bring the first policy, and have it look for specs somewhere else.
             let implied =
                 self.history.entry(base.commit, FILE_NAME)?.is_none().then(|| usual.file.boundary.specs());
             for folder in implied.filter(|implied| *implied != folder).into_iter().chain([folder]) {
                 let files = self.history.files_at(*base, folder)?;
-                let unseen = files.iter().filter(|(path, _)| is_markdown(path) && !shelf.has_path(path));
+                let unseen = files.iter().filter(|(path, _)| is_markdown(path) && !index.has_path(path));
                 let mut found: Vec<_> = unseen.map(|(path, version)| self.file(path, *version)).collect();
                 // A side branch must not take over the prefix by which the trunk's spec is named.
                 let is_taken =
-                    |id: &String| if base.is_side { shelf.answers_to(id) } else { shelf.has_id(id) };
-                found.retain(|filed| !filed.id.as_ref().is_some_and(is_taken));
-                found.into_iter().for_each(|filed| shelf.insert(filed));
+                    |id: &String| if base.is_side { index.answers_to(id) } else { index.has_id(id) };
+                found.retain(|file| !file.id.as_ref().is_some_and(is_taken));
+                found.into_iter().for_each(|file| index.insert(file));
             }
         }
-        Ok(shelf)
+        Ok(index)
     }
 
     fn read_added(&mut self, commit: &Commit, folder: &str) -> Result<()> {
@@ -132,8 +131,11 @@ impl<'a> Specs<'a> {
         self.folder.as_deref().is_some_and(is_in) && is_markdown(path) && !self.base.has_path(path)
     }
 
-    fn file(&self, path: &str, version: Oid) -> Filed {
-        Filed::new(path, self.history.read(version, |bytes| text(bytes)).map_err(|error| error.to_string()))
+    fn file(&self, path: &str, version: Oid) -> SpecFile {
+        SpecFile::new(
+            path,
+            self.history.read(version, |bytes| text(bytes)).map_err(|error| error.to_string()),
+        )
     }
 }
 

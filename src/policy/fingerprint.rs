@@ -1,4 +1,4 @@
-//! A surface's logic: a fingerprint that changes when, and only when, its outcomes might.
+//! The fingerprint of a surface's rules. It changes only when the surface's outcomes might.
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ use crate::model::text::{Token, hash};
 /// Raise this with any change to how an answer is computed or compared. It restarts every clean run.
 const RULES_VERSION: u32 = 1;
 
-pub(super) fn fingerprint(file: &PolicyFile, surface: &Surface) -> u64 {
+pub(super) fn of_surface(file: &PolicyFile, surface: &Surface) -> u64 {
     // What `record` and `Shadow` compare is the host's own, and no release of ours changes it.
     let depends_on = surface.answer.map(|answer| json!([RULES_VERSION, answer, policy_for(answer, file)]));
     let specs = (surface.name == PRE_PUSH).then(|| file.boundary.specs());
@@ -70,7 +70,10 @@ mod tests {
     fn changed(before: &str, after: &str) -> Vec<String> {
         let (before, after): (Policy, Policy) = (before.parse().unwrap(), after.parse().unwrap());
         let built_in = before.surfaces.iter().zip(&after.surfaces).take(7);
-        built_in.filter(|(old, new)| old.logic != new.logic).map(|(old, _)| old.name.to_string()).collect()
+        built_in
+            .filter(|(old, new)| old.fingerprint != new.fingerprint)
+            .map(|(old, _)| old.name.to_string())
+            .collect()
     }
 
     #[test]

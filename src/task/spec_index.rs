@@ -19,14 +19,14 @@ pub(crate) fn named_in(message: &str) -> Vec<String> {
 }
 
 /// A Markdown file in the folder of specs.
-pub(crate) struct Filed {
+pub(crate) struct SpecFile {
     pub path: String,
     /// In lower case. A spec that cannot be read usually still shows whose it is.
     pub id: Option<String>,
     pub spec: Result<Spec, Fault>,
 }
 
-impl Filed {
+impl SpecFile {
     pub fn new(path: &str, text: Result<String, String>) -> Self {
         let spec = text.as_deref().map_err(|why| (1, why.clone())).and_then(Spec::parse);
         let written = || {
@@ -44,21 +44,21 @@ impl Filed {
 }
 
 #[derive(Default)]
-pub(crate) struct Shelf {
-    by_path: BTreeMap<String, Filed>,
+pub(crate) struct SpecIndex {
+    by_path: BTreeMap<String, SpecFile>,
     /// Pairs of an id and a path, so that a prefix is a range.
     ids: BTreeSet<(String, String)>,
 }
 
-impl Shelf {
-    pub fn insert(&mut self, filed: Filed) {
-        self.remove(&filed.path);
-        self.ids.extend(filed.id.clone().map(|id| (id, filed.path.clone())));
-        self.by_path.insert(filed.path.clone(), filed);
+impl SpecIndex {
+    pub fn insert(&mut self, file: SpecFile) {
+        self.remove(&file.path);
+        self.ids.extend(file.id.clone().map(|id| (id, file.path.clone())));
+        self.by_path.insert(file.path.clone(), file);
     }
 
     pub fn remove(&mut self, path: &str) {
-        if let Some(Filed { id: Some(id), path, .. }) = self.by_path.remove(path) {
+        if let Some(SpecFile { id: Some(id), path, .. }) = self.by_path.remove(path) {
             self.ids.remove(&(id, path));
         }
     }
@@ -68,7 +68,7 @@ impl Shelf {
     }
 
     pub fn has_id(&self, id: &str) -> bool {
-        self.starting_with(id).next().is_some_and(|filed| filed.id.as_deref() == Some(id))
+        self.starting_with(id).next().is_some_and(|file| file.id.as_deref() == Some(id))
     }
 
     /// Whether this is one of its ids, or the start of one.
@@ -76,17 +76,17 @@ impl Shelf {
         self.starting_with(name).next().is_some()
     }
 
-    fn starting_with<'a>(&'a self, prefix: &str) -> impl Iterator<Item = &'a Filed> {
+    fn starting_with<'a>(&'a self, prefix: &str) -> impl Iterator<Item = &'a SpecFile> {
         let from = self.ids.range((prefix.to_owned(), String::new())..);
         from.take_while(move |(id, _)| id.starts_with(prefix)).filter_map(|(_, path)| self.by_path.get(path))
     }
 
-    /// The one spec that `name` stands for. Those in `added` count only for ids that this shelf lacks.
-    pub fn find<'a>(&'a self, added: &'a Self, name: &str, folder: &str) -> Result<&'a Filed, String> {
+    /// The one spec that `name` stands for. Those in `added` count only for ids that this index lacks.
+    pub fn find<'a>(&'a self, added: &'a Self, name: &str, folder: &str) -> Result<&'a SpecFile, String> {
         let wanted = name.to_lowercase();
-        let is_exact = |filed: &&Filed| filed.id.as_ref() == Some(&wanted);
-        let is_new = |filed: &&Filed| !filed.id.as_ref().is_some_and(|id| self.has_id(id));
-        // A whole id sorts before the ids that it starts, so two from each shelf settle it.
+        let is_exact = |file: &&SpecFile| file.id.as_ref() == Some(&wanted);
+        let is_new = |file: &&SpecFile| !file.id.as_ref().is_some_and(|id| self.has_id(id));
+        // A whole id sorts before the ids that it starts, so two from each index settle it.
         let old = self.starting_with(&wanted).take(2);
         let mut found: Vec<_> = old.chain(added.starting_with(&wanted).filter(is_new).take(2)).collect();
         // An added spec must not take over the prefix by which an old one is named.
@@ -103,11 +103,11 @@ impl Shelf {
                 second.path
             )),
             [] => {
-                let nameless = [self, added].into_iter().flat_map(|shelf| shelf.by_path.values());
+                let nameless = [self, added].into_iter().flat_map(|index| index.by_path.values());
                 let suspect = nameless
-                    .filter(|filed| filed.id.is_none() && !filed.path.ends_with("README.md"))
-                    .min_by_key(|filed| !filed.path.to_lowercase().contains(&wanted))
-                    .and_then(|filed| Some(filed.place(filed.spec.as_ref().err()?)));
+                    .filter(|file| file.id.is_none() && !file.path.ends_with("README.md"))
+                    .min_by_key(|file| !file.path.to_lowercase().contains(&wanted))
+                    .and_then(|file| Some(file.place(file.spec.as_ref().err()?)));
                 let advice = suspect.map_or("commit one".to_owned(), |fault| format!("it may be {fault}"));
                 Err(format!("no spec under {folder}/ has the task_id {}; {advice}", quoted(name)))
             }
