@@ -21,6 +21,7 @@ mod readiness;
 // The outside world. Each imports pure modules only, but `git` also `process`, and `worktree` also `git`.
 mod clock;
 mod diagnostics;
+mod disk;
 mod git;
 mod input;
 mod panic_guard;

@@ -7,10 +7,10 @@ use anyhow::{Result, anyhow};
 
 use super::Exit;
 use crate::cli::messages;
+use crate::cli::run::modes::unwatched;
 use crate::clock::Clock;
 use crate::model::time::Time;
-use crate::ops::run::unwatched;
-use crate::process::supervise::Job;
+use crate::process::supervise::UserCommand;
 
 #[derive(Clone, Copy, clap::Args)]
 pub(super) struct Now {
@@ -68,7 +68,7 @@ pub(super) fn after_usage_error() -> Exit {
     let has = |wanted: &str| arguments.iter().any(|argument| argument == wanted);
     let command: Vec<_> = std::env::args_os().skip(arguments.len() + 1).collect();
     if has("run") && has("--shadow") && !has("--enforce") && !command.is_empty() {
-        return Exit::Passed(unwatched(&Job::new(command), anyhow!("its options were refused")));
+        return Exit::Passed(unwatched(&UserCommand::new(command), anyhow!("its options were refused")));
     }
     if !has("--exit-zero") {
         return Exit::Failure;

@@ -12,7 +12,7 @@ use crate::cli::render;
 use crate::cli::render::out::Out;
 use crate::cli::render::screen::{Screen, Tone};
 use crate::model::legacy::Legacy;
-use crate::ops::audit::{Baseline, Extent, Ours, RolledBack};
+use crate::ops::audit::{Baseline, Extent, RolledBack, exclusions};
 use crate::ops::boundary_log::{self, Judged};
 use crate::ops::context::Context;
 use crate::store::PATIENCE;
@@ -48,7 +48,7 @@ pub(super) struct Args {
 }
 
 #[derive(Serialize)]
-struct Report<'a> {
+struct AuditReport<'a> {
     #[serde(flatten)]
     boundary: &'a Boundary,
     #[serde(flatten)]
@@ -59,21 +59,21 @@ impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
         // Freeing a large table name by name takes longer than the exit does.
         let mut baseline = ManuallyDrop::new(Baseline::open(&self.file)?);
-        // The snapshot knows the log that was in use then. One that is named now may be another.
+        // The snapshot excludes the log that was in use when it was taken. A log that is named now may be another.
         if !self.db.is_empty() || std::env::var_os("ASSESS_DB").is_some_and(|log| !log.is_empty()) {
-            baseline.disown(Ours { log: Some(&context.log_path()?), files: &[] });
+            baseline.exclude(exclusions(Some(&context.log_path()?), &[]));
         }
 
         let audit = baseline.audit().with_context(|| format!("cannot audit {}", self.file.display()))?;
-        audit.warn();
+        audit.warn(&context.diagnostics);
         let boundary = &audit.boundary;
-        let rolled_back = self.rollback.then(|| audit.roll_back(Extent::Breaches));
+        let rolled_back = self.rollback.then(|| audit.roll_back(Extent::Breaches, &context.diagnostics));
         if self.json {
-            out.json(&Report { boundary, rolled_back: rolled_back.as_ref() })?;
+            out.json(&AuditReport { boundary, rolled_back: rolled_back.as_ref() })?;
         } else {
             let screen = Screen::detect();
             out.line(render::boundary::boundary(screen, boundary))?;
-            for line in rolled_back.iter().flat_map(RolledBack::lines) {
+            for line in rolled_back.iter().flat_map(render::boundary::rollback) {
                 out.line(screen.paint(line, Tone::Plain))?;
             }
         }

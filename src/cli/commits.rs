@@ -7,7 +7,7 @@ use crate::assessment::boundary::BoundaryState;
 use crate::cli::render::out::Out;
 use crate::cli::render::screen::Screen;
 use crate::cli::render::tasks;
-use crate::git::history::History;
+use crate::git::history::RepoHistory;
 use crate::ops::context::Context;
 use crate::ops::push::judge_range;
 
@@ -32,7 +32,7 @@ pub(super) struct Args {
 
 impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
-        let history = History::open(&self.repo)?;
+        let history = RepoHistory::open(&self.repo)?;
         let verdicts = judge_range(&history, &history.range(&self.range)?, &context.within(&self.repo))?;
         if self.json {
             out.json(&verdicts)?;

@@ -1,17 +1,25 @@
 use std::ffi::OsString;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 
 use super::Exit;
+use crate::assessment::boundary::BoundaryState;
 use crate::cli::messages;
 use crate::cli::render::out::Out;
 use crate::cli::render::tasks::objections;
-use crate::git::history::History;
-use crate::git::hooks::{is_there, line_to_add};
+use crate::disk::open::is_there;
+use crate::git::history::RepoHistory;
+use crate::git::hooks::line_to_add;
 use crate::ops::context::Context;
-use crate::ops::push::hook::Push;
+use crate::ops::push::hook::{judge, record};
+use crate::process::supervise::watchdog;
+
+const SKIP: [&str; 2] = ["ASSESS_SKIP_ALLOWED_PATHS", "ORCHESTRA_SKIP_ALLOWED_PATHS"];
+/// A shadow that hangs would stop the push as surely as a refusal.
+const SHADOW_TIMEOUT: Duration = Duration::from_secs(30);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -74,7 +82,7 @@ impl Args {
 }
 
 fn install(repo: &Path, enforce: bool, context: &Context, out: &mut Out) -> Result<()> {
-    let history = History::open(repo)?;
+    let history = RepoHistory::open(repo)?;
     let options = file_options(context)?;
     if let Some(why) = history.hook_manager()? {
         messages::warn(format_args!(
@@ -99,7 +107,7 @@ fn install(repo: &Path, enforce: bool, context: &Context, out: &mut Out) -> Resu
 }
 
 fn uninstall(repo: &Path, out: &mut Out) -> Result<()> {
-    let history = History::open(repo)?;
+    let history = RepoHistory::open(repo)?;
     let hooks = history.hooks();
     let done = if hooks.uninstall()? { "removed assess from" } else { "assess is not in" };
     if let Some(why) = history.hook_manager()? {
@@ -128,14 +136,47 @@ impl PrePush {
         // With `git --git-dir`, the working folder need not lead to the repository.
         let repo =
             repo.or_else(|| std::env::var_os("GIT_DIR").map(PathBuf::from)).unwrap_or_else(|| ".".into());
-        let push = Push {
-            repo: &repo,
-            refs: &String::from_utf8_lossy(&refs),
-            remote: &self.remote.first().map(|name| name.to_string_lossy()).unwrap_or_default(),
-            enforce: self.enforce,
-            earlier_passed: self.legacy_status.map(|status| status == 0),
-            objections,
+        if let Some(name) = SKIP.iter().find(|name| std::env::var_os(name).is_some_and(|value| value == "1"))
+        {
+            messages::note(format_args!("the allowed-paths check was skipped, as {name} asks"));
+            return Ok(Exit::Yes);
+        }
+        let check = || self.passes(&repo, &String::from_utf8_lossy(&refs), &context.within(&repo));
+        if self.enforce {
+            return check().map(Exit::check);
+        }
+        let give_up = || {
+            messages::failed("it took too long, and the push goes on without it");
+            std::process::exit(0);
         };
-        push.may_go_on(context).map(Exit::check)
+        if let Err(error) = watchdog::within(SHADOW_TIMEOUT, give_up, check) {
+            messages::failed(error);
+        }
+        Ok(Exit::Yes)
+    }
+
+    /// Judges, reports and logs the push.
+    fn passes(&self, repo: &Path, refs: &str, context: &Context) -> Result<bool> {
+        let remote = self.remote.first().map(|name| name.to_string_lossy()).unwrap_or_default();
+        let pushed = judge(&RepoHistory::open(repo)?, refs, &remote, context)?;
+        let say = if self.enforce { messages::error } else { messages::warn };
+        for branch in &pushed {
+            match &branch.verdicts {
+                Ok(verdicts) => objections(verdicts).into_iter().for_each(say),
+                Err(error) => messages::failed(format_args!("{}: {error:#}", branch.binding)),
+            }
+        }
+        record(&pushed, self.legacy_status.map(|status| status == 0), context)
+            .unwrap_or_else(messages::failed);
+        let passes = pushed.iter().all(|branch| branch.state() <= BoundaryState::Pass);
+        match (passes, self.enforce) {
+            (true, _) => {}
+            (false, true) => messages::error(format_args!(
+                "assess refuses this push; amend the commits, push a change to the spec or the policy first, or set {}=1",
+                SKIP[0]
+            )),
+            (false, false) => messages::note("assess only watches; with --enforce it would refuse this push"),
+        }
+        Ok(passes)
     }
 }

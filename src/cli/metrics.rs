@@ -1,5 +1,4 @@
 use std::fs::Permissions;
-use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +8,8 @@ use super::Exit;
 use super::args::Now;
 use crate::cli::render::out::Out;
 use crate::cli::render::readiness::metrics;
+use crate::disk::draft::Draft;
+use crate::disk::path::folder_of;
 use crate::ops::context::Context;
 use crate::ops::query;
 
@@ -38,9 +39,7 @@ impl Args {
 
 /// The collector runs as another user, and must never see half a file.
 fn replace(path: &Path, text: &str) -> Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(Path::new(".").join(path.parent().unwrap_or(path)))?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().set_permissions(Permissions::from_mode(0o644))?;
-    file.persist(path)?;
-    Ok(())
+    let draft = Draft::new(folder_of(path), 0o644, text.as_bytes())?;
+    draft.file().set_permissions(Permissions::from_mode(0o644))?;
+    Ok(draft.replace(path)?)
 }

@@ -43,7 +43,7 @@ pub(super) struct ScopeArgs {
 const WAYS: &str = "--writes, --read-only, --role, --group, --spec or --manifest";
 
 impl ScopeArgs {
-    /// The scope, needing no policy any more. `repo` is a folder of the repository, and `context` is within it.
+    /// The scope, with roles and groups resolved. `repo` is a folder of the repository, and `context` is within it.
     pub fn frozen(&self, context: &Context, repo: &Path) -> Result<Scope> {
         let declared = self.declared(context, repo)?;
         declared.refusal().map_or(Ok(declared.scope), |why| Err(anyhow!(why)))
@@ -71,7 +71,8 @@ impl ScopeArgs {
             declared.manifest = Some(checked);
         } else if let Some(file) = self.spec.first() {
             let (task_id, scope) = spec(Path::new(file), repo, &context.policy()?.policy)?;
-            (declared.task_id, declared.scope) = (Some(task_id), scope);
+            declared.task_id = Some(task_id);
+            declared.scope = scope;
         } else {
             let name = |given: &[OsString]| given.first().map(|name| name.to_string_lossy().into());
             let writes =

@@ -8,11 +8,11 @@ use anyhow::{Context as _, Result, anyhow, ensure};
 use super::Exit;
 use crate::cli::messages;
 use crate::cli::render::out::Out;
+use crate::git::discover::worktree_root;
 use crate::model::glob::WidePattern;
 use crate::model::text::printable;
 use crate::ops::context::Context;
 use crate::ops::push::rules::specs_folder;
-use crate::ops::run::declared;
 use crate::task::draft;
 use crate::task::spec::Spec;
 
@@ -52,7 +52,7 @@ impl Args {
         let title = printable(title.trim());
         ensure!(!title.is_empty(), "--title is empty; say what the task is");
         let paths = allowed_paths.as_deref().map(patterns).transpose()?;
-        let (root, policy) = (declared::root(&repo)?, context.within(&repo).policy()?.policy);
+        let (root, policy) = (worktree_root(&repo)?, context.within(&repo).policy()?.policy);
 
         let id = format!("{:08x}", RandomState::new().hash_one(&title) as u32);
         let text = draft::text(&id, &title, paths.as_deref());

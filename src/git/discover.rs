@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use git2::{ErrorCode, Repository, RepositoryOpenFlags};
 
 pub(crate) struct Enclosing {
@@ -13,7 +13,7 @@ pub(crate) struct Enclosing {
 }
 
 pub(crate) fn enclosing(dir: &Path) -> Result<Option<Enclosing>> {
-    // Going on without one that cannot be opened could mean judging by the default policy in place of its own.
+    // If a repository that cannot be opened were skipped, the default policy could be used in place of its own.
     let found = find(dir).map_err(|error| anyhow!("{error}; fix that, or pass --config and --db"))?;
     Ok(found.map(|repository| Enclosing {
         root: repository.workdir().map(Path::to_owned),
@@ -21,8 +21,16 @@ pub(crate) fn enclosing(dir: &Path) -> Result<Option<Enclosing>> {
     }))
 }
 
-/// The repository around a folder that must be in one.
-pub(crate) fn open(dir: &Path) -> Result<Repository> {
+/// The canonical root of the worktree around `dir`.
+pub(crate) fn worktree_root(dir: &Path) -> Result<PathBuf> {
+    let root = enclosing(dir)?.and_then(|repository| repository.root).with_context(|| {
+        format!("{} is not in a git repository's worktree; name one with --repo", dir.display())
+    })?;
+    root.canonicalize().with_context(|| format!("cannot read {}", root.display()))
+}
+
+/// The repository around a folder. It is an error if there is none.
+pub(super) fn open(dir: &Path) -> Result<Repository> {
     find(dir)?.ok_or_else(|| anyhow!("{} is not in a git repository; name one with --repo", dir.display()))
 }
 

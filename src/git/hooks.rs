@@ -1,20 +1,20 @@
 //! Putting a pre-push hook in place and taking it away, without losing the one that was there.
 
 use std::fs;
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::history::History;
+use super::history::RepoHistory;
+use crate::disk::draft::Draft;
+use crate::disk::open::is_there;
 use crate::git::program;
 use crate::model::text::{hash, shell_word};
 
 const SCRIPT: &str = include_str!("pre-push.sh");
 /// Not `pre-push.something`: a dispatcher that runs all of those would run itself.
 const EARLIER: &str = "assess-earlier-hook";
-/// Starts the last line, which goes on with a hash of the others, so that an edit is noticed.
+/// The last line is this and a hash of the other lines, so that an edit is noticed.
 const SEAL: &str = "# Written by assess hook install: ";
 const MADE_FOLDER: &str = "# The hooks folder was made for this file.\n";
 
@@ -24,13 +24,13 @@ pub(crate) struct Hooks {
     folder: PathBuf,
 }
 
-impl History {
+impl RepoHistory {
     pub fn hooks(&self) -> Hooks {
         let folder = self.0.commondir().join("hooks");
         Hooks { hook: folder.join("pre-push"), earlier: folder.join(EARLIER), folder }
     }
 
-    /// Why the hooks are someone else's to arrange, if they are.
+    /// If another tool manages the hooks, says how that shows.
     pub fn hook_manager(&self) -> Result<Option<String>> {
         let printed = program::output(self.git().args(["config", "-z", "--get-all", "core.hooksPath"]), b"")?;
         // The last value is the one with which our own git commands switch hooks off.
@@ -44,7 +44,7 @@ impl History {
 }
 
 impl Hooks {
-    /// `program` is `assess`, and `options` are given to it. A hook of ours is replaced.
+    /// `program` is the path of `assess`, and `options` are passed to it. A hook that we installed is replaced.
     pub fn install(&self, program: &str, options: &[String], enforce: bool) -> Result<()> {
         let ours = self.ours()?;
         let must_move = ours.is_none() && is_there(&self.hook);
@@ -63,16 +63,16 @@ impl Hooks {
 
         let write = || -> std::io::Result<()> {
             fs::create_dir_all(&self.folder)?;
-            let mode = fs::Permissions::from_mode(0o777);
-            let mut file = tempfile::Builder::new().permissions(mode).tempfile_in(&self.folder)?;
-            file.write_all(format!("{text}{SEAL}{:016x}\n", hash(text.as_bytes())).as_bytes())?;
-            file.as_file().sync_all()?;
+            let sealed = format!("{text}{SEAL}{:016x}\n", hash(text.as_bytes()));
+            let draft = Draft::new(&self.folder, 0o777, sealed.as_bytes())?;
+            draft.file().sync_all()?;
             if must_move {
                 fs::rename(&self.hook, &self.earlier)?;
             }
-            file.into_temp_path().persist(&self.hook).map_err(|failed| {
-                let _ = must_move.then(|| fs::rename(&self.earlier, &self.hook));
-                failed.error
+            draft.replace(&self.hook).inspect_err(|_| {
+                if must_move {
+                    let _ = fs::rename(&self.earlier, &self.hook);
+                }
             })
         };
         write().with_context(|| format!("cannot write {}", self.hook.display()))
@@ -118,7 +118,7 @@ impl Hooks {
     }
 }
 
-/// What does the hook's job in a script that is someone else's.
+/// The line that does the hook's job in a script that another tool manages.
 /// The rest of the script still gets its input. The shadow waits for the script's status, as the old answer.
 pub(crate) fn line_to_add(options: &[String], enforce: bool) -> String {
     let options = as_words(options);
@@ -132,12 +132,7 @@ pub(crate) fn line_to_add(options: &[String], enforce: bool) -> String {
     }
 }
 
-/// Each with a space before it.
+/// Quotes each option for the shell, with a space before it.
 fn as_words(options: &[String]) -> String {
     options.iter().map(|option| format!(" {}", shell_word(option))).collect()
-}
-
-/// A dangling link is someone's too.
-pub(crate) fn is_there(path: &Path) -> bool {
-    path.symlink_metadata().is_ok()
 }

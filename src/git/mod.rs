@@ -1,6 +1,15 @@
 //! Every question to git, whether libgit2 or the `git` program answers it.
 
+pub(crate) mod checkout;
+pub(crate) mod config;
+pub(crate) mod converted;
+mod diffs;
 pub(crate) mod discover;
+pub(crate) mod filters;
 pub(crate) mod history;
 pub(crate) mod hooks;
-pub(crate) mod program;
+mod ignore;
+pub(crate) mod index;
+mod program;
+pub(crate) mod refs;
+pub(crate) mod update_index;

@@ -9,8 +9,8 @@ use anyhow::{Result, anyhow, bail};
 
 use crate::process::capture::{self, Bounds, Failure};
 
-/// Only there to end a hang, such as on a FIFO where git expects a file.
-static DEADLINE: LazyLock<Duration> = LazyLock::new(|| {
+/// This only ends a hang, such as on a FIFO where git expects a file.
+static TIMEOUT: LazyLock<Duration> = LazyLock::new(|| {
     let set = std::env::var("ASSESS_GIT_TIMEOUT").ok().and_then(|text| humantime::parse_duration(&text).ok());
     set.unwrap_or(Duration::from_mins(1))
 });
@@ -35,7 +35,7 @@ const INHERITED: [&str; 11] = [
 /// `git` in `dir`. It runs no hook, fsmonitor or pager, fetches nothing, and does not refresh the index.
 ///
 /// Filters and text conversions have no such switch: do not use a subcommand that reads worktree files or prints a diff.
-pub(crate) fn command(dir: &Path) -> Command {
+pub(super) fn command(dir: &Path) -> Command {
     let mut git = Command::new("git");
     git.arg("-C").arg(dir).args(["--no-pager", "--no-optional-locks", "--no-replace-objects"]);
     for setting in ["core.fsmonitor=false", "core.hooksPath=/dev/null", "log.showSignature=false"] {
@@ -51,20 +51,20 @@ pub(crate) fn command(dir: &Path) -> Command {
 }
 
 /// The standard output of a [`command`] that must succeed.
-pub(crate) fn output(git: &mut Command, input: &[u8]) -> Result<Vec<u8>> {
+pub(super) fn output(git: &mut Command, input: &[u8]) -> Result<Vec<u8>> {
     let mut printed = Vec::new();
     stream(git, input, &mut printed, &[0])?;
     Ok(printed)
 }
 
 /// Hands the standard output of a [`command`] to `output`. An exit code that is not `expected` is an error.
-pub(crate) fn stream(
+pub(super) fn stream(
     git: &mut Command,
     input: &[u8],
     output: &mut dyn std::io::Write,
     expected: &[i32],
 ) -> Result<()> {
-    let bounds = Bounds { timeout: *DEADLINE, max_output: u64::MAX };
+    let bounds = Bounds { timeout: *TIMEOUT, max_output: u64::MAX };
     let finished = capture::run(git, input, output, bounds).map_err(|why| match why {
         Failure::Timeout => anyhow!(TOO_SLOW),
         why => anyhow!("git {why}"),
@@ -79,17 +79,17 @@ pub(crate) fn stream(
     }
 }
 
-/// Holds libgit2 to the same deadline as the program. A call that hangs cannot be stopped, so its thread is left behind.
-pub(crate) fn in_time<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+/// Gives libgit2 the same timeout as the program. A call that hangs cannot be stopped, so its thread is left behind.
+pub(super) fn in_time<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let (sender, receiver) = mpsc::channel();
     std::thread::Builder::new().spawn(move || drop(sender.send(work())))?;
-    receiver.recv_timeout(*DEADLINE).map_err(|why| match why {
+    receiver.recv_timeout(*TIMEOUT).map_err(|why| match why {
         mpsc::RecvTimeoutError::Timeout => anyhow!(TOO_SLOW),
         mpsc::RecvTimeoutError::Disconnected => anyhow!("it crashed; please report this"),
     })?
 }
 
 /// The fields of output that was asked for with `-z`.
-pub(crate) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(super) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split_inclusive(|byte| *byte == 0).map(|field| field.strip_suffix(b"\0").unwrap_or(field))
 }

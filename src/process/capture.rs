@@ -109,7 +109,7 @@ fn nonblocking<P: AsFd>(pipe: Option<P>) -> io::Result<Option<P>> {
     pipe.map(|pipe| Ok(rustix::io::ioctl_fionbio(&pipe, true).map(|()| pipe)?)).transpose()
 }
 
-/// What is there now. At the end of the stream, closes the pipe.
+/// Reads without waiting. At the end of the stream, closes the pipe.
 fn read_some(pipe: &mut Option<impl Read>, buffer: &mut [u8]) -> io::Result<usize> {
     match pipe.as_mut().map(|pipe| pipe.read(buffer)) {
         Some(Err(error)) if error.kind() == ErrorKind::WouldBlock => Ok(0),

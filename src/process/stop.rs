@@ -1,4 +1,4 @@
-//! Being asked to stop. Only commands install this: the library leaves its host's signals alone.
+//! Noticing SIGINT and SIGTERM. Only commands install this: the library leaves its host's signals alone.
 
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::{Duration, Instant};

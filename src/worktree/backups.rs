@@ -1,58 +1,21 @@
-//! Copies of what git could not give back, one after another in one file.
+//! Copies of what git could not restore, stored one after another in one file.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-/// Some bytes' length and SHA-256.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(super) struct Sum {
-    pub length: u64,
-    pub digest: [u8; 32],
-}
-
-impl Sum {
-    pub fn of(bytes: impl Read) -> io::Result<Self> {
-        Self::copy(bytes, &mut io::sink())
-    }
-
-    pub fn copy(mut from: impl Read, to: &mut dyn Write) -> io::Result<Self> {
-        let mut tee = Tee(Sha256::new(), to);
-        let length = io::copy(&mut from, &mut tee)?;
-        Ok(Self { length, digest: tee.0.finalize().into() })
-    }
-
-    /// Copies bytes that must have this sum.
-    pub fn deliver(self, from: impl Read, to: &mut dyn Write) -> Result<()> {
-        ensure!(Self::copy(from.take(self.length), to)? == self, "its backup is damaged");
-        Ok(())
-    }
-}
-
-struct Tee<'a>(Sha256, &'a mut dyn Write);
-
-impl Write for Tee<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.update(bytes);
-        self.1.write_all(bytes).map(|()| bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.1.flush()
-    }
-}
+use crate::disk::sum::Sum;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Backup {
+pub(crate) struct Backup {
     pub sum: Sum,
     offset: u64,
 }
 
-/// The default keeps sums only, which is enough for an audit but not for a rollback.
+/// The default value keeps sums only, which is enough for an audit but not for a rollback.
 #[derive(Default)]
 pub(crate) struct Backups(Option<Mutex<File>>);
 

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use rayon::prelude::*;
 
-/// Runs `work` among a few threads: more would only queue in the kernel, and use up file handles.
+/// Runs `work` in a pool of a few threads. More would only queue in the kernel, and use up file handles.
 pub(super) fn in_parallel<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     static POOL: LazyLock<Option<rayon::ThreadPool>> = LazyLock::new(|| {
         let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
@@ -16,7 +16,7 @@ pub(super) fn in_parallel<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     }
 }
 
-/// All that `work` gives for the items, in order. Outside [`in_parallel`], a few items are done on this thread.
+/// A parallel `flat_map` that keeps the order. Outside [`in_parallel`], a short list is done on this thread.
 pub(super) fn spread<'a, T: Sync, I: IntoIterator<Item: Send>>(
     items: &'a [T],
     work: impl Fn(&'a T) -> I + Send + Sync,

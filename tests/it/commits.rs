@@ -142,7 +142,9 @@ fn a_range_cannot_widen_its_own_scope() {
         (&[(T1, &atlas), ("assess.toml", LAYERS)], &[("assess.toml", &wide_layer)], ":"),
     ] {
         let dir = branch(base);
-        edits.iter().for_each(|(path, text)| drop(dir.write(path, text)));
+        for (path, text) in edits {
+            dir.write(path, text);
+        }
         dir.sh(script).ok();
         commit(&dir, "names no task", "");
         commit(&dir, "[task:t1]", "stray");

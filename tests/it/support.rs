@@ -140,12 +140,16 @@ pub fn eventually(what: &str, mut done: impl FnMut() -> bool) {
     }
 }
 
-/// For tests that need a program besides git. CI installs them all, so there a missing one is a failure.
+/// For tests that need a program besides git.
 pub fn is_installed(program: &str) -> bool {
-    let found = Dir::new().sh(&format!("command -v {program}")).code == Some(0);
-    assert!(found || std::env::var_os("CI").is_none(), "{program} is not installed");
-    if !found {
-        eprintln!("skipped: {program} is not installed");
+    can_test(Dir::new().sh(&format!("command -v {program}")).code == Some(0), program)
+}
+
+/// Whether a test has what it needs. CI provides everything, so there a test fails instead of being skipped.
+pub fn can_test(has_it: bool, needed: &str) -> bool {
+    if !has_it {
+        assert!(std::env::var_os("CI").is_none(), "this test needs {needed}");
+        eprintln!("skipped: this test needs {needed}");
     }
-    found
+    has_it
 }

@@ -3,8 +3,9 @@
 use super::screen::{Screen, Tone};
 use crate::assessment::boundary::{Boundary, BoundaryState};
 use crate::model::text::count;
+use crate::ops::audit::RolledBack;
 
-/// How many breaches are spelled out.
+/// How many breaches are shown.
 const LISTED: usize = 20;
 
 pub(crate) fn tone(state: BoundaryState) -> Tone {
@@ -34,6 +35,14 @@ pub(crate) fn lines(boundary: &Boundary) -> Vec<String> {
         lines.push("nothing changed".to_owned());
     }
     lines
+}
+
+/// What a rollback did. The lines are not yet escaped.
+pub(crate) fn rollback(done: &RolledBack) -> Vec<String> {
+    let reverted = done.reverted.iter().map(|path| format!("reverted {path}"));
+    let left = done.not_restored_because.iter().map(|(path, why)| format!("not restored {path}: {why}"));
+    let rescue = done.rescue.iter().map(|folder| format!("what was replaced or removed is in {folder}"));
+    reverted.chain(left).chain(rescue).collect()
 }
 
 pub(crate) fn boundary(screen: Screen, boundary: &Boundary) -> String {

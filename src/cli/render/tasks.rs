@@ -4,14 +4,14 @@ use super::boundary::tone;
 use super::screen::{Screen, Tone};
 use crate::assessment::boundary::BoundaryState;
 use crate::model::text::{count, cut};
-use crate::ops::push::{Verdict, Verdicts};
+use crate::ops::push::{CommitVerdict, RangeVerdict};
 
 const SHORT: usize = 12;
-/// How many commits, and how many paths of each, the hook spells out.
+/// How many commits, and how many paths of each, the hook shows.
 const LISTED: usize = 10;
 
 /// Each commit that is a breach or unknown, and then a count of all.
-pub(crate) fn commits(screen: Screen, verdicts: &Verdicts) -> String {
+pub(crate) fn commits(screen: Screen, verdicts: &RangeVerdict) -> String {
     let mut lines = Vec::new();
     for verdict in at_fault(verdicts) {
         let state = screen.paint(verdict.state, tone(verdict.state));
@@ -34,7 +34,7 @@ pub(crate) fn commits(screen: Screen, verdicts: &Verdicts) -> String {
 }
 
 /// What stands in the way of a push. The lines hold users' text, and are not yet escaped.
-pub(crate) fn objections(verdicts: &Verdicts) -> Vec<String> {
+pub(crate) fn objections(verdicts: &RangeVerdict) -> Vec<String> {
     let each =
         |verdict| reasons(verdict).take(LISTED).map(move |reason| format!("{}: {reason}", name(verdict)));
     let mut lines: Vec<_> = at_fault(verdicts).take(LISTED).flat_map(each).collect();
@@ -44,15 +44,15 @@ pub(crate) fn objections(verdicts: &Verdicts) -> Vec<String> {
     lines
 }
 
-fn at_fault(verdicts: &Verdicts) -> impl Iterator<Item = &Verdict> {
+fn at_fault(verdicts: &RangeVerdict) -> impl Iterator<Item = &CommitVerdict> {
     verdicts.commits.iter().filter(|verdict| verdict.state > BoundaryState::Pass)
 }
 
-fn name(verdict: &Verdict) -> String {
+fn name(verdict: &CommitVerdict) -> String {
     let tasks: String = verdict.tasks.iter().map(|task| format!(" [task:{}]", cut(task, 64))).collect();
     format!("commit {}{tasks}", &verdict.commit[..SHORT])
 }
 
-fn reasons(verdict: &Verdict) -> impl Iterator<Item = &String> {
+fn reasons(verdict: &CommitVerdict) -> impl Iterator<Item = &String> {
     verdict.breaches.iter().map(|breach| &breach.message).chain(&verdict.unknown_because)
 }

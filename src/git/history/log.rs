@@ -2,15 +2,15 @@
 
 use anyhow::{Context, Result};
 
-use super::{History, Oid};
+use super::{Oid, RepoHistory};
 use crate::git::program;
 
-/// Each pins down what a setting, or `.gitmodules`, could otherwise hide or reshape.
+/// These override the settings, also in `.gitmodules`, that could hide a change or alter the format.
 const OPTIONS: &str = "log -z --format=%H%x20%P%x00%B --topo-order --reverse --raw -c --root --no-abbrev \
     --no-renames --no-relative --ignore-submodules=none --no-ext-diff --no-textconv --no-color --no-notes \
     --no-mailmap --encoding=UTF-8";
 
-pub(crate) struct Commit {
+pub(crate) struct LoggedCommit {
     pub id: Oid,
     pub parents: Vec<Oid>,
     pub message: String,
@@ -21,15 +21,15 @@ pub(crate) struct Commit {
     pub is_cut_off: bool,
 }
 
-impl History {
-    pub(super) fn log(&self, tips: &[Oid], known: &[Oid], more: &[&str]) -> Result<Vec<Commit>> {
+impl RepoHistory {
+    pub(super) fn log(&self, tips: &[Oid], known: &[Oid], more: &[&str]) -> Result<Vec<LoggedCommit>> {
         let revisions = tips.iter().map(Oid::to_string).chain(known.iter().map(|id| format!("^{id}")));
         let mut git = self.git();
         // On a pipe, git would otherwise write once per commit.
         git.env("GIT_FLUSH", "0").args(OPTIONS.split_whitespace()).args(revisions).args(more).arg("--");
         let printed = program::output(&mut git, b"")?;
 
-        let mut commits: Vec<Commit> = Vec::new();
+        let mut commits: Vec<LoggedCommit> = Vec::new();
         let mut fields = program::fields(&printed).map(String::from_utf8_lossy);
         while let Some(field) = fields.next() {
             let words: Vec<_> = field.split_ascii_whitespace().collect();
@@ -43,7 +43,7 @@ impl History {
                 }
                 ([id, parents @ ..], _) => {
                     let id = self.oid(id)?;
-                    commits.push(Commit {
+                    commits.push(LoggedCommit {
                         id,
                         parents: parents.iter().map(|parent| self.oid(parent)).collect::<Result<_>>()?,
                         message: next()?,

@@ -9,9 +9,9 @@ use anyhow::{Context, Result, anyhow};
 pub(crate) use git2::Oid;
 use git2::{ErrorCode, ObjectType, Repository};
 
-pub(crate) struct History(pub(super) Repository);
+pub(crate) struct RepoHistory(pub(super) Repository);
 
-impl History {
+impl RepoHistory {
     pub fn open(dir: &Path) -> Result<Self> {
         super::discover::open(dir).map(Self)
     }
@@ -48,7 +48,8 @@ impl History {
 
     /// Every file under an [`entry`](Self::entry), with its path. `folder` is the entry's own.
     pub fn files(&self, entry: Option<Oid>, folder: &str) -> Result<Vec<(String, Oid)>> {
-        let (mut files, mut folders) = (Vec::new(), Vec::from_iter(entry.map(|id| (folder.to_owned(), id))));
+        let mut files = Vec::new();
+        let mut folders = Vec::from_iter(entry.map(|id| (folder.to_owned(), id)));
         while let Some((folder, id)) = folders.pop() {
             let Ok(tree) = self.0.find_object(id, None).map_err(unreadable)?.into_tree() else { continue };
             for entry in &tree {

@@ -4,24 +4,24 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::log::Commit;
-use super::{History, Oid, unreadable};
+use super::log::LoggedCommit;
+use super::{Oid, RepoHistory, unreadable};
 use crate::git::program;
 use crate::model::text::quoted;
 
 pub(crate) struct Range {
     /// Parents first.
-    pub commits: Vec<Commit>,
-    /// Where the specs and the policy that rule are looked for. The first that has a file decides it.
+    pub commits: Vec<LoggedCommit>,
+    /// The commits to read specs and the policy from. Each file comes from the first one that has it.
     pub bases: Vec<Base>,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Base {
     pub commit: Oid,
-    /// With this, it has a say only on the files that it has changed since that commit.
+    /// If set, the base counts only for the files that it changed since that commit.
     pub since: Option<Oid>,
-    /// The commits were only built on it.
+    /// It is only an ancestor of the commits, and neither the trunk nor the branch being pushed to.
     pub is_side: bool,
 }
 
@@ -38,7 +38,7 @@ pub(crate) struct Update<'a> {
     pub remote: &'a str,
 }
 
-impl History {
+impl RepoHistory {
     /// A range as `git log` reads it. The base of `A..B` is `A` itself and not the merge base, or a branch
     /// that started before a spec existed could bring its own.
     pub fn range(&self, range: &str) -> Result<Range> {
@@ -76,7 +76,7 @@ impl History {
         let trunk = ["HEAD", "main", "master"]
             .iter()
             .find_map(|name| self.0.refname_to_id(&format!("refs/remotes/{remote}/{name}")).ok());
-        // What the branch only inherited from the trunk, the trunk may have narrowed since.
+        // The branch counts only for its own changes, as the trunk may have narrowed a spec that the branch inherited.
         let own = theirs.map(|commit| Base {
             commit,
             since: trunk.and_then(|trunk| self.0.merge_base(commit, trunk).ok()),
@@ -96,13 +96,13 @@ impl History {
         Ok(Some(Range { commits, bases }))
     }
 
-    /// The version of a file that a base stands for, if any.
+    /// The base's version of a file, if the base counts for that file.
     pub fn entry_at(&self, base: Base, path: &str) -> Result<Option<Oid>> {
         let inherited = base.since.map_or(Ok(None), |since| self.entry(since, path))?;
         Ok(self.entry(base.commit, path)?.filter(|version| Some(*version) != inherited))
     }
 
-    /// The files in a folder that a base stands for.
+    /// The files in a folder that the base counts for.
     pub fn files_at(&self, base: Base, folder: &str) -> Result<Vec<(String, Oid)>> {
         let files = |commit| self.files(self.entry(commit, folder)?, folder);
         let inherited: HashSet<_> = base.since.map(files).transpose()?.into_iter().flatten().collect();
@@ -110,7 +110,7 @@ impl History {
     }
 
     /// The latest commits outside the list that those in it descend from, newest first.
-    fn built_on(&self, commits: &[Commit]) -> Result<Vec<Oid>> {
+    fn built_on(&self, commits: &[LoggedCommit]) -> Result<Vec<Oid>> {
         let mut seen: HashSet<_> = commits.iter().map(|commit| commit.id).collect();
         let parents = commits.iter().rev().flat_map(|commit| &commit.parents);
         let mut outside: Vec<_> = parents.copied().filter(|parent| seen.insert(*parent)).collect();

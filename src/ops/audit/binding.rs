@@ -4,15 +4,16 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Baseline, Ours, Purpose, list, verdict};
+use super::{Baseline, exclusions, list, verdict};
 use crate::assessment::boundary::BoundaryState;
 use crate::model::facts::Facts;
 use crate::model::scope::{Scope, Worktree};
+use crate::worktree::Backups;
 
 /// Finds the changes of a binding that gives a `worktree`. After an error, its boundary is unknown.
-/// The log is no change, if it is in the worktree.
+/// A log inside the worktree does not count as a change.
 pub(crate) fn fill(facts: &mut Facts, log: Option<&Path>) -> Result<()> {
-    let ours = Ours { log, files: &[] };
+    let excluded = || exclusions(log, &[]);
     let given = facts.changes.take_if(|_| facts.worktree.is_some());
     let (mut baseline, base) = match facts.worktree.as_deref() {
         None => return Ok(()),
@@ -21,14 +22,14 @@ pub(crate) fn fill(facts: &mut Facts, log: Option<&Path>) -> Result<()> {
             (Baseline::open(file.as_ref())?, None)
         }
         Some(Worktree { snapshot: None, path: Some(path), base: Some(base) }) => {
-            (Baseline::take(Path::new(path), &Scope::default(), ours, Purpose::Audit)?, Some(base))
+            (Baseline::take(Path::new(path), &Scope::default(), excluded(), Backups::default())?, Some(base))
         }
         Some(_) => bail!("give either `snapshot`, or both `path` and `base`"),
     };
-    baseline.disown(ours);
-    let Baseline { snapshot, scope, dirt } = baseline;
+    baseline.exclude(excluded());
+    let Baseline { snapshot, scope, status } = baseline;
     let mut changes = match base {
-        Some(base) => snapshot.changes_from_base(dirt, base)?,
+        Some(base) => snapshot.changes_from_base(status, base)?,
         None => snapshot.changes()?,
     };
     if base.is_none() {
@@ -37,11 +38,11 @@ pub(crate) fn fill(facts: &mut Facts, log: Option<&Path>) -> Result<()> {
     let anywhere = Scope::default();
     let scope = facts.scope.as_ref().unwrap_or(&anywhere);
     let listed = list(&mut changes, scope, |_| true);
-    if let Some(doubt) = changes.doubts.first() {
+    if let Some(failure) = changes.failures.first() {
         // The policy, which is not known here, may grant more outputs to a scope that is not frozen.
         let certain = listed.iter().filter(|change| base.is_none() || change.tracked || !change.ignored);
         let certain: Vec<_> = certain.cloned().collect();
-        ensure!(verdict(scope, &certain, &changes.doubts).state == BoundaryState::Breach, "{doubt}");
+        ensure!(verdict(scope, &certain, &changes.failures).state == BoundaryState::Breach, "{failure}");
     }
     facts.changes = Some(listed);
     Ok(())

@@ -1,7 +1,7 @@
 //! Snapshots and audits: a worktree's changes, judged by the scope that was frozen before them.
 
 mod binding;
-mod shelf;
+mod snapshot_dir;
 mod undo;
 
 use std::fs::File;
@@ -11,14 +11,16 @@ use anyhow::{Context as _, Result};
 use serde_json::json;
 
 pub(crate) use self::binding::fill;
-pub(crate) use self::shelf::Ours;
+pub(crate) use self::snapshot_dir::{exclusions, temporary_backups};
 pub(crate) use self::undo::{Extent, RolledBack};
 use crate::assessment::boundary::{Boundary, judge};
-use crate::cli::messages;
+use crate::diagnostics::Diagnostics;
+use crate::disk::path::escape_path;
+use crate::git::checkout::Checkout;
 use crate::input::files::cannot_read;
 use crate::model::scope::{Change, Scope};
 use crate::ops::context::Context;
-use crate::worktree::{Backups, Changes, Checkout, Dirt, Doubt, Snapshot, spelled};
+use crate::worktree::{Backups, Changes, Exclusions, ReadFailure, Snapshot, WorktreeStatus};
 
 /// How many paths a warning or a divergence names.
 const LISTED: usize = 50;
@@ -29,74 +31,62 @@ const LARGE: u64 = 100 << 20;
 pub(crate) struct Baseline {
     snapshot: Snapshot,
     scope: Scope,
-    dirt: Dirt,
-}
-
-/// What a snapshot must be good for.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Purpose {
-    /// Nothing is copied, and no file is written.
-    Audit,
-    /// Uncommitted work is copied to a file without a name, which goes when the process does.
-    Rollback,
+    status: WorktreeStatus,
 }
 
 impl Baseline {
-    /// A snapshot in memory of the repository around `repo`.
-    pub fn take(repo: &Path, scope: &Scope, ours: Ours<'_>, purpose: Purpose) -> Result<Self> {
-        let backups = match purpose {
-            Purpose::Audit => Backups::default(),
-            Purpose::Rollback => Backups::new(ours.nameless_file()?),
-        };
-        Self::new(Checkout::around(repo)?, scope, ours, backups)
+    /// Takes a snapshot in memory of the repository around `repo`. Only a rollback needs `backups` to have a file.
+    pub fn take(repo: &Path, scope: &Scope, exclusions: Exclusions, backups: Backups) -> Result<Self> {
+        Self::new(Checkout::around(repo)?, scope, exclusions, backups)
     }
 
-    fn new(repo: Checkout, scope: &Scope, ours: Ours<'_>, backups: Backups) -> Result<Self> {
-        let (snapshot, dirt) = Snapshot::take(repo, serde_json::to_string(scope)?, ours.own(), backups)?;
-        Ok(Self { snapshot, scope: scope.clone(), dirt })
+    fn new(repo: Checkout, scope: &Scope, exclusions: Exclusions, backups: Backups) -> Result<Self> {
+        let (snapshot, status) = Snapshot::take(repo, serde_json::to_string(scope)?, exclusions, backups)?;
+        Ok(Self { snapshot, scope: scope.clone(), status })
     }
 
     /// Takes a snapshot into `out`, or else into a new file beside the log, and gives its path.
-    pub fn save(repo: &Path, scope: &Scope, log: &Path, out: Option<&Path>) -> Result<PathBuf> {
+    pub fn save(repo: &Path, scope: &Scope, context: &Context, out: Option<&Path>) -> Result<PathBuf> {
+        let log = &context.log_path()?;
         let repo = Checkout::around(repo)?;
-        let draft = shelf::draft(log, out)?;
+        let draft = snapshot_dir::draft(log, out)?;
         let files: Vec<_> = out.into_iter().chain([draft.path()]).collect();
-        let backups = Backups::starting(draft.as_file().try_clone()?)?;
-        let baseline = Self::new(repo, scope, Ours { log: Some(log), files: &files }, backups)?;
+        let backups = Backups::starting(draft.file().try_clone()?)?;
+        let baseline = Self::new(repo, scope, exclusions(Some(log), &files), backups)?;
         baseline
             .snapshot
             .finish()
             .context("cannot write the snapshot; make room, or choose another --out")?;
-        let size = draft.as_file().metadata()?.len();
+        let size = draft.file().metadata()?.len();
         if size > LARGE {
             let largest =
                 baseline.snapshot.largest_backup().map(|path| format!("; the largest file in it is {path}"));
-            messages::warn(format_args!(
+            context.diagnostics.warn(format_args!(
                 "the snapshot takes {} MiB, as it copies all that git neither has nor ignores{}",
                 size >> 20,
                 largest.unwrap_or_default()
             ));
         }
-        shelf::keep(draft, out, baseline.root())
+        snapshot_dir::keep(draft, out, baseline.root())
     }
 
     pub fn open(path: &Path) -> Result<Self> {
         let read = || {
             let snapshot = Snapshot::open(File::open(path)?)?;
             let scope = serde_json::from_str(snapshot.note()).context("its scope is damaged")?;
-            anyhow::Ok(Self { snapshot, scope, dirt: Dirt::default() })
+            anyhow::Ok(Self { snapshot, scope, status: WorktreeStatus::default() })
         };
         let mut baseline = read().with_context(|| cannot_read(path))?;
-        baseline.disown(Ours { log: None, files: &[path] });
+        baseline.exclude(exclusions(None, &[path]));
         Ok(baseline)
     }
 
-    /// Adds files of ours that were not known when it was taken.
-    pub fn disown(&mut self, ours: Ours<'_>) {
-        self.snapshot.disown(ours.own());
+    /// Excludes more files, which were not known when the snapshot was taken.
+    pub fn exclude(&mut self, exclusions: Exclusions) {
+        self.snapshot.exclude(exclusions);
     }
 
-    /// The context of its repository, unless a job has left that unfit to be opened.
+    /// The context of its repository, unless opening that would hang.
     pub fn context(&self, outer: &Context) -> Result<Context> {
         self.snapshot.ensure_safe_to_open().map(|()| outer.within(self.root()))
     }
@@ -105,9 +95,9 @@ impl Baseline {
         self.snapshot.root()
     }
 
-    /// The paths that were edited, staged or untracked when [`Self::take`] ran. Ignored files are not dirt.
+    /// The paths that were edited, staged or untracked when [`Self::take`] ran. Ignored files are left out.
     pub fn dirty(&self) -> Vec<String> {
-        self.dirt.paths.iter().map(|path| spelled(path)).collect()
+        self.status.paths.iter().map(|path| escape_path(path)).collect()
     }
 
     /// Fails only if the worktree is gone. What cannot be read in it makes a pass `unknown`.
@@ -116,7 +106,7 @@ impl Baseline {
         // Whether git ignores or tracks a path bears on the verdict only under a grant.
         let is_granted = |path: &str| self.scope.build_outputs.iter().any(|grant| grant.matches(path));
         let listed = list(&mut changes, &self.scope, is_granted);
-        Ok(Audit { boundary: verdict(&self.scope, &listed, &changes.doubts), scope: &self.scope, changes })
+        Ok(Audit { boundary: verdict(&self.scope, &listed, &changes.failures), scope: &self.scope, changes })
     }
 }
 
@@ -131,8 +121,8 @@ fn list(changes: &mut Changes<'_>, scope: &Scope, matters: impl Fn(&str) -> bool
     listed
 }
 
-fn verdict(scope: &Scope, listed: &[Change], doubts: &[Doubt]) -> Boundary {
-    doubts.iter().fold(judge(scope, listed), |boundary, doubt| boundary.doubted(&doubt.what))
+fn verdict(scope: &Scope, listed: &[Change], failures: &[ReadFailure]) -> Boundary {
+    failures.iter().fold(judge(scope, listed), |boundary, failure| boundary.doubted(&failure.what))
 }
 
 pub(crate) struct Audit<'a> {
@@ -142,11 +132,14 @@ pub(crate) struct Audit<'a> {
 }
 
 impl Audit<'_> {
-    /// Says on standard error what a breach does not show: why there may be more changes, and which settings changed.
-    pub fn warn(&self) {
-        self.changes.doubts.iter().take(LISTED).for_each(messages::warn);
+    /// Reports what the breaches do not show: what could not be read, and which settings changed.
+    pub fn warn(&self, diagnostics: &Diagnostics) {
+        for failure in self.changes.failures.iter().take(LISTED) {
+            diagnostics.warn(failure);
+        }
         for (path, keys) in self.changes.changed_keys().take(LISTED) {
-            messages::note(format_args!("changed in {path}: {}", keys[..keys.len().min(LISTED)].join(", ")));
+            diagnostics
+                .note(format_args!("changed in {path}: {}", keys[..keys.len().min(LISTED)].join(", ")));
         }
     }
 

@@ -6,8 +6,8 @@ use foldhash::HashSet;
 use serde::Serialize;
 
 use super::Audit;
-use crate::cli::messages;
-use crate::worktree::Outcome;
+use crate::diagnostics::Diagnostics;
+use crate::worktree::RollbackOutcome;
 
 /// Rescue folders are the user's to delete. Past this many, they are reminded.
 const MANY_RESCUES: usize = 20;
@@ -23,7 +23,7 @@ pub(crate) enum Extent {
 
 #[derive(Default, Serialize)]
 pub(crate) struct RolledBack {
-    /// Never a build output.
+    /// Build outputs are not listed.
     pub reverted: Vec<String>,
     pub not_restored: Vec<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -33,7 +33,7 @@ pub(crate) struct RolledBack {
 }
 
 impl Audit<'_> {
-    pub fn roll_back(&self, extent: Extent) -> RolledBack {
+    pub fn roll_back(&self, extent: Extent, diagnostics: &Diagnostics) -> RolledBack {
         let boundary = &self.boundary;
         let outputs: HashSet<_> = boundary.build_outputs.iter().map(String::as_str).collect();
         let mut chosen: HashSet<_> = boundary.breaches.iter().map(|breach| breach.path.clone()).collect();
@@ -47,9 +47,10 @@ impl Audit<'_> {
         chosen.extend(
             self.changes.pointers().filter(|path| chosen.contains(&format!("{path}/"))).collect::<Vec<_>>(),
         );
-        let Outcome { paths, rescue, unfinished } = self.changes.roll_back(|path| chosen.contains(path));
+        let RollbackOutcome { paths, rescue, unfinished } =
+            self.changes.roll_back(|path| chosen.contains(path));
         for (worktree, command) in unfinished {
-            messages::warn(format_args!(
+            diagnostics.warn(format_args!(
                 "the job left a {command} unfinished in {}, and finishing it now would drop the changes that were \
                  rolled back; run `git {command} --abort` there",
                 worktree.display()
@@ -70,21 +71,11 @@ impl Audit<'_> {
             && home.read_dir().is_ok_and(|folders| folders.count() > MANY_RESCUES + 1)
         {
             let home = home.display();
-            messages::note(format_args!(
+            diagnostics.note(format_args!(
                 "{home} has over {MANY_RESCUES} rescue folders; delete those you do not need"
             ));
         }
         done.rescue = rescue.map(|folder| folder.display().to_string());
         done
-    }
-}
-
-impl RolledBack {
-    /// In words, unescaped.
-    pub fn lines(&self) -> Vec<String> {
-        let reverted = self.reverted.iter().map(|path| format!("reverted {path}"));
-        let left = self.not_restored_because.iter().map(|(path, why)| format!("not restored {path}: {why}"));
-        let rescue = self.rescue.iter().map(|folder| format!("what was replaced or removed is in {folder}"));
-        reverted.chain(left).chain(rescue).collect()
     }
 }

@@ -1,100 +1,40 @@
-//! What the pre-push hook does with the refs that git is about to push.
-
-use std::path::Path;
-use std::time::Duration;
+//! Judging and logging the refs that git is about to push.
 
 use anyhow::{Context as _, Result};
 use serde_json::json;
 
-use super::{Verdicts, judge_range};
+use super::{RangeVerdict, judge_range};
 use crate::assessment::boundary::{Boundary, BoundaryState};
-use crate::cli::messages;
 use crate::clock::Clock;
-use crate::git::history::History;
+use crate::git::history::RepoHistory;
 use crate::git::history::range::Update;
 use crate::model::legacy::Legacy;
 use crate::ops::boundary_log::{Judged, PATIENCE, log};
 use crate::ops::context::Context;
 use crate::policy::surface::PRE_PUSH;
-use crate::process::supervise::watchdog;
 
-const SKIP: [&str; 2] = ["ASSESS_SKIP_ALLOWED_PATHS", "ORCHESTRA_SKIP_ALLOWED_PATHS"];
-/// A shadow that hangs would stop the push as surely as a refusal.
-const SHADOW_TIMEOUT: Duration = Duration::from_secs(30);
 /// How many commits, and how many paths of each, a row of the log keeps.
 const KEPT: usize = 20;
 
-pub(crate) struct Push<'a> {
-    pub repo: &'a Path,
-    /// The hook's standard input.
-    pub refs: &'a str,
-    pub remote: &'a str,
-    pub enforce: bool,
-    /// The earlier hook's answer on the whole push, if it is known.
-    pub earlier_passed: Option<bool>,
-    /// Puts a branch's faults into words.
-    pub objections: fn(&Verdicts) -> Vec<String>,
-}
-
-impl Push<'_> {
-    /// Judges, reports and logs it. Without `enforce`, the answer is always yes.
-    pub fn may_go_on(&self, context: &Context) -> Result<bool> {
-        if let Some(name) = SKIP.iter().find(|name| std::env::var_os(name).is_some_and(|value| value == "1"))
-        {
-            messages::note(format_args!("the allowed-paths check was skipped, as {name} asks"));
-            return Ok(true);
-        }
-        if self.enforce {
-            return self.passes(context);
-        }
-        let give_up = || {
-            messages::failed("it took too long, and the push goes on without it");
-            std::process::exit(0);
-        };
-        watchdog::within(SHADOW_TIMEOUT, give_up, || self.passes(context))
-            .map_or_else(messages::failed, drop);
-        Ok(true)
-    }
-
-    fn passes(&self, context: &Context) -> Result<bool> {
-        let history = History::open(self.repo)?;
-        let context = context.within(self.repo);
-        let pushed = judge(&history, self.refs, self.remote, &context)?;
-        let say = if self.enforce { messages::error } else { messages::warn };
-        for branch in &pushed {
-            match &branch.verdicts {
-                Ok(verdicts) => (self.objections)(verdicts).into_iter().for_each(say),
-                Err(error) => messages::failed(format_args!("{}: {error:#}", branch.binding)),
-            }
-        }
-        record(&pushed, self.earlier_passed, &context).unwrap_or_else(messages::failed);
-        let passes = pushed.iter().all(|branch| branch.state() <= BoundaryState::Pass);
-        match (passes, self.enforce) {
-            (true, _) => {}
-            (false, true) => messages::error(format_args!(
-                "assess refuses this push; amend the commits, push a change to the spec or the policy first, or set {}=1",
-                SKIP[0]
-            )),
-            (false, false) => messages::note("assess only watches; with --enforce it would refuse this push"),
-        }
-        Ok(passes)
-    }
-}
-
 /// A branch that is being pushed.
-struct Pushed {
-    binding: String,
-    verdicts: Result<Verdicts>,
+pub(crate) struct Pushed {
+    pub binding: String,
+    pub verdicts: Result<RangeVerdict>,
 }
 
 impl Pushed {
-    fn state(&self) -> BoundaryState {
+    pub fn state(&self) -> BoundaryState {
         self.verdicts.as_ref().map_or(BoundaryState::Unknown, |verdicts| verdicts.state)
     }
 }
 
-/// Deletions, and refs that bring no new commit, are left out.
-fn judge(history: &History, refs: &str, remote: &str, context: &Context) -> Result<Vec<Pushed>> {
+/// `refs` is the hook's standard input. Deletions, and refs that bring no new commit, are left out.
+pub(crate) fn judge(
+    history: &RepoHistory,
+    refs: &str,
+    remote: &str,
+    context: &Context,
+) -> Result<Vec<Pushed>> {
     let mut pushed = Vec::new();
     for line in refs.lines().filter(|line| !line.trim().is_empty()) {
         // From the right: the local ref is as the user typed it, and `HEAD@{1 day ago}` has spaces.
@@ -118,7 +58,8 @@ fn judge(history: &History, refs: &str, remote: &str, context: &Context) -> Resu
     Ok(pushed)
 }
 
-fn record(pushed: &[Pushed], earlier_passed: Option<bool>, context: &Context) -> Result<()> {
+/// Logs each branch. `earlier_passed` is the earlier hook's answer on the whole push, if it is known.
+pub(crate) fn record(pushed: &[Pushed], earlier_passed: Option<bool>, context: &Context) -> Result<()> {
     // Logging under the defaults instead could prune what the real policy keeps.
     let policy = context.policy().context("the push was not logged")?.policy;
     let any_breach = pushed.iter().any(|branch| branch.state() == BoundaryState::Breach);
@@ -141,7 +82,7 @@ fn record(pushed: &[Pushed], earlier_passed: Option<bool>, context: &Context) ->
     Ok(())
 }
 
-/// All of the commits as one. Why one is unknown is left out, since that may quote its message or its spec.
+/// Merges the commits' verdicts. The reason for an `unknown` is left out, since it may quote a message or a spec.
 fn boundary(branch: &Pushed) -> Boundary {
     let mut all = Boundary::empty(branch.state());
     for verdict in branch.verdicts.iter().flat_map(|verdicts| &verdicts.commits) {
@@ -158,10 +99,10 @@ fn boundary(branch: &Pushed) -> Boundary {
     all
 }
 
-/// The gravest commits. Tasks appear as their specs' paths: what a message calls a task is free text.
-fn inputs(verdicts: &Verdicts) -> serde_json::Value {
-    let gravest = verdicts.commits.iter().rev().filter(|verdict| verdict.state == verdicts.state).take(KEPT);
-    let commits = gravest.map(|verdict| {
+/// The commits with the worst state. Tasks appear as their specs' paths, because a name in a message is free text.
+fn inputs(verdicts: &RangeVerdict) -> serde_json::Value {
+    let worst = verdicts.commits.iter().rev().filter(|verdict| verdict.state == verdicts.state).take(KEPT);
+    let commits = worst.map(|verdict| {
         let breaches = verdict.breaches.iter().take(KEPT);
         let breaches: Vec<_> = breaches.map(|breach| json!({"path": breach.path, "cause": breach.cause})).collect();
         json!({"commit": verdict.commit, "specs": verdict.specs, "state": verdict.state, "breaches": breaches})

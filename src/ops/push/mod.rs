@@ -7,26 +7,26 @@ mod specs;
 use anyhow::Result;
 use serde::Serialize;
 
-use self::rules::Rules;
-use self::specs::Specs;
+use self::rules::PolicyPicker;
+use self::specs::SpecPicker;
 use crate::assessment::boundary::{Boundary, BoundaryState, Breach, judge};
-use crate::git::history::History;
-use crate::git::history::log::Commit;
+use crate::git::history::RepoHistory;
+use crate::git::history::log::LoggedCommit;
 use crate::git::history::range::Range;
 use crate::model::scope::{Change, Scope};
 use crate::ops::context::Context;
 use crate::task::spec_index::named_in;
 
 #[derive(Serialize)]
-pub(crate) struct Verdicts {
-    /// The gravest of its commits' states.
+pub(crate) struct RangeVerdict {
+    /// The worst of its commits' states.
     pub state: BoundaryState,
     /// Parents first.
-    pub commits: Vec<Verdict>,
+    pub commits: Vec<CommitVerdict>,
 }
 
 #[derive(Serialize)]
-pub(crate) struct Verdict {
+pub(crate) struct CommitVerdict {
     pub commit: String,
     /// As its message names them.
     pub tasks: Vec<String>,
@@ -41,9 +41,9 @@ pub(crate) struct Verdict {
     pub specs: Vec<String>,
 }
 
-pub(crate) fn judge_range(history: &History, range: &Range, context: &Context) -> Result<Verdicts> {
-    let mut rules = Rules::new(history, &range.bases, context)?;
-    let mut specs = Specs::new(history, &range.bases);
+pub(crate) fn judge_range(history: &RepoHistory, range: &Range, context: &Context) -> Result<RangeVerdict> {
+    let mut rules = PolicyPicker::new(history, &range.bases, context)?;
+    let mut specs = SpecPicker::new(history, &range.bases);
     let mut commits = Vec::with_capacity(range.commits.len());
     for commit in &range.commits {
         rules.advance(commit);
@@ -61,13 +61,21 @@ pub(crate) fn judge_range(history: &History, range: &Range, context: &Context) -
         };
         let Boundary { state, breaches, unknown_because, touched, .. } = boundary;
         let commit = commit.id.to_string();
-        commits.push(Verdict { commit, tasks, state, breaches, unknown_because, touched, specs: files });
+        commits.push(CommitVerdict {
+            commit,
+            tasks,
+            state,
+            breaches,
+            unknown_because,
+            touched,
+            specs: files,
+        });
     }
     let state = commits.iter().map(|verdict| verdict.state).max().unwrap_or(BoundaryState::None);
-    Ok(Verdicts { state, commits })
+    Ok(RangeVerdict { state, commits })
 }
 
-fn changes(commit: &Commit) -> Vec<Change> {
+fn changes(commit: &LoggedCommit) -> Vec<Change> {
     commit
         .changes
         .iter()
@@ -77,10 +85,10 @@ fn changes(commit: &Commit) -> Vec<Change> {
 
 /// The union of the tasks' scopes. Their specs' paths are added to `files`.
 fn scope_of(
-    commit: &Commit,
+    commit: &LoggedCommit,
     tasks: &[String],
-    rules: &mut Rules<'_>,
-    specs: &mut Specs<'_>,
+    rules: &mut PolicyPicker<'_>,
+    specs: &mut SpecPicker<'_>,
     files: &mut Vec<String>,
 ) -> Result<Scope> {
     let policy = rules.policy(commit)?;
@@ -89,7 +97,8 @@ fn scope_of(
         let (file, scope) = specs.scope(commit, task, &policy)?;
         files.push(file);
         if scope.writable().is_none() || union.writable().is_none() {
-            (union.writes, union.allowed_paths) = (None, None);
+            union.writes = None;
+            union.allowed_paths = None;
         } else {
             union.writes.get_or_insert_default().extend(scope.writes.into_iter().flatten());
             union.allowed_paths.get_or_insert_default().extend(scope.allowed_paths.into_iter().flatten());

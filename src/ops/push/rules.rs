@@ -1,13 +1,13 @@
-//! Which version of the policy rules a commit.
+//! Which version of the policy applies to a commit.
 
 use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Context as _, Result, anyhow};
 
-use crate::git::history::log::Commit;
+use crate::git::history::log::LoggedCommit;
 use crate::git::history::range::Base;
-use crate::git::history::{History, Oid};
+use crate::git::history::{Oid, RepoHistory};
 use crate::input::files::text;
 use crate::input::policy::parse;
 use crate::model::glob::normal;
@@ -18,9 +18,9 @@ use crate::policy::{FILE_NAME, Policy};
 /// The policy's blob in a commit, if it has one.
 type Version = Option<Oid>;
 
-/// The base's version, else the commit's own, else one that is not in git.
-pub(super) struct Rules<'a> {
-    history: &'a History,
+/// Picks the base's version, else the commit's own, else the policy on disk.
+pub(super) struct PolicyPicker<'a> {
+    history: &'a RepoHistory,
     context: &'a Context,
     /// The policy's path in the repository. `None` if the user named one outside it.
     path: Option<String>,
@@ -31,8 +31,8 @@ pub(super) struct Rules<'a> {
     read: Option<(Version, Result<Rc<Policy>, String>)>,
 }
 
-impl<'a> Rules<'a> {
-    pub fn new(history: &'a History, bases: &[Base], context: &'a Context) -> Result<Self> {
+impl<'a> PolicyPicker<'a> {
+    pub fn new(history: &'a RepoHistory, bases: &[Base], context: &'a Context) -> Result<Self> {
         let path = match context.named_policy() {
             Some(named) => {
                 context.policy()?;
@@ -45,14 +45,14 @@ impl<'a> Rules<'a> {
         Ok(Self { history, context, path, at_base, at_commit: None, read: None })
     }
 
-    /// A child that leaves the policy alone has its parent's, which spares reading its tree.
-    pub fn advance(&mut self, commit: &Commit) {
+    /// Moves to the next commit. If it leaves the policy alone, its parent's version is reused and its tree is not read.
+    pub fn advance(&mut self, commit: &LoggedCommit) {
         let is_changed = commit.changes.iter().any(|(path, _)| Some(path) == self.path.as_ref());
         let inherited = self.at_commit.filter(|(last, _)| commit.parents == [*last] && !is_changed);
         self.at_commit = Some((commit.id, inherited.and_then(|(_, version)| version)));
     }
 
-    pub fn policy(&mut self, commit: &Commit) -> Result<Rc<Policy>> {
+    pub fn policy(&mut self, commit: &LoggedCommit) -> Result<Rc<Policy>> {
         let version = match (self.at_base, &self.path, self.at_commit) {
             (Some(_), ..) | (_, None, _) => self.at_base,
             (_, _, Some((_, Some(known)))) => known,
@@ -64,7 +64,7 @@ impl<'a> Rules<'a> {
             None => self.load(version).map(Rc::new).map_err(|error| format!("{error:#}")),
         };
         self.read = Some((version, read.clone()));
-        // The file on disk may be sound, so its name and line alone would mislead.
+        // The file on disk may be fine, so the message has to say that the fault is in the base's version.
         let whose =
             self.at_base.map_or("", |_| "the base's policy rules and is broken, so land its fix first: ");
         read.map_err(|why| anyhow!("{whose}{why}"))
@@ -78,7 +78,7 @@ impl<'a> Rules<'a> {
     }
 }
 
-fn within(history: &History, file: &Path) -> Option<String> {
+fn within(history: &RepoHistory, file: &Path) -> Option<String> {
     let (root, file) = (history.root()?.canonicalize().ok()?, file.canonicalize().ok()?);
     file.strip_prefix(root).ok()?.to_str().map(str::to_owned)
 }

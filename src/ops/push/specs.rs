@@ -1,13 +1,13 @@
-//! Which version of a task's spec rules a commit.
+//! Which version of a task's spec applies to a commit.
 
 use std::collections::HashMap;
 
 use anyhow::{Result, anyhow};
 
 use super::rules::specs_folder;
-use crate::git::history::log::Commit;
+use crate::git::history::log::LoggedCommit;
 use crate::git::history::range::Base;
-use crate::git::history::{History, Oid};
+use crate::git::history::{Oid, RepoHistory};
 use crate::input::files::text;
 use crate::model::glob::WidePattern;
 use crate::model::scope::Scope;
@@ -15,8 +15,8 @@ use crate::policy::{FILE_NAME, Policy};
 use crate::task::spec_index::{SpecFile, SpecIndex};
 
 /// Follows the commits in order, and reads only the specs that each one changes.
-pub(super) struct Specs<'a> {
-    history: &'a History,
+pub(super) struct SpecPicker<'a> {
+    history: &'a RepoHistory,
     bases: &'a [Base],
     /// The folder that the indexes were filled from.
     folder: Option<String>,
@@ -29,13 +29,13 @@ pub(super) struct Specs<'a> {
     tree: Option<Oid>,
 }
 
-impl<'a> Specs<'a> {
-    pub fn new(history: &'a History, bases: &'a [Base]) -> Self {
+impl<'a> SpecPicker<'a> {
+    pub fn new(history: &'a RepoHistory, bases: &'a [Base]) -> Self {
         let (base, added, versions) = Default::default();
         Self { history, bases, folder: None, base, added, versions, added_at: None, tree: None }
     }
 
-    pub fn advance(&mut self, commit: &Commit) {
+    pub fn advance(&mut self, commit: &LoggedCommit) {
         if self.added_at.is_none_or(|last| commit.parents != [last]) {
             return;
         }
@@ -49,7 +49,7 @@ impl<'a> Specs<'a> {
     }
 
     /// The path of the task's spec, and its scope.
-    pub fn scope(&mut self, commit: &Commit, task: &str, policy: &Policy) -> Result<(String, Scope)> {
+    pub fn scope(&mut self, commit: &LoggedCommit, task: &str, policy: &Policy) -> Result<(String, Scope)> {
         let folder = specs_folder(policy).map_err(|why| anyhow!(why))?;
         if self.folder.as_ref() != Some(&folder) {
             *self = Self::new(self.history, self.bases);
@@ -79,7 +79,7 @@ impl<'a> Specs<'a> {
     fn read_bases(&self, folder: &str) -> Result<SpecIndex> {
         let (mut index, usual) = (SpecIndex::default(), Policy::default());
         for base in self.bases {
-            // Or a push could bring the first policy, and have it look for specs somewhere else.
+            // A base without a policy uses the default folder. Otherwise a push could add a policy that looks elsewhere.
             let implied =
                 self.history.entry(base.commit, FILE_NAME)?.is_none().then(|| usual.file.boundary.specs());
             for folder in implied.filter(|implied| *implied != folder).into_iter().chain([folder]) {
@@ -90,23 +90,30 @@ impl<'a> Specs<'a> {
                 let is_taken =
                     |id: &String| if base.is_side { index.answers_to(id) } else { index.has_id(id) };
                 found.retain(|file| !file.id.as_ref().is_some_and(is_taken));
-                found.into_iter().for_each(|file| index.insert(file));
+                for file in found {
+                    index.insert(file);
+                }
             }
         }
         Ok(index)
     }
 
-    fn read_added(&mut self, commit: &Commit, folder: &str) -> Result<()> {
+    fn read_added(&mut self, commit: &LoggedCommit, folder: &str) -> Result<()> {
         let tree = self.history.entry(commit.id, folder)?;
         if tree.is_none() || tree != self.tree {
             let files = self.history.files(tree, folder)?;
             let now: HashMap<_, _> = files.into_iter().filter(|(path, _)| self.is_added(path)).collect();
             let gone: Vec<_> =
                 self.versions.keys().filter(|path| !now.contains_key(*path)).cloned().collect();
-            gone.iter().for_each(|path| self.update(path, None));
-            now.iter().for_each(|(path, version)| self.update(path, Some(*version)));
+            for path in &gone {
+                self.update(path, None);
+            }
+            for (path, version) in &now {
+                self.update(path, Some(*version));
+            }
         }
-        (self.added_at, self.tree) = (Some(commit.id), tree);
+        self.added_at = Some(commit.id);
+        self.tree = tree;
         Ok(())
     }
 

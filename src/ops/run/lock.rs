@@ -3,31 +3,30 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::cli::messages;
-use crate::git::history::History;
-use crate::git::hooks::is_there;
+use crate::diagnostics::Diagnostics;
+use crate::disk::open::is_there;
+use crate::git::history::RepoHistory;
 
 /// A lock that no one held before the run.
 pub(super) struct IndexLock(PathBuf);
 
 impl IndexLock {
-    pub fn if_free(history: &History) -> Option<Self> {
+    pub fn if_free(history: &RepoHistory) -> Option<Self> {
         Some(history.index_lock()).filter(|lock| !is_there(lock)).map(Self)
     }
 
-    /// Unless the command was killed, a lock is as likely to be another program's, so it is only named.
-    pub fn clear(&self, was_killed: bool) {
+    /// Moves the lock aside if the command was killed. Otherwise it may be another program's, and only gets a warning.
+    pub fn clear(&self, was_killed: bool, diagnostics: &Diagnostics) {
         if !is_there(&self.0) {
             return;
         }
         let lock = self.0.display();
         match was_killed.then(|| self.move_aside()) {
             Some(Ok(aside)) => {
-                messages::note(format_args!("the command left {lock}; it was moved to {}", aside.display()))
+                diagnostics.note(format_args!("the command left {lock}; it was moved to {}", aside.display()))
             }
-            _ => {
-                messages::warn(format_args!("{lock} appeared during the run; remove it if no git is running"))
-            }
+            _ => diagnostics
+                .warn(format_args!("{lock} appeared during the run; remove it if no git is running")),
         }
     }
 

@@ -3,26 +3,32 @@
 pub(crate) mod declared;
 mod lock;
 pub(crate) mod preflight;
-mod report;
-mod stages;
+pub(crate) mod report;
 
-use std::io::{self, ErrorKind};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
+use serde_json::json;
 
 use self::declared::Declared;
-use self::stages::Run;
-use crate::cli::messages;
+use self::lock::IndexLock;
+use self::report::{BoundaryReport, Refusal, RunReport, Used};
+use crate::assessment::boundary::{Boundary, BoundaryState};
+use crate::clock::Clock;
+use crate::diagnostics::Diagnostics;
+use crate::git::discover::worktree_root;
+use crate::git::history::RepoHistory;
+use crate::model::legacy::Legacy;
+use crate::model::text::{count, quoted};
+use crate::ops::audit::{Audit, Baseline, Extent, exclusions, temporary_backups};
+use crate::ops::boundary_log::{Judged, PATIENCE, log};
 use crate::ops::context::Context;
-use crate::process::supervise::{Job, NotStarted, pass_on, watchdog};
-
-/// As `env`, `timeout` and `docker run` use it: the wrapper's own no.
-const REFUSED: u8 = 125;
-/// How long the shadow may hold up the command's start, and then its status.
-const SHADOW_PATIENCE: Duration = Duration::from_mins(1);
+use crate::policy::Policy;
+use crate::policy::surface::RUN;
+use crate::process::supervise::{Ended, Limits};
+use crate::worktree::Backups;
 
 pub(crate) struct Request<'a> {
     pub repo: PathBuf,
@@ -30,79 +36,214 @@ pub(crate) struct Request<'a> {
     pub report: Option<PathBuf>,
     /// Within `repo`.
     pub context: &'a Context,
-    /// Reads the scope. It is called here so that its failures are the run's.
+    /// Reads the scope. The run calls it, so that a failure is reported and logged as a refusal.
     pub declare: &'a dyn Fn() -> Result<Declared>,
 }
 
-/// Gives the status to exit with.
-pub(crate) fn enforce(request: &Request<'_>, job: &Job) -> u8 {
-    let run = Run::prepare(request, true);
-    if run.may_not_start() {
-        let _ = run.conclude(None);
-        return REFUSED;
-    }
-    match job.supervise(run.limits(), true) {
-        Ok(ended) if run.conclude(Some(&ended)) => pass_on(ended.status),
-        Ok(_) => REFUSED,
-        Err(not_started) => {
-            let _ = run.conclude(None);
-            match not_started {
-                NotStarted::Command(error) => cannot_run(job, &error),
-                other => {
-                    messages::error(other);
-                    REFUSED
-                }
+pub(crate) struct SupervisedRun {
+    enforce: bool,
+    diagnostics: Diagnostics,
+    binding: String,
+    declared: Declared,
+    /// Why enforcement does not start it, with a line for each fault.
+    refusal: Option<(Refusal, Vec<String>)>,
+    baseline: Option<Baseline>,
+    index_lock: Option<IndexLock>,
+    /// Found beforehand, as the command may edit the policy.
+    log: Result<(PathBuf, Policy)>,
+    /// The parent of the log's folder. If the command removes it, logging must not bring it back.
+    log_home: Option<PathBuf>,
+}
+
+impl SupervisedRun {
+    pub fn prepare(request: &Request<'_>, enforce: bool) -> Self {
+        let (declared, faults) = match (request.declare)() {
+            Ok(declared) => {
+                let faults = declared.manifest.as_ref().map(|checked| checked.faults.clone());
+                (declared, faults.unwrap_or_default())
             }
+            Err(error) => (Declared::default(), vec![format!("{error:#}")]),
+        };
+        let history = RepoHistory::open(&request.repo).ok();
+        let branch = || history.as_ref()?.branch();
+        let binding = request.binding.clone().or_else(|| declared.task_id.clone()).or_else(branch);
+        let log_path = log_path(request);
+        let streams = stream_files();
+        let files: Vec<_> = request.report.iter().chain(&streams).map(PathBuf::as_path).collect();
+        let take = || {
+            let log = log_path.as_deref().ok();
+            let backups = if enforce { temporary_backups(log)? } else { Backups::default() };
+            Baseline::take(&request.repo, &declared.scope, exclusions(log, &files), backups)
+        };
+        let (baseline, refusal) = match faults.is_empty().then(take) {
+            None => (None, Some((Refusal::Preflight, faults))),
+            Some(Err(error)) => (None, Some((Refusal::Preflight, vec![format!("{error:#}")]))),
+            Some(Ok(baseline)) => {
+                let why = declared.manifest.as_ref().and_then(|_| why_dirty(&baseline.dirty()));
+                (Some(baseline), why.map(|why| (Refusal::DirtyWorktree, vec![why])))
+            }
+        };
+        Self {
+            enforce,
+            diagnostics: request.context.diagnostics.clone(),
+            binding: binding.unwrap_or_else(|| RUN.to_owned()),
+            declared,
+            refusal,
+            baseline,
+            index_lock: history.as_ref().filter(|_| enforce).and_then(IndexLock::if_free),
+            log_home: log_path
+                .iter()
+                .filter_map(|path| path.parent()?.parent())
+                .find(|home| home.is_dir())
+                .map(Into::into),
+            log: log_path.and_then(|path| Ok((path, request.context.policy()?.policy))),
         }
     }
-}
 
-/// Gives the command's status, whatever else happens.
-pub(crate) fn shadow(request: &Request<'_>, job: &Job) -> u8 {
-    let unwatched = |why| unwatched(job, why);
-    let run = match shielded(unwatched, || Run::prepare(request, false)) {
-        Ok(run) => run,
-        Err(status) => return status,
-    };
-    let ended = match job.supervise(run.limits(), false) {
-        Ok(ended) => Ok(ended),
-        Err(NotStarted::Command(error)) => Err(cannot_run(job, &error)),
-        Err(other) => return unwatched(other.into()),
-    };
-    let status = || ended.as_ref().map_or_else(|status| *status, |ended| pass_on(ended.status));
-    let unjudged = |why| {
-        messages::failed(why);
-        status()
-    };
-    shielded(unjudged, || run.conclude(ended.as_ref().ok())).map_or_else(|status| status, |_| status())
-}
-
-/// Becomes the command. Returns only if that cannot be started.
-pub(crate) fn unwatched(job: &Job, why: anyhow::Error) -> u8 {
-    messages::failed(format_args!("{why:#}; the command runs unwatched"));
-    cannot_run(job, &job.exec())
-}
-
-/// If `work` panics or hangs, `instead` takes over and gives the status to exit with.
-fn shielded<T>(instead: impl Fn(anyhow::Error) -> u8 + Sync, work: impl FnOnce() -> T) -> Result<T, u8> {
-    let give_up = || std::process::exit(instead(anyhow!("it took over a minute")).into());
-    watchdog::within(SHADOW_PATIENCE, give_up, || catch_unwind(AssertUnwindSafe(work)))
-        .map_err(|_| instead(anyhow!("it crashed; please report this")))
-}
-
-/// The status that a shell would give.
-fn cannot_run(job: &Job, error: &io::Error) -> u8 {
-    messages::error(format_args!("cannot run {}: {error}", job.program()));
-    if error.kind() == ErrorKind::NotFound { 127 } else { 126 }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_panic_in_the_shadow_hands_over() {
-        assert_eq!(shielded(|_| 3, || panic!("a bug")), Err::<(), _>(3));
-        assert_eq!(shielded(|_| 3, || "done"), Ok("done"));
+    pub fn warnings(&self) -> &[String] {
+        self.declared.manifest.as_ref().map_or(&[], |checked| &checked.warnings)
     }
+
+    pub fn may_not_start(&self) -> bool {
+        self.refusal.is_some()
+    }
+
+    pub fn limits(&self) -> Limits {
+        let manifest = self.declared.manifest.as_ref().filter(|checked| checked.faults.is_empty());
+        manifest.map_or_else(Limits::default, |checked| Limits {
+            wall: checked.manifest.max_execution_seconds.map(Duration::from_secs),
+            cpu: checked.manifest.max_cpu_seconds.map(Duration::from_secs),
+            memory_bytes: checked.manifest.max_memory_mb.map(|mebibytes| mebibytes.saturating_mul(1 << 20)),
+        })
+    }
+
+    /// Audits, and rolls back if enforcing. `ended` is `None` if the command never started.
+    pub fn conclude(&self, ended: Option<&Ended>) -> (RunReport<'_>, Option<Audit<'_>>) {
+        let audit = self.baseline.as_ref().filter(|_| ended.is_some()).map(|baseline| self.audit(baseline));
+        let boundary = match &audit {
+            Some(Ok(audit)) if ended.is_some_and(|ended| ended.survived) => audit
+                .boundary
+                .clone()
+                .doubted("one of its processes could not be killed, and may still write"),
+            Some(Ok(audit)) => audit.boundary.clone(),
+            Some(Err(error)) => {
+                self.diagnostics.failed(error);
+                Boundary::unknown("the worktree could not be audited")
+            }
+            None if ended.is_some() => Boundary::unknown("no snapshot was taken"),
+            None => Boundary::unknown("the command did not start"),
+        };
+        let audit = audit.and_then(Result::ok);
+        let passed: Vec<_> =
+            ended.iter().flat_map(|ended| self.limits().passed(ended.usage)).map(Refusal::from).collect();
+        let (refusal, reasons) = self.refusal.clone().or_else(|| self.stopped(ended?, &passed)).unzip();
+        if let Some((lock, ended)) = self.index_lock.as_ref().zip(ended) {
+            lock.clear(refusal.is_some() && !ended.survived, &self.diagnostics);
+        }
+        let extent = self.extent(refusal, &boundary, ended);
+        let rolled_back = audit
+            .as_ref()
+            .zip(extent)
+            .filter(|_| self.enforce)
+            .map(|(audit, it)| audit.roll_back(it, &self.diagnostics));
+
+        let report = RunReport {
+            mode: if self.enforce { "enforce" } else { "shadow" },
+            binding: &self.binding,
+            allowed: refusal.is_none() && boundary.state == BoundaryState::Pass,
+            refusal,
+            reasons: reasons.unwrap_or_default(),
+            started: ended.is_some(),
+            exit_code: ended.and_then(|ended| ended.status.code()),
+            signal: ended.and_then(|ended| ended.status.signal()),
+            interrupted: ended.is_some_and(|ended| ended.interrupted),
+            used: Used::from(ended.map(|ended| ended.usage).unwrap_or_default()),
+            limits_passed: passed.iter().filter_map(|limit| limit.manifest_key()).collect(),
+            inputs: self.declared.manifest.as_ref().map(|checked| checked.sums.clone()).unwrap_or_default(),
+            build_outputs_touched: boundary.build_outputs.clone(),
+            boundary: BoundaryReport { boundary, rolled_back: rolled_back.unwrap_or_default() },
+        };
+        (report, audit)
+    }
+
+    fn audit<'a>(&self, baseline: &'a Baseline) -> Result<Audit<'a>> {
+        let mut audit = baseline.audit()?;
+        if let Some(checked) = &self.declared.manifest {
+            checked.manifest.guard_workflows(&mut audit.boundary);
+        }
+        Ok(audit)
+    }
+
+    /// A limit that was passed, or a crash.
+    fn stopped(&self, ended: &Ended, passed: &[Refusal]) -> Option<(Refusal, Vec<String>)> {
+        let Some(first) = passed.first() else {
+            let why = format!("the command crashed, with {}", ended.status);
+            return ended.crashed().then(|| (Refusal::Crash, vec![why]));
+        };
+        let keys = passed.iter().filter_map(|limit| limit.manifest_key());
+        let used = Used::from(ended.usage);
+        Some((*first, keys.map(|key| format!("the command passed its {key}, having used {used}")).collect()))
+    }
+
+    /// What enforcement rolls back.
+    fn extent(&self, refusal: Option<Refusal>, boundary: &Boundary, ended: Option<&Ended>) -> Option<Extent> {
+        Some(match refusal {
+            // The other members of a group may have built what is there.
+            Some(_) if self.declared.is_group => Extent::Tree,
+            Some(_) => Extent::TreeAndOutputs,
+            None if boundary.state != BoundaryState::Breach => return None,
+            None if self.declared.manifest.is_some() && !ended?.interrupted => Extent::Tree,
+            None => Extent::Breaches,
+        })
+    }
+
+    pub fn record(&self, report: &RunReport<'_>, audit: Option<&Audit<'_>>) -> Result<()> {
+        // A command that could not be started says nothing about enforcement.
+        if !report.started && report.refusal.is_none() {
+            return Ok(());
+        }
+        let (path, policy) =
+            self.log.as_ref().map_err(|error| anyhow!("the run was not logged: {error:#}"))?;
+        let is_gone = self.log_home.as_ref().is_some_and(|home| !home.is_dir());
+        ensure!(!is_gone, "the run was not logged: the command removed the folder of {}", path.display());
+        let mut inputs = audit.map_or_else(|| json!({}), Audit::evidence);
+        inputs["run"] = json!({
+            "mode": report.mode,
+            "exit_code": report.exit_code,
+            "signal": report.signal,
+            "used": report.used,
+            "limits_passed": report.limits_passed,
+        });
+        let judged = Judged {
+            binding: &self.binding,
+            surface: RUN,
+            old: Some(Legacy::new("pass")),
+            boundary: &report.boundary.boundary,
+            refusal: report.refusal.map(Refusal::as_str),
+            inputs,
+        };
+        log(path, PATIENCE, policy, Clock::default().now(), &judged)
+    }
+}
+
+/// Outside a repository the default log would be a new file among the command's own.
+fn log_path(request: &Request<'_>) -> Result<PathBuf> {
+    let path = request.context.log_path()?;
+    let is_stray = path.parent() == Some(&request.repo) && worktree_root(&request.repo).is_err();
+    ensure!(!is_stray, "there is no repository to keep the log in; name one with --db");
+    Ok(path)
+}
+
+/// The files that standard output and error go to. The caller chose them, so they do not count as changes.
+fn stream_files() -> Vec<PathBuf> {
+    let targets = ["/proc/self/fd/1", "/proc/self/fd/2"].map(std::fs::read_link);
+    targets.into_iter().flatten().filter(|target| target.is_absolute() && target.is_file()).collect()
+}
+
+fn why_dirty(paths: &[String]) -> Option<String> {
+    let first = quoted(paths.first()?);
+    Some(format!(
+        "the worktree is dirty, with {} such as {first}; commit, stash or ignore what is there",
+        count(paths.len(), "uncommitted path")
+    ))
 }

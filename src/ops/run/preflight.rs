@@ -7,8 +7,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 
-use super::declared::root;
 use crate::de::read::Required;
+use crate::git::discover::worktree_root;
 use crate::input::files::{cannot_read, read_text, text};
 use crate::input::json;
 use crate::model::scope::Scope;
@@ -21,7 +21,7 @@ use crate::task::signature::{TRUSTED_KEYS, verify};
 pub(crate) struct Checked {
     pub manifest: Manifest,
     pub scope: Scope,
-    /// Each starts with its file. With any, the manifest is refused.
+    /// Each starts with the name of its file. Any fault means that the manifest is refused.
     pub faults: Vec<String>,
     pub warnings: Vec<String>,
     pub signed: bool,
@@ -53,7 +53,7 @@ pub(crate) fn manifest(file: &Path, repo: &Path) -> Result<Checked> {
     let found = match manifest.faults() {
         // An exported tree can be checked too.
         faults if faults.is_empty() => {
-            survey(&manifest, &root(repo).or_else(|error| repo.canonicalize().or(Err(error)))?)
+            survey(&manifest, &worktree_root(repo).or_else(|error| repo.canonicalize().or(Err(error)))?)
         }
         faults => Survey { faults, ..Survey::default() },
     };
@@ -73,7 +73,7 @@ pub(crate) fn manifest(file: &Path, repo: &Path) -> Result<Checked> {
     })
 }
 
-/// Its syntax is checked apart, as the usual reader's advice is about streams of records.
+/// The syntax is checked separately, because the usual reader's error messages are about streams of records.
 fn parse(text: &str) -> Result<Manifest, (usize, String)> {
     let (line, why) = match serde_json::from_str(text) {
         Ok(serde_json::Value::Object(_)) => {

@@ -1,4 +1,4 @@
-//! Running someone's command as if we were not there, while measuring all that it starts.
+//! Running someone's command just as it would run without us, while measuring all that it starts.
 //!
 //! It stays in our process group, so the terminal, job control and a CI runner's kill reach it as before.
 
@@ -17,11 +17,11 @@ use rustix::process::Pid;
 use self::signals::{Inherited, Relay};
 use self::tree::Tree;
 
-/// How often the tree is measured: with a limit that needs it, and for the report alone.
-const CLOSELY: Duration = Duration::from_millis(20);
-const LOOSELY: Duration = Duration::from_millis(250);
-/// Measuring takes no more than this share of one core.
-const SHARE: u32 = 20;
+/// How often the tree is measured: the first under a CPU or memory limit, the second otherwise.
+const SHORT_INTERVAL: Duration = Duration::from_millis(20);
+const LONG_INTERVAL: Duration = Duration::from_millis(250);
+/// The pause after a measurement is this many times as long as it took, which bounds its share of a core.
+const PAUSE_FACTOR: u32 = 20;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Limits {
@@ -75,7 +75,7 @@ impl Ended {
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum NotStarted {
-    /// It would not have started without us either.
+    /// The command itself cannot be started.
     #[error("{0}")]
     Command(io::Error),
     #[error("cannot follow the command's processes: {0}")]
@@ -84,12 +84,12 @@ pub(crate) enum NotStarted {
 
 /// A command, and the signal settings that it would have started with.
 #[derive(Clone)]
-pub(crate) struct Job {
+pub(crate) struct UserCommand {
     words: Vec<OsString>,
     inherited: Inherited,
 }
 
-impl Job {
+impl UserCommand {
     /// Call this before any other program is started.
     pub fn new(words: Vec<OsString>) -> Self {
         Self { words, inherited: Inherited::take() }
@@ -99,7 +99,7 @@ impl Job {
         self.words.first().map(|program| program.to_string_lossy()).unwrap_or_default()
     }
 
-    /// Becomes the command. It returns only if that cannot be started.
+    /// Replaces this process with the command. It returns only if that cannot be started.
     pub fn exec(&self) -> io::Error {
         self.command().exec()
     }
@@ -120,8 +120,12 @@ impl Job {
 
         relay.command_started();
 
-        let pace = if limits.cpu.is_some() || limits.memory_bytes.is_some() { CLOSELY } else { LOOSELY };
-        let mut next_look = CLOSELY;
+        let pace = if limits.cpu.is_some() || limits.memory_bytes.is_some() {
+            SHORT_INTERVAL
+        } else {
+            LONG_INTERVAL
+        };
+        let mut next_look = SHORT_INTERVAL;
         let status = loop {
             if let Some(status) = tree.reap(child, relay.witness()) {
                 break status;
@@ -130,7 +134,7 @@ impl Job {
             if tree.usage.wall >= next_look {
                 tree.measure(relay.witness());
                 let cost = started.elapsed().saturating_sub(tree.usage.wall);
-                next_look = started.elapsed() + (cost * SHARE).clamp(pace, Duration::from_secs(1));
+                next_look = started.elapsed() + (cost * PAUSE_FACTOR).clamp(pace, Duration::from_secs(1));
             }
             if enforce && !limits.passed(tree.usage).is_empty() {
                 break ExitStatus::from_raw(libc::SIGKILL);

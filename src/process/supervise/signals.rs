@@ -76,7 +76,7 @@ impl Inherited {
     }
 }
 
-/// SIGKILL is the one signal that cannot be passed on, so the kernel is asked to.
+/// SIGKILL is the one signal that cannot be passed on, so the kernel is asked to kill the command when we die.
 pub(super) fn tie_to_us(command: &mut Command) {
     // SAFETY: one system call, with no allocation.
     unsafe {
@@ -98,7 +98,7 @@ pub(super) fn die_of(signal: c_int) {
     }
 }
 
-/// Passes on the signals that were sent to us alone. From its making on, none of them ends this process,
+/// Passes on the signals that were sent to us alone. Once it exists, none of them ends this process,
 /// so that an audit or a rollback is not cut short.
 pub(super) struct Relay {
     received: Receiver<c_int>,
@@ -118,7 +118,7 @@ impl Relay {
         Ok(Self { received, inherited, witness: Witness::new(), shared: 0, was_asked_to_stop: false })
     }
 
-    /// What the group got up to now may have come before the command was in it, so it is passed on.
+    /// Forgets which signals went to the group so far. The command may have missed them, so they will be passed on.
     pub fn command_started(&mut self) {
         self.take_shared();
     }
@@ -137,9 +137,9 @@ impl Relay {
         self.witness.as_ref().map(|witness| Pid::from_child(&witness.0))
     }
 
-    /// Returns at a signal, at a child's end, or after `patience`. `command` must not have been reaped.
-    pub fn wait(&mut self, command: Pid, patience: Duration) {
-        let Some(signal) = self.received.recv_timeout(patience).ok().filter(|signal| *signal != SIGCHLD)
+    /// Returns at a signal, at a child's end, or after `timeout`. `command` must not have been reaped.
+    pub fn wait(&mut self, command: Pid, timeout: Duration) {
+        let Some(signal) = self.received.recv_timeout(timeout).ok().filter(|signal| *signal != SIGCHLD)
         else {
             return;
         };
@@ -166,8 +166,8 @@ impl Relay {
     }
 }
 
-/// An idle member of our process group with every signal blocked. What is pending for it was sent to the
-/// whole group, which nothing in a signal itself tells.
+/// An idle member of our process group with every signal blocked. A signal that is pending for it was sent to
+/// the whole group. There is no other way to find that out.
 struct Witness(Child);
 
 impl Witness {

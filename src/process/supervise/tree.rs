@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getpid, kill_process, 
 use super::Usage;
 
 /// A process that is stuck in the kernel, or belongs to root, may never go.
-const KILL_PATIENCE: Duration = Duration::from_secs(10);
+const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Makes a process that loses its parent our child, so that none leaves the tree by forking twice or by `setsid`.
 pub(super) fn adopt_orphans() -> io::Result<()> {
@@ -26,7 +26,7 @@ pub(super) fn adopt_orphans() -> io::Result<()> {
 struct Process {
     pid: Pid,
     parent: Pid,
-    /// With that of the children that it has waited for.
+    /// Includes the children that it has waited for.
     cpu_ticks: u64,
     resident_bytes: u64,
 }
@@ -34,15 +34,15 @@ struct Process {
 #[derive(Default)]
 pub(super) struct Tree {
     pub usage: Usage,
-    /// Ours from before the command, as the `tee` in `assess run ... > >(tee log)` is.
-    strangers: HashSet<Pid>,
+    /// Children that we had before the command, such as the `tee` in `assess run ... > >(tee log)`.
+    earlier: HashSet<Pid>,
     reaped_cpu: Duration,
 }
 
 impl Tree {
     pub fn new() -> Self {
         let mut tree = Self::default();
-        tree.strangers = tree.members(None).iter().map(|process| process.pid).collect();
+        tree.earlier = tree.members(None).iter().map(|process| process.pid).collect();
         tree
     }
 
@@ -50,13 +50,13 @@ impl Tree {
     pub fn reap(&mut self, command: Pid, witness: Option<Pid>) -> Option<ExitStatus> {
         let mut found = None;
         while let Some((pid, status, used)) = wait_any() {
-            if self.strangers.remove(&pid) || Some(pid) == witness {
+            if self.earlier.remove(&pid) || Some(pid) == witness {
                 continue;
             }
             found = found.or((pid == command).then_some(status));
             self.reaped_cpu += duration(used.ru_utime) + duration(used.ru_stime);
             self.usage.cpu = self.usage.cpu.max(self.reaped_cpu);
-            // This catches a peak between two looks. A small one may be the copy of us from before the exec.
+            // This catches a peak between two measurements. A small one may be our own memory, from before the exec.
             let peak = u64::try_from(used.ru_maxrss).unwrap_or(0) * 1024;
             let is_its_own = own_peak().is_some_and(|own| peak > own.saturating_mul(2));
             let at_least = if is_its_own { peak } else { page_size() as u64 };
@@ -86,19 +86,19 @@ impl Tree {
         }
     }
 
-    /// Whether all are gone.
+    /// Kills every process. Returns whether all are gone.
     pub fn kill(&mut self, command: Pid) -> bool {
         let started = Instant::now();
-        while started.elapsed() < KILL_PATIENCE {
+        while started.elapsed() < KILL_TIMEOUT {
             // Parents first, or a shell would go on to its next line when its child died.
             let members = self.members(None);
             for process in &members {
                 let _ = kill_process(process.pid, Signal::KILL);
             }
             self.reap(command, None);
-            // A scan can miss a process that has just forked and gone. The kernel's word on children cannot.
+            // A scan can miss a process that has just forked and gone. Asking the kernel for children cannot.
             if !has_children()
-                || (members.is_empty() && !self.strangers.is_empty() && self.members(None).is_empty())
+                || (members.is_empty() && !self.earlier.is_empty() && self.members(None).is_empty())
             {
                 return true;
             }
@@ -114,7 +114,7 @@ impl Tree {
         let pids =
             listing.into_iter().flatten().filter_map(|entry| number(entry.ok()?.file_name().to_str()?));
         for process in
-            pids.filter(|pid| Some(*pid) != witness && !self.strangers.contains(pid)).filter_map(read)
+            pids.filter(|pid| Some(*pid) != witness && !self.earlier.contains(pid)).filter_map(read)
         {
             children.entry(process.parent).or_default().push(process);
         }

@@ -3,13 +3,13 @@
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
-/// Does `work`. If that takes longer than `patience`, calls `give_up` on another thread, which should end or
+/// Does `work`. If that takes longer than `timeout`, calls `give_up` on another thread, which should end or
 /// replace the process. It is never called once this has returned.
-pub(crate) fn within<T>(patience: Duration, give_up: impl FnOnce() + Send, work: impl FnOnce() -> T) -> T {
+pub(crate) fn within<T>(timeout: Duration, give_up: impl FnOnce() + Send, work: impl FnOnce() -> T) -> T {
     std::thread::scope(|scope| {
         let (_working, done) = channel::<()>();
         let _ = std::thread::Builder::new().spawn_scoped(scope, move || {
-            if done.recv_timeout(patience) == Err(RecvTimeoutError::Timeout) {
+            if done.recv_timeout(timeout) == Err(RecvTimeoutError::Timeout) {
                 give_up();
             }
         });

@@ -1,4 +1,4 @@
-//! Random edits, held against a plain comparison of every file.
+//! Random edits, checked against a plain comparison of every file.
 
 use std::collections::BTreeSet;
 use std::path::Path;

@@ -1,10 +1,11 @@
 //! Putting things back, and losing nothing.
 
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::process::Stdio;
 
 use super::{Job, everything, list, paths, rescued, worktree};
+use crate::support::can_test;
 
 #[test]
 fn only_breaches_are_reverted_and_what_they_held_is_rescued() {
@@ -120,8 +121,14 @@ fn without_a_rescue_folder_nothing_is_replaced() {
 
 #[test]
 fn a_rescue_folder_on_another_file_system_gets_copies() {
-    let Ok(far) = tempfile::tempdir_in("/dev/shm") else { return eprintln!("skipped: there is no /dev/shm") };
     let job = Job::new("", "--read-only");
+    let device = |path: &Path| path.metadata().unwrap().dev();
+    let far =
+        tempfile::tempdir_in("/dev/shm").ok().filter(|it| device(it.path()) != device(&job.dir.path("")));
+    if !can_test(far.is_some(), "/dev/shm, on a file system of its own") {
+        return;
+    }
+    let far = far.unwrap();
     job.sh("echo job >a.txt; ln -s b.txt link; git init -q inner");
     let answer = job.json(&format!("--rollback --db {}/log", far.path().display()));
     let rescue = Path::new(answer["rescue"].as_str().unwrap());
@@ -182,8 +189,8 @@ fn a_filter_from_an_ignored_attributes_file_is_heeded() {
 
 #[test]
 fn a_rollback_by_root_keeps_the_owner() {
-    if !rustix::process::geteuid().is_root() {
-        return eprintln!("skipped: only root can give files away");
+    if !can_test(rustix::process::geteuid().is_root(), "root, to give files away") {
+        return;
     }
     let job = Job::new("mkdir docs/in; echo x >docs/in/x; chown -R 1234:1235 a.txt docs", "--read-only");
     job.sh("echo job >a.txt; rm -r docs/in; sed -i s/guide/job/ docs/guide.md");

@@ -7,6 +7,8 @@ use crate::manifest::{manifest, refused, sign};
 use crate::support::{Dir, Ran, eventually};
 
 const BUILD: &str = "mkdir -p bin; echo built > bin/app";
+/// Runs into a CPU limit, which load on the machine cannot bring forward.
+const SPIN: &str = "while :; do :; done";
 
 fn enforce(dir: &Dir, script: &str) -> Ran {
     run(dir, &format!("--enforce {TASK}"), script)
@@ -55,7 +57,7 @@ fn a_limit_kills_the_whole_tree_and_rolls_all_back() {
     let hold = format!("{{ head -c 40000000 /dev/zero; {HANG}; }} | tail");
     for (limit, value, script) in [
         ("max_execution_seconds", 3, HANG.to_owned()),
-        ("max_cpu_seconds", 1, "while :; do :; done".to_owned()),
+        ("max_cpu_seconds", 1, SPIN.to_owned()),
         ("max_cpu_seconds", 2, format!("({spin}); {HANG}")),
         ("max_memory_mb", 30, hold.clone()),
         ("max_memory_mb", 64, format!("({hold} & {hold}) & {HANG}")),
@@ -73,10 +75,14 @@ fn a_limit_kills_the_whole_tree_and_rolls_all_back() {
 
 #[test]
 fn memory_that_processes_share_counts_once() {
-    let dir = task(&json!({"max_memory_mb": 120}));
-    let forks = "for _ in 1 2 3 4 5 6 7 8 9 10 11 12; do (sleep 1.5; :) & done; wait";
-    enforce(&dir, &format!("held=$(head -c 20000000 /dev/zero | tr '\\0' x); {forks}")).ok();
-    assert!(report(&dir)["used"]["memory_mb"].as_u64().unwrap() >= 19);
+    // The CPU limit ends the run only after a measurement, and all the forks are alive by then.
+    let dir = task(&json!({"max_memory_mb": 120, "max_cpu_seconds": 2}));
+    let forks = format!("for _ in 1 2 3 4 5 6 7 8 9 10 11 12; do ({HANG}; :) & done; touch .git/forked");
+    enforce(&dir, &format!("held=$(head -c 20000000 /dev/zero | tr '\\0' x); {forks}; {SPIN}")).exits(125);
+    let report = report(&dir);
+    assert!(dir.path(".git/forked").exists());
+    assert_eq!(report["limits_passed"], json!(["max_cpu_seconds"]));
+    assert!(report["used"]["memory_mb"].as_u64().unwrap() >= 19);
 }
 
 #[test]
@@ -198,8 +204,8 @@ fn the_files_behind_its_output_streams_are_no_change() {
 
 #[test]
 fn an_index_lock_that_a_killed_command_left_is_moved_aside() {
-    let dir = task(&json!({"max_execution_seconds": 3}));
-    let script = format!("{ALLOWED}; git add -u; GIT_EDITOR='{HANG}; :' git commit -a");
+    let dir = task(&json!({"max_cpu_seconds": 1}));
+    let script = format!("{ALLOWED}; git add -u; GIT_EDITOR='{SPIN}; :' git commit -a");
     enforce(&dir, &script).exits(125).says("index.lock; it was moved to");
     dir.sh("test ! -e .git/index.lock; test -s .git/index.lock.*").ok();
     assert_eq!(changed(&dir), [""; 0]);

@@ -1,0 +1,106 @@
+//! Telling the user how a run ended: on standard error, and in the JSON report.
+
+use std::fs;
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::channel;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use crate::cli::{messages, render};
+use crate::disk::draft::Draft;
+use crate::disk::path::folder_of;
+use crate::ops::audit::Audit;
+use crate::ops::run::SupervisedRun;
+use crate::ops::run::report::{BoundaryReport, Refusal, RunReport};
+use crate::process::supervise::Ended;
+
+/// How many lines about paths go to standard error. The report has them all.
+const LISTED: usize = 20;
+/// How long a pipe may take to find a reader, and to be read.
+const READER_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(super) struct Reporter {
+    enforce: bool,
+    path: Option<PathBuf>,
+    /// Before the run, the path was a link, pipe or device, so it is written through. Anything else is replaced,
+    /// so that a link which the command puts there is not followed.
+    is_special: bool,
+}
+
+impl Reporter {
+    pub fn new(path: Option<PathBuf>, enforce: bool) -> Self {
+        let is_special = path.as_ref().is_some_and(|it| it.symlink_metadata().is_ok_and(|it| !it.is_file()));
+        Self { enforce, path, is_special }
+    }
+
+    /// Concludes, reports and logs the run. Returns whether enforcement lets the command's status stand.
+    pub fn conclude(&self, run: &SupervisedRun, ended: Option<&Ended>) -> bool {
+        let (report, audit) = run.conclude(ended);
+        self.say(&report, audit.as_ref());
+        let written = self.path.as_ref().map_or(Ok(()), |path| {
+            self.write(path, &report).with_context(|| format!("cannot write the report {}", path.display()))
+        });
+        run.record(&report, audit.as_ref()).unwrap_or_else(messages::failed);
+        written.map_err(messages::failed).is_ok() && report.allowed
+    }
+
+    /// Where standard error is captured it is part of the command's output, so the shadow adds only failures.
+    pub fn speaks(&self) -> bool {
+        self.enforce || io::stderr().is_terminal()
+    }
+
+    fn say(&self, report: &RunReport<'_>, audit: Option<&Audit<'_>>) {
+        if !self.enforce && report.refusal == Some(Refusal::Preflight) {
+            return report.reasons.iter().for_each(messages::failed);
+        }
+        if report.allowed || !self.speaks() || !(report.started || report.refusal.is_some()) {
+            return;
+        }
+        let say = if self.enforce { messages::error } else { messages::warn };
+        let BoundaryReport { boundary, rolled_back } = &report.boundary;
+        let breaches = boundary.breaches.iter().map(|breach| breach.message.clone());
+        let unknown = boundary.unknown_because.clone().filter(|_| report.started);
+        let faults = report.reasons.iter().cloned().chain(breaches).chain(unknown);
+        abridged(faults.collect()).into_iter().for_each(say);
+        if let Some(audit) = audit {
+            audit.warn(&messages::diagnostics());
+        }
+        abridged(render::boundary::rollback(rolled_back)).into_iter().for_each(messages::note);
+        if !self.enforce {
+            messages::note("assess only watched; with --enforce this run would have been refused");
+        }
+    }
+
+    fn write(&self, path: &Path, report: &RunReport<'_>) -> Result<()> {
+        let text = serde_json::to_string_pretty(report)? + "\n";
+        Ok(match path.to_str() {
+            // If one of these is redirected to a file, opening it again would overwrite the command's output.
+            Some("-" | "/dev/stdout" | "/dev/fd/1") => io::stdout().write_all(text.as_bytes()),
+            Some("/dev/stderr" | "/dev/fd/2") => io::stderr().write_all(text.as_bytes()),
+            _ if self.is_special => write_or_give_up(path.to_owned(), text),
+            _ => {
+                fs::create_dir_all(folder_of(path))?;
+                Draft::new(folder_of(path), 0o666, text.as_bytes())?.replace(path)
+            }
+        }?)
+    }
+}
+
+/// A FIFO can block for ever, at a time when no signal ends us. The thread that waits ends with the process.
+fn write_or_give_up(path: PathBuf, text: String) -> io::Result<()> {
+    let (sender, written) = channel();
+    std::thread::Builder::new().spawn(move || sender.send(fs::write(path, text)))?;
+    written
+        .recv_timeout(READER_TIMEOUT)
+        .map_err(|_| io::Error::other("nothing is reading it; start its reader first"))?
+}
+
+/// Shortens a long list. The last line stays, as it names the rescue folder.
+fn abridged(mut lines: Vec<String>) -> Vec<String> {
+    if let more @ 2.. = lines.len().saturating_sub(LISTED + 1) {
+        lines.splice(LISTED..LISTED + more, [format!("and {more} more; --report lists them all")]);
+    }
+    lines
+}

@@ -1,0 +1,141 @@
+//! Git's configuration.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use bstr::{BString, ByteSlice};
+use serde::{Deserialize, Serialize};
+
+use super::checkout::OpenRepo;
+use super::program;
+use crate::disk::path::{as_bytes, as_path, escape_path, resolved};
+use crate::disk::sum::Sum;
+
+/// Git gives up on includes that go deeper.
+const MAX_DEPTH: usize = 10;
+/// Files that include each other several times over would take for ever.
+const MAX_FILES: usize = 1000;
+
+/// The settings that decide whether a file is clean.
+pub(crate) struct RepoSettings {
+    /// `core.fileMode`.
+    pub tracks_modes: bool,
+    pub is_sparse: bool,
+    pub global_attributes: Option<BString>,
+}
+
+impl RepoSettings {
+    pub fn read(repository: &OpenRepo) -> Result<Self> {
+        let config = repository.0.config()?;
+        Ok(Self {
+            tracks_modes: config.get_bool("core.fileMode").unwrap_or(true),
+            is_sparse: config.get_bool("core.sparseCheckout").unwrap_or(false),
+            global_attributes: global_attributes(&config),
+        })
+    }
+}
+
+fn global_attributes(config: &git2::Config) -> Option<BString> {
+    let settings = || {
+        std::env::var_os("XDG_CONFIG_HOME")
+            .map(Into::into)
+            .or_else(|| Some(std::env::home_dir()?.join(".config")))
+    };
+    let place =
+        config.get_path("core.attributesFile").ok().or_else(|| Some(settings()?.join("git/attributes")))?;
+    Some(as_bytes(&place.canonicalize().ok()?).into())
+}
+
+/// The settings in a configuration file and in those that it includes: for each watched key, its values in order.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ConfigValues(BTreeMap<BString, Vec<ConfigValue>>);
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct ConfigValue {
+    file: BString,
+    /// `None` for a key without `=`.
+    sum: Option<Sum>,
+}
+
+impl ConfigValues {
+    /// `None` if it is not a configuration file.
+    pub fn read(place: &[u8]) -> Result<Option<Self>> {
+        let file = as_path(place).to_owned();
+        if !file.is_file() {
+            return Ok(None);
+        }
+        program::in_time(move || {
+            let mut settings = Self::default();
+            Ok(settings.add(&file, 0, &mut 0).map(|()| settings))
+        })
+    }
+
+    /// Every include is followed, whatever its condition: a checkout of another branch can make that true.
+    fn add(&mut self, file: &Path, depth: usize, files: &mut usize) -> Option<()> {
+        *files += 1;
+        (depth <= MAX_DEPTH && *files <= MAX_FILES).then_some(())?;
+        let config = git2::Config::open(file).ok()?;
+        let mut entries = config.entries(None).ok()?;
+        while let Some(entry) = entries.next() {
+            let entry = entry.ok()?;
+            let (key, value) = (entry.name_bytes(), entry.has_value().then(|| entry.value_bytes()));
+            if entry.include_depth() > 0 || is_ordinary(key) {
+                continue;
+            }
+            let sum = value.map(Sum::of).transpose().ok()?;
+            self.0.entry(key.into()).or_default().push(ConfigValue { file: as_bytes(file).into(), sum });
+            if let Some(other) = value.and_then(|value| included(file, key, value)) {
+                self.add(&other, depth + 1, files)?;
+            }
+        }
+        Some(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The keys that differ. A URL in one is left out, since it may hold a password.
+    pub fn changed_keys(&self, other: &Self) -> BTreeSet<String> {
+        let shown = |key: String| match (key.split_once('.'), key.rsplit_once('.')) {
+            (Some((section, _)), Some((_, name))) if key.contains([':', '@']) => {
+                format!("{section}.*.{name}")
+            }
+            _ => key,
+        };
+        let keys = self.0.keys().chain(other.0.keys());
+        keys.filter(|key| self.0.get(*key) != other.0.get(*key)).map(|key| shown(escape_path(key))).collect()
+    }
+
+    /// The real paths of the files in which a value was added or removed.
+    pub fn changed_files(&self, other: &Self) -> BTreeSet<String> {
+        let mut files = BTreeSet::new();
+        for (one, other) in [(self, other), (other, self)] {
+            for (key, values) in &one.0 {
+                let only_here =
+                    values.iter().filter(|it| other.0.get(key).is_none_or(|all| !all.contains(it)));
+                files.extend(only_here.map(|value| resolved(as_path(&value.file)).display().to_string()));
+            }
+        }
+        files
+    }
+}
+
+/// The file that a setting includes, if that exists.
+fn included(from: &Path, key: &[u8], value: &[u8]) -> Option<PathBuf> {
+    (key == b"include.path" || (key.starts_with(b"includeif.") && key.ends_with(b".path"))).then_some(())?;
+    let file = match value.strip_prefix(b"~/") {
+        Some(rest) => std::env::home_dir()?.join(as_path(rest)),
+        None => from.parent()?.join(as_path(value)),
+    };
+    file.exists().then_some(file)
+}
+
+/// Keys that everyday git and LFS commands write. They are not watched.
+fn is_ordinary(key: &[u8]) -> bool {
+    let lfs_notes = [".repositoryformatversion", ".access", ".locksverify"];
+    key.starts_with(b"user.")
+        || key.starts_with(b"branch.")
+        || (key.starts_with(b"lfs.") && lfs_notes.iter().any(|note| key.ends_with_str(note)))
+}

@@ -1,0 +1,114 @@
+//! Where snapshots and rescue folders are kept: beside the log.
+
+use std::cmp::Reverse;
+use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::disk::draft::{self, Draft};
+use crate::disk::open::private_folder;
+use crate::disk::path::folder_of;
+use crate::model::text::hash;
+use crate::worktree::{Backups, Exclusions, is_snapshot};
+
+const SNAPSHOTS: &str = "assess-snapshots";
+const ENDING: &str = ".snapshot";
+const KEPT_PER_WORKTREE: usize = 50;
+const BYTES_PER_WORKTREE: u64 = 2 << 30;
+const KEPT_FOR: Duration = Duration::from_hours(30 * 24);
+
+/// The files of `assess` itself: the log with all that is kept beside it, and `files`, which need not exist yet.
+/// Without a log, rescue folders go in the git folder.
+pub(crate) fn exclusions(log: Option<&Path>, files: &[&Path]) -> Exclusions {
+    let mut exclusions = Exclusions::default();
+    for file in files {
+        exclusions.file(file);
+    }
+    if let Some(log) = log {
+        exclusions.file(log);
+        // SQLite puts these beside the file that a symlink leads to.
+        let real = log.canonicalize().unwrap_or_else(|_| log.to_owned());
+        for ending in ["-wal", "-shm", "-journal"] {
+            let mut side = real.clone().into_os_string();
+            side.push(ending);
+            exclusions.file(side.as_ref());
+        }
+        exclusions.folder(folder_of(log), SNAPSHOTS);
+        exclusions.rescue_in(folder_of(log));
+    }
+    exclusions
+}
+
+/// Backups in an unnamed file, which goes when the process ends. It is beside the log if possible, since the
+/// temporary folder may be in memory.
+pub(crate) fn temporary_backups(log: Option<&Path>) -> Result<Backups> {
+    let beside = log.and_then(|log| tempfile::tempfile_in(folder_of(log)).ok());
+    let file = beside.map_or_else(tempfile::tempfile, Ok);
+    file.map(Backups::new).context("cannot make a file for backups; set TMPDIR")
+}
+
+/// An owner-only file that becomes the snapshot once it is whole.
+pub(super) fn draft(log: &Path, out: Option<&Path>) -> Result<Draft> {
+    let folder = out.map_or_else(|| folder_of(log).join(SNAPSHOTS), |out| folder_of(out).to_owned());
+    if let Some(out) = out
+        && let Ok(found) = out.symlink_metadata()
+    {
+        let is_spare =
+            found.is_file() && (found.len() == 0 || File::open(out).is_ok_and(|it| is_snapshot(&it)));
+        ensure!(
+            is_spare,
+            "{} exists and is not a snapshot; remove it, or choose another --out",
+            out.display()
+        );
+    }
+    let made = if out.is_some() { fs::create_dir_all(&folder) } else { private_folder(&folder) };
+    made.and_then(|()| Draft::new(&folder, 0o600, b"")).with_context(|| {
+        format!("cannot write a snapshot in {}; choose a place with --out", folder.display())
+    })
+}
+
+pub(super) fn keep(draft: Draft, out: Option<&Path>, worktree: &Path) -> Result<PathBuf> {
+    let path = match out {
+        Some(out) => out.to_owned(),
+        None => {
+            let folder = folder_of(draft.path()).canonicalize()?;
+            let mark = format!("{:016x}-", hash(worktree.as_os_str().as_bytes()));
+            prune(&folder, &mark, draft.file().metadata()?.len());
+            let unique =
+                draft.path().file_name().unwrap_or_default().to_string_lossy().replace(draft::PREFIX, "");
+            folder.join(format!("{mark}{unique}{ENDING}"))
+        }
+    };
+    draft.replace(&path).with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(path)
+}
+
+/// Makes room for a new snapshot of `bytes` bytes. `mark` starts the names of its worktree's snapshots. The limits are
+/// per worktree, so that a busy one cannot push out the snapshot of a long job in another.
+fn prune(folder: &Path, mark: &str, mut bytes: u64) {
+    let describe = |file: fs::DirEntry| {
+        let name = file
+            .file_name()
+            .into_string()
+            .ok()
+            .filter(|it| it.ends_with(ENDING) || it.starts_with(draft::PREFIX))?;
+        let found = file.metadata().ok()?;
+        Some((Reverse(found.modified().ok()?), name, found.len()))
+    };
+    let mut files: Vec<_> = folder.read_dir().into_iter().flatten().flatten().filter_map(describe).collect();
+    files.sort_unstable();
+    let mut kept = 1;
+    for (Reverse(written), name, size) in files {
+        let is_same_worktree = name.starts_with(mark);
+        kept += usize::from(is_same_worktree);
+        bytes += if is_same_worktree { size } else { 0 };
+        // The one before the new one stays whatever its size: its job may still be running.
+        let is_surplus = kept > KEPT_PER_WORKTREE || (kept > 2 && bytes > BYTES_PER_WORKTREE);
+        if (is_same_worktree && is_surplus) || written.elapsed().is_ok_and(|age| age > KEPT_FOR) {
+            let _ = fs::remove_file(folder.join(name));
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! Putting paths back as they were at the snapshot. Each step moves something to safety before it replaces it,
+//! so a rollback that is killed has lost nothing, and can be run again.
+
+mod moves;
+mod replace;
+mod rescue;
+mod restage;
+mod target;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use bstr::BString;
+
+use self::moves::move_back;
+use self::replace::Rollback;
+use self::rescue::Rescue;
+use self::restage::{restage, retag};
+use self::target::Target;
+use super::diff::{ChangeKinds, Changes};
+use super::exclusions::RESCUE;
+use super::snapshot::Snapshot;
+use super::snapshot::metadata::Metadata;
+use super::snapshot::repo::owner;
+use super::table::{Content, Table};
+use crate::disk::path::{DOT_GIT, as_path, escape_path, join};
+use crate::git::checkout::Checkout;
+use crate::git::refs::operation;
+
+pub(crate) struct RollbackOutcome {
+    /// Each chosen path, with the reason if it was not restored.
+    pub paths: Vec<(String, Option<String>)>,
+    pub rescue: Option<PathBuf>,
+    /// The git commands, such as `merge`, that the job began and left halfway, each with its worktree.
+    pub unfinished: Vec<(PathBuf, &'static str)>,
+}
+
+impl Changes<'_> {
+    /// Rolls back the paths whose escaped form is `chosen`. One that fails does not stop the others.
+    pub fn roll_back(&self, chosen: impl Fn(&str) -> bool) -> RollbackOutcome {
+        let Snapshot { header, table, .. } = self.snapshot;
+        let mut paths: Vec<_> = self.paths.iter().filter(|(path, _)| chosen(&escape_path(path))).collect();
+        // Metadata goes first, so that git behaves as before. New files go next, as they may be in the way of old ones.
+        paths.sort_by_cached_key(|(path, kinds)| (kinds.metadata.is_none(), table.file(path).is_some()));
+        let mut moved = move_back(self, &chosen);
+
+        let opened = header.repos.iter().map(|_| Default::default()).collect();
+        let mut rollback =
+            Rollback { snapshot: self.snapshot, rescue: Rescue::new(self.rescue_homes()), opened };
+        let mut left = BTreeMap::new();
+        for (path, kinds) in &paths {
+            let done = match moved.remove(*path) {
+                _ if kinds.committed => Err(anyhow!(self.why_committed(kinds))),
+                Some(done) => done,
+                None => rollback.path(path, kinds),
+            };
+            left.extend(done.err().map(|why| ((*path).clone(), why)));
+        }
+        self.confirm_metadata(&chosen, &mut left);
+        for at in 0..header.repos.len() {
+            for (path, why) in rollback.index(at, &paths) {
+                left.entry(path).or_insert_with(|| why.context("its index entry was left"));
+            }
+        }
+
+        let outcome = |(path, _): (&BString, _)| {
+            let why = left.get(path).map(|why| match rollback.save_earlier_work(path) {
+                Ok(true) => format!("{why:#}; the uncommitted work that it had is in the rescue folder"),
+                _ => format!("{why:#}"),
+            });
+            (escape_path(path), why)
+        };
+        let affected = header
+            .repos
+            .iter()
+            .filter(|it| paths.iter().any(|(path, _)| path.starts_with(&it.checkout.prefix)));
+        let unfinished = affected.filter_map(|repo| {
+            let begun = operation(&repo.checkout).filter(|now| repo.operation.as_deref() != Some(now))?;
+            Some((as_path(&repo.checkout.root).to_owned(), begun))
+        });
+        let unfinished = unfinished.collect();
+        RollbackOutcome {
+            paths: paths.into_iter().map(outcome).collect(),
+            rescue: rollback.rescue.folder,
+            unfinished,
+        }
+    }
+
+    /// Where a rescue folder may go, best first. A git folder that is gone is skipped, or it could not be moved back.
+    fn rescue_homes(&self) -> Vec<PathBuf> {
+        let header = &self.snapshot.header;
+        let common = as_path(&header.repos[0].checkout.common_dir);
+        let homes = header
+            .exclusions
+            .rescue()
+            .map(Path::to_owned)
+            .into_iter()
+            .chain([common.join("assess").join(RESCUE)]);
+        homes.filter(|home| !home.starts_with(common) || common.is_dir()).collect()
+    }
+
+    /// Checks restored metadata again. A change can remain in an included file, behind a symlink, or inside a `.git`
+    /// that was moved back.
+    fn confirm_metadata(&self, chosen: impl Fn(&str) -> bool, left: &mut BTreeMap<BString, anyhow::Error>) {
+        let header = &self.snapshot.header;
+        for metadata in &header.metadata {
+            let git = join(&metadata.checkout.prefix, DOT_GIT);
+            let inside = join(&git, b"/");
+            let under =
+                self.paths.range(git.clone()..).map(|(path, _)| path).take_while(|it| it.starts_with(&git));
+            let claimed = under.filter(|path| **path == git || path.starts_with(&inside));
+            let claimed: Vec<_> =
+                claimed.filter(|path| chosen(&escape_path(path)) && !left.contains_key(*path)).collect();
+            if claimed.is_empty() {
+                continue;
+            }
+            let changed = metadata.changes(header.taken);
+            for path in claimed {
+                let why = match &changed {
+                    Ok(names) => names
+                        .iter()
+                        .find(|name| *path == git || *path == join(&inside, name))
+                        .map(|name| anyhow!("the change is still in {}", metadata.real_files(name))),
+                    Err(why) => Some(anyhow!("it cannot be checked: {why:#}")),
+                };
+                left.extend(why.map(|why| (path.clone(), why)));
+            }
+        }
+    }
+}
+
+impl Rollback<'_> {
+    fn path(&mut self, path: &[u8], kinds: &ChangeKinds) -> Result<()> {
+        let Snapshot { header, table, .. } = self.snapshot;
+        let unshared =
+            |checkout: &Checkout| (!checkout.is_shared()).then_some(()).context("other worktrees share it");
+        if let Some((at, name)) = &kinds.metadata {
+            let metadata = &header.metadata[*at];
+            ensure!(!Metadata::is_outside(name), "{} is outside the repository", metadata.real_files(name));
+            if !Metadata::is_private(name) {
+                unshared(&metadata.checkout)?;
+            }
+            let section = &join(b"git/", &metadata.checkout.prefix);
+            let target =
+                Target { base: metadata.folder_of(name), path: name, folders: &Table::default(), section };
+            self.put_back(&target, metadata.files.get(name))
+        } else if let Some((at, tag)) = &kinds.tag {
+            unshared(&header.repos[*at].checkout)?;
+            retag(&header.repos[*at], tag, &mut self.rescue)
+        } else if kinds.written {
+            let target = Target { base: header.root(), path, folders: table, section: b"files" };
+            self.put_back(&target, table.file(path))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Restores one repository's index entries, and gives the paths for which it could not.
+    fn index(&mut self, at: usize, paths: &[(&BString, &ChangeKinds)]) -> Vec<(BString, anyhow::Error)> {
+        let repos = &self.snapshot.header.repos;
+        let prefix = &repos[at].checkout.prefix;
+        let paths = paths.iter().filter(|(_, kinds)| !kinds.committed);
+        let staged = paths.clone().filter(|(_, kinds)| kinds.staged.contains(&at));
+        // A written path's entry may have gained a flag, such as assume-unchanged.
+        let written = paths.filter(|(path, kinds)| kinds.written && owner(repos, path) == at);
+        let inner: BTreeSet<_> =
+            staged.clone().chain(written).map(|(path, _)| &path[prefix.len()..]).collect();
+        if inner.is_empty() {
+            return Vec::new();
+        }
+        match restage(&repos[at], &inner, &self.snapshot.backups, &mut self.rescue) {
+            Ok(left) => left.into_iter().map(|(path, why)| (join(prefix, path), why)).collect(),
+            Err(why) => staged.map(|(path, _)| ((*path).clone(), anyhow!("{why:#}"))).collect(),
+        }
+    }
+
+    /// Rescues the earlier content of a path that was not restored. The snapshot may hold its only copy, and is temporary.
+    fn save_earlier_work(&mut self, path: &[u8]) -> Result<bool> {
+        let Snapshot { header, table, backups } = self.snapshot;
+        let at = owner(&header.repos, path);
+        let (repo, entries) =
+            (&header.repos[at], self.opened[at].1.get_or_init(|| header.repos[at].index.entries()));
+        let staged =
+            entries.of(&path[repo.checkout.prefix.len()..]).first().and_then(|it| repo.blobs.get(it.id));
+        let written = table.file(path).and_then(|file| match &file.content {
+            Content::Saved(backup) => Some(&**backup),
+            _ => None,
+        });
+        for (section, backup) in [("earlier", written), ("earlier-staged", staged)] {
+            if let Some(backup) = backup {
+                self.rescue.write_with(section.as_bytes(), path, |file| backups.restore(backup, file))?;
+            }
+        }
+        Ok(written.or(staged).is_some())
+    }
+}

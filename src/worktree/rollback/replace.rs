@@ -1,0 +1,107 @@
+//! Replacing one file. The job's version is moved to the rescue folder first.
+
+use std::cell::OnceCell;
+use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use rustix::fs::{AtFlags, Mode, OFlags};
+
+use super::rescue::Rescue;
+use super::target::{Target, keep_owner};
+use crate::disk::path::{DOT_GIT, as_path, split};
+use crate::disk::stamp::Stamp;
+use crate::git::checkout::OpenRepo;
+use crate::git::index::IndexEntries;
+use crate::worktree::snapshot::Snapshot;
+use crate::worktree::snapshot::repo::owner;
+use crate::worktree::table::{Content, FileEntry};
+
+pub(super) struct Rollback<'a> {
+    pub snapshot: &'a Snapshot,
+    pub rescue: Rescue,
+    /// Each repository and its index at the snapshot, opened when first needed.
+    pub opened: Vec<(OnceCell<Result<OpenRepo>>, OnceCell<IndexEntries<'a>>)>,
+}
+
+impl Rollback<'_> {
+    pub fn put_back(&mut self, target: &Target<'_>, before: Option<&FileEntry>) -> Result<()> {
+        let name = split(target.path).1;
+        let Some(before) = before else {
+            let parent = target.parent(false)?;
+            if Stamp::of(&parent, name)?.is_some() {
+                self.rescue.take(target.section, target.base, parent.as_fd(), target.path)?;
+            }
+            target.prune();
+            return Ok(());
+        };
+        match before.content {
+            Content::Ignored(_) => bail!("git ignored it, so it has no backup"),
+            Content::Unread => bail!("it has no backup"),
+            _ => {}
+        }
+        let parent = target.parent(true)?;
+        // The old version is written in full before the job's version is touched.
+        let draft = format!(".assess-rollback-{:x}", RandomState::new().hash_one(name));
+        let mut swap = || {
+            self.draft(&parent, &draft, target.path, before)?;
+            match Stamp::of(&parent, name)? {
+                Some(now) if now.kind().is_dir() && name != DOT_GIT => {
+                    let folder = as_path(target.base).join(as_path(target.path));
+                    remove_empty(&folder).ok().context("a folder with files that stay is in its place")?;
+                }
+                Some(_) => self.rescue.take(target.section, target.base, parent.as_fd(), target.path)?,
+                None => {}
+            }
+            Ok(rustix::fs::renameat(&parent, &draft, &parent, name)?)
+        };
+        swap().inspect_err(|_| {
+            let _ = rustix::fs::unlinkat(&parent, &draft, AtFlags::empty());
+        })
+    }
+
+    fn draft(&self, parent: &OwnedFd, draft: &str, path: &[u8], before: &FileEntry) -> Result<()> {
+        // If a job recreated the file as root, its owner is not the earlier one.
+        let replaced = rustix::fs::statat(parent, split(path).1, AtFlags::SYMLINK_NOFOLLOW).ok();
+        let replaced =
+            replaced.filter(|now| now.st_uid != 0 || Stamp::from(*now).inode == before.stamp.inode);
+        if let Content::Link(target) = &before.content {
+            rustix::fs::symlinkat(target.as_slice(), parent, draft)?;
+            return keep_owner(parent, draft.as_bytes(), replaced);
+        }
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let mut file = File::from(rustix::fs::openat(parent, draft, flags, Mode::RUSR | Mode::WUSR)?);
+        match &before.content {
+            Content::Saved(backup) => self.snapshot.backups.restore(backup, &mut file)?,
+            _ => self.check_out(path, before.stamp.size, &mut file)?,
+        }
+        keep_owner(parent, draft.as_bytes(), replaced)?;
+        Ok(rustix::fs::fchmod(&file, before.stamp.permissions())?)
+    }
+
+    fn check_out(&self, path: &[u8], size: u64, to: &mut dyn Write) -> Result<()> {
+        let snapshot = self.snapshot;
+        let at = owner(&snapshot.header.repos, path);
+        let repo = &snapshot.header.repos[at];
+        let (opened, entries) = &self.opened[at];
+        let repository =
+            opened.get_or_init(|| repo.checkout.open()).as_ref().map_err(|why| anyhow!("{why:#}"))?;
+        let entries = entries.get_or_init(|| repo.index.entries());
+        let entry = entries.of(&path[repo.checkout.prefix.len()..]).first().context("it has no backup")?;
+        repo.checkout.check_out(repo.blob(repository, entry.id, &snapshot.backups)?, size, to)
+    }
+}
+
+/// Removes a folder that holds nothing but folders.
+fn remove_empty(folder: &Path) -> io::Result<()> {
+    for inner in folder.read_dir()? {
+        let inner = inner?;
+        if inner.file_type()?.is_dir() {
+            remove_empty(&inner.path())?;
+        }
+    }
+    fs::remove_dir(folder)
+}

@@ -1,0 +1,113 @@
+//! What a snapshot knows of each repository in the tree.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use bstr::BString;
+use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
+
+use crate::disk::path::{as_path, folders_above, unslashed};
+use crate::git::checkout::{Checkout, OpenRepo};
+use crate::git::config::RepoSettings;
+use crate::git::index::{GITLINK, Index, IndexEntries};
+use crate::git::refs::{RefFiles, Refs, operation};
+use crate::worktree::backups::{Backup, Backups};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Repo {
+    pub checkout: Checkout,
+    /// True for a nested repository that the outer one does not reach through submodules.
+    pub is_untracked: bool,
+    pub refs: Refs,
+    pub ref_files: RefFiles,
+    /// The git command that was under way, such as a merge.
+    pub operation: Option<String>,
+    pub index: Index,
+    /// Where the index differs from HEAD, and whether HEAD has the path.
+    pub staged: BTreeMap<BString, bool>,
+    /// By id, the blobs that only the index holds: once they leave it, `gc` may prune them.
+    pub blobs: BTreeMap<BString, Backup>,
+}
+
+impl Repo {
+    pub fn read(checkout: Checkout, backups: &Backups) -> Result<(Self, RepoSettings)> {
+        let root = checkout.root.clone();
+        let read = || {
+            let (repository, refs) = checkout.read(Refs::read)?;
+            let operation = operation(&checkout).map(str::to_owned);
+            let ref_files = RefFiles::read(&checkout, &repository, &refs);
+            let index = Index::read(&checkout)?;
+            let staged = checkout.staged(refs.head.as_deref())?;
+            let mut blobs = BTreeMap::new();
+            if !staged.is_empty() && backups.file().is_some() {
+                let entries = index.entries();
+                for entry in staged.keys().flat_map(|path| entries.of(path)).filter(|it| it.mode != GITLINK) {
+                    if let Ok(bytes) = repository.blob(entry.id) {
+                        blobs.insert(entry.id.to_owned(), backups.save(bytes.as_slice())?);
+                    }
+                }
+            }
+            let settings = RepoSettings::read(&repository)?;
+            anyhow::Ok((
+                Self { checkout, is_untracked: false, refs, ref_files, operation, index, staged, blobs },
+                settings,
+            ))
+        };
+        read().with_context(|| format!("cannot read the repository in {}", as_path(&root).display()))
+    }
+
+    /// A blob's bytes, from its backup if it has one.
+    pub fn blob(&self, repository: &OpenRepo, id: &[u8], backups: &Backups) -> Result<Vec<u8>> {
+        let Some(backup) = self.blobs.get(bstr::BStr::new(id)) else { return repository.blob(id) };
+        let mut bytes = Vec::new();
+        backups.restore(backup, &mut bytes).map(|()| bytes)
+    }
+
+    /// Whether HEAD had the path. The index and `staged` answer that without opening a pack.
+    pub fn was_in_head(&self, index: &IndexEntries<'_>, path: &[u8]) -> bool {
+        self.staged.get(bstr::BStr::new(path)).copied().unwrap_or_else(|| index.position(path).is_some())
+    }
+}
+
+pub(super) fn mark_untracked(repos: &mut [Repo]) {
+    if repos.len() == 1 {
+        return;
+    }
+    let entries: Vec<_> = repos.iter().map(|repo| repo.index.entries()).collect();
+    let mut untracked = vec![false];
+    for repo in &repos[1..] {
+        let path = unslashed(&repo.checkout.prefix);
+        let parent = owner(repos, path);
+        untracked.push(
+            untracked[parent] || entries[parent].of(&path[repos[parent].checkout.prefix.len()..]).is_empty(),
+        );
+    }
+    for (repo, is_untracked) in repos.iter_mut().zip(untracked) {
+        repo.is_untracked = is_untracked;
+    }
+}
+
+/// The position of the innermost repository that contains the path. They are sorted, with the outer one first.
+pub(crate) fn owner(repos: &[Repo], path: &[u8]) -> usize {
+    let at = |prefix: &[u8]| repos.binary_search_by(|repo| repo.checkout.prefix.as_slice().cmp(prefix)).ok();
+    if repos.len() == 1 { 0 } else { folders_above(path).rev().find_map(at).unwrap_or(0) }
+}
+
+/// Those of the paths that their own repository ignores, or that are in a repository which is itself ignored.
+pub(crate) fn ignored<'a>(repos: &[Repo], paths: &[&'a [u8]]) -> Result<HashSet<&'a [u8]>> {
+    let mut by_owner = BTreeMap::<usize, Vec<&[u8]>>::new();
+    for path in paths {
+        by_owner.entry(owner(repos, path)).or_default().push(path);
+    }
+    let mut ignored = HashSet::default();
+    for (at, paths) in by_owner {
+        let checkout = &repos[at].checkout;
+        if repos[at].is_untracked && !self::ignored(repos, &[unslashed(&checkout.prefix)])?.is_empty() {
+            ignored.extend(paths);
+            continue;
+        }
+        ignored.extend(checkout.ignored(paths)?);
+    }
+    Ok(ignored)
+}
