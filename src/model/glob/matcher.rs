@@ -1,6 +1,7 @@
 //! Compiles globs, and caches the result.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -9,49 +10,74 @@ use regex::bytes::{Regex, RegexBuilder};
 
 const CACHED: usize = 256;
 
-/// A compiled glob.
-#[derive(Clone, Debug)]
-pub(crate) struct Matcher(Arc<Regex>);
+/// A compiled glob. It runs globset's regex itself, because `GlobMatcher` lets each pattern's cache grow to
+/// 10 MiB and panics on a pattern that is too large.
+#[derive(Debug)]
+pub(crate) struct Matcher {
+    regex: Regex,
+    /// For a glob with a `?`, the non-ASCII characters that it has. To globset a `?` is one byte, so the
+    /// others in a text are replaced by one byte each, and a `?` is compiled to accept these as well.
+    non_ascii: Option<BTreeSet<char>>,
+}
 
 impl Matcher {
-    pub fn new(regex: &str) -> Result<Self, String> {
-        let built = RegexBuilder::new(regex).dot_matches_new_line(true).dfa_size_limit(1 << 17).build();
-        built
-            .map(|regex| Self(Arc::new(regex)))
-            .map_err(|_| "is too complex; split it into several".to_owned())
-    }
-
-    /// Compiling costs many times a whole assessment, and a fleet repeats its globs, so they are remembered.
-    pub fn glob(glob: &str, spans: bool) -> Result<Self, String> {
-        // A regex that threads share is slower for all but its first user, so each has its own.
+    /// Compiling costs far more than an assessment, and bindings repeat their globs, so results are cached.
+    /// With `spans`, `*` and `?` also match `/`.
+    pub fn glob(glob: &str, spans: bool) -> Result<Arc<Self>, String> {
+        // A shared regex is slower on every thread but the first to use it, so each has its own cache.
         thread_local! {
-            static CACHE: RefCell<[HashMap<String, Matcher>; 2]> = RefCell::default();
+            static CACHE: RefCell<[HashMap<String, Arc<Matcher>>; 2]> = RefCell::default();
         }
         CACHE.with_borrow_mut(|caches| {
             let cache = &mut caches[usize::from(spans)];
             if let Some(matcher) = cache.get(glob) {
-                return Ok(matcher.clone());
+                return Ok(Arc::clone(matcher));
             }
             if cache.len() >= CACHED {
                 cache.clear();
             }
-            Self::compile(glob, spans).inspect(|matcher| drop(cache.insert(glob.to_owned(), matcher.clone())))
+            let matcher = Arc::new(Self::compile(glob, spans)?);
+            cache.insert(glob.to_owned(), Arc::clone(&matcher));
+            Ok(matcher)
         })
     }
 
     fn compile(glob: &str, spans: bool) -> Result<Self, String> {
-        // To globset `?` is one byte. A NUL holds its place, and then becomes one character.
-        let parsed = GlobBuilder::new(&glob.replace('?', "\0"))
+        let non_ascii =
+            glob.contains('?').then(|| glob.chars().filter(|letter| !letter.is_ascii()).collect());
+        let widened = non_ascii.as_ref().map(|letters| widen_question_marks(glob, letters, spans));
+        let parsed = GlobBuilder::new(widened.as_deref().unwrap_or(glob))
             .literal_separator(!spans)
             .backslash_escape(false)
             .empty_alternates(true)
             .allow_unclosed_class(true)
             .build()
             .map_err(|error| format!("is malformed: {}", error.kind()))?;
-        Self::new(&parsed.regex().replace('\0', if spans { "(?u:.)" } else { "(?u:[^/])" }))
+        let regex =
+            RegexBuilder::new(parsed.regex()).dot_matches_new_line(true).dfa_size_limit(1 << 17).build();
+        Ok(Self { regex: regex.map_err(|_| "is too complex; split it into several")?, non_ascii })
     }
 
     pub fn is_match(&self, text: &str) -> bool {
-        self.0.is_match(text.as_bytes())
+        let kept = self.non_ascii.as_ref().filter(|_| !text.is_ascii());
+        let narrowed =
+            kept.map(|kept| text.replace(|letter: char| !letter.is_ascii() && !kept.contains(&letter), "\0"));
+        self.regex.is_match(narrowed.as_deref().unwrap_or(text).as_bytes())
     }
+}
+
+/// Turns each `?` outside brackets into a choice between an ASCII character and these `letters`.
+fn widen_question_marks(glob: &str, letters: &BTreeSet<char>, spans: bool) -> String {
+    let ascii = if spans { "[\0-\x7f]" } else { "[\0-.0-\x7f]" };
+    let choices: String = letters.iter().flat_map(|letter| [',', *letter]).collect();
+    let mut widened = String::new();
+    let mut in_brackets = false;
+    for letter in glob.chars() {
+        in_brackets = letter == '[' || (in_brackets && letter != ']');
+        match letter {
+            '?' if !in_brackets => widened.extend(["{", ascii, &choices, "}"]),
+            _ => widened.push(letter),
+        }
+    }
+    widened
 }

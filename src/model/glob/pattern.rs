@@ -1,5 +1,7 @@
 //! Path patterns, which start at the repository's root.
 
+use std::sync::Arc;
+
 use compact_str::{CompactString, format_compact};
 
 use super::matcher::Matcher;
@@ -10,7 +12,7 @@ use crate::model::text::quoted;
 const MAX_BYTES: usize = 1024;
 const MAX_WILDCARDS: usize = 32;
 const MAX_EXPANDED: usize = 4096;
-/// In one list.
+/// The most patterns in one list.
 const MAX_PATTERNS: usize = 2000;
 
 /// A pattern in which `*` and `?` stop at `/`, or, when `SPANS`, match it too.
@@ -23,7 +25,7 @@ pub(crate) struct Glob<const SPANS: bool> {
     rest: Rest,
 }
 
-/// What may be written, and what a decide entry guards.
+/// A pattern of paths that may be written, or that a decide entry guards.
 pub(crate) type Pattern = Glob<false>;
 /// A denial, or an entry of a task spec's `allowed_paths`.
 pub(crate) type WidePattern = Glob<true>;
@@ -34,7 +36,7 @@ enum Rest {
     Plain,
     /// All under the prefix.
     Everything,
-    Matcher(Matcher),
+    Matcher(Arc<Matcher>),
 }
 
 impl<const SPANS: bool> Glob<SPANS> {
@@ -92,7 +94,7 @@ impl<const SPANS: bool> Glob<SPANS> {
         &self.text
     }
 
-    /// Whether it covers a [`normal`] path. A folder entry, `dir/`, needs all that could be in it covered.
+    /// Whether it covers a [`normal`] path. A folder, `dir/`, matches only if any path in it would.
     pub fn matches(&self, path: &str) -> bool {
         let Some(tail) = path.strip_prefix(self.prefix.as_str()) else { return false };
         match &self.rest {
@@ -132,9 +134,10 @@ scalar!(WidePattern, "a path pattern", at most MAX_PATTERNS, |value| value.id()?
 schema!(Pattern, { "type": "string", "minLength": 1, "maxLength": MAX_BYTES });
 schema!(WidePattern, { "type": "string", "minLength": 1, "maxLength": MAX_BYTES });
 
-/// A pattern with braces as one flat glob, in which each alternative means what it would on its own.
+/// Expands nested braces into one list of alternatives, each of which matches as it would on its own.
 fn union(pattern: &str) -> Result<String, String> {
-    let (mut waiting, mut done) = (vec![pattern.to_owned()], Vec::new());
+    let mut waiting = vec![pattern.to_owned()];
+    let mut done = Vec::new();
     while let Some(one) = waiting.pop() {
         // The last opening brace is an innermost one.
         match one.rsplit_once('{').map(|(before, rest)| (before, rest.split_once('}'))) {
@@ -143,9 +146,9 @@ fn union(pattern: &str) -> Result<String, String> {
             }
             None if !one.contains('}') && !matches!(&*normal(&one), "" | "/") => {
                 let glob = normal(one.trim_start_matches('/')).replace('[', "[[]").replace(',', "[,]");
-                done.extend(
-                    (!glob.contains(['*', '?']) && !glob.ends_with('/')).then(|| format!("{glob}/**")),
-                );
+                if !glob.contains(['*', '?']) && !glob.ends_with('/') {
+                    done.push(format!("{glob}/**"));
+                }
                 done.push(if glob.ends_with('/') { glob + "**" } else { glob });
             }
             _ => {
@@ -175,6 +178,10 @@ mod tests {
             ("a/**/z", "a/z", true, true),
             ("a?b", "a/b", false, true),
             ("caf?.py", "café.py", true, true),
+            ("*é?", "aéé", true, true),
+            ("*é?", "aé日", true, true),
+            ("*é??", "aéé", false, false),
+            ("*é?b", "aé/b", false, true),
             ("é*.py", "été.py", true, true),
             ("*", "a/b", true, true),
             ("./src/**", "src/a", true, true),

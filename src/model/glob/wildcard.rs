@@ -1,5 +1,7 @@
 //! Globs over names that are not paths: bindings, surfaces and answers.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use super::matcher::Matcher;
@@ -12,7 +14,7 @@ pub(crate) struct Wildcard {
     #[serde(skip)]
     prefix: String,
     #[serde(skip)]
-    rest: Option<Matcher>,
+    rest: Option<Arc<Matcher>>,
 }
 
 impl Wildcard {
@@ -49,18 +51,19 @@ impl std::str::FromStr for Wildcard {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (mut prefix, mut rest) = (String::new(), String::new());
+        let mut prefix = String::new();
+        let mut rest = String::new();
         let mut letters = text.chars().peekable();
         while let Some(letter) = letters.next() {
             let escaped = (letter == '\\').then(|| letters.next_if(|next| r"*?\".contains(*next))).flatten();
             match escaped.unwrap_or(letter) {
-                '*' if escaped.is_none() => rest.push_str(".*"),
-                '?' if escaped.is_none() => rest.push('.'),
+                '*' if escaped.is_none() => rest.push_str(if rest.ends_with('*') { "" } else { "*" }),
+                '?' if escaped.is_none() => rest.push('?'),
                 plain if rest.is_empty() => prefix.push(plain),
-                plain => rest.push_str(&regex::escape(plain.encode_utf8(&mut [0; 4]))),
+                plain => rest.push_str(&globset::escape(plain.encode_utf8(&mut [0; 4]))),
             }
         }
-        let rest = (!rest.is_empty()).then(|| Matcher::new(&format!("^{rest}$"))).transpose()?;
+        let rest = (!rest.is_empty()).then(|| Matcher::glob(&rest, true)).transpose()?;
         Ok(Self { text: text.to_owned(), prefix, rest })
     }
 }
