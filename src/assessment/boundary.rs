@@ -1,11 +1,11 @@
-//! Did the job write outside its scope? Audits, pushes and runs all end in [`judge`].
+//! Decides whether a job wrote outside its scope. Audits, pushes and runs all call [`judge`].
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use crate::de::words::words;
 use crate::model::facts::Facts;
-use crate::model::glob::{Grant, WidePattern, is_folder, normal, readings, segments};
+use crate::model::glob::{Grant, WidePattern, is_absolute, is_folder, normal, readings, segments};
 use crate::model::scope::{Change, Scope};
 use crate::policy::Policy;
 
@@ -48,7 +48,7 @@ pub struct Breach {
     pub path: String,
     /// The rule that it broke.
     pub cause: Cause,
-    /// The same in words.
+    /// The cause, as a sentence.
     pub message: String,
 }
 
@@ -83,7 +83,7 @@ impl Boundary {
         Self::empty(BoundaryState::Pass).doubted(why)
     }
 
-    /// A pass becomes unknown. A breach stays one, whatever else is not known.
+    /// Turns a pass into unknown, for this reason. A breach stays a breach.
     pub(crate) fn doubted(mut self, why: &str) -> Self {
         if self.state == BoundaryState::Pass {
             self.state = BoundaryState::Unknown;
@@ -100,7 +100,7 @@ pub(crate) fn assess(facts: &Facts, policy: &Policy) -> Boundary {
     with_scope(facts, policy, |scope, changes| judge_with(scope, [&scope.build_outputs, shared], changes))
 }
 
-/// Finds the binding's scope and changes for `verdict`, and doubts a pass that rests on incomplete changes.
+/// Calls `verdict` with the binding's scope and changes. A pass becomes unknown if changes may be missing.
 pub(crate) fn with_scope(
     facts: &Facts,
     policy: &Policy,
@@ -185,7 +185,7 @@ pub(crate) fn judge_with(scope: &Scope, grants: [&[Grant]; 2], changes: &[Change
     boundary
 }
 
-/// A denial of a folder, such as `**/secrets`, is one of all that is in it.
+/// A denial that matches a folder, such as `**/secrets`, also denies everything in it.
 fn denies(denial: &WidePattern, path: &str) -> bool {
     const FOLDERS: usize = 128;
     let mut folders = memchr::memchr_iter(b'/', path.as_bytes()).take(FOLDERS).map(|slash| &path[..slash]);
@@ -193,7 +193,5 @@ fn denies(denial: &WidePattern, path: &str) -> bool {
 }
 
 fn leaves_repository(path: &str) -> bool {
-    let has_drive =
-        matches!(path.as_bytes(), [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic());
-    path.starts_with('/') || has_drive || segments(path).any(|segment| segment == b"..")
+    is_absolute(path) || segments(path).any(|segment| segment == b"..")
 }

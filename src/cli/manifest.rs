@@ -43,10 +43,10 @@ impl Args {
         let checked = preflight::manifest(&file, &repo)?;
         checked.warnings.iter().for_each(messages::warn);
         checked.faults.iter().for_each(messages::error);
-        if checked.faults.is_empty() {
+        if let Some(manifest) = checked.manifest.filter(|_| checked.faults.is_empty()) {
             out.line(printable(&format!(
                 "ok: {} is {}, reads {} and {}",
-                checked.manifest.task_id.0,
+                manifest.task_id.0,
                 if checked.signed { "signed" } else { "not signed" },
                 count(checked.sums.len(), "file"),
                 checked.scope,

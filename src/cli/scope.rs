@@ -67,7 +67,7 @@ impl ScopeArgs {
             );
             let checked = preflight::manifest(Path::new(file), repo)?;
             declared.scope = checked.scope.clone();
-            declared.task_id = Some(checked.manifest.task_id.0.to_string()).filter(|id| !id.is_empty());
+            declared.task_id = checked.manifest.as_ref().map(|manifest| manifest.task_id.0.to_string());
             declared.manifest = Some(checked);
         } else if let Some(file) = self.spec.first() {
             let (task_id, scope) = spec(Path::new(file), repo, &context.policy()?.policy)?;

@@ -9,6 +9,19 @@ pub(crate) fn same_name(left: &str, right: &str) -> bool {
             || (!left.is_ascii() && left.to_lowercase() == right.to_lowercase()))
 }
 
+/// Whether two keys differ only in letter case, and in `_` or `-` after the first character.
+/// A leading one counts, since hosts use `_id` for something other than `id`.
+#[inline]
+pub(crate) fn same_key(left: &str, right: &str) -> bool {
+    fn letters(rest: &[u8]) -> impl Iterator<Item = u8> {
+        rest.iter().filter(|byte| !matches!(byte, b'_' | b'-')).map(u8::to_ascii_lowercase)
+    }
+    let ([left, left_rest @ ..], [right, right_rest @ ..]) = (left.as_bytes(), right.as_bytes()) else {
+        return false;
+    };
+    left.eq_ignore_ascii_case(right) && letters(left_rest).eq(letters(right_rest))
+}
+
 /// The first `limit` characters, with an ellipsis if there were more.
 pub(crate) fn cut(text: &str, limit: usize) -> CompactString {
     match text.char_indices().nth(limit) {

@@ -1,4 +1,4 @@
-//! Reading values as hosts really write them. Null, absent and `""` all mean "not given".
+//! Reads values as hosts really write them. Null, absent and `""` all mean "not given".
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -11,7 +11,7 @@ use super::names::{quoted, same_name};
 
 /// A value that may be left out.
 pub(crate) trait Read: Sized {
-    /// How many may be in a list, for values that cost far more to hold than to write.
+    /// The longest list allowed. Set it for types that take far more memory than their text.
     const MAX_LIST: usize = usize::MAX;
 
     fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error>;
@@ -75,7 +75,7 @@ impl fmt::Display for Scalar<'_> {
     }
 }
 
-/// Hands a scalar to a function. The text says what was expected instead of a list or an object.
+/// Hands a scalar to a function. The text describes the expected value in errors.
 pub(crate) struct ScalarVisitor<F>(pub &'static str, pub F);
 
 impl<T, F: FnOnce(Scalar<'_>) -> Result<Option<T>, String>> Visitor<'_> for ScalarVisitor<F> {
@@ -185,7 +185,7 @@ scalar!(foreign Duration, "a duration such as 30m", |value| {
 
 /// Reads `30m`, `12h` or `7d`.
 pub(crate) fn duration(text: &str) -> Result<Duration, String> {
-    // In the library a capital M is a month, which nobody means by "30M".
+    // To humantime a capital M is a month, which nobody means by "30M".
     humantime::parse_duration(&text.trim().to_lowercase())
         .map_err(|_| format!("{} is not a duration; write it as 30s, 30m, 12h or 7d", quoted(text)))
 }
@@ -268,7 +268,9 @@ impl<T: Read> Read for Entries<T> {
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
                 let mut entries = Vec::new();
                 while let Some((key, Optional(value))) = map.next_entry()? {
-                    entries.extend(value.map(|value| (key, value)));
+                    if let Some(value) = value {
+                        entries.push((key, value));
+                    }
                 }
                 Ok(Some(Entries(entries)))
             }

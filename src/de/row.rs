@@ -1,17 +1,18 @@
-//! Structs that are read from objects: every field through [`Read`], and keys in any letter case.
+//! Structs that are read from objects. Fields are read through [`Read`], and keys match by [`same_key`].
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::mem::discriminant;
 
 use serde::de::value::MapDeserializer;
 use serde::de::{
-    self, DeserializeOwned, DeserializeSeed, Deserializer, IntoDeserializer, MapAccess, Visitor,
+    self, Deserialize, DeserializeOwned, DeserializeSeed, Deserializer, IntoDeserializer, MapAccess, Visitor,
 };
 
-use super::names::not_among;
+use super::names::{not_among, same_key};
 use super::read::{Entries, Read};
 
-/// What a row does with keys and forms other than its own.
+/// How a row treats unknown keys, and values that are not objects.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Shape {
     /// Unknown keys are ignored, as hosts send whole rows.
@@ -22,7 +23,7 @@ pub(crate) enum Shape {
     Strict,
 }
 
-/// Declares a row and its [`Shape`]. A field that was not given has its default and is not written.
+/// Declares a row and its [`Shape`]. A field that was not given has its default, and is not serialized.
 macro_rules! row {
     (
         $(#[$meta:meta])*
@@ -94,6 +95,24 @@ pub(crate) fn describe(shape: Shape) -> impl FnMut(&mut schemars::Schema) {
     }
 }
 
+/// Reads a strict struct that has [`required`] fields, and adds `advice` to serde's error for a missing one.
+pub(crate) fn read_requiring<'de, T: DeserializeOwned, D: Deserializer<'de>>(
+    input: D,
+    advice: &str,
+) -> Result<Option<T>, D::Error> {
+    read(input, Shape::Strict).map_err(|error| {
+        match error.to_string().strip_prefix("missing field `").and_then(|rest| rest.split_once('`')) {
+            Some((key, _)) => de::Error::custom(format!("{key} is missing; {advice}")),
+            None => error,
+        }
+    })
+}
+
+/// Reads a field that must have a value.
+pub(crate) fn required<'de, T: Read, D: Deserializer<'de>>(input: D) -> Result<T, D::Error> {
+    T::read(input)?.ok_or_else(|| de::Error::custom("is empty; give it a value"))
+}
+
 pub(crate) fn read<'de, T: DeserializeOwned, D: Deserializer<'de>>(
     input: D,
     shape: Shape,
@@ -124,7 +143,7 @@ impl<'de, T: DeserializeOwned> Visitor<'de> for RowVisitor<T> {
     }
 }
 
-/// Wraps an object, and then each of its keys, to respell keys as the struct's fields are spelled.
+/// Wraps an object, and then each of its keys, to find the struct's field for each key.
 struct Keys<A> {
     inner: A,
     fields: &'static [&'static str],
@@ -155,43 +174,45 @@ impl<'de, A: MapAccess<'de>> Deserializer<'de> for Keys<A> {
 impl<'de, A: MapAccess<'de>> MapAccess<'de> for Keys<A> {
     type Error = A::Error;
 
+    /// A derived struct asks for its keys here.
+    fn next_key<K: Deserialize<'de>>(&mut self) -> Result<Option<K>, A::Error> {
+        self.next_key_seed(Keys { inner: PhantomData, fields: self.fields, shape: self.shape })
+    }
     fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, A::Error> {
-        self.inner.next_key_seed(Keys { inner: seed, fields: self.fields, shape: self.shape })
+        self.inner.next_key_seed(seed)
     }
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, A::Error> {
         self.inner.next_value_seed(seed)
     }
 }
 
-impl<'de, K: DeserializeSeed<'de>> DeserializeSeed<'de> for Keys<K> {
-    type Value = K::Value;
+impl<'de, K: Deserialize<'de>> DeserializeSeed<'de> for Keys<PhantomData<K>> {
+    type Value = K;
 
-    fn deserialize<D: Deserializer<'de>>(self, key: D) -> Result<K::Value, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(self, key: D) -> Result<K, D::Error> {
         key.deserialize_str(self)
     }
 }
 
-impl<'de, K: DeserializeSeed<'de>> Visitor<'de> for Keys<K> {
-    type Value = K::Value;
+impl<'de, K: Deserialize<'de>> Visitor<'de> for Keys<PhantomData<K>> {
+    type Value = K;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a key")
     }
 
     #[inline]
-    fn visit_str<E: de::Error>(self, mut key: &str) -> Result<K::Value, E> {
-        let strict = self.shape == Shape::Strict;
-        // Searching for every key would slow a tick. These are the forms that other tools give them: PowerShell
-        // capitalises them, and SQL turns `isDraft`, the shortest with a capital, into `isdraft`.
-        let respelled = key.starts_with(|first: char| first.is_ascii_uppercase())
-            || (key.len() >= 7 && key.bytes().all(|byte| byte.is_ascii_lowercase()));
-        if strict || respelled {
-            match self.fields.iter().find(|field| field.eq_ignore_ascii_case(key)) {
-                Some(field) => key = field,
-                None if strict => return Err(E::custom(not_among("key", key, self.fields))),
-                None => {}
-            }
+    fn visit_str<E: de::Error>(self, key: &str) -> Result<K, E> {
+        // `K` is the derived enum of fields. Its own match is the fastest, so only keys that it ignores are searched for.
+        let exact = K::deserialize(key.into_deserializer())?;
+        let ignored = K::deserialize("".into_deserializer())?;
+        if discriminant(&exact) != discriminant(&ignored) {
+            return Ok(exact);
         }
-        self.inner.deserialize(key.into_deserializer())
+        match self.fields.iter().find(|field| same_key(field, key)) {
+            Some(field) => K::deserialize(field.into_deserializer()),
+            None if self.shape != Shape::Strict => Ok(ignored),
+            None => Err(E::custom(not_among("key", key, self.fields))),
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Enums that are words at the edges: read in any letter case, written in one.
+//! Enums that are read from a word in any letter case, and written in one fixed spelling.
 
 /// Declares such an enum. With `else Variant`, any other word reads as that variant and is not kept.
 macro_rules! words {

@@ -23,7 +23,7 @@ row! {
         /// Whether it is this binding's own work. True unless given.
         own: Option<bool>,
         /// It needs owner review whatever its paths are.
-        #[serde(rename = "owner_review", alias = "ownerReview")]
+        #[serde(rename = "owner_review")]
         owner_review: bool,
         is_draft: Option<bool>,
         author: Option<Author>,

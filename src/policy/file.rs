@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use compact_str::CompactString;
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::answer::Answer;
-use crate::de::read::Entries;
-use crate::de::row::{defaulted, row};
+use crate::de::read::{Entries, Read, Scalar, scalar, schema};
+use crate::de::row::{Field, defaulted, read_requiring, required, row};
 use crate::de::words::words;
 use crate::model::glob::{Grant, Pattern, WidePattern};
 use crate::model::text::{Id, Login, Token};
@@ -59,13 +61,26 @@ impl GateRules {
     }
 }
 
-row! {
-    #[schemars(extend("required" = ["paths", "decide"]))]
-    pub(crate) struct DecideEntry: Strict {
-        name: Option<String>,
-        paths: Vec<Pattern>,
-        decide: Option<Decider>,
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub(crate) struct DecideEntry {
+    #[serde(default, deserialize_with = "Field::read", skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(deserialize_with = "one_or_more")]
+    pub paths: Vec<Pattern>,
+    #[serde(deserialize_with = "required")]
+    pub decide: Decider,
+}
+
+impl Read for DecideEntry {
+    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
+        read_requiring(input, "an entry needs `paths`, and `decide` set to \"project\" or \"user\"")
     }
+}
+
+fn one_or_more<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Pattern>, D::Error> {
+    let paths = <Vec<Pattern> as Read>::read(input)?.filter(|paths| !paths.is_empty());
+    paths.ok_or_else(|| serde::de::Error::custom("is empty; list the paths that need owner review"))
 }
 
 words! {
@@ -169,16 +184,16 @@ row! {
 }
 
 /// A new answer in a `means` list; TOML users write `true` and `false` without quotes.
-#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub(crate) struct MeansWord(pub CompactString);
 
-crate::de::read::scalar!(MeansWord, "a word", |value| match value {
-    crate::de::read::Scalar::Bool(flag) => Ok(Some(Self(flag.to_string().into()))),
+scalar!(MeansWord, "a word", |value| match value {
+    Scalar::Bool(flag) => Ok(Some(Self(flag.to_string().into()))),
     other => Ok(other.text()?.map(|word| Self(word.trim().to_lowercase().into()))),
 });
-crate::de::read::schema!(MeansWord, { "type": ["string", "boolean"] });
+schema!(MeansWord, { "type": ["string", "boolean"] });
 
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected true, false or a list of JSON pointers")]
 pub(crate) enum Unordered {
     Everywhere(bool),
@@ -191,9 +206,9 @@ impl Default for Unordered {
     }
 }
 
-impl crate::de::row::Field for Unordered {
-    fn read<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        serde::Deserialize::deserialize(input)
+impl Field for Unordered {
+    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Deserialize::deserialize(input)
     }
 }
 
@@ -237,7 +252,7 @@ impl Thresholds {
         self.clean_for.unwrap_or(Duration::from_hours(3 * 24))
     }
 
-    /// None diverging in 59 puts the rate under 5%, with 95% confidence.
+    /// If none of 59 bindings diverges, the rate is under 5% with 95% confidence.
     pub fn min_bindings(&self) -> u64 {
         self.min_bindings.unwrap_or(59)
     }

@@ -13,6 +13,7 @@ use toml::de::{DeTable, DeValue};
 
 use self::file::PolicyFile;
 use self::surface::Surface;
+use crate::de::names::same_key;
 use crate::de::read::Required;
 use crate::model::text::{Token, quoted, same_name};
 
@@ -39,11 +40,11 @@ pub struct Policy {
 pub struct PolicyError {
     /// The line at fault, from 1.
     pub line: usize,
-    /// The key, the cause and the way out.
+    /// The key, what is wrong with it, and how to correct it.
     pub message: String,
 }
 
-/// A setting that has the right shape and still cannot be used.
+/// A setting that has the right type but an unusable value.
 struct Invalid {
     keys: Vec<String>,
     why: String,
@@ -54,18 +55,14 @@ impl Invalid {
         Self { keys: keys.iter().map(|&key| key.to_owned()).collect(), why }
     }
 
-    /// Where the last of its keys that the document has is written.
+    /// The offset in the document of the innermost of its keys that is written there.
     fn offset(&self, document: &Spanned<DeValue<'_>>) -> usize {
         let mut value = document;
         for key in &self.keys {
-            let inner = match value.get_ref() {
-                DeValue::Table(table) => {
-                    table.iter().find(|(name, _)| same_name(name.get_ref(), key)).map(|entry| entry.1)
-                }
-                DeValue::Array(items) => key.parse().ok().and_then(|index: usize| items.get(index)),
-                _ => None,
-            };
-            value = inner.unwrap_or(value);
+            let Some(table) = value.get_ref().as_table() else { break };
+            let find =
+                |same: fn(&str, &str) -> bool| table.iter().find(|(name, _)| same(name.get_ref(), key));
+            value = find(same_name).or_else(|| find(same_key)).map_or(value, |(_, inner)| inner);
         }
         value.span().start
     }
@@ -90,12 +87,6 @@ impl Policy {
     }
 
     fn validate(mut file: PolicyFile) -> Result<Self, Invalid> {
-        for (index, entry) in file.gate.decide.iter().enumerate() {
-            if entry.paths.is_empty() || entry.decide.is_none() {
-                let why = "needs `paths`, and `decide` set to \"project\" or \"user\"".to_owned();
-                return Err(Invalid::at(&["gate", "decide", &index.to_string()], why));
-            }
-        }
         if file.readiness.max_undecided() > 1.0 {
             let why = "is a share; write 0.05 for 5%".to_owned();
             return Err(Invalid::at(&["readiness", "max_undecided"], why));
@@ -154,7 +145,8 @@ impl std::str::FromStr for Policy {
         let table = DeTable::parse(text).map_err(|error| at(start(&error), error.message().to_owned()))?;
         let Required(file) =
             serde_path_to_error::deserialize(table.clone().into_deserializer()).map_err(|error| {
-                let (path, error) = (error.path().to_string(), error.inner());
+                let path = error.path().to_string();
+                let error = error.inner();
                 let dotted = path.starts_with("surfaces.")
                     && ["stuck", "decision", "ready", "gate"]
                         .iter()

@@ -1,9 +1,12 @@
 //! A task manifest: what a job reads, what it may write, and for how long it may run.
 
+use serde::{Deserialize, Deserializer};
+
 use crate::assessment::boundary::{Boundary, BoundaryState, Breach, Cause};
-use crate::de::row::row;
+use crate::de::read::Read;
+use crate::de::row::{Field, read_requiring, required};
 use crate::de::words::words;
-use crate::model::glob::{Pattern, WidePattern, normal};
+use crate::model::glob::{Pattern, WidePattern, is_absolute, normal};
 use crate::model::scope::Scope;
 use crate::model::text::{Id, quoted};
 
@@ -19,67 +22,68 @@ words! {
     }
 }
 
-row! {
-    /// What a job reads, what it may write, and for how long it may run.
-    #[schemars(extend("required" = [
-        "task_id", "authority_level", "allowed_inputs", "designated_outputs", "denied_paths",
-        "max_execution_seconds",
-    ]))]
-    pub(crate) struct Manifest: Strict {
-        /// For editors.
-        #[serde(rename = "$schema")]
-        schema: Option<String>,
-        /// The run's binding in the log.
-        task_id: Id,
-        /// Only an administrative task may write under `.github/workflows/`, and it must be signed.
-        authority_level: Option<Authority>,
-        /// Files whose SHA-256 sums go in the report. Reads are not confined.
-        allowed_inputs: Option<Vec<Pattern>>,
-        /// Paths that may be written.
-        designated_outputs: Option<Vec<Pattern>>,
-        /// Paths that may never be written. `*` and `?` also match `/`.
-        denied_paths: Option<Vec<WidePattern>>,
-        /// By the clock on the wall.
-        #[schemars(range(min = 1))]
-        max_execution_seconds: Option<u64>,
-        /// For all of its processes together.
-        #[schemars(range(min = 1))]
-        max_cpu_seconds: Option<u64>,
-        /// Resident memory in MiB, for all of its processes together.
-        #[schemars(range(min = 1))]
-        max_memory_mb: Option<u64>,
+/// What a job reads, what it may write, and for how long it may run.
+#[derive(Debug, Deserialize, schemars::JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub(crate) struct Manifest {
+    /// For editors.
+    #[serde(rename = "$schema", default, deserialize_with = "Field::read")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    _schema: Option<String>,
+    /// The run's binding in the log.
+    #[serde(deserialize_with = "required")]
+    pub task_id: Id,
+    /// Only an administrative task may write under `.github/workflows/`, and it must be signed.
+    #[serde(deserialize_with = "required")]
+    authority_level: Authority,
+    /// Files whose SHA-256 sums go in the report. Reads are not confined.
+    #[serde(deserialize_with = "required")]
+    allowed_inputs: Vec<Pattern>,
+    /// Paths that may be written.
+    #[serde(deserialize_with = "required")]
+    designated_outputs: Vec<Pattern>,
+    /// Paths that may never be written. `*` and `?` also match `/`.
+    #[serde(deserialize_with = "required")]
+    denied_paths: Vec<WidePattern>,
+    /// By the clock on the wall.
+    #[serde(deserialize_with = "required")]
+    #[schemars(range(min = 1))]
+    pub max_execution_seconds: u64,
+    /// For all of its processes together.
+    #[serde(default, deserialize_with = "Field::read", skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub max_cpu_seconds: Option<u64>,
+    /// Resident memory in MiB, for all of its processes together.
+    #[serde(default, deserialize_with = "Field::read", skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub max_memory_mb: Option<u64>,
+}
+
+impl Read for Manifest {
+    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
+        let advice = "a manifest needs task_id, authority_level (usually \"sandboxed-read-write\"), \
+            max_execution_seconds, allowed_inputs, designated_outputs and denied_paths (write [] for none)";
+        read_requiring(input, advice)
     }
 }
 
 impl Manifest {
-    pub fn inputs(&self) -> &[Pattern] {
-        self.allowed_inputs.as_deref().unwrap_or_default()
-    }
-
-    pub fn outputs(&self) -> &[Pattern] {
-        self.designated_outputs.as_deref().unwrap_or_default()
-    }
-
-    fn denials(&self) -> &[WidePattern] {
-        self.denied_paths.as_deref().unwrap_or_default()
-    }
-
     pub fn is_administrative(&self) -> bool {
-        self.authority_level == Some(Authority::Administrative)
+        self.authority_level == Authority::Administrative
     }
 
-    /// The policy adds nothing to it: what was signed is all that is granted.
+    /// The policy adds nothing to this scope, so that only what was signed is granted.
     /// `linked` is where the workflows really are, if a symlink leads there.
     pub fn scope(&self, linked: Option<&str>) -> Scope {
-        let mut denied = self.denials().to_vec();
-        if self.authority_level == Some(Authority::Sandboxed) {
+        let mut denied = self.denied_paths.clone();
+        if self.authority_level == Authority::Sandboxed {
             denied.extend([WORKFLOWS].into_iter().chain(linked).map(WidePattern::literal));
         }
-        Scope { writes: Some(self.outputs().to_vec()), denied, ..Scope::default() }
+        Scope { writes: Some(self.designated_outputs.clone()), denied, ..Scope::default() }
     }
 
-    /// Makes breaches of the ways to the workflows that no pattern can describe: another letter case,
-    /// and a link in place of their parent folder.
+    /// Marks as breaches the writes that reach the workflows in ways that no pattern can describe:
+    /// through another letter case, or by replacing `.github` with a link.
     pub fn guard_workflows(&self, boundary: &mut Boundary) {
         let is_banned = |path: &mut String| {
             !self.is_administrative() && (is_workflow(path) || path.eq_ignore_ascii_case(".github"))
@@ -93,12 +97,15 @@ impl Manifest {
     }
 
     pub fn denial_of(&self, path: &str) -> Option<&str> {
-        self.denials().iter().find(|denial| denial.matches(path)).map(WidePattern::as_str)
+        self.denied_paths.iter().find(|denial| denial.matches(path)).map(WidePattern::as_str)
     }
 
     /// Each input and output, with its place in messages and whether it is an input.
     pub fn entries(&self) -> impl Iterator<Item = (String, &Pattern, bool)> {
-        let lists = [("allowed_inputs", self.inputs(), true), ("designated_outputs", self.outputs(), false)];
+        let lists = [
+            ("allowed_inputs", &self.allowed_inputs, true),
+            ("designated_outputs", &self.designated_outputs, false),
+        ];
         lists.into_iter().flat_map(|(key, list, is_input)| {
             list.iter().enumerate().map(move |(index, entry)| {
                 (format!("{key}[{index}]: {}", quoted(entry.as_str())), entry, is_input)
@@ -106,28 +113,18 @@ impl Manifest {
         })
     }
 
-    /// All that is wrong with it, as far as can be told without the repository.
+    /// The faults that can be found without looking at the repository.
     pub fn faults(&self) -> Vec<String> {
-        let required = [
-            ("task_id", self.task_id.0.is_empty(), "name the task"),
-            ("authority_level", self.authority_level.is_none(), "the usual one is \"sandboxed-read-write\""),
-            ("allowed_inputs", self.allowed_inputs.is_none(), "write [] for none"),
-            ("designated_outputs", self.designated_outputs.is_none(), "write [] for none"),
-            ("denied_paths", self.denied_paths.is_none(), "write [] for none"),
-            ("max_execution_seconds", self.max_execution_seconds.is_none(), "say how long it may run"),
-        ];
-        let missing = required.iter().filter(|(_, missing, _)| *missing);
-        let mut faults: Vec<_> =
-            missing.map(|(key, _, advice)| format!("{key} is missing; {advice}")).collect();
         let limits = [
-            ("max_execution_seconds", self.max_execution_seconds),
+            ("max_execution_seconds", Some(self.max_execution_seconds)),
             ("max_cpu_seconds", self.max_cpu_seconds),
             ("max_memory_mb", self.max_memory_mb),
         ];
         let zero = limits.iter().filter(|(_, limit)| *limit == Some(0));
-        faults.extend(zero.map(|(key, _)| format!("{key} is 0, in which nothing can run; raise it")));
-        for (index, denial) in self.denials().iter().enumerate() {
-            if is_absolute(denial.as_str()) {
+        let mut faults: Vec<_> =
+            zero.map(|(key, _)| format!("{key} is 0, in which nothing can run; raise it")).collect();
+        for (index, denial) in self.denied_paths.iter().enumerate() {
+            if starts_outside(denial.as_str()) {
                 faults.push(format!("denied_paths[{index}]: {} {ABSOLUTE}", quoted(denial.as_str())));
             }
         }
@@ -137,16 +134,16 @@ impl Manifest {
         faults
     }
 
-    /// A pattern is taken as a path here: a denial that matches its wildcards covers all that they match.
+    /// Why this input or output is not allowed. Denials are matched against its text, wildcards included.
     pub fn fault_of(&self, entry: &str, is_input: bool) -> Option<String> {
         let path = normal(entry);
-        Some(if is_absolute(entry) {
+        Some(if starts_outside(entry) {
             ABSOLUTE.to_owned()
         } else if let Some(denial) = self.denial_of(&path).or_else(|| self.denial_of(&format!("{path}/"))) {
             format!("is covered by the denial {}; remove one of the two", quoted(denial))
         } else if is_input {
             return None;
-        } else if self.authority_level == Some(Authority::ReadOnly) {
+        } else if self.authority_level == Authority::ReadOnly {
             "is an output of a read-only task; remove it, or use \"sandboxed-read-write\"".to_owned()
         } else if path.split('/').any(|segment| segment.eq_ignore_ascii_case(".git")) {
             "is git metadata, which no task may write; remove it".to_owned()
@@ -158,13 +155,14 @@ impl Manifest {
     }
 }
 
-/// In any letter case, which some file systems ignore.
+/// Ignores letter case, as some file systems do.
 fn is_workflow(path: &str) -> bool {
     WidePattern::literal(WORKFLOWS).matches(&path.to_lowercase())
 }
 
 const ABSOLUTE: &str = "is an absolute path, outside the repository; write it from the repository's root";
 
-fn is_absolute(path: &str) -> bool {
-    path.starts_with("~/") || matches!(path.as_bytes(), [b'/' | b'\\', ..] | [_, b':', b'/' | b'\\', ..])
+/// Whoever writes `~/` in a manifest means the home folder, though in a list of changes it is a plain name.
+fn starts_outside(path: &str) -> bool {
+    is_absolute(path) || path.starts_with("~/")
 }

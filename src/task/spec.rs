@@ -7,6 +7,7 @@ use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_saphyr::{Location, MessageFormatter, Spanned, UserMessageFormatter};
 
 use super::frontmatter::{self, Fault, Frontmatter};
+use crate::de::names::same_key;
 use crate::model::glob::WidePattern;
 use crate::model::scope::{Scope, layer_of};
 use crate::model::text::{cut, not_among, quoted};
@@ -25,7 +26,7 @@ pub(crate) struct Spec {
 impl Spec {
     pub fn parse(text: &str) -> Result<Self, Fault> {
         let front = frontmatter::split(text)?;
-        // Far more than a spec needs, and little enough that aliases and nesting cost nothing.
+        // These limits are far above what a spec needs, and keep aliases and nesting cheap.
         let options = serde_saphyr::options! {
             with_snippet: false,
             budget: serde_saphyr::budget! { max_depth: 32, max_aliases: 1000, max_nodes: 100_000 },
@@ -40,12 +41,15 @@ impl Spec {
                 (line, format!("the frontmatter cannot be read: {why}{}", advice(&why, row)))
             })?;
 
-        let (mut spec, mut seen) = (Self::default(), HashSet::new());
-        let (mut has_title, mut paths_line) = (false, None);
+        let mut spec = Self::default();
+        let mut seen = HashSet::new();
+        let mut has_title = false;
+        let mut paths_line = None;
         for (key, field) in fields.unwrap_or_default().0 {
-            let (name, here) = (key.value, line(key.referenced));
+            let name = key.value;
+            let here = line(key.referenced);
             match field {
-                // Passing over a misspelling would let the task write anywhere.
+                // Ignoring a misspelling would let the task write anywhere.
                 SpecField::Other if name.len() < 20 && strsim::levenshtein(&name, ALLOWED_PATHS) <= 2 => {
                     return Err((here, not_among("key", &name, &[ALLOWED_PATHS])));
                 }
@@ -74,7 +78,7 @@ impl Spec {
         if spec.allowed_paths.is_some() {
             return Ok(spec);
         }
-        // Without paths the scope is wider, so their absence must be meant.
+        // Leaving out the paths widens the scope, so refuse any spec that seems to do so by mistake.
         let (line, why) = match (paths_line, stray_paths(&front)) {
             (Some(line), _) if spec.layer.is_none() => (
                 line,
@@ -92,7 +96,7 @@ impl Spec {
         Err((line, why.to_owned()))
     }
 
-    /// With the policy's grants. `own_path` is the spec's place in the repository, if it is in there.
+    /// The task's scope, with the policy's grants. `own_path` is the spec's path, if it is in the repository.
     pub fn scope(&self, policy: &Policy, own_path: Option<&str>) -> Result<Scope, Fault> {
         let layer = self.layer.as_ref().filter(|_| self.allowed_paths.is_none());
         let declared = Scope {
@@ -129,18 +133,18 @@ fn pattern(text: &str) -> Result<WidePattern, String> {
 /// A line on which `allowed_paths` looks like a key, though it was not read as one.
 fn stray_paths(front: &Frontmatter<'_>) -> Option<usize> {
     let has_key = |row: &str| {
-        let row = row.to_lowercase().replace('-', "_").replace(['"', '\'', ' '], "");
-        !row.starts_with('#') && !row.starts_with("title:") && row.contains("allowed_paths:")
+        let row = row.to_lowercase().replace(['"', '\'', ' ', '_', '-'], "");
+        !row.starts_with('#') && !row.starts_with("title:") && row.contains("allowedpaths:")
     };
     front.yaml.lines().position(has_key).map(|index| front.line + 1 + index)
 }
 
-/// The way out of a YAML error. The usual one is a value with one of YAML's own signs.
+/// How to correct a YAML error. Most come from an unquoted value that has a special character.
 fn advice(why: &str, row: &str) -> &'static str {
     let is_item = row.trim_start().starts_with('-');
     if ["recursion limit", "too complex"].iter().any(|word| why.contains(word)) {
         "; use fewer aliases and less nesting"
-    } else if row.starts_with("allowed_paths:") && !row.contains('[') {
+    } else if row.split_once(':').is_some_and(|(key, _)| same_key(key, ALLOWED_PATHS)) && !row.contains('[') {
         "; write a list, such as ['src/**', 'docs/**']"
     } else if row.starts_with(char::is_whitespace) && !is_item && row.contains(':') {
         "; check this line's indentation"
@@ -184,7 +188,9 @@ impl<'de> Visitor<'de> for SpecFields {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some(mut key) = map.next_key::<Spanned<String>>()? {
-            key.value.make_ascii_lowercase();
+            let known =
+                ["task_id", "title", ALLOWED_PATHS].into_iter().find(|known| same_key(known, &key.value));
+            key.value = known.map_or_else(|| key.value.to_ascii_lowercase(), str::to_owned);
             let field = match key.value.as_str() {
                 "task_id" => SpecField::TaskId(map.next_value()?),
                 "title" => SpecField::Title(map.next_value()?),
@@ -212,6 +218,7 @@ mod tests {
             ("title: x\nallowed_paths: [a/**, 'b/*', \"c\"]", "may write a/**, b/*, c, s.md"),
             ("title: '[Nope] x'\nallowed_paths:\n- a/** # why\n- 2026.10", "may write a/**, 2026.10, s.md"),
             ("Title: x\nAllowed_Paths: []", "may write s.md"),
+            ("allowedPaths: [a]", "may write a, s.md"),
             ("title: \"[ATLAS] x\"\nowner: {name: [a]}", "may write wiki/**, s.md"),
             ("title: >\n  [Atlas] x\nallowed_paths:", "may write wiki/**, s.md"),
             ("title: x [Atlas]", "may write anywhere"),
@@ -234,7 +241,7 @@ mod tests {
             ("task_id: t\nallowed_paths:\n  - **/*.py", 4, "in quotes"),
             ("task_id: t\nallowed_paths:\n  - a\n  - ../b", 5, "`..`"),
             ("task_id: t\nallowed_paths: a/** b/**", 3, "list"),
-            ("task_id: t\nallowed-paths: [a]", 3, "did you mean `allowed_paths`"),
+            ("task_id: t\nallowed-path: [a]", 3, "did you mean `allowed_paths`"),
             ("task_id: t\nallowed_paths: [a]\nALLOWED_PATHS: ['*']", 4, "twice"),
             ("task_id: t\n\ntitle: '[Atlaz] x'", 4, "did you mean `atlas`"),
             ("title: x", 1, "no `task_id`"),

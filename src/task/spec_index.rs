@@ -1,9 +1,10 @@
-//! Finding the spec of a task that a commit names.
+//! Finds the spec of a task that a commit names.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::frontmatter::Fault;
 use super::spec::Spec;
+use crate::de::names::same_key;
 use crate::model::text::quoted;
 
 /// The ids in a message's `[task:ID]` marks, without repeats.
@@ -21,7 +22,7 @@ pub(crate) fn named_in(message: &str) -> Vec<String> {
 /// A Markdown file in the folder of specs.
 pub(crate) struct SpecFile {
     pub path: String,
-    /// In lower case. A spec that cannot be read usually still shows whose it is.
+    /// The task id in lower case. It can usually be found even in a spec that does not parse.
     pub id: Option<String>,
     pub spec: Result<Spec, Fault>,
 }
@@ -31,7 +32,7 @@ impl SpecFile {
         let spec = text.as_deref().map_err(|why| (1, why.clone())).and_then(Spec::parse);
         let written = || {
             let mut pairs = text.as_deref().ok()?.lines().filter_map(|row| row.split_once(':'));
-            let (_, value) = pairs.find(|(key, _)| key.eq_ignore_ascii_case("task_id"))?;
+            let (_, value) = pairs.find(|(key, _)| same_key(key, "task_id"))?;
             Some(value.split_whitespace().next()?.trim_matches(['"', '\'']))
         };
         let id = spec.as_ref().map_or_else(|_| written(), |spec| Some(spec.task_id.as_str()));
@@ -53,7 +54,9 @@ pub(crate) struct SpecIndex {
 impl SpecIndex {
     pub fn insert(&mut self, file: SpecFile) {
         self.remove(&file.path);
-        self.ids.extend(file.id.clone().map(|id| (id, file.path.clone())));
+        if let Some(id) = &file.id {
+            self.ids.insert((id.clone(), file.path.clone()));
+        }
         self.by_path.insert(file.path.clone(), file);
     }
 
@@ -86,7 +89,7 @@ impl SpecIndex {
         let wanted = name.to_lowercase();
         let is_exact = |file: &&SpecFile| file.id.as_ref() == Some(&wanted);
         let is_new = |file: &&SpecFile| !file.id.as_ref().is_some_and(|id| self.has_id(id));
-        // A whole id sorts before the ids that it starts, so two from each index settle it.
+        // An exact match sorts before longer ids, so two from each index are enough to detect ambiguity.
         let old = self.starting_with(&wanted).take(2);
         let mut found: Vec<_> = old.chain(added.starting_with(&wanted).filter(is_new).take(2)).collect();
         // An added spec must not take over the prefix by which an old one is named.

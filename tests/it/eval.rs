@@ -82,6 +82,29 @@ fn files_read_the_same_however_they_were_saved() {
 }
 
 #[test]
+fn a_key_is_the_same_in_any_letter_case_and_with_any_separators() {
+    let eval = |policy: &str, binding: &str| Dir::with_policy(policy).pipe("eval -", binding).ok().stdout;
+    let policy = "gate.min_approvals = 2";
+    let binding = json!({"id": "A", "spec_hash": "a", "pulls": [pull(7)]}).to_string();
+    let expected = eval(policy, &binding);
+    for (key, spellings) in [
+        ("headRefOid", &["HeadRefOid", "headRefOID", "headrefoid", "head_ref_oid", "HEAD-REF-OID"][..]),
+        ("spec_hash", &["specHash", "spechash", "Spec-Hash"]),
+        ("pulls", &["pULLS", "pulls_"]),
+        ("min_approvals", &["minApprovals", "MIN-APPROVALS"]),
+    ] {
+        for spelling in spellings {
+            let respelled = eval(&policy.replace(key, spelling), &binding.replace(key, spelling));
+            assert_eq!(respelled, expected, "{spelling}");
+        }
+    }
+    assert_eq!(eval(policy, &binding.replacen('{', r#"{"_id": {"$oid": "1"}, "#, 1)), expected);
+    let twice = r#"{"id": "A", "spec_hash": "a", "specHash": "b"}"#;
+    Dir::new().pipe("eval -", twice).exits(2).says("duplicate field `spec_hash`");
+    Dir::with_policy("[retention]\nmaxRows = 0").assess("eval -").exits(2).says("assess.toml:2:");
+}
+
+#[test]
 fn a_folder_is_its_json_files_in_order() {
     let dir = Dir::new();
     for (name, text) in [
@@ -121,6 +144,7 @@ fn a_bad_policy_is_refused_with_its_line_and_a_way_out() {
         "\n[gate",
         "[worker]\nheartbeat_timeout = 30",
         "\n[[gate.decide]]\npaths = ['a']",
+        "[[gate.decide]]\ndecide = 'user'\npaths = []",
         "[boundary]\nbuild_outputs = ['bin/*.o']",
         "[boundary]\nroles.builder.writes = ['src']\ngroups.all = ['builder']",
         "[legacy]\nstock = ['workerInFlite']",

@@ -1,4 +1,4 @@
-//! The decide list: who must approve a pull, and what they are on record as saying.
+//! The decide list: who must approve a pull, and which approvals and declines are recorded.
 
 use std::collections::BTreeMap;
 
@@ -23,7 +23,7 @@ pub(super) fn decider(pull: &Pull, rules: &GateRules, mode: DecideMode) -> Optio
         segments(path).next_back().is_some_and(|name| name.eq_ignore_ascii_case(FILE_NAME.as_bytes()))
     };
     let entry_for = |decider| {
-        let mut entries = rules.decide.iter().filter(|entry| entry.decide == Some(decider));
+        let mut entries = rules.decide.iter().filter(|entry| entry.decide == decider);
         entries.find_map(|entry| pull.paths().find(|path| guards(entry, path)).map(|path| (entry, path)))
     };
     let listed = |(entry, path): (&DecideEntry, &str)| match &entry.name {
@@ -31,7 +31,7 @@ pub(super) fn decider(pull: &Pull, rules: &GateRules, mode: DecideMode) -> Optio
         None => format!("{path} is on the decide list"),
     };
 
-    // No change widens its own authority.
+    // A change to the policy needs the user, or a pull could give itself the right to merge.
     if let Some(path) = pull.paths().find(|path| is_policy(path)) {
         Some((Decider::User, format!("it changes {path}")))
     } else if let Some(found) = entry_for(Decider::User) {
@@ -52,7 +52,7 @@ fn guards(entry: &DecideEntry, path: &str) -> bool {
 /// The latest record for each pull and decider, with its time and its place in the list.
 pub(super) struct LatestApprovals<'a> {
     latest: BTreeMap<(Option<u64>, RecordedBy), (Order, &'a Approval)>,
-    /// A decline of the user's that stands. It may be of any pull that has no number.
+    /// Any standing decline by the user. It applies to pulls with no number, as it might be about them.
     declined: Option<&'a Approval>,
 }
 
@@ -62,7 +62,7 @@ impl<'a> LatestApprovals<'a> {
     pub fn new(approvals: &'a [Approval]) -> Self {
         let mut latest = BTreeMap::new();
         for (place, record) in approvals.iter().enumerate() {
-            // A record that lacks a part can refuse, but can neither approve nor lift a refusal.
+            // An incomplete record counts only if it is a decline.
             if declines(record) || (record.verdict.is_some() && record.by.is_some() && record.pull.is_some())
             {
                 let order = (record.at, place);

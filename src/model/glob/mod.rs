@@ -8,6 +8,6 @@ mod wildcard;
 
 pub(crate) use grant::Grant;
 pub(crate) use matcher::Matcher;
-pub(crate) use path::{is_folder, normal, readings, segments};
+pub(crate) use path::{is_absolute, is_folder, normal, readings, segments};
 pub(crate) use pattern::{Pattern, WidePattern};
 pub(crate) use wildcard::Wildcard;

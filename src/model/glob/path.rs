@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use compact_str::CompactString;
 
-/// The path without empty or `.` segments, so that no other spelling of it slips past a pattern.
+/// The path without empty or `.` segments, so that every spelling of it matches the same patterns.
 /// A leading and a trailing `/` stay.
 pub(crate) fn normal(path: &str) -> CompactString {
     if segments(path.strip_suffix('/').unwrap_or(path)).all(|segment| !matches!(segment, b"" | b".")) {
@@ -21,8 +21,8 @@ pub(crate) fn normal(path: &str) -> CompactString {
     normal
 }
 
-/// A [`normal`] path, and what it would be if it came from Windows, or in git's quotes.
-/// What forbids a path forbids either reading.
+/// A [`normal`] path, followed by its other reading if it has backslashes or git's quotes.
+/// A rule that forbids a path must be tested against both.
 pub(crate) fn readings(path: &str) -> impl Iterator<Item = Cow<'_, str>> {
     let is_foreign = path.starts_with('"') || path.as_bytes().contains(&b'\\');
     let other = is_foreign.then(|| match path.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
@@ -32,9 +32,14 @@ pub(crate) fn readings(path: &str) -> impl Iterator<Item = Cow<'_, str>> {
     std::iter::once(path.into()).chain(other.map(Cow::Owned))
 }
 
-/// As bytes, which for short texts is several times faster than `str::split`.
+/// Splits a path at `/`. For short texts, bytes are several times faster than `str::split`.
 pub(crate) fn segments(path: &str) -> impl DoubleEndedIterator<Item = &[u8]> {
     path.as_bytes().split(|byte| *byte == b'/')
+}
+
+/// Whether it starts with `/` or with a Windows drive.
+pub(crate) fn is_absolute(path: &str) -> bool {
+    matches!(path.as_bytes(), [b'/', ..] | [b'a'..=b'z' | b'A'..=b'Z', b':', b'/' | b'\\', ..])
 }
 
 /// Whether a [`normal`] path is git's entry for a whole folder. The empty path is the root.

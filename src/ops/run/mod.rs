@@ -109,11 +109,13 @@ impl SupervisedRun {
     }
 
     pub fn limits(&self) -> Limits {
-        let manifest = self.declared.manifest.as_ref().filter(|checked| checked.faults.is_empty());
-        manifest.map_or_else(Limits::default, |checked| Limits {
-            wall: checked.manifest.max_execution_seconds.map(Duration::from_secs),
-            cpu: checked.manifest.max_cpu_seconds.map(Duration::from_secs),
-            memory_bytes: checked.manifest.max_memory_mb.map(|mebibytes| mebibytes.saturating_mul(1 << 20)),
+        let checked = self.declared.manifest.as_ref().filter(|checked| checked.faults.is_empty());
+        checked.and_then(|checked| checked.manifest.as_ref()).map_or_else(Limits::default, |manifest| {
+            Limits {
+                wall: Some(Duration::from_secs(manifest.max_execution_seconds)),
+                cpu: manifest.max_cpu_seconds.map(Duration::from_secs),
+                memory_bytes: manifest.max_memory_mb.map(|mebibytes| mebibytes.saturating_mul(1 << 20)),
+            }
         })
     }
 
@@ -168,8 +170,9 @@ impl SupervisedRun {
 
     fn audit<'a>(&self, baseline: &'a Baseline) -> Result<Audit<'a>> {
         let mut audit = baseline.audit()?;
-        if let Some(checked) = &self.declared.manifest {
-            checked.manifest.guard_workflows(&mut audit.boundary);
+        if let Some(manifest) = self.declared.manifest.as_ref().and_then(|checked| checked.manifest.as_ref())
+        {
+            manifest.guard_workflows(&mut audit.boundary);
         }
         Ok(audit)
     }

@@ -19,7 +19,8 @@ use crate::task::signature::{TRUSTED_KEYS, verify};
 /// A manifest, as far as it could be read, and the verdict on it.
 #[derive(Default)]
 pub(crate) struct Checked {
-    pub manifest: Manifest,
+    /// `None` if it could not be parsed.
+    pub manifest: Option<Manifest>,
     pub scope: Scope,
     /// Each starts with the name of its file. Any fault means that the manifest is refused.
     pub faults: Vec<String>,
@@ -45,7 +46,7 @@ pub(crate) fn manifest(file: &Path, repo: &Path) -> Result<Checked> {
         Err(fault) => {
             return Ok(Checked {
                 faults: vec![fault],
-                scope: Manifest::default().scope(None),
+                scope: Scope { writes: Some(Vec::new()), ..Scope::default() },
                 ..Checked::default()
             });
         }
@@ -65,7 +66,7 @@ pub(crate) fn manifest(file: &Path, repo: &Path) -> Result<Checked> {
     });
     Ok(Checked {
         scope: manifest.scope(found.workflows.as_deref()),
-        manifest,
+        manifest: Some(manifest),
         faults,
         warnings,
         signed,
