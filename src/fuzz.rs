@@ -1,4 +1,4 @@
-//! What `cargo fuzz` calls: each parser that was written here, from any bytes.
+//! Entry points for `cargo fuzz`, which feed arbitrary bytes to each hand-written parser.
 
 use std::sync::LazyLock;
 
@@ -25,13 +25,14 @@ const PARSERS: &[(&str, Parser)] = &[
 
 /// Runs the parser of that name, or all of them.
 pub fn run(name: Option<&str>, bytes: &[u8]) {
-    PARSERS
-        .iter()
-        .filter(|parser| name.is_none_or(|name| name == parser.0))
-        .for_each(|parser| parser.1(bytes));
+    for (parser_name, parse) in PARSERS {
+        if name.is_none_or(|name| name == *parser_name) {
+            parse(bytes);
+        }
+    }
 }
 
-/// The first line, and the rest as a path.
+/// Calls `check` with the first line, and with the rest as a normalised path.
 fn text_and_path(bytes: &[u8], check: impl FnOnce(&str, &str)) {
     let text = String::from_utf8_lossy(bytes);
     let (first, path) = text.split_once('\n').unwrap_or((&text, ""));

@@ -16,7 +16,7 @@ words! {
         Ending = "ending",
         /// It has a wake source.
         Live = "live",
-        /// It is on hold, behind nothing that will end.
+        /// It is on hold, and is not waiting for any other binding.
         Held = "held",
         /// A worker's or a pull's state is unknown.
         Unknown = "unknown",
@@ -106,7 +106,7 @@ pub(crate) fn assess(
     Liveness { state, wake_sources, stuck: !facts.ending && is_overdue(facts, rules, now) }
 }
 
-/// Unmet for reasons that are not the binding's own to fix.
+/// Whether the pull is unmet only for reasons that someone else must resolve.
 fn waits_on_others(pull: &PullGate) -> bool {
     use Missing::{ChangesRequested, ChecksFailed, Conflict, Declined, Draft};
     let own_move =

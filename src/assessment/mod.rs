@@ -1,4 +1,4 @@
-//! The one pure function: facts, a policy and a time in, four answers with their reasons out.
+//! The assessment: a pure function from facts, a policy and a time to four answers with their reasons.
 
 pub(crate) mod boundary;
 pub(crate) mod gate;

@@ -48,7 +48,7 @@ pub(crate) fn assess(rows: &[WorkerRow], rules: &WorkerRules, now: Time) -> Work
     }
 }
 
-/// Of rows that share an id, the latest started. Rows with no id are all distinct.
+/// The most recently started row for each worker id, and every row that has no id.
 pub(crate) fn current(rows: &[WorkerRow]) -> impl Iterator<Item = &WorkerRow> {
     let mut rows: SmallVec<[&WorkerRow; 8]> = rows.iter().collect();
     rows.sort_by_key(|row| (&row.id, row.started_at));

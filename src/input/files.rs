@@ -1,4 +1,4 @@
-//! Opening what the user named: a file, a folder or standard input.
+//! Opens what the user named: a file, a folder or standard input.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -22,13 +22,13 @@ pub(crate) fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-/// The size of a file on disk. `None` for a pipe or a terminal, which has something live behind it.
+/// The size of a file on disk. `None` for a pipe or a terminal, whose size is not known.
 pub(crate) fn size(path: &Path) -> Option<u64> {
     let path = if is_stdin(path) { Path::new("/dev/stdin") } else { path };
     path.metadata().ok().filter(fs::Metadata::is_file).map(|file| file.len())
 }
 
-/// The path itself or, for a folder, its JSON files by name. Hidden files are editors' and copiers' leftovers.
+/// The path itself or, for a folder, its JSON files by name. Hidden files are skipped.
 pub(crate) fn list(path: &Path) -> Result<Vec<PathBuf>> {
     if is_stdin(path) || !fs::metadata(path).with_context(|| cannot_read(path))?.is_dir() {
         return Ok(vec![path.to_owned()]);
@@ -47,7 +47,7 @@ pub(crate) fn list(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// Each is opened when its turn comes.
+/// Opens each path only when the reader reaches it.
 pub(crate) fn streams(paths: Vec<PathBuf>) -> Streams {
     Box::new(paths.into_iter().map(|path| open(&path)))
 }

@@ -1,9 +1,9 @@
-//! Finding where a record ends, even a broken one, so that it is rejected alone.
+//! Finds where a record ends, even a broken one, so that rejecting it loses no other record.
 
 /// Deeper than any real record, and the depth at which serde_json gives up.
 pub(super) const MAX_DEPTH: usize = 128;
 
-/// A value takes far more memory than the few bytes that can write one. A large real record has thousands.
+/// Limits memory, since a parsed value is far larger than its text. A large real record has thousands.
 pub(super) const MAX_VALUES: usize = 250_000;
 
 /// Follows one record's brackets and strings, a piece at a time.

@@ -11,7 +11,7 @@ use super::frame::{Frame, MAX_DEPTH, MAX_VALUES};
 
 /// A pull with thousands of comments is a few megabytes.
 const MAX_RECORD: usize = 16 << 20;
-/// On the small side, since a loss is better overstated.
+/// Used to estimate how many records were lost. It is low, so that the estimate errs high.
 const TYPICAL_RECORD: usize = 128;
 const CHUNK: usize = 512 << 10;
 
@@ -42,8 +42,10 @@ pub(crate) struct Records {
     start: usize,
     end: usize,
     line: usize,
-    /// The white space that starts the current line, and whether more of it may follow.
-    indent: (usize, bool),
+    /// The width of the white space that starts the current line.
+    indent: usize,
+    /// The current line has had only white space so far.
+    in_indent: bool,
     /// The line on which the enclosing array began.
     array: Option<usize>,
     /// The last record's line, and its length before `start`.
@@ -59,13 +61,14 @@ impl Records {
             start: 0,
             end: 0,
             line: 1,
-            indent: (0, true),
+            indent: 0,
+            in_indent: true,
             array: None,
             last: (1, 0),
         }
     }
 
-    /// The next record, or why it is none. An error is a failure to read at all.
+    /// The next record, or why it was rejected. The outer error means that the input could not be read.
     pub fn next<T: DeserializeOwned>(&mut self) -> Result<Option<Result<T, Rejection>>> {
         self.read_next().with_context(|| format!("cannot read {}", self.name))
     }
@@ -78,7 +81,8 @@ impl Records {
         let window = &unread[..unread.len().min(limit)];
         let mut line_breaks = memchr::memmem::rfind_iter(window, b"\n{").take(8);
         let length = line_breaks.find(|end| matches!(window[..*end], [.., b'}'] | [.., b'}', b'\r']))?;
-        let (name, buffer) = (self.name.clone(), window[..length].to_vec());
+        let name = self.name.clone();
+        let buffer = window[..length].to_vec();
         let lines = Self { name, bytes: None, buffer, start: 0, end: length, ..*self };
         let last = self.last;
         self.take(length);
@@ -104,7 +108,7 @@ impl Records {
     /// The next record, if it has arrived and is whole, valid, shallow and not much longer than the last.
     /// Nearly all are, and then the parser alone finds their end.
     pub fn next_if_ready<T: DeserializeOwned>(&mut self) -> Option<T> {
-        // So short a text cannot be past the limits on size and values.
+        // A text this short cannot exceed the limits on size or on the number of values.
         let likely = (4 * self.last.1 + 256).min(MAX_VALUES);
         let unread = self
             .skip_buffered()
@@ -151,8 +155,9 @@ impl Records {
     /// Takes the next record without parsing it. One past a limit is passed over, and not held in memory.
     fn frame(&mut self) -> io::Result<Result<(), Rejection>> {
         let line = self.line;
-        let mut frame = Frame::new(self.indent.0, self.array.is_some());
-        let (mut fed, mut dropped) = (0, 0);
+        let mut frame = Frame::new(self.indent, self.array.is_some());
+        let mut fed = 0;
+        let mut dropped = 0;
         let length = loop {
             if let Some(length) = frame.feed(&self.buffer[self.start + fed - dropped..self.end]) {
                 break length;
@@ -200,10 +205,17 @@ impl Records {
         const MARK: &[u8] = "\u{feff}".as_bytes();
         while self.start < self.end {
             match (self.buffer[self.start], self.array) {
-                (b'\n', _) => (self.line, self.indent) = (self.line + 1, (0, true)),
-                (byte, _) if byte.is_ascii_whitespace() => self.indent.0 += usize::from(self.indent.1),
+                (b'\n', _) => {
+                    self.line += 1;
+                    self.indent = 0;
+                    self.in_indent = true;
+                }
+                (byte, _) if byte.is_ascii_whitespace() => self.indent += usize::from(self.in_indent),
                 (byte, _) if byte == b',' || MARK.contains(&byte) => {}
-                (b'[', None) => (self.array, self.indent.1) = (Some(self.line), false),
+                (b'[', None) => {
+                    self.array = Some(self.line);
+                    self.in_indent = false;
+                }
                 (b']', Some(_)) => self.array = None,
                 _ => return true,
             }
@@ -216,7 +228,7 @@ impl Records {
         self.last = (self.line, length);
         self.start += length;
         self.line += count(self.raw(), |byte| byte == b'\n');
-        self.indent.1 = false;
+        self.in_indent = false;
     }
 
     /// Reads once, so that a line on an open pipe is handled as soon as it is there. False at the end.
@@ -224,7 +236,8 @@ impl Records {
         let Some(bytes) = &mut self.bytes else { return Ok(false) };
         if self.start > 0 {
             self.buffer.copy_within(self.start..self.end, 0);
-            (self.start, self.end) = (0, self.end - self.start);
+            self.end -= self.start;
+            self.start = 0;
         }
         // It starts small, as most inputs are.
         let room = self.buffer.len().clamp(CHUNK / 32, CHUNK);

@@ -1,4 +1,4 @@
-//! Reading the policy from a file.
+//! Reads the policy from a file.
 
 use std::path::{Path, PathBuf};
 

@@ -66,7 +66,7 @@ impl Facts {
     }
 }
 
-/// What a title has in its leading brackets. It may be anything, so it is never stored.
+/// The text in a title's leading brackets. It is free text, so it is never stored.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct TitleLayer(pub CompactString);
 
@@ -78,7 +78,7 @@ impl Read for TitleLayer {
     }
 }
 
-/// Free text is not kept, so no fault in it, such as an emoji that was cut in half, should reject its binding.
+/// Reads free text without decoding it, so that a fault such as half an emoji does not reject the binding.
 fn free_text<'de, D: Deserializer<'de>>(input: D) -> Result<Box<RawValue>, D::Error> {
     Deserialize::deserialize(input)
 }

@@ -1,4 +1,4 @@
-//! The forms in which a binding's text may be kept, and how messages quote it.
+//! The forms in which a binding's text may be kept, and helpers for the text of messages.
 
 use compact_str::CompactString;
 use serde::Serialize;
@@ -10,7 +10,7 @@ use crate::de::read::{scalar, schema};
 const MAX_TOKEN: usize = 64;
 const MAX_ID: usize = 1024;
 
-/// A short, plain, lower-case word. Any other text becomes its hash, which compares alike and tells nothing.
+/// A short, plain, lower-case word. Any other text is hashed, so it can be compared but not read.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub(crate) struct Token(CompactString);
 

@@ -97,7 +97,7 @@ fn read(value: Scalar<'_>) -> Result<Option<Time>, String> {
     time.map(Some).ok_or_else(|| format!("{value} is not a time; write it as 2026-06-04T09:00:00Z"))
 }
 
-/// Only spellings that start with the year or name the month: `04/06/2026` has two readings.
+/// Accepts only dates that start with the year or name the month, because `04/06/2026` is ambiguous.
 fn calendar(text: &str) -> Option<DateTime<Utc>> {
     if let Ok(time) = DateTime::parse_from_rfc3339(text).or_else(|_| DateTime::parse_from_rfc2822(text)) {
         return Some(time.to_utc());
@@ -130,7 +130,8 @@ pub(crate) fn spell(span: Duration) -> String {
     else {
         return format!("{seconds}s");
     };
-    let (total, per_large) = (seconds.div_ceil(small), large / small);
+    let total = seconds.div_ceil(small);
+    let per_large = large / small;
     match (total / per_large, total % per_large) {
         (whole, 0) => format!("{whole}{large_name}"),
         (whole, rest) => format!("{whole}{large_name} {rest}{small_name}"),

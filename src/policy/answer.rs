@@ -16,7 +16,7 @@ words! {
 }
 
 impl Answer {
-    /// The words that it can be compared by. `unknown` is none of them: it is undecided.
+    /// The words that it can be compared by. `unknown` is left out, because it counts as undecided.
     pub fn words(self) -> &'static [&'static str] {
         match self {
             Self::Gate => &["met", "unmet"],

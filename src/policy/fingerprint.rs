@@ -12,7 +12,7 @@ use crate::model::text::{Token, hash};
 const RULES_VERSION: u32 = 1;
 
 pub(super) fn of_surface(file: &PolicyFile, surface: &Surface) -> u64 {
-    // What `record` and `Shadow` compare is the host's own, and no release of ours changes it.
+    // A surface with no answer compares the host's own values, so `RULES_VERSION` does not apply to it.
     let depends_on = surface.answer.map(|answer| json!([RULES_VERSION, answer, policy_for(answer, file)]));
     let specs = (surface.name == PRE_PUSH).then(|| file.boundary.specs());
     let means: Vec<_> =
@@ -24,7 +24,8 @@ pub(super) fn of_surface(file: &PolicyFile, surface: &Surface) -> u64 {
 
 /// The settings that an answer reads, with defaults filled in and order taken out.
 fn policy_for(answer: Answer, file: &PolicyFile) -> Value {
-    let (gate, boundary) = (&file.gate, &file.boundary);
+    let gate = &file.gate;
+    let boundary = &file.boundary;
     match answer {
         Answer::Decision => set(gate.decide.iter().map(|entry| json!([entry.decide, set(&entry.paths)]))),
         Answer::Gate => json!([

@@ -63,7 +63,7 @@ fn named<'a, T>(kind: &str, entries: &'a Entries<T>, name: &str) -> Result<&'a T
         .ok_or_else(|| format!("{} (see [boundary.{kind}s])", not_among(kind, name, &entries.names())))
 }
 
-/// A group shares one snapshot, so a write could not be laid at any one member's door.
+/// Members of a group must be read-only: they share one snapshot, so no one could tell which of them wrote.
 pub(super) fn check_groups(rules: &BoundaryRules) -> Result<(), Invalid> {
     for (group, members) in &rules.groups.0 {
         let refuse = |why| Invalid::at(&["boundary", "groups", group], why);

@@ -1,4 +1,4 @@
-//! What a manifest's inputs and outputs stand for on disk.
+//! Finds the files that a manifest's inputs and outputs match, and checks their symlinks.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -22,13 +22,14 @@ pub(crate) struct Survey {
     pub unmatched: Vec<String>,
     /// Each input's SHA-256, by its path from the root.
     pub sums: BTreeMap<String, String>,
-    /// Where in the repository a symlink has put the workflows, if one has.
+    /// The real path of the workflows folder, if a symlink leads elsewhere in the repository.
     pub workflows: Option<String>,
 }
 
 /// `root` is canonical.
 pub(crate) fn survey(manifest: &Manifest, root: &Path) -> Survey {
-    let (mut survey, mut inputs) = (Survey::default(), BTreeSet::new());
+    let mut survey = Survey::default();
+    let mut inputs = BTreeSet::new();
     survey.workflows = resolve(root.to_owned(), Path::new(WORKFLOWS), &mut 0)
         .and_then(|real| Some(real.strip_prefix(root).ok()?.to_string_lossy().into_owned()))
         .filter(|real| real != WORKFLOWS);
@@ -70,7 +71,8 @@ impl ManifestEntry<'_> {
             return Ok(Vec::from_iter((plain == segments.len()).then_some(start)));
         }
         let is_deep = text.contains("**") || !text.contains(['*', '?']) || text.ends_with('/') || text == "*";
-        let (mut files, mut folders) = (Vec::new(), vec![start]);
+        let mut files = Vec::new();
+        let mut folders = vec![start];
         while let Some(folder) = folders.pop() {
             let unreadable =
                 |error| format!("cannot be checked: {}: {error}", quoted(&folder.to_string_lossy()));
@@ -84,7 +86,8 @@ impl ManifestEntry<'_> {
                 let (name, kind) =
                     item.and_then(|item| Ok((item.file_name(), item.file_type()?))).map_err(unreadable)?;
                 let path = folder.join(&name);
-                let (shown, depth) = (path.to_string_lossy(), path.iter().count());
+                let shown = path.to_string_lossy();
+                let depth = path.iter().count();
                 if name == ".git" || self.manifest.denial_of(&shown).is_some() {
                     continue;
                 }
@@ -110,7 +113,7 @@ impl ManifestEntry<'_> {
         Ok(files)
     }
 
-    /// Where the path leads, unless the entry could not have named that place outright.
+    /// Resolves the path's symlinks. Fails if the manifest would not be allowed to name the target directly.
     fn follow(&self, path: &Path) -> Result<PathBuf, String> {
         let through = quoted(&path.to_string_lossy());
         let target = resolve(self.root.to_owned(), path, &mut 0)
@@ -145,7 +148,9 @@ fn resolve(mut at: PathBuf, path: &Path, links: &mut usize) -> Option<PathBuf> {
 }
 
 fn sum(path: &Path) -> io::Result<String> {
-    let (mut file, mut hasher, mut buffer) = (File::open(path)?, Sha256::new(), [0; 32 << 10]);
+    let mut file = File::open(path)?;
+    let mut hasher = Sha256::new();
+    let mut buffer = [0; 32 << 10];
     while let read @ 1.. = file.read(&mut buffer)? {
         hasher.update(&buffer[..read]);
     }

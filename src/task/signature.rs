@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use ed25519_dalek::pkcs8::DecodePublicKey;
 use ed25519_dalek::{Signature, VerifyingKey};
 
-/// The only source of trust. A file in the repository could be replaced along with the manifest.
+/// Trusted keys come only from this variable, as a file in the repository could be replaced with the manifest.
 pub(crate) const TRUSTED_KEYS: &str = "ASSESS_TRUSTED_KEYS";
 
 /// `signature` is base64, and `keys` any number of PEM public keys.
@@ -40,7 +40,7 @@ fn trusted(keys: &str) -> Result<Vec<VerifyingKey>, String> {
     Ok(keys)
 }
 
-/// Stores of CI variables rewrap and indent their values.
+/// Ignores white space, because CI systems rewrap and indent the values of variables.
 fn decode(base64: &str) -> Option<Vec<u8>> {
     STANDARD.decode(base64.split_whitespace().collect::<String>()).ok()
 }

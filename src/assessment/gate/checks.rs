@@ -13,7 +13,7 @@ pub(super) struct Checks {
     pub pending: Vec<String>,
 }
 
-/// The worse is the greater, so it counts on a tie.
+/// Ordered from best to worst, so that the worse of two runs counts when they started together.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum CheckOutcome {
     Passed,
@@ -30,7 +30,7 @@ enum Started {
     Latest,
 }
 
-/// Sorted, the runs of one check are neighbours and the one that counts is the last.
+/// The field order sorts the runs of one check together, with the one that counts last.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct CheckRun<'a> {
     name: Option<&'a Id>,

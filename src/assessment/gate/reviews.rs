@@ -1,4 +1,4 @@
-//! Whose reviews count, and what each reviewer last said that still stands.
+//! Decides whose reviews count, and finds each reviewer's latest verdict.
 
 use smallvec::SmallVec;
 
@@ -50,13 +50,13 @@ fn is_verdict(review: &Review) -> bool {
     )
 }
 
-/// The pull's author is no reviewer, and nor is a passer-by.
+/// Reviews by the pull's author do not count, nor do those by outsiders whom the policy does not list.
 fn counts(review: &Review, pull: &Pull, rules: &GateRules) -> bool {
     let by_author = login(&review.author).is_some_and(|reviewer| Some(reviewer) == login(&pull.author));
-    let passer_by = review.author_association == Some(Association::Other)
+    let outsider = review.author_association == Some(Association::Other)
         && !is_listed(review, &rules.owners)
         && !is_listed(review, &rules.trusted_reviewers);
-    !by_author && !passer_by
+    !by_author && !outsider
 }
 
 fn is_listed(review: &Review, logins: &[Login]) -> bool {

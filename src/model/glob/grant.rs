@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::de::read::{scalar, schema};
 use crate::model::text::quoted;
 
-/// `dir/**`, `**/dir/**` or `dir/`. Nothing narrower or wider, so a grant is easy to review.
+/// `dir/**`, `**/dir/**` or `dir/`. No other form is accepted, so that a grant is easy to review.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(transparent)]
 pub(crate) struct Grant {
