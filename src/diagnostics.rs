@@ -1,11 +1,10 @@
 //! What an operation has to say besides its result. The caller decides where it goes.
 
 use std::fmt::{self, Display};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::model::text::{count, cut, printable};
-use crate::panic_guard::lock;
 
 const MAX_MESSAGE: usize = 3000;
 
@@ -37,6 +36,20 @@ impl Display for Diagnostic {
     }
 }
 
+/// Takes the number of steps that were just done. Dropping it ends the work.
+pub(crate) type Progress = Box<dyn FnMut(usize)>;
+
+fn no_progress() -> Progress {
+    Box::new(drop)
+}
+
+/// False if standard error is a full pipe. A host may never read the pipe that it gave us.
+pub(crate) fn stderr_has_room() -> bool {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+    let stderr = std::io::stderr();
+    poll(&mut [PollFd::new(&stderr, PollFlags::OUT)], Some(&Timespec::default())) != Ok(0)
+}
+
 /// Where diagnostics end up.
 pub(crate) trait Handler: Send + Sync {
     fn handle(&self, diagnostic: Diagnostic);
@@ -44,6 +57,11 @@ pub(crate) trait Handler: Send + Sync {
     /// False if `handle` would block. Rate-limited diagnostics are then held back.
     fn has_room(&self) -> bool {
         true
+    }
+
+    /// Long work begins, with this many steps, or zero if that is not known.
+    fn progress(&self, _total: u64) -> Progress {
+        no_progress()
     }
 }
 
@@ -77,6 +95,11 @@ impl Diagnostics {
         self.say(Level::Note, message);
     }
 
+    /// Progress that is shown only if there is a `total`, which may be zero.
+    pub fn progress(&self, total: Option<u64>) -> Progress {
+        total.map_or_else(no_progress, |total| self.0.progress(total))
+    }
+
     /// For something that keeps running: `burst` diagnostics, and then one a minute.
     pub fn limited(&self, burst: u32) -> RateLimited {
         let allowance = Allowance { burst, left: burst, refilled: Instant::now(), held_back: 0 };
@@ -93,7 +116,11 @@ pub(crate) struct RateLimited {
 
 impl RateLimited {
     pub fn say(&self, level: Level, message: impl Display) {
-        let held_back = lock(&self.allowance).take(|| self.diagnostics.0.has_room());
+        let held_back = self
+            .allowance
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take(|| self.diagnostics.0.has_room());
         match held_back {
             None => {}
             Some(0) => self.diagnostics.say(level, message),

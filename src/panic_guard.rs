@@ -4,13 +4,19 @@ use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
+use crate::diagnostics::Diagnostics;
+
 thread_local! {
     static IN_SHADOW: Cell<bool> = const { Cell::new(false) };
 }
 
 /// A host's panic hook may print, page someone or end the process. It is wrapped so that it still gets
 /// every panic but ours.
-pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+pub(crate) fn spawn(
+    name: &str,
+    diagnostics: &Diagnostics,
+    work: impl FnOnce() + Send + 'static,
+) -> std::io::Result<()> {
     static WRAP: Once = Once::new();
     // A thread that is unwinding may not set the hook.
     if !std::thread::panicking() {
@@ -25,9 +31,10 @@ pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> std::io
     }
     // A candidate gets as much stack as on a main thread, since an overflow cannot be caught.
     let thread = std::thread::Builder::new().name(name.to_owned()).stack_size(8 << 20);
+    let diagnostics = diagnostics.clone();
     let guarded = move || {
         if contain(work).is_none() {
-            crate::cli::messages::failed("a background thread crashed; please report this");
+            diagnostics.failed("a background thread crashed; please report this");
         }
     };
     thread.spawn(guarded).map(drop)

@@ -15,7 +15,7 @@ use crate::model::legacy::Legacy;
 use crate::ops::audit::{Baseline, Extent, RolledBack, exclusions};
 use crate::ops::boundary_log::{self, Judged};
 use crate::ops::context::Context;
-use crate::store::PATIENCE;
+use crate::store::LOCK_TIMEOUT;
 
 /// Judge all that has changed since a snapshot
 #[derive(clap::Args)]
@@ -90,7 +90,7 @@ impl Args {
             let context = baseline.context(context)?;
             boundary_log::log(
                 &context.log_path()?,
-                PATIENCE,
+                LOCK_TIMEOUT,
                 &context.policy()?.policy,
                 self.now.time(),
                 &judged,

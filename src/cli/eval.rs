@@ -7,9 +7,8 @@ use anyhow::{Result, ensure};
 use super::Exit;
 use super::args::Now;
 use crate::cli::messages;
-use crate::cli::progress::Progress;
 use crate::cli::render::out::Out;
-use crate::diagnostics::{Level, RateLimited};
+use crate::diagnostics::Level;
 use crate::input::bindings::Format;
 use crate::input::files;
 use crate::input::json::Records;
@@ -47,13 +46,13 @@ enum Check {
 impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
         let (policy, now) = (context.policy()?.policy, self.now.time());
-        let intake = Arc::new(Assessor::new(
+        let assessor = Arc::new(Assessor::new(
             policy,
             self.from,
             context.log_path().ok(),
-            crate::cli::messages::diagnostics().limited(50),
+            context.diagnostics.limited(50),
         ));
-        let (shared, checks) = (intake.clone(), self.check.clone());
+        let (shared, checks) = (assessor.clone(), self.check.clone());
         let answer = move |mut facts: Box<Facts>, records: &Records| {
             let at = facts.observed_at.unwrap_or(now);
             let assessment = shared.assess(&mut facts, at, records)?;
@@ -66,10 +65,12 @@ impl Args {
 
         let (mut assessed, mut rejected, mut passed) = (0u64, 0u64, true);
         let paths = files::list(&self.input)?;
-        let mut progress = Progress::through(!std::io::stdout().is_terminal(), &paths);
+        let mut progress = context
+            .diagnostics
+            .progress(files::total_size(&paths).filter(|_| !std::io::stdout().is_terminal()));
         for chunk in self.from.read(files::streams(paths), answer)? {
             let Chunk { results, bytes } = chunk?;
-            progress.advance(bytes);
+            progress(bytes);
             for result in results {
                 match result {
                     Ok((line, passes)) => {
@@ -78,7 +79,7 @@ impl Args {
                     }
                     Err(rejection) => {
                         rejected += 1;
-                        intake.failures.say(Level::Error, rejection);
+                        assessor.failures.say(Level::Error, rejection);
                     }
                 }
             }
@@ -89,7 +90,7 @@ impl Args {
             }
         }
         drop(progress);
-        intake.advise();
+        assessor.advise(&context.diagnostics);
         ensure!(rejected == 0, "{} rejected", count(rejected, "record"));
         // A command that failed upstream in a pipe leaves no input, and that must not open a gate.
         if assessed == 0 && !self.check.is_empty() {

@@ -3,9 +3,7 @@
 use std::fmt::Display;
 use std::io::Write;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-
-use crate::diagnostics::{Diagnostic, Diagnostics, Handler};
+use crate::diagnostics::{Diagnostic, Diagnostics, Handler, Progress, stderr_has_room};
 
 struct StandardError;
 
@@ -16,10 +14,13 @@ impl Handler for StandardError {
         super::progress::aside(|| drop(std::io::stderr().write_all(line.as_bytes())));
     }
 
-    /// A host may never read the pipe that it gave us, and waiting on that would stop us reading its input.
     fn has_room(&self) -> bool {
-        let stderr = std::io::stderr();
-        poll(&mut [PollFd::new(&stderr, PollFlags::OUT)], Some(&Timespec::default())) != Ok(0)
+        stderr_has_room()
+    }
+
+    fn progress(&self, total: u64) -> Progress {
+        let mut bar = super::progress::DelayedBar::new(total);
+        Box::new(move |steps| bar.advance(steps))
     }
 }
 

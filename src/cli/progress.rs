@@ -1,13 +1,11 @@
 //! A progress bar for work that turns out to be long. It shows only on a terminal.
 
 use std::io::IsTerminal;
-use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::input::files;
 use crate::panic_guard::lock;
 
 /// Work that ends sooner shows nothing.
@@ -15,7 +13,7 @@ const DELAY: Duration = Duration::from_millis(500);
 
 static SHOWN: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
-pub(crate) struct Progress {
+pub(crate) struct DelayedBar {
     /// `None` if it is never to be shown.
     started: Option<Instant>,
     total: u64,
@@ -23,21 +21,10 @@ pub(crate) struct Progress {
     bar: Option<ProgressBar>,
 }
 
-impl Progress {
+impl DelayedBar {
     /// Without a `total`, it only shows that the work goes on.
-    pub fn new(wanted: bool, total: u64) -> Self {
-        Self {
-            started: (wanted && std::io::stderr().is_terminal()).then(Instant::now),
-            total,
-            done: 0,
-            bar: None,
-        }
-    }
-
-    /// Through the bytes of files. Behind a pipe is a host, whose terminal is not ours to draw on.
-    pub fn through(wanted: bool, paths: &[PathBuf]) -> Self {
-        let total = paths.iter().try_fold(0, |total, path| Some(total + files::size(path)?));
-        Self::new(wanted && total.is_some(), total.unwrap_or(0))
+    pub fn new(total: u64) -> Self {
+        Self { started: std::io::stderr().is_terminal().then(Instant::now), total, done: 0, bar: None }
     }
 
     pub fn advance(&mut self, by: usize) {
@@ -50,11 +37,13 @@ impl Progress {
             self.bar = Some(ProgressBar::new(self.total).with_style(style));
             lock(&SHOWN).clone_from(&self.bar);
         }
-        self.bar.iter().for_each(|bar| bar.set_position(self.done));
+        if let Some(bar) = &self.bar {
+            bar.set_position(self.done);
+        }
     }
 }
 
-impl Drop for Progress {
+impl Drop for DelayedBar {
     fn drop(&mut self) {
         if let Some(bar) = &self.bar {
             *lock(&SHOWN) = None;

@@ -10,17 +10,13 @@ use crate::cli::render::out::Out;
 use crate::cli::render::screen::Screen;
 use crate::cli::render::summary;
 use crate::de::read::duration;
-use crate::diagnostics::{Level, RateLimited};
 use crate::input::bindings::Format;
 use crate::input::files::is_stdin;
 use crate::ops::context::Context;
 use crate::ops::reconcile::sidecar::{self, Feed};
-use crate::ops::reconcile::{Reconciler, Summary};
+use crate::ops::reconcile::{Reconciler, TickSettings, TickSummary};
 use crate::process::stop;
-use crate::store::PATIENCE;
 
-/// A sidecar has another tick coming, so it waits less long for a lock.
-const SIDECAR_PATIENCE: Duration = Duration::from_secs(3);
 /// How long a tick gets to store what it has after a signal. The log survives being cut off.
 const GRACE: Duration = Duration::from_secs(2);
 
@@ -71,25 +67,18 @@ impl Args {
         let (policy, log) = (context.policy()?, context.log_path()?);
         let mut feed = match (&self.source, &self.input) {
             (Some(line), _) => Feed::Command { line: line.clone(), timeout: self.source_timeout },
-            (None, path) => Feed::Path {
-                path: path.clone().unwrap_or_default(),
-                counted: Default::default(),
-                tried: Vec::new(),
-            },
+            (None, path) => Feed::path(path.clone().unwrap_or_default()),
         };
-        let mut reconciler = Reconciler {
+        let is_sidecar = self.every.is_some();
+        let settings = TickSettings {
             log: &log,
             format: self.from,
             clock: self.now.clock(),
-            patience: if self.every.is_some() { SIDECAR_PATIENCE } else { PATIENCE },
+            is_sidecar,
             quiet: self.summary.quiet,
-            rejections: crate::cli::messages::diagnostics().limited(50),
-            commands: crate::cli::messages::diagnostics().limited(3),
-            lost: 0,
-            failed: None,
         };
+        let mut reconciler = Reconciler::new(settings, &context.diagnostics);
         // Commands run in process groups of their own, which a signal to ours does not reach.
-        let is_sidecar = self.every.is_some();
         let has_commands = policy.policy.surfaces.iter().any(|surface| surface.rules.command.is_some());
         if is_sidecar || has_commands || self.source.is_some() {
             stop::on_signal(move || {
@@ -111,14 +100,16 @@ impl Args {
         summary.check().map(|()| Exit::Yes)
     }
 
-    fn report(&self, tick: &Summary, out: &mut Out) -> Result<()> {
+    fn report(&self, tick: &TickSummary, out: &mut Out) -> Result<()> {
         if self.summary.json {
             out.json(tick)?;
         } else if !self.summary.quiet {
             out.line(summary::tick(Screen::detect(), tick))?;
         }
         out.flush()?;
-        tick.advice().filter(|_| !self.summary.quiet).into_iter().for_each(messages::note);
+        if let Some(advice) = tick.advice().filter(|_| !self.summary.quiet) {
+            messages::note(advice);
+        }
         Ok(())
     }
 }

@@ -1,4 +1,5 @@
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
@@ -9,7 +10,12 @@ use crate::cli::render::summary;
 use crate::input::files::is_stdin;
 use crate::model::text::count;
 use crate::ops::context::Context;
-use crate::ops::record::record;
+use crate::ops::record::Recording;
+use crate::process::stop;
+
+/// After a signal, time for the lines that were already written to get through, and then for the last write.
+const DRAIN: Duration = Duration::from_millis(200);
+const FINISH_ON_SIGNAL: Duration = Duration::from_secs(3);
 
 /// Log old and new values that your own code compared, in any language
 #[derive(clap::Args)]
@@ -30,13 +36,14 @@ pub(super) struct Args {
 impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
         Ok(self.isolation.shield(is_stdin(&self.input), || {
-            let done = record(
-                &self.input,
-                context.log_path()?,
-                context.policy()?,
-                self.now.clock(),
-                self.summary.quiet,
-            )?;
+            let recording = Recording::start(&self.input, self.now.clock(), context)?;
+            let writer = recording.writer.clone();
+            stop::on_signal(move || {
+                std::thread::sleep(DRAIN);
+                writer.finish(FINISH_ON_SIGNAL);
+                stop::obey();
+            })?;
+            let done = recording.run(self.summary.quiet)?;
             if self.summary.json {
                 out.json(&done)?;
             } else if !self.summary.quiet {
@@ -45,7 +52,7 @@ impl Args {
             }
             out.flush()?;
             ensure!(done.lost == 0, "{} could not be stored", count(done.lost, "comparison"));
-            crate::ops::reconcile::none_rejected(done.rejected).map(|()| Exit::Yes)
+            crate::ops::none_rejected(done.rejected).map(|()| Exit::Yes)
         }))
     }
 }

@@ -2,7 +2,6 @@ use anyhow::Result;
 
 use super::Exit;
 use super::args::Now;
-use crate::cli::progress::Progress;
 use crate::cli::render::out::Out;
 use crate::cli::render::replay;
 use crate::cli::render::screen::Screen;
@@ -30,10 +29,10 @@ impl Args {
         let (policy, mut logs) = (context.policy()?.policy, context.open_logs()?);
         let classes = history::classes(&mut logs)?;
         let mut replayer = Replayer::new(&policy, &classes);
-        let mut progress = Progress::new(true, 0);
+        let mut progress = context.diagnostics.progress(Some(0));
         for log in &mut logs {
             log.each_case(|case| {
-                progress.advance(1);
+                progress(1);
                 replayer.add(case);
             })?;
         }

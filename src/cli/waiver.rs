@@ -11,7 +11,7 @@ use crate::model::text::count;
 use crate::model::time::Time;
 use crate::ops::context::Context;
 use crate::readiness::triage::{Ruling, WaiverState};
-use crate::store::{Log, PATIENCE, history};
+use crate::store::{LOCK_TIMEOUT, Log, history};
 
 /// Accept differences that are intended
 #[derive(clap::Subcommand)]
@@ -88,7 +88,7 @@ fn add(mut ruling: Ruling, json: bool, context: &Context, out: &mut Out) -> Resu
     // A waiver may come before the first tick.
     let first = context.log_paths()?.swap_remove(0);
     (ruling.id, ruling.log) =
-        (Log::create(&first, PATIENCE)?.add_ruling(&ruling)?, first.display().to_string());
+        (Log::create(&first, LOCK_TIMEOUT)?.add_ruling(&ruling)?, first.display().to_string());
     let classes = history::classes(&mut context.open_logs()?)?;
     let waiver = classes.listed(&ruling, ruling.at);
     if waiver.state == WaiverState::Expired {

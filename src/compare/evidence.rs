@@ -70,14 +70,14 @@ impl ClassKey {
 
 /// When one binding last had each kind of outcome on one surface.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Mark {
+pub(crate) struct LastOutcomes {
     pub agreed: Option<Time>,
     pub diverged: Option<Time>,
     /// Undecided, or an error: either way the two answers were not set side by side.
     pub unseen: Option<Time>,
 }
 
-impl Mark {
+impl LastOutcomes {
     pub fn of(outcome: Outcome, at: Time) -> Self {
         match outcome {
             Outcome::Agreed => Self { agreed: Some(at), ..Self::default() },

@@ -24,7 +24,7 @@ pub(crate) struct Recorder {
     plain: (Surface, Noise),
 }
 
-pub(crate) struct Judged {
+pub(crate) struct JudgedRecord {
     pub comparison: Comparison,
     /// Only for a divergence.
     pub inputs: Option<Arc<str>>,
@@ -39,7 +39,7 @@ impl Recorder {
     }
 
     /// `None` on a retired surface. An error starts with the field at fault.
-    pub fn judge(&self, record: &Record) -> Result<Option<Judged>, String> {
+    pub fn judge(&self, record: &Record) -> Result<Option<JudgedRecord>, String> {
         let name = &record.surface.0;
         if record.binding.0.is_empty() || name.is_empty() {
             let field = if name.is_empty() { "surface" } else { "binding" };
@@ -90,7 +90,7 @@ impl Recorder {
             comparison.surface.clone_from(name);
         }
         comparison.logic.version = record.version.as_ref().map(|version| version.0.clone());
-        let mut judged = Judged { comparison, inputs: None };
+        let mut judged = JudgedRecord { comparison, inputs: None };
         if matches!(outcome, Outcome::Diverged(_)) {
             judged.inputs = inputs(&record.inputs, &differences.unwrap_or_default())
                 .map_err(|error| format!("inputs: {error}"))?;

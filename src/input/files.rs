@@ -22,10 +22,13 @@ pub(crate) fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-/// The size of a file on disk. `None` for a pipe or a terminal, whose size is not known.
-pub(crate) fn size(path: &Path) -> Option<u64> {
-    let path = if is_stdin(path) { Path::new("/dev/stdin") } else { path };
-    path.metadata().ok().filter(fs::Metadata::is_file).map(|file| file.len())
+/// The size of files on disk. `None` if one is a pipe or a terminal, which has a live host behind it.
+pub(crate) fn total_size(paths: &[PathBuf]) -> Option<u64> {
+    let size = |path: &PathBuf| {
+        let path = if is_stdin(path) { Path::new("/dev/stdin") } else { path };
+        path.metadata().ok().filter(fs::Metadata::is_file).map(|file| file.len())
+    };
+    paths.iter().map(size).sum()
 }
 
 /// The path itself or, for a folder, its JSON files by name. Hidden files are skipped.

@@ -7,8 +7,7 @@ use std::sync::Mutex;
 
 use crate::assessment::gate::Missing;
 use crate::assessment::{Assessment, assess};
-use crate::cli::messages;
-use crate::diagnostics::{Level, RateLimited};
+use crate::diagnostics::{Diagnostics, RateLimited};
 use crate::input::bindings::{Format, GH_COMMAND};
 use crate::input::json::Records;
 use crate::model::facts::Facts;
@@ -70,10 +69,10 @@ impl Assessor {
     }
 
     /// Says so if `gh` was not asked for enough fields.
-    pub fn advise(&self) {
+    pub fn advise(&self, diagnostics: &Diagnostics) {
         let fields = lock(&self.gaps).iter().copied().collect::<Vec<_>>().join(", ");
         if !fields.is_empty() {
-            messages::note(format_args!(
+            diagnostics.note(format_args!(
                 "some answers are unknown without {fields}; fetch them with: {GH_COMMAND}"
             ));
         }

@@ -15,10 +15,11 @@ use crate::model::text::Id;
 use crate::model::time::Time;
 use crate::policy::Policy;
 use crate::store::Log;
-use crate::store::batch::Batch;
+use crate::store::append::Totals;
+use crate::store::batch::{Batch, Observation, Subject};
 
 /// How long a push or a run waits for a locked log: someone is waiting for it in turn.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(2);
+pub(crate) const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Judged<'a> {
     pub binding: &'a str,
@@ -32,10 +33,10 @@ pub(crate) struct Judged<'a> {
     pub inputs: serde_json::Value,
 }
 
-/// `patience` is how long the caller can afford to wait for a locked log.
+/// `lock_timeout` is how long the caller can afford to wait for a locked log.
 pub(crate) fn log(
     path: &Path,
-    patience: Duration,
+    lock_timeout: Duration,
     policy: &Policy,
     at: Time,
     judged: &Judged<'_>,
@@ -45,16 +46,19 @@ pub(crate) fn log(
     let refused = judged.refusal.map(|_| Boundary::empty(BoundaryState::Breach));
     let new = NewAnswer::of_boundary(refused.as_ref().unwrap_or(judged.boundary));
 
-    let mut batch = Batch::default();
+    let mut comparisons = smallvec::SmallVec::new();
     if let Some((old, new)) = judged.old.as_ref().zip(new).filter(|_| !surface.rules.retired) {
         let mut comparison = compare(&surface, Origin::Repository, old, new);
         comparison.new.extend(judged.refusal.into_iter().flat_map(|reason| [":", reason]));
-        batch.add(judged.binding, at, &comparison, Some(&judged.inputs.to_string().into()));
+        comparisons.push(comparison);
     }
-    let mut log = Log::create(path, patience)?;
-    log.commit(&batch, &policy.file.retention, Some(at))?;
-
     let mut assessment = assess(&Facts { id, ..Facts::default() }, policy, at);
     assessment.boundary = judged.boundary.clone();
-    log.store_boundary(&assessment, at)
+    let subject = Subject::Boundary(Box::new(assessment));
+    let inputs = Some(judged.inputs.to_string().into());
+
+    let mut batch = Batch::default();
+    batch.add(Observation { binding: judged.binding.into(), at, subject, comparisons, inputs });
+    let retention = || Some(&policy.file.retention);
+    Log::create(path, lock_timeout)?.append(&batch, std::iter::empty(), retention, &mut Totals::default())
 }

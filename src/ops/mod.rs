@@ -1,4 +1,4 @@
-//! Where comparisons come from. Each source gathers facts, builds comparisons and hands them to the store.
+//! What the commands do. An operation returns its result and reports diagnostics; it never prints or exits.
 
 pub(crate) mod assessor;
 pub(crate) mod audit;
@@ -9,3 +9,9 @@ pub(crate) mod query;
 pub(crate) mod reconcile;
 pub(crate) mod record;
 pub(crate) mod run;
+
+pub(crate) fn none_rejected(rejected: u64) -> anyhow::Result<()> {
+    let records = crate::model::text::count(rejected, "record");
+    anyhow::ensure!(rejected == 0, "{records} rejected; every other one is stored");
+    Ok(())
+}

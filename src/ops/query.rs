@@ -88,6 +88,6 @@ pub(crate) fn group(rows: &[Row]) -> Vec<Group> {
 
 pub(crate) fn readiness(context: &Context, only: Option<&Wildcard>, now: Time) -> Result<Report> {
     let policy = context.policy()?.policy;
-    let (history, census) = history::history(&context.open_logs()?, &policy, now)?;
-    Ok(Report::new(&history, &census, &policy, only, now))
+    let (history, counts) = history::history(&context.open_logs()?, &policy, now)?;
+    Ok(Report::new(&history, &counts, &policy, only, now))
 }

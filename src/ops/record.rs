@@ -6,31 +6,26 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::cli::messages;
-use crate::cli::progress::Progress;
+use super::context::Context;
 use crate::clock::Clock;
 use crate::compare::recorded::Recorder;
 use crate::de::read::Required;
-use crate::diagnostics::{Level, RateLimited};
+use crate::diagnostics::{Diagnostics, Level};
 use crate::input::files;
 use crate::input::json::Records;
 use crate::input::parallel_reader::{self, Chunk};
 use crate::input::policy::PolicySource;
 use crate::model::record::Record;
-use crate::process::stop;
-use crate::store::PATIENCE;
-use crate::store::tick::Counts;
-use crate::store::writer::BackgroundWriter;
+use crate::store::LOCK_TIMEOUT;
+use crate::store::append::Counts;
+use crate::store::batch::Observation;
+use crate::store::writer::{BackgroundWriter, Finished, WriterMode, WriterSettings};
 
-/// How long the last write may take: at the end of the input, and after a signal.
+/// How long the last write may take.
 const FINISH: Duration = Duration::from_mins(2);
-const FINISH_ON_SIGNAL: Duration = Duration::from_secs(3);
-
-/// After a signal, time for the lines that were already written to get through.
-const DRAIN: Duration = Duration::from_millis(200);
 
 #[derive(Default, Serialize)]
-pub(crate) struct Summary {
+pub(crate) struct RecordSummary {
     pub records: u64,
     pub rejected: u64,
     pub agreed: u64,
@@ -47,65 +42,84 @@ pub(crate) struct Summary {
     pub policy: String,
 }
 
-pub(crate) fn record(
-    input: &Path,
+pub(crate) struct Recording {
+    /// For a signal handler, which must finish it.
+    pub writer: BackgroundWriter,
+    paths: Vec<PathBuf>,
     log: PathBuf,
     source: PolicySource,
     clock: Clock,
-    quiet: bool,
-) -> Result<Summary> {
-    let mut summary = Summary { log: log.display().to_string(), policy: source.name(), ..Summary::default() };
-    let paths = files::list(input)?;
-    let sink = BackgroundWriter::start(log, source.policy.file.retention.clone(), clock);
-    let on_signal = sink.clone();
-    stop::on_signal(move || {
-        std::thread::sleep(DRAIN);
-        on_signal.finish(FINISH_ON_SIGNAL);
-        stop::obey();
-    })?;
+    diagnostics: Diagnostics,
+}
 
-    let (mut counts, rejections) = (Counts::default(), crate::cli::messages::diagnostics().limited(50));
-    let mut progress = Progress::through(!quiet, &paths);
-    // A file can wait for the log. Behind a pipe is a host, which must not.
-    let patience =
-        if paths.iter().all(|path| files::size(path).is_some()) { PATIENCE } else { Duration::ZERO };
-    let (recorder, started) = (Recorder::new(source.policy), clock.now());
-    let judge = move |Required::<Box<Record>>(record), _: &Records| {
-        record.at.iter().try_for_each(|at| clock.admit(*at, started)).map_err(|why| format!("at: {why}"))?;
-        Ok((recorder.judge(&record)?, record.binding.0, record.at))
-    };
-    let mut read = Ok(());
-    for chunk in parallel_reader::read(files::streams(paths), judge)? {
-        let Ok(Chunk { results, bytes }) = chunk.map_err(|error| read = Err(error)) else { continue };
-        let now = clock.now();
-        for result in &results {
-            match result {
-                Ok((Some(judged), binding, at)) => {
-                    counts.add(judged.comparison.outcome);
-                    sink.add(binding, at.unwrap_or(now), judged, patience);
-                }
-                Ok((None, ..)) => counts.skipped += 1,
-                Err(rejection) => {
-                    summary.rejected += 1;
-                    sink.lose(rejection.records);
-                    rejections.say(Level::Error, rejection);
-                }
-            }
-        }
-        progress.advance(bytes);
+impl Recording {
+    pub fn start(input: &Path, clock: Clock, context: &Context) -> Result<Self> {
+        let (log, source, paths) = (context.log_path()?, context.policy()?, files::list(input)?);
+        // A file can wait for the log. Behind a pipe is a host, which must not.
+        let wait_when_full = if files::total_size(&paths).is_some() { LOCK_TIMEOUT } else { Duration::ZERO };
+        let retention = source.policy.file.retention.clone();
+        let settings = WriterSettings {
+            log: log.clone(),
+            retention,
+            clock,
+            mode: WriterMode::Stream { wait_when_full },
+        };
+        let writer = BackgroundWriter::start(settings, &context.diagnostics);
+        Ok(Self { writer, paths, log, source, clock, diagnostics: context.diagnostics.clone() })
     }
 
-    let totals = sink.finish(FINISH);
-    let Counts { agreed, diverged, undecided, skipped, .. } = counts;
-    read.map(|()| Summary {
-        records: agreed + diverged + undecided + skipped,
-        undecided,
-        agreed,
-        diverged,
-        skipped,
-        lost: agreed + diverged + undecided - totals.stored,
-        new_divergences: totals.new_divergences,
-        pruned: totals.pruned,
-        ..summary
-    })
+    pub fn run(self, quiet: bool) -> Result<RecordSummary> {
+        let Self { writer, paths, log, source, clock, diagnostics } = self;
+        let mut summary = RecordSummary {
+            log: log.display().to_string(),
+            policy: source.name(),
+            ..RecordSummary::default()
+        };
+        let (mut counts, rejections) = (Counts::default(), diagnostics.limited(50));
+        let mut progress = diagnostics.progress(files::total_size(&paths).filter(|_| !quiet));
+        let (recorder, started) = (Recorder::new(source.policy), clock.now());
+        let judge = move |Required::<Box<Record>>(record), _: &Records| {
+            record
+                .at
+                .iter()
+                .try_for_each(|at| clock.admit(*at, started))
+                .map_err(|why| format!("at: {why}"))?;
+            Ok((recorder.judge(&record)?, record.binding.0, record.at))
+        };
+        let mut read = Ok(());
+        for chunk in parallel_reader::read(files::streams(paths), judge)? {
+            let Ok(Chunk { results, bytes }) = chunk.map_err(|error| read = Err(error)) else { continue };
+            let now = clock.now();
+            writer.add(results.into_iter().filter_map(|result| {
+                match result {
+                    Ok((Some(judged), binding, at)) => {
+                        counts.add(judged.comparison.outcome);
+                        return Some(Observation::recorded(binding, at.unwrap_or(now), judged));
+                    }
+                    Ok((None, ..)) => counts.skipped += 1,
+                    Err(rejection) => {
+                        summary.rejected += 1;
+                        writer.lose(rejection.records);
+                        rejections.say(Level::Error, rejection);
+                    }
+                }
+                None
+            }));
+            progress(bytes);
+        }
+
+        let Finished { totals, unstored, .. } = writer.finish(FINISH);
+        let Counts { agreed, diverged, undecided, skipped, .. } = counts;
+        read.map(|()| RecordSummary {
+            records: agreed + diverged + undecided + skipped,
+            undecided,
+            agreed,
+            diverged,
+            skipped,
+            lost: unstored,
+            new_divergences: totals.new_divergences,
+            pruned: totals.pruned,
+            ..summary
+        })
+    }
 }

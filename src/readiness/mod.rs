@@ -1,7 +1,7 @@
 //! May an old check be retired? A false "ready" is the worst fault, so every doubt counts against it.
 
 pub(crate) mod advice;
-pub(crate) mod census;
+pub(crate) mod binding_counts;
 mod clean_run;
 pub(crate) mod history;
 pub(crate) mod replay;

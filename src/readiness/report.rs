@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use serde::Serialize;
 
 use super::advice::{self, Step};
-use super::census::Census;
+use super::binding_counts::BindingCounts;
 use super::clean_run::CleanRun;
 pub(crate) use super::clean_run::Restart;
 use super::history::{History, SurfaceHistory};
@@ -132,7 +132,7 @@ pub(crate) struct Day {
 impl Report {
     pub fn new(
         history: &History,
-        census: &Census,
+        counts: &BindingCounts,
         policy: &Policy,
         only: Option<&Wildcard>,
         now: Time,
@@ -151,7 +151,7 @@ impl Report {
             .map_or(now, |hour| hour.floor(DAY));
         let days = u32::try_from(now.since(first).as_secs() / DAY.as_secs() + 1).unwrap_or(u32::MAX);
         let days = days.clamp(*CHART_DAYS.start(), *CHART_DAYS.end());
-        let judge = Judge { history, census, policy, now, days };
+        let judge = Judge { history, counts, policy, now, days };
         let mut surfaces: Vec<_> =
             all.into_iter().map(|(name, surface)| judge.surface(name, surface)).collect();
         surfaces.sort_by_key(|surface| {
@@ -181,7 +181,7 @@ impl Report {
 
 struct Judge<'a> {
     history: &'a History,
-    census: &'a Census,
+    counts: &'a BindingCounts,
     policy: &'a Policy,
     now: Time,
     days: u32,
@@ -193,7 +193,7 @@ impl Judge<'_> {
         let run = CleanRun::new(self.history, name, surface, self.now);
         let (span, last_agreed) = run.span(limits.max_silence());
         let (answers, reasons) = run.seen();
-        let bindings = self.census.of(name);
+        let bindings = self.counts.of(name);
         let (unseen, lost) = (bindings.unseen + run.forgotten_bindings(), run.lost_observations());
         let measures = Measures {
             span,

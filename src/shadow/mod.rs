@@ -1,5 +1,6 @@
 //! The library's way in: run new code beside old code without the caller noticing.
 
+mod failures;
 mod pool;
 
 use std::path::PathBuf;
@@ -8,13 +9,14 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, Sender, bounded};
 use serde::Serialize;
 
+use self::failures::OnFailure;
 use self::pool::{Job, Pool, json};
-use crate::cli::messages;
 use crate::clock::Clock;
+use crate::diagnostics::Diagnostics;
 use crate::model::text::{Id, Key};
 use crate::panic_guard;
 use crate::policy::Policy;
-use crate::store::writer::BackgroundWriter;
+use crate::store::writer::{BackgroundWriter, WriterMode, WriterSettings};
 
 /// Compares a candidate with a legacy value on background threads, and logs the outcome.
 ///
@@ -37,7 +39,7 @@ use crate::store::writer::BackgroundWriter;
 /// which then keeps candidates' panics from it.
 pub struct Shadow {
     queue: Sender<Job>,
-    sink: BackgroundWriter,
+    writer: BackgroundWriter,
     /// Dropped to tell the pool to finish.
     open: Option<Sender<()>>,
     /// Closes when it has.
@@ -56,6 +58,7 @@ pub struct ShadowBuilder {
     queue: usize,
     timeout: Duration,
     flush_timeout: Duration,
+    on_failure: OnFailure,
 }
 
 impl ShadowBuilder {
@@ -89,18 +92,33 @@ impl ShadowBuilder {
         Self { flush_timeout, ..self }
     }
 
+    /// Takes every failure, in place of standard error. It is called on a background thread, at a limited rate.
+    pub fn on_failure(self, report: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { on_failure: OnFailure::Host(std::sync::Arc::new(report)), ..self }
+    }
+
     /// Starts the background threads. It cannot fail: the log is opened by them, when there is something to write.
     pub fn start(self) -> Shadow {
         let log = std::path::absolute(&self.log).unwrap_or_else(|_| self.log.clone());
-        let sink = BackgroundWriter::start(log, self.policy.file.retention.clone(), Clock::default());
+        let diagnostics = Diagnostics::new(self.on_failure.clone());
+        let mode = WriterMode::Stream { wait_when_full: Duration::ZERO };
+        let settings = WriterSettings {
+            log,
+            retention: self.policy.file.retention.clone(),
+            clock: Clock::default(),
+            mode,
+        };
+        let writer = BackgroundWriter::start(settings, &diagnostics);
         let ((queue, jobs), (open, closed), (finishing, finished)) =
             (bounded(self.queue), bounded(0), bounded(0));
         let flush_timeout = self.flush_timeout;
-        let pool = Pool::new(self, jobs, sink.clone());
-        if let Err(error) = panic_guard::spawn("assess-shadow", move || pool.supervise(&closed, finishing)) {
-            messages::failed(format_args!("cannot start a thread: {error}"));
+        let pool = Pool::new(self, jobs, writer.clone(), diagnostics.clone());
+        if let Err(error) =
+            panic_guard::spawn("assess-shadow", &diagnostics, move || pool.supervise(&closed, finishing))
+        {
+            diagnostics.failed(format_args!("cannot start a thread: {error}"));
         }
-        Shadow { queue, sink, open: Some(open), finished, flush_timeout }
+        Shadow { queue, writer, open: Some(open), finished, flush_timeout }
     }
 }
 
@@ -120,6 +138,7 @@ impl Shadow {
             queue: 1 << 16,
             timeout: Duration::from_secs(10),
             flush_timeout: Duration::from_secs(4),
+            on_failure: OnFailure::StandardError,
         }
     }
 
@@ -147,14 +166,14 @@ impl Shadow {
             self.queue.try_send(job).ok()
         });
         if queued.flatten().is_none() {
-            self.sink.lose(1);
+            self.writer.lose(1);
         }
         legacy_value
     }
 
     /// How many comparisons were dropped so far. The log is told too, and readiness counts them against it.
     pub fn lost(&self) -> u64 {
-        self.sink.lost()
+        self.writer.lost()
     }
 }
 

@@ -1,6 +1,6 @@
 //! The threads that run candidates, and the one that watches them.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -8,13 +8,13 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use serde::Serialize;
 
 use super::ShadowBuilder;
-use crate::cli::messages;
 use crate::clock::Clock;
 use crate::compare::recorded::Recorder;
-use crate::diagnostics::{Level, RateLimited};
+use crate::diagnostics::{Diagnostics, RateLimited};
 use crate::model::record::{AnyJson, Record};
 use crate::model::text::{Id, Key, count};
 use crate::panic_guard::{self, contain, lock};
+use crate::store::batch::Observation;
 use crate::store::writer::BackgroundWriter;
 
 /// A thread cannot be killed. Past this many that hang, none is replaced until one returns.
@@ -23,7 +23,7 @@ const MAX_HUNG: usize = 32;
 const MAX_NAP: Duration = Duration::from_millis(20);
 const WATCH_EVERY: Duration = Duration::from_millis(50);
 
-pub(super) type Job = Box<dyn FnOnce(&Worker) + Send>;
+pub(super) type Job = Box<dyn FnOnce(&CandidateThread) + Send>;
 
 /// A value as JSON, or the kind of error that came in its place.
 type Side = (AnyJson, Option<Key>);
@@ -43,15 +43,14 @@ fn error(kind: &str) -> Side {
 pub(super) struct Pool {
     settings: ShadowBuilder,
     jobs: Receiver<Job>,
-    sink: BackgroundWriter,
+    writer: BackgroundWriter,
     recorder: Recorder,
     failures: RateLimited,
-    /// Comparisons handed to the sink.
-    added: AtomicU64,
+    diagnostics: Diagnostics,
     closing: AtomicBool,
 }
 
-pub(super) struct Worker {
+pub(super) struct CandidateThread {
     pool: Arc<Pool>,
     /// The comparison whose candidate is running. Whoever takes it logs it.
     running: Mutex<Option<(Instant, Record)>>,
@@ -61,21 +60,25 @@ pub(super) struct Worker {
 }
 
 impl Pool {
-    pub fn new(settings: ShadowBuilder, jobs: Receiver<Job>, sink: BackgroundWriter) -> Arc<Self> {
-        let (recorder, failures) =
-            (Recorder::new(settings.policy.clone()), crate::cli::messages::diagnostics().limited(3));
-        Arc::new(Self { settings, jobs, sink, recorder, failures, added: 0.into(), closing: false.into() })
+    pub fn new(
+        settings: ShadowBuilder,
+        jobs: Receiver<Job>,
+        writer: BackgroundWriter,
+        diagnostics: Diagnostics,
+    ) -> Arc<Self> {
+        let (recorder, failures) = (Recorder::new(settings.policy.clone()), diagnostics.limited(3));
+        Arc::new(Self { settings, jobs, writer, recorder, failures, diagnostics, closing: false.into() })
     }
 
     /// Keeps the workers going until `closed` closes, then flushes, and closes `finishing`.
     pub fn supervise(self: Arc<Self>, closed: &Receiver<()>, finishing: Sender<()>) {
         let (mut workers, mut reported) = (Vec::new(), 0);
-        let losses = crate::cli::messages::diagnostics().limited(1);
+        let losses = self.diagnostics.limited(1);
         self.tend(&mut workers);
         while closed.recv_timeout(WATCH_EVERY) == Err(RecvTimeoutError::Timeout) {
             self.tend(&mut workers);
-            if self.sink.lost() > reported {
-                reported = self.sink.lost();
+            if self.writer.lost() > reported {
+                reported = self.writer.lost();
                 losses.failed(lost_message(reported));
             }
         }
@@ -92,12 +95,11 @@ impl Pool {
         let running = workers.iter().filter(|worker| {
             !worker.abandoned.swap(true, Ordering::SeqCst) && worker.busy.load(Ordering::SeqCst)
         });
-        self.sink.lose((waiting.len() + running.count()) as u64);
-        let dropped = self.sink.lost();
+        self.writer.lose((waiting.len() + running.count()) as u64);
         // A tenth of the time is kept for saying what was lost.
-        let stored = self.sink.finish((allowed - allowed / 10).saturating_sub(started.elapsed())).stored;
-        if let lost @ 1.. = dropped + self.added.load(Ordering::SeqCst).saturating_sub(stored) {
-            messages::failed(lost_message(lost));
+        let finished = self.writer.finish((allowed - allowed / 10).saturating_sub(started.elapsed()));
+        if let lost @ 1.. = finished.lost {
+            self.diagnostics.failed(lost_message(lost));
         }
         drop(finishing);
         for job in waiting {
@@ -106,7 +108,7 @@ impl Pool {
     }
 
     /// Gives up on candidates that are past the timeout, and starts workers in their place.
-    fn tend(self: &Arc<Self>, workers: &mut Vec<Arc<Worker>>) {
+    fn tend(self: &Arc<Self>, workers: &mut Vec<Arc<CandidateThread>>) {
         workers.retain(|worker| !worker.has_ended());
         for worker in workers.iter() {
             let mut running = lock(&worker.running);
@@ -119,7 +121,7 @@ impl Pool {
         let working = workers.iter().filter(|worker| !worker.is_abandoned()).count();
         let room = (self.settings.threads + MAX_HUNG).saturating_sub(workers.len());
         for _ in 0..self.settings.threads.saturating_sub(working).min(room) {
-            let worker = Worker {
+            let worker = CandidateThread {
                 pool: self.clone(),
                 running: None.into(),
                 busy: false.into(),
@@ -127,7 +129,9 @@ impl Pool {
             };
             let worker = Arc::new(worker);
             workers.push(worker.clone());
-            if let Err(error) = panic_guard::spawn("assess-candidate", move || worker.work()) {
+            if let Err(error) =
+                panic_guard::spawn("assess-candidate", &self.diagnostics, move || worker.work())
+            {
                 self.failures.failed(format_args!("cannot start a thread: {error}"));
             }
         }
@@ -141,21 +145,18 @@ impl Pool {
         match self.recorder.judge(&record) {
             Ok(Some(judged)) => {
                 let at = record.at.unwrap_or_else(|| Clock::default().now());
-                self.added.fetch_add(
-                    self.sink.add(&record.binding.0, at, &judged, Duration::ZERO).into(),
-                    Ordering::SeqCst,
-                );
+                self.writer.add([Observation::recorded(record.binding.0, at, judged)]);
             }
             Ok(None) => {}
             Err(why) => {
-                self.sink.lose(1);
+                self.writer.lose(1);
                 self.failures.failed(why);
             }
         }
     }
 }
 
-impl Worker {
+impl CandidateThread {
     fn work(&self) {
         let mut nap = Duration::ZERO;
         while !self.is_abandoned() {
@@ -164,7 +165,7 @@ impl Worker {
                 Ok(job) => {
                     self.busy.store(true, Ordering::SeqCst);
                     if contain(|| job(self)).is_none() {
-                        self.pool.sink.lose(1);
+                        self.pool.writer.lose(1);
                     }
                     self.busy.store(false, Ordering::SeqCst);
                     nap = Duration::ZERO;

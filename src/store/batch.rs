@@ -1,230 +1,108 @@
-//! Comparisons added up in memory, so that a transaction writes each row once however often it was seen.
+//! What is handed to the log: observations, and batches of them.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use compact_str::CompactString;
-use indexmap::IndexMap;
 use smallvec::SmallVec;
 
-use super::bindings::Stored;
-use super::columns::Packed;
-use crate::compare::evidence::{Loss, Mark, Seen, Tally};
-use crate::compare::{Comparison, Direction, Origin, Outcome, RulesFingerprint, word_of};
-use crate::model::time::{DAY, HOUR, Time};
-use crate::policy::answer::Answer;
+pub(crate) use super::columns::Packed;
+use super::sums::Sums;
+use crate::assessment::Assessment;
+use crate::compare::Comparison;
+use crate::compare::recorded::JudgedRecord;
+use crate::model::time::Time;
 
-/// How many of a surface's logics, answers and so on are kept. Readiness needs the latest two.
-pub(super) const LATEST: usize = 16;
-
-type Map<K, V> = IndexMap<K, V, foldhash::fast::RandomState>;
-
-/// Bindings and surfaces are known by their places in the batch.
-#[derive(Default)]
-pub(crate) struct Batch {
-    pub(super) bindings: Map<CompactString, BindingDelta>,
-    pub(super) surfaces: Map<CompactString, SurfaceDelta>,
-    pub(super) rows: Map<RowKey, RowDelta>,
-    /// Divergences of outdated observations. They raise no count.
-    pub(super) late_rows: Map<RowKey, RowDelta>,
-    pub(super) losses: BTreeMap<(Time, Loss), Seen>,
-    latest: Option<Time>,
-    comparisons: u64,
-    bytes: usize,
-}
-
-#[derive(Default)]
-pub(super) struct BindingDelta {
-    /// Its row before this batch, if that was already read.
-    pub stored: Option<Stored>,
-    /// `None` while nothing about it has counted.
-    pub last_seen: Option<Time>,
-    pub marks: SmallVec<[(usize, Mark); 4]>,
-    pub assessment: Option<(Time, Packed)>,
-}
-
-#[derive(Default)]
-pub(super) struct SurfaceDelta {
-    pub answer: Option<Answer>,
-    pub tallies: BTreeMap<Time, Tally>,
-    pub logics: Latest<RulesFingerprint>,
-    pub origins: Latest<Origin>,
-    pub answers: Latest<CompactString>,
-    pub reasons: Latest<&'static str>,
-}
-
-#[derive(PartialEq, Eq, Hash)]
-pub(super) struct RowKey {
-    pub binding: usize,
-    pub surface: usize,
-    pub old: CompactString,
-    pub new: CompactString,
-}
-
-pub(super) struct RowDelta {
-    pub direction: Direction,
-    pub origin: Origin,
-    pub seen: Seen,
-    pub days: SmallVec<[(Time, u64); 1]>,
+/// One binding at one time. Every source builds this.
+pub(crate) struct Observation {
+    pub binding: CompactString,
+    pub at: Time,
+    pub subject: Subject,
+    pub comparisons: SmallVec<[Comparison; 1]>,
+    /// JSON that is kept with a divergence or a sample.
     pub inputs: Option<Arc<str>>,
 }
 
-/// The most recently seen few of something.
-pub(super) struct Latest<T>(pub Vec<(T, Time)>);
-
-impl<T> Default for Latest<T> {
-    fn default() -> Self {
-        Self(Vec::new())
+impl Observation {
+    pub fn recorded(binding: CompactString, at: Time, judged: JudgedRecord) -> Self {
+        Self {
+            binding,
+            at,
+            subject: Subject::Recorded,
+            comparisons: [judged.comparison].into(),
+            inputs: judged.inputs,
+        }
     }
 }
 
-impl<T: Clone + PartialEq> Latest<T> {
-    fn see(&mut self, value: &T, at: Time) {
-        if self.0.len() == LATEST && self.0.iter().all(|(_, last)| *last >= at) {
-            // Nothing can change, and this spares comparing a stream of distinct values with all the others.
-        } else if let Some((_, last)) = self.0.iter_mut().find(|(known, _)| known == value) {
-            *last = at.max(*last);
-        } else if self.0.len() < LATEST {
-            self.0.push((value.clone(), at));
-        } else if let Some(oldest) =
-            self.0.iter_mut().min_by_key(|(_, last)| *last).filter(|oldest| oldest.1 < at)
-        {
-            *oldest = (value.clone(), at);
-        }
-    }
+pub(crate) enum Subject {
+    /// The host computed both answers. Every one counts.
+    Recorded,
+    /// It counts only if it is newer than the binding's stored assessment.
+    Assessed {
+        assessment: Packed,
+        /// `at` was read from this machine's clock when the tick began.
+        live: bool,
+        skipped: u64,
+        samples: Vec<Sample>,
+    },
+    /// Only the assessment's boundary is known, and it replaces only the stored boundary.
+    Boundary(Box<Assessment>),
+}
+
+/// Keeps one of an observation's agreements for replay.
+pub(crate) struct Sample {
+    pub comparison: usize,
+    /// The word or reason code that it stands for.
+    pub covers: &'static str,
+    pub slot: u8,
+}
+
+/// The records of a tick that could not be read.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Rejected {
+    pub records: u64,
+    /// `None` if there were none.
+    pub at: Option<Time>,
+    /// Tells a file that is only loaded again, whose bad lines must not count twice.
+    pub digest: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Batch {
+    /// Recorded comparisons and losses, which can be added up before the log is open.
+    pub(super) sums: Sums,
+    /// The others, which depend on what the log holds.
+    pub(super) waiting: Vec<Observation>,
+    pub(super) rejected: Rejected,
+    observations: u64,
+    waiting_bytes: usize,
 }
 
 impl Batch {
-    /// Counts one comparison. `inputs` is JSON, and is kept only if it diverged.
-    pub fn add(&mut self, binding: &str, at: Time, comparison: &Comparison, inputs: Option<&Arc<str>>) {
-        let binding = self.binding(binding);
-        self.count(binding, at, comparison, inputs);
+    pub fn add(&mut self, observation: Observation) {
+        self.observations += 1;
+        if let Subject::Recorded = observation.subject {
+            let binding = self.sums.binding(&observation.binding);
+            return self.sums.count(binding, &observation);
+        }
+        self.waiting_bytes += (2 + observation.comparisons.len()) * size_of::<Comparison>();
+        self.waiting_bytes += observation.inputs.as_ref().map_or(0, |json| json.len());
+        if let Subject::Assessed { assessment, .. } = &observation.subject {
+            self.waiting_bytes += assessment.len();
+        }
+        self.waiting.push(observation);
     }
 
-    pub fn lose(&mut self, kind: Loss, count: u64, at: Time) {
-        if count > 0 {
-            let lost = Seen { count, ..Seen::once(at) };
-            self.losses.entry((at.floor(HOUR), kind)).and_modify(|seen| seen.merge(lost)).or_insert(lost);
-        }
+    pub fn observations(&self) -> u64 {
+        self.observations
     }
 
     pub fn is_empty(&self) -> bool {
-        self.bindings.is_empty() && self.losses.is_empty()
-    }
-
-    /// The time of its latest comparison.
-    pub fn latest(&self) -> Option<Time> {
-        self.latest
-    }
-
-    pub fn comparisons(&self) -> u64 {
-        self.comparisons
+        self.observations == 0 && self.sums.losses.is_empty() && self.rejected.records == 0
     }
 
     /// Roughly the memory that it holds.
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.sums.bytes() + self.waiting_bytes
     }
-
-    pub(super) fn binding(&mut self, id: &str) -> usize {
-        self.bindings.get_index_of(id).unwrap_or_else(|| {
-            self.bytes += size_of::<(CompactString, BindingDelta)>() + id.len();
-            self.bindings.insert_full(id.into(), BindingDelta::default()).0
-        })
-    }
-
-    pub(super) fn surface(&mut self, comparison: &Comparison) -> usize {
-        self.surfaces.get_index_of(comparison.surface.as_str()).unwrap_or_else(|| {
-            self.bytes += 4096;
-            let surface = SurfaceDelta { answer: comparison.answer, ..SurfaceDelta::default() };
-            self.surfaces.insert_full(comparison.surface.clone(), surface).0
-        })
-    }
-
-    pub(super) fn touch(&mut self, binding: usize, at: Time) {
-        let last_seen = &mut self.bindings[binding].last_seen;
-        *last_seen = Some(at).max(*last_seen);
-        self.latest = Some(at).max(self.latest);
-    }
-
-    pub(super) fn count(
-        &mut self,
-        binding: usize,
-        at: Time,
-        comparison: &Comparison,
-        inputs: Option<&Arc<str>>,
-    ) {
-        let (place, outcome) = (self.surface(comparison), comparison.outcome);
-        self.comparisons += 1;
-        self.touch(binding, at);
-
-        let marks = &mut self.bindings[binding].marks;
-        match marks.iter_mut().find(|(surface, _)| *surface == place) {
-            Some((_, mark)) => mark.merge(Mark::of(outcome, at)),
-            None => {
-                self.bytes += size_of::<(usize, Mark)>();
-                marks.push((place, Mark::of(outcome, at)));
-            }
-        }
-
-        let (surface, tally) = (&mut self.surfaces[place], Tally::of(outcome, at));
-        surface.tallies.entry(at.floor(HOUR)).and_modify(|sum| sum.merge(tally)).or_insert_with(|| {
-            self.bytes += 2 * size_of::<Tally>();
-            tally
-        });
-        surface.logics.see(&comparison.logic, at);
-        surface.origins.see(&comparison.origin, at);
-        if outcome == Outcome::Agreed {
-            surface.answers.see(&word_of(comparison.answer, &comparison.new), at);
-            for code in comparison.reasons.codes(comparison.answer) {
-                surface.reasons.see(&code, at);
-            }
-        }
-        self.bytes += sight(&mut self.rows, (binding, place), at, comparison, inputs);
-    }
-
-    pub(super) fn add_late(
-        &mut self,
-        binding: usize,
-        at: Time,
-        comparison: &Comparison,
-        inputs: Option<&Arc<str>>,
-    ) {
-        if matches!(comparison.outcome, Outcome::Diverged(_)) {
-            let place = self.surface(comparison);
-            sight(&mut self.late_rows, (binding, place), at, comparison, inputs);
-        }
-    }
-}
-
-/// Notes the comparison in `rows` if it diverged, and returns the bytes that this added.
-fn sight(
-    rows: &mut Map<RowKey, RowDelta>,
-    (binding, surface): (usize, usize),
-    at: Time,
-    comparison: &Comparison,
-    inputs: Option<&Arc<str>>,
-) -> usize {
-    let Outcome::Diverged(direction) = comparison.outcome else { return 0 };
-    let size = |inputs: Option<&Arc<str>>| inputs.map_or(0, |json| json.len());
-    let key = RowKey { binding, surface, old: comparison.old.clone(), new: comparison.new.clone() };
-    let mut bytes = 0;
-    let row = rows.entry(key).or_insert_with_key(|key| {
-        bytes = size_of::<(RowKey, RowDelta)>() + key.old.len() + key.new.len();
-        let seen = Seen { count: 0, ..Seen::once(at) };
-        RowDelta { direction, origin: comparison.origin, seen, days: SmallVec::new(), inputs: None }
-    });
-    if at >= row.seen.last_seen {
-        bytes += size(inputs).saturating_sub(size(row.inputs.as_ref()));
-        (row.inputs, row.origin) = (inputs.cloned(), comparison.origin);
-    }
-    row.seen.merge(Seen::once(at));
-    match row.days.last_mut() {
-        Some((day, count)) if *day == at.floor(DAY) => *count += 1,
-        _ => {
-            bytes += size_of::<(Time, u64)>();
-            row.days.push((at.floor(DAY), 1));
-        }
-    }
-    bytes
 }

@@ -5,9 +5,10 @@
 use rusqlite::{OptionalExtension, Result, Row, Transaction, params};
 use smallvec::SmallVec;
 
-use super::batch::BindingDelta;
+use super::batch::{Observation, Subject};
 use super::columns::damaged;
-use crate::compare::evidence::Mark;
+use super::sums::BindingDelta;
+use crate::compare::evidence::LastOutcomes;
 use crate::model::text::hash;
 use crate::model::time::Time;
 
@@ -37,12 +38,16 @@ pub(super) fn key(binding: &str) -> i64 {
 /// row's `last_seen` it agreed, diverged and went unseen. Most take six bytes.
 type PackedMark = (i64, [Option<u64>; 3]);
 
-pub(super) fn unpack(mut bytes: &[u8], last_seen: Time, mut each: impl FnMut(i64, Mark)) -> Result<()> {
+pub(super) fn unpack(
+    mut bytes: &[u8],
+    last_seen: Time,
+    mut each: impl FnMut(i64, LastOutcomes),
+) -> Result<()> {
     while !bytes.is_empty() {
         let ((surface, ages), rest): (PackedMark, _) = postcard::take_from_bytes(bytes).map_err(damaged)?;
         let [agreed, diverged, unseen] =
             ages.map(|age| age.map(|age| Time::from_micros(last_seen.micros().saturating_sub_unsigned(age))));
-        each(surface, Mark { agreed, diverged, unseen });
+        each(surface, LastOutcomes { agreed, diverged, unseen });
         bytes = rest;
     }
     Ok(())
@@ -58,7 +63,7 @@ pub(super) struct Rows<'a> {
     insert: rusqlite::CachedStatement<'a>,
     update: rusqlite::CachedStatement<'a>,
     any_pruned: bool,
-    marks: Vec<(i64, Mark)>,
+    marks: Vec<(i64, LastOutcomes)>,
     packed: Vec<u8>,
 }
 
@@ -111,7 +116,13 @@ impl<'a> Rows<'a> {
     }
 
     /// Merges a batch's news into the row. `surfaces` gives the log's id for each of the batch's surfaces.
-    pub fn save(&mut self, binding: &str, delta: &BindingDelta, surfaces: &[Option<i64>]) -> Result<()> {
+    pub fn save(
+        &mut self,
+        binding: &str,
+        delta: &BindingDelta,
+        surfaces: &[Option<i64>],
+        observations: &[Observation],
+    ) -> Result<()> {
         let Some(seen) = delta.last_seen else { return Ok(()) };
         let loaded;
         let stored = match &delta.stored {
@@ -140,9 +151,14 @@ impl<'a> Rows<'a> {
             postcard::to_io(&packed, &mut self.packed).map_err(damaged)?;
         }
 
-        let newer = delta.assessment.as_ref().filter(|(at, _)| Some(*at) >= stored.observed_at);
-        let (observed_at, assessment) =
-            newer.map_or((stored.observed_at, None), |(at, packed)| (Some(*at), Some(packed)));
+        let (observed_at, assessment) = match delta.assessment.map(|index| &observations[index]) {
+            Some(Observation { at, subject: Subject::Assessed { assessment, .. }, .. })
+                if Some(*at) >= stored.observed_at =>
+            {
+                (Some(*at), Some(assessment))
+            }
+            _ => (stored.observed_at, None),
+        };
         if let Place::Row(id) = stored.place {
             return self
                 .update

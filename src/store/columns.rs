@@ -5,7 +5,7 @@ use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, 
 use rusqlite::{Result, Row};
 
 use crate::assessment::Assessment;
-use crate::compare::evidence::{Loss, Seen, Sighted};
+use crate::compare::evidence::{Loss, Seen, Sighted, Tally};
 use crate::compare::{Direction, Origin};
 use crate::model::time::Time;
 use crate::policy::answer::Answer;
@@ -49,13 +49,25 @@ pub(super) fn seen(row: &Row<'_>, first: usize) -> Result<Seen> {
     Ok(Seen { count: row.get(first)?, first_seen: row.get(first + 1)?, last_seen: row.get(first + 2)? })
 }
 
+/// Seven columns in a row, as in the table `tallies`.
+pub(super) fn tally(row: &Row<'_>, first: usize) -> Result<Tally> {
+    Ok(Tally {
+        agreed: row.get(first)?,
+        diverged: row.get(first + 1)?,
+        undecided: row.get(first + 2)?,
+        first_seen: row.get(first + 3)?,
+        first_agreed: row.get(first + 4)?,
+        last_agreed: row.get(first + 5)?,
+        minutes: row.get(first + 6)?,
+    })
+}
+
 /// A stored value that does not decode.
 pub(super) fn damaged(error: impl std::error::Error + Send + Sync + 'static) -> rusqlite::Error {
     FromSqlError::Other(Box::new(error)).into()
 }
 
 /// An assessment as it is stored. Writing it is most of a tick's I/O, so it is kept small.
-#[derive(Default)]
 pub(crate) struct Packed(Vec<u8>);
 
 impl Packed {
@@ -63,6 +75,10 @@ impl Packed {
         let mut bytes = Vec::with_capacity(192);
         rmp_serde::encode::write(&mut bytes, assessment).map_err(damaged)?;
         Ok(Self(bytes))
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
     }
 }
 

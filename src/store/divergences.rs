@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashMapExt};
-use rusqlite::{OptionalExtension, Result, Transaction, params};
+use rusqlite::{OptionalExtension, Result, Transaction};
 
-use super::batch::{Batch, RowDelta, RowKey};
+use super::append::Totals;
+use super::columns;
+use super::sums::{RowDelta, RowKey, Sums};
 use crate::compare::Direction;
 use crate::compare::evidence::{ClassKey, Divergence, OVERFLOW, Seen};
 use crate::model::time::{DAY, Time};
@@ -15,20 +17,12 @@ const MAX_CLASSES: u64 = 1000;
 /// How many new divergences a write describes; the rest are only counted.
 const DESCRIBED: usize = 50;
 
-#[derive(Default)]
-pub(crate) struct Written {
-    pub new_divergences: u64,
-    /// The first few of them.
-    pub new: Vec<Divergence>,
-    /// Comparisons on surfaces past the limit. They were counted as lost.
-    pub refused: u64,
-}
-
 pub(super) struct Divergences<'a> {
     transaction: &'a Transaction<'a>,
-    batch: &'a Batch,
+    batch: &'a Sums,
     ids: &'a [Option<i64>],
-    written: &'a mut Written,
+    written: &'a mut Totals,
+    select: rusqlite::CachedStatement<'a>,
     update: rusqlite::CachedStatement<'a>,
     insert: rusqlite::CachedStatement<'a>,
     class_ids: HashMap<(i64, &'a str, &'a str), i64>,
@@ -40,14 +34,16 @@ pub(super) struct Divergences<'a> {
 impl<'a> Divergences<'a> {
     pub fn new(
         transaction: &'a Transaction<'a>,
-        batch: &'a Batch,
+        batch: &'a Sums,
         ids: &'a [Option<i64>],
-        written: &'a mut Written,
+        written: &'a mut Totals,
     ) -> Result<Self> {
+        let select = transaction.prepare_cached(
+            "SELECT count, first_seen, last_seen, id FROM assessment_divergences WHERE (binding, surface, old, new) = (?, ?, ?, ?)",
+        )?;
         let update = transaction.prepare_cached(
-            "UPDATE OR FAIL assessment_divergences SET count = count + ?6, first_seen = min(first_seen, ?7),
-             last_seen = max(last_seen, ?8), origin = iif(?8 >= last_seen, ?5, origin),
-             inputs = iif(?8 >= last_seen, ?9, inputs) WHERE binding = ?1 AND surface = ?2 AND old = ?3 AND new = ?4",
+            "UPDATE OR FAIL assessment_divergences SET count = ?, first_seen = ?, last_seen = ?,
+             origin = coalesce(?, origin), inputs = coalesce(?, inputs) WHERE id = ?",
         )?;
         let insert = transaction.prepare_cached(
             "INSERT OR IGNORE INTO assessment_divergences
@@ -56,7 +52,19 @@ impl<'a> Divergences<'a> {
         )?;
         let (class_ids, class_counts) = (HashMap::new(), HashMap::new());
         let (classes, days) = (BTreeMap::new(), BTreeMap::new());
-        Ok(Self { transaction, batch, ids, written, update, insert, class_ids, class_counts, classes, days })
+        Ok(Self {
+            transaction,
+            batch,
+            ids,
+            written,
+            select,
+            update,
+            insert,
+            class_ids,
+            class_counts,
+            classes,
+            days,
+        })
     }
 
     pub fn count(&mut self, key: &'a RowKey, row: &RowDelta) -> Result<()> {
@@ -86,21 +94,20 @@ impl<'a> Divergences<'a> {
         let surface = self.batch.surfaces.get_index(key.surface).map_or("", |(name, _)| name);
         let (old, new, inputs) = (key.old.as_str(), key.new.as_str(), row.inputs.as_deref().unwrap_or("{}"));
         let (origin, direction) = (row.origin, row.direction);
-        let values = params![
-            binding,
-            surface,
-            old,
-            new,
-            origin,
-            seen.count,
-            seen.first_seen,
-            seen.last_seen,
-            inputs,
-            direction
-        ];
-        if (raise && self.update.execute(&values[..9])? > 0) || self.insert.execute(values)? == 0 {
+        let stored = self.select.query_row((binding, surface, old, new), |row| {
+            Ok((columns::seen(row, 0)?, row.get::<_, i64>(3)?))
+        });
+        if let Some((mut sum, id)) = stored.optional()? {
+            if raise {
+                let (origin, inputs) = (seen.last_seen >= sum.last_seen).then_some((origin, inputs)).unzip();
+                sum.merge(seen);
+                self.update.execute((sum.count, sum.first_seen, sum.last_seen, origin, inputs, id))?;
+            }
             return Ok(false);
         }
+        let Seen { count, first_seen, last_seen } = seen;
+        self.insert
+            .execute((binding, surface, old, new, origin, count, first_seen, last_seen, inputs, direction))?;
         self.written.new_divergences += 1;
         if self.written.new.len() < DESCRIBED {
             let class = ClassKey { surface: surface.into(), old: old.into(), new: new.into() };
@@ -166,9 +173,12 @@ impl<'a> Divergences<'a> {
 
     pub fn finish(self) -> Result<()> {
         // The overflow class mixes directions, and shows the most urgent.
-        let sql = "UPDATE classes SET count = count + ?2, first_seen = min(first_seen, ?3),
-                   last_seen = max(last_seen, ?4), direction = iif(?5 = 'looser', ?5, direction) WHERE id = ?1";
-        for (id, (seen, direction)) in self.classes {
+        let mut select = self
+            .transaction
+            .prepare_cached("SELECT count, first_seen, last_seen FROM classes WHERE id = ?")?;
+        let sql = "UPDATE classes SET count = ?2, first_seen = ?3, last_seen = ?4, direction = iif(?5 = 'looser', ?5, direction) WHERE id = ?1";
+        for (id, (mut seen, direction)) in self.classes {
+            seen.merge(select.query_row([id], |row| columns::seen(row, 0))?);
             self.transaction.prepare_cached(sql)?.execute((
                 id,
                 seen.count,

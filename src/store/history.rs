@@ -6,12 +6,12 @@ use foldhash::{HashMap, HashMapExt};
 use rusqlite::{Connection, Result, Row};
 
 use super::bindings::{key, unpack};
-use super::columns::{damaged, seen, text};
+use super::columns::{damaged, seen, tally, text};
 use super::{Log, each};
-use crate::compare::evidence::{ClassKey, Tally};
+use crate::compare::evidence::ClassKey;
 use crate::model::time::Time;
 use crate::policy::Policy;
-use crate::readiness::census::Census;
+use crate::readiness::binding_counts::BindingCounts;
 use crate::readiness::history::{Classes, History, Lost};
 use crate::readiness::replay::Case;
 use crate::readiness::triage::{Ruling, Selector};
@@ -28,7 +28,7 @@ pub(crate) fn classes(logs: &mut [Log]) -> anyhow::Result<Classes> {
 
 /// Bindings can be counted only once every log has said where each clean run begins. Each log stays
 /// as it was between the two passes, or a divergence could slip in behind the first.
-pub(crate) fn history(logs: &[Log], policy: &Policy, now: Time) -> anyhow::Result<(History, Census)> {
+pub(crate) fn history(logs: &[Log], policy: &Policy, now: Time) -> anyhow::Result<(History, BindingCounts)> {
     let mut history = History::default();
     let mut open = Vec::new();
     for log in logs {
@@ -40,11 +40,11 @@ pub(crate) fn history(logs: &[Log], policy: &Policy, now: Time) -> anyhow::Resul
         open.push(first_pass.map_err(|error| super::explain(&log.path, &error))?);
     }
     history.judge_by(policy);
-    let mut census = Census::new(&history, now);
+    let mut counts = BindingCounts::new(&history, now);
     for (log, transaction) in logs.iter().zip(open) {
-        read_marks(&transaction, &mut census).map_err(|error| super::explain(&log.path, &error))?;
+        read_marks(&transaction, &mut counts).map_err(|error| super::explain(&log.path, &error))?;
     }
-    Ok((history, census))
+    Ok((history, counts))
 }
 
 impl Log {
@@ -142,9 +142,7 @@ fn read_history(log: &Connection, path: &Path, history: &mut History) -> Result<
     let sql = "SELECT name, hour, agreed, diverged, undecided, first_seen, first_agreed, last_agreed, minutes
                FROM tallies JOIN surfaces ON surfaces.id = surface_id";
     each(log, sql, [], |row| {
-        let (agreed, diverged, undecided, first_seen) = (row.get(2)?, row.get(3)?, row.get(4)?, row.get(5)?);
-        let (first_agreed, last_agreed, minutes) = (row.get(6)?, row.get(7)?, row.get(8)?);
-        let tally = Tally { agreed, diverged, undecided, first_seen, first_agreed, last_agreed, minutes };
+        let tally = tally(row, 2)?;
         let tallies = &mut surfaces.entry(text(row, 0)?).or_default().tallies;
         tallies.entry(row.get(1)?).and_modify(|sum| sum.merge(tally)).or_insert(tally);
         Ok(())
@@ -174,19 +172,21 @@ fn read_history(log: &Connection, path: &Path, history: &mut History) -> Result<
     log.query_row("SELECT max(last_seen) FROM sightings", [], |row| row.get(0))
 }
 
-fn read_marks(log: &Connection, census: &mut Census) -> Result<()> {
+fn read_marks(log: &Connection, counts: &mut BindingCounts) -> Result<()> {
     let mut places = HashMap::<i64, usize>::new();
     each(log, "SELECT id, name FROM surfaces", [], |row| {
         let id = row.get(0)?;
-        places.extend(census.surface(row.get_ref(1)?.as_str()?).map(|place| (id, place)));
+        places.extend(counts.surface(row.get_ref(1)?.as_str()?).map(|place| (id, place)));
         Ok(())
     })?;
     let sql = "SELECT binding, last_seen, marks FROM assessments UNION ALL SELECT hash, last_seen, marks FROM pruned_bindings";
     each(log, sql, [], |row| {
         let id = row.get_ref(0)?;
-        let binding = census.binding(id.as_str().map(key).or_else(|_| id.as_i64())?);
+        let binding = counts.binding(id.as_str().map(key).or_else(|_| id.as_i64())?);
         unpack(row.get_ref(2)?.as_blob()?, row.get(1)?, |surface, mark| {
-            places.get(&surface).into_iter().for_each(|place| census.add(binding, *place, mark));
+            if let Some(place) = places.get(&surface) {
+                counts.add(binding, *place, mark);
+            }
         })
     })
 }

@@ -1,5 +1,6 @@
 //! The log: one SQLite file. All SQL is here.
 
+pub(crate) mod append;
 pub(crate) mod batch;
 mod bindings;
 mod columns;
@@ -9,7 +10,7 @@ mod open;
 mod prune;
 pub(crate) mod query;
 mod rulings;
-pub(crate) mod tick;
+mod sums;
 mod write;
 pub(crate) mod writer;
 
@@ -18,8 +19,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use rusqlite::{Connection, ErrorCode, Params, Row, Transaction, TransactionBehavior};
 
-pub(crate) use self::divergences::Written;
-pub(crate) use self::open::{PATIENCE, skip_memory_statistics};
+pub(crate) use self::open::{LOCK_TIMEOUT, skip_memory_statistics};
 
 pub(crate) struct Log {
     connection: Connection,

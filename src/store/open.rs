@@ -14,7 +14,7 @@ use super::{Log, explain};
 refinery::embed_migrations!("migrations");
 
 /// How long a command waits for another process's lock.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+pub(crate) const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// "asss" in ASCII, set by the first migration.
 const APPLICATION_ID: i64 = 0x6173_7373;
@@ -30,7 +30,7 @@ pub(crate) fn skip_memory_statistics() {
 
 impl Log {
     /// Opens the log, and makes it if there is none.
-    pub fn create(path: &Path, patience: Duration) -> Result<Self> {
+    pub fn create(path: &Path, lock_timeout: Duration) -> Result<Self> {
         let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
         // SQLite gives its side files the same mode. An existing file is never opened here: closing
         // it would release the locks that other connections in this process hold.
@@ -40,7 +40,7 @@ impl Log {
             Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error).with_context(|| {
                 format!("cannot create the log {}; choose another with --db", path.display())
             }),
-            _ => Self::connect(path, patience),
+            _ => Self::connect(path, lock_timeout),
         }
     }
 
@@ -52,20 +52,20 @@ impl Log {
             "there is no log at {}; run `assess reconcile` first, or name one with --db",
             path.display()
         );
-        Self::connect(path, PATIENCE)
+        Self::connect(path, LOCK_TIMEOUT)
     }
 
-    fn connect(path: &Path, patience: Duration) -> Result<Self> {
+    fn connect(path: &Path, lock_timeout: Duration) -> Result<Self> {
         block_file_size_signal();
         // The bundled SQLite reads `file:` names as URIs, and `:memory:` as no file at all.
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let mut connection = Connection::open_with_flags(Path::new(".").join(path), flags)
             .map_err(|error| explain(path, &error))?;
         connection.set_prepared_statement_cache_capacity(32);
-        connection.busy_timeout(patience).map_err(|error| explain(path, &error))?;
+        connection.busy_timeout(lock_timeout).map_err(|error| explain(path, &error))?;
 
         // Switching to WAL ignores the busy timeout, and of two first runs one loses the race to migrate.
-        let deadline = Instant::now() + patience;
+        let deadline = Instant::now() + lock_timeout;
         loop {
             let Err(error) = prepare(&mut connection, path) else {
                 return Ok(Self { connection, path: path.into() });

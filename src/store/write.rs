@@ -1,64 +1,22 @@
-//! The one writer. Whatever made a comparison, it is deduped and tallied here.
+//! Merging a batch's sums into the tables.
 
 use rusqlite::{OptionalExtension, Result, Transaction, params};
 
-use super::batch::{Batch, LATEST, SurfaceDelta};
+use super::append::Totals;
+use super::batch::Observation;
 use super::bindings::Rows;
-use super::columns::Packed;
-use super::divergences::{Divergences, Written};
-use super::{Log, prune};
-use crate::assessment::Assessment;
-use crate::compare::evidence::{Loss, MAX_SURFACES, Sighted};
+use super::columns;
+use super::divergences::Divergences;
+use super::sums::{LATEST, Sums, SurfaceDelta};
+use crate::compare::evidence::{Loss, MAX_SURFACES, Sighted, Tally};
 use crate::model::time::{HOUR, Time};
-use crate::policy::file::Retention;
-
-impl Log {
-    /// Stores the batch and prunes, wholly or not at all. Age is measured from `latest`.
-    /// Also returns how many divergences were pruned.
-    pub fn commit(
-        &mut self,
-        batch: &Batch,
-        retention: &Retention,
-        latest: Option<Time>,
-    ) -> anyhow::Result<(Written, u64)> {
-        let done = self.write(|transaction| {
-            let mut written = Written::default();
-            flush(transaction, batch, &mut written)?;
-            Ok((written, prune::prune(transaction, retention, latest)?))
-        })?;
-        // Closing does this too, but not while another program has the log open. The batch is stored either way.
-        let _ = self.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
-        Ok(done)
-    }
-
-    /// Puts `assessment`'s boundary into the binding's stored assessment, or stores all of it if there is none.
-    /// The rest, and its time, stay: an audit knows nothing of pulls or workers.
-    pub fn store_boundary(&mut self, assessment: &Assessment, at: Time) -> anyhow::Result<()> {
-        self.write(|transaction| {
-            let mut batch = Batch::default();
-            let binding = batch.binding(&assessment.binding);
-            batch.touch(binding, at);
-            flush(transaction, &batch, &mut Written::default())?;
-            let sql = "SELECT assessment FROM assessments WHERE binding = ?";
-            let stored: Option<Assessment> =
-                transaction.query_row(sql, [&assessment.binding], |row| row.get(0))?;
-            let merged = stored.map(|stored| Assessment { boundary: assessment.boundary.clone(), ..stored });
-            let packed = Packed::new(merged.as_ref().unwrap_or(assessment))?;
-            transaction
-                .execute(
-                    "UPDATE assessments SET assessment = ? WHERE binding = ?",
-                    (packed, &assessment.binding),
-                )
-                .map(drop)
-        })
-    }
-}
 
 /// Returns the log's id for each of the batch's surfaces.
 pub(super) fn flush(
     transaction: &Transaction<'_>,
-    batch: &Batch,
-    written: &mut Written,
+    batch: &Sums,
+    observations: &[Observation],
+    written: &mut Totals,
 ) -> Result<Vec<Option<i64>>> {
     let mut ids = Vec::new();
     for (name, surface) in &batch.surfaces {
@@ -83,7 +41,7 @@ pub(super) fn flush(
 
     let mut rows = Rows::new(transaction)?;
     for (binding, delta) in &batch.bindings {
-        rows.save(binding, delta, &ids)?;
+        rows.save(binding, delta, &ids, observations)?;
     }
     if let Some(oldest) = batch.bindings.values().filter_map(|delta| delta.last_seen).min() {
         let sql =
@@ -118,25 +76,25 @@ fn surface_id(transaction: &Transaction<'_>, name: &str, surface: &SurfaceDelta)
 }
 
 fn tally(transaction: &Transaction<'_>, id: i64, surface: &SurfaceDelta) -> Result<()> {
-    let mut add = transaction.prepare_cached(
-        "INSERT INTO tallies VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT DO UPDATE SET
-         agreed = agreed + ?3, diverged = diverged + ?4, undecided = undecided + ?5, first_seen = min(first_seen, ?6),
-         first_agreed = coalesce(min(first_agreed, ?7), first_agreed, ?7),
-         last_agreed = coalesce(max(last_agreed, ?8), last_agreed, ?8), minutes = minutes | ?9",
-    )?;
-    for (hour, sum) in &surface.tallies {
-        let (first, last) = (sum.first_agreed, sum.last_agreed);
-        add.execute(params![
+    let mut select = transaction.prepare_cached("SELECT * FROM tallies WHERE hour = ? AND surface_id = ?")?;
+    let mut replace =
+        transaction.prepare_cached("REPLACE INTO tallies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+    for (hour, mut sum) in surface.tallies.iter().map(|(hour, sum)| (hour, *sum)) {
+        if let Some(stored) = select.query_row((hour, id), |row| columns::tally(row, 2)).optional()? {
+            sum.merge(stored);
+        }
+        let Tally { agreed, diverged, undecided, first_seen, first_agreed, last_agreed, minutes } = sum;
+        replace.execute((
             hour,
             id,
-            sum.agreed,
-            sum.diverged,
-            sum.undecided,
-            sum.first_seen,
-            first,
-            last,
-            sum.minutes
-        ])?;
+            agreed,
+            diverged,
+            undecided,
+            first_seen,
+            first_agreed,
+            last_agreed,
+            minutes,
+        ))?;
     }
 
     sight(

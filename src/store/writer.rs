@@ -1,33 +1,68 @@
-//! Comparisons from a host that must never wait on the log. They add up in memory, and a thread writes them.
+//! The thread that writes the log. Observations gather in one batch while it appends the one before.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use anyhow::{Result, anyhow};
+
+use super::append::Totals;
+use super::batch::{Batch, Observation, Rejected};
+use super::{LOCK_TIMEOUT, Log};
 use crate::clock::Clock;
 use crate::compare::evidence::{Loss, MAX_SURFACES};
-use crate::compare::recorded::Judged;
-use crate::diagnostics::RateLimited;
+use crate::diagnostics::{Diagnostics, RateLimited};
 use crate::model::text::count;
-use crate::model::time::Time;
+use crate::panic_guard;
 use crate::policy::file::Retention;
-use crate::store::batch::Batch;
-use crate::store::{Log, PATIENCE};
 
-/// Well inside the second in which a recorded line must be visible.
+/// Well inside the second in which a recorded line must be visible. No transaction takes new batches for longer.
 const FLUSH_EVERY: Duration = Duration::from_millis(500);
-/// One batch of this size fills while another is being written.
-const MAX_BATCH_BYTES: usize = 16 << 20;
-/// How long one attempt waits for a lock. A full batch holds up its host no longer than this.
+/// Each commit rewrites the indexes' pages, so a tick's batches that follow within this time share one.
+const LINGER: Duration = Duration::from_millis(20);
+/// How long a stream waits for a lock before it reports that, and tries again.
 const ATTEMPT: Duration = Duration::from_secs(2);
 /// A write that has neither ended nor failed by now is on a disk that hangs.
 const HUNG: Duration = Duration::from_secs(30);
+
+pub(crate) struct WriterSettings {
+    pub log: PathBuf,
+    pub retention: Retention,
+    pub clock: Clock,
+    pub mode: WriterMode,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum WriterMode {
+    /// Prunes at the end. After a failure it drops the rest, since the next tick brings the fleet again.
+    Tick {
+        lock_timeout: Duration,
+        /// False while the team's scripts run, since they may want the log's lock.
+        share_transactions: bool,
+    },
+    /// Prunes as it goes, and retries until it is finished.
+    Stream {
+        /// How long a full batch holds up the source while the log fails. Then observations are dropped.
+        wait_when_full: Duration,
+    },
+}
+
+impl WriterMode {
+    /// The size of a batch that is worth writing at once, and of one that is full.
+    fn batch_bytes(self) -> (usize, usize) {
+        match self {
+            Self::Tick { .. } => (0, 3 << 20),
+            Self::Stream { .. } => (16 << 20, 16 << 20),
+        }
+    }
+}
 
 #[derive(Clone)]
 pub(crate) struct BackgroundWriter(Arc<Shared>);
 
 struct Shared {
+    settings: WriterSettings,
     state: Mutex<State>,
     changed: Condvar,
     /// Lost, and not yet in any batch.
@@ -38,62 +73,77 @@ struct Shared {
 #[derive(Default)]
 struct State {
     batch: Batch,
-    /// When the writer took the batch that it still holds, and whether writing it has failed.
+    /// When the thread took the batch that it still holds, and whether writing it has failed.
     writing: Option<(Instant, bool)>,
     closing: bool,
     ended: bool,
+    /// Observations that were put into a batch, and those that were dropped instead.
+    added: u64,
+    dropped: u64,
     totals: Totals,
+    error: Option<anyhow::Error>,
 }
 
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Totals {
-    pub stored: u64,
-    pub new_divergences: u64,
-    pub pruned: u64,
+pub(crate) struct Finished {
+    pub totals: Totals,
+    /// Observations that were given to [`BackgroundWriter::add`] and are not in the log.
+    pub unstored: u64,
+    /// Those, and the ones that were given to [`BackgroundWriter::lose`].
+    pub lost: u64,
+    /// Why the last write failed.
+    pub error: Option<anyhow::Error>,
 }
 
 impl BackgroundWriter {
-    pub fn start(log: PathBuf, retention: Retention, clock: Clock) -> Self {
-        let shared =
-            Shared { state: Mutex::default(), changed: Condvar::new(), unreported: 0.into(), lost: 0.into() };
-        let sink = Self(Arc::new(shared));
-        let writer = Writer {
-            sink: sink.clone(),
-            log,
-            retention,
-            clock,
-            failures: crate::cli::messages::diagnostics().limited(3),
-        };
-        if let Err(error) = crate::panic_guard::spawn("assess-log", move || writer.run()) {
-            crate::cli::messages::failed(format_args!(
-                "cannot start the thread that writes the log: {error}"
-            ));
+    pub fn start(settings: WriterSettings, diagnostics: &Diagnostics) -> Self {
+        let (state, changed) = Default::default();
+        let writer =
+            Self(Arc::new(Shared { settings, state, changed, unreported: 0.into(), lost: 0.into() }));
+        let thread = Thread { writer: writer.clone(), log: None, failures: diagnostics.limited(3) };
+        if let Err(error) = panic_guard::spawn("assess-log", diagnostics, move || thread.run()) {
+            diagnostics.failed(format_args!("cannot start the thread that writes the log: {error}"));
         }
-        sink
+        writer
     }
 
-    /// While the batch is full, waits for a writer that is making progress, and for `patience` for one that is not.
-    /// False if it was lost instead.
-    pub fn add(&self, binding: &str, at: Time, judged: &Judged, patience: Duration) -> bool {
-        let mut state = self.lock();
-        while state.batch.bytes() > MAX_BATCH_BYTES {
-            let stuck =
-                |(since, failed): (Instant, bool)| since.elapsed() >= if failed { patience } else { HUNG };
-            if state.ended || state.writing.is_some_and(stuck) {
-                self.lose(1);
-                return false;
+    /// While the batch is full, this waits for a write that is making progress, and otherwise drops and counts.
+    pub fn add(&self, observations: impl IntoIterator<Item = Observation>) {
+        let mode = self.0.settings.mode;
+        let (ready, full) = mode.batch_bytes();
+        let is_stuck = |(since, failed): (Instant, bool)| match mode {
+            WriterMode::Tick { .. } => false,
+            WriterMode::Stream { wait_when_full } => {
+                since.elapsed() >= if failed { wait_when_full } else { HUNG }
             }
-            self.0.changed.notify_all();
-            state = self.wait(state, FLUSH_EVERY);
+        };
+        let mut state = self.lock();
+        for observation in observations {
+            while state.batch.bytes() > full && !state.ended && !state.writing.is_some_and(is_stuck) {
+                self.0.changed.notify_all();
+                state = self.wait(state, FLUSH_EVERY, |state| state.batch.bytes() > full && !state.ended);
+            }
+            if state.batch.bytes() > full {
+                state.dropped += 1;
+                self.lose(1);
+            } else {
+                state.added += 1;
+                state.batch.add(observation);
+            }
         }
-        state.batch.add(binding, at, &judged.comparison, judged.inputs.as_ref());
-        true
+        if state.batch.bytes() > ready {
+            self.0.changed.notify_all();
+        }
     }
 
-    /// Counts comparisons that will never reach the log. It takes no lock.
+    /// Counts observations that will never reach the log. It takes no lock.
     pub fn lose(&self, count: u64) {
         self.0.unreported.fetch_add(count, Ordering::Relaxed);
         self.0.lost.fetch_add(count, Ordering::Relaxed);
+    }
+
+    /// For a tick, after its last observation.
+    pub fn reject(&self, rejected: Rejected) {
+        self.lock().batch.rejected = rejected;
     }
 
     pub fn lost(&self) -> u64 {
@@ -101,94 +151,134 @@ impl BackgroundWriter {
     }
 
     /// Writes what is left, waiting no longer than `limit`.
-    pub fn finish(&self, limit: Duration) -> Totals {
+    pub fn finish(&self, limit: Duration) -> Finished {
         let mut state = self.lock();
         state.closing = true;
         self.0.changed.notify_all();
-        let waited = self.0.changed.wait_timeout_while(state, limit, |state| !state.ended);
-        waited.unwrap_or_else(PoisonError::into_inner).0.totals
+        state = self.wait(state, limit, |state| !state.ended);
+        let unwritten = state.added - state.totals.observations;
+        Finished {
+            totals: state.totals.clone(),
+            unstored: unwritten + state.dropped + state.totals.refused,
+            lost: unwritten + self.lost(),
+            error: state.error.take(),
+        }
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        crate::panic_guard::lock(&self.0.state)
+        panic_guard::lock(&self.0.state)
     }
 
-    fn wait<'a>(&self, state: MutexGuard<'a, State>, limit: Duration) -> MutexGuard<'a, State> {
-        self.0.changed.wait_timeout(state, limit).unwrap_or_else(PoisonError::into_inner).0
+    fn wait<'a>(
+        &self,
+        state: MutexGuard<'a, State>,
+        limit: Duration,
+        keep_waiting: impl FnMut(&mut State) -> bool,
+    ) -> MutexGuard<'a, State> {
+        self.0
+            .changed
+            .wait_timeout_while(state, limit, keep_waiting)
+            .unwrap_or_else(PoisonError::into_inner)
+            .0
+    }
+
+    /// The batch, once it is worth writing or `limit` has passed, and whether it is the last.
+    fn take(&self, limit: Duration) -> (Batch, bool) {
+        let WriterSettings { mode, clock, .. } = self.0.settings;
+        let mut state = self.lock();
+        state.writing = None;
+        state =
+            self.wait(state, limit, |state| !state.closing && state.batch.bytes() <= mode.batch_bytes().0);
+        state.writing = Some((Instant::now(), false));
+        self.0.changed.notify_all();
+        let mut batch = std::mem::take(&mut state.batch);
+        let kind = match mode {
+            WriterMode::Tick { .. } if !state.closing => return (batch, false),
+            WriterMode::Tick { .. } => Loss::Reconcile,
+            WriterMode::Stream { .. } => Loss::Record,
+        };
+        batch.sums.lose(kind, self.0.unreported.swap(0, Ordering::Relaxed), clock.now());
+        (batch, state.closing)
     }
 }
 
-struct Writer {
-    sink: BackgroundWriter,
-    log: PathBuf,
-    retention: Retention,
-    clock: Clock,
+struct Thread {
+    writer: BackgroundWriter,
+    /// A stream opens it for each write, so that a log that was replaced or repaired is picked up.
+    log: Option<Log>,
     failures: RateLimited,
 }
 
-/// However the writer ends, nobody waits for it any longer.
-impl Drop for Writer {
+/// However the thread ends, nobody waits for it any longer.
+impl Drop for Thread {
     fn drop(&mut self) {
-        self.sink.lock().ended = true;
-        self.sink.0.changed.notify_all();
+        self.log = None;
+        let mut state = self.writer.lock();
+        state.ended = true;
+        if std::thread::panicking() {
+            state.error = Some(anyhow!("the thread that writes the log crashed"));
+        }
+        self.writer.0.changed.notify_all();
     }
 }
 
-impl Writer {
+impl Thread {
     fn run(mut self) {
+        let is_tick = matches!(self.writer.0.settings.mode, WriterMode::Tick { .. });
         loop {
-            let (mut batch, last) = self.take();
-            batch.lose(Loss::Record, self.sink.0.unreported.swap(0, Ordering::Relaxed), self.clock.now());
-            let written = batch.is_empty() || self.write(&batch);
-            if !written || last {
-                let left = self.sink.lock().batch.comparisons();
-                self.sink.lose(left + if written { 0 } else { batch.comparisons() });
+            let (batch, mut last) = self.writer.take(FLUSH_EVERY);
+            // Even an empty tick makes the log, and prunes it.
+            while !batch.is_empty() || (last && is_tick) {
+                let gives_up = is_tick || self.writer.lock().closing;
+                let Err(error) = self.append(&batch, &mut last) else { break };
+                if !is_tick {
+                    let waiting = count(batch.observations(), "comparison");
+                    self.failures.failed(format_args!("{waiting} waiting: {error:#}"));
+                }
+                let mut state = self.writer.lock();
+                if gives_up {
+                    state.error = Some(error);
+                    return;
+                }
+                state.writing = state.writing.map(|(since, _)| (since, true));
+                self.writer.0.changed.notify_all();
+                drop(self.writer.wait(state, FLUSH_EVERY, |state| !state.closing));
+            }
+            if last {
                 return;
             }
         }
     }
 
-    /// The next batch, and whether it is the last.
-    fn take(&self) -> (Batch, bool) {
-        let mut state = self.sink.lock();
-        state.writing = None;
-        if !state.closing && state.batch.bytes() <= MAX_BATCH_BYTES {
-            state = self.sink.wait(state, FLUSH_EVERY);
-        }
-        state.writing = Some((Instant::now(), false));
-        self.sink.0.changed.notify_all();
-        (std::mem::take(&mut state.batch), state.closing)
-    }
-
-    /// Tries until it works, or until an attempt fails after the host has finished.
-    fn write(&mut self, batch: &Batch) -> bool {
-        loop {
-            let last_try = self.sink.lock().closing;
-            // Opened anew each time, so that a log that was replaced or repaired is picked up.
-            let log = Log::create(&self.log, if last_try { PATIENCE } else { ATTEMPT });
-            match log.and_then(|mut log| log.commit(batch, &self.retention, batch.latest())) {
-                Ok((written, pruned)) => {
-                    self.sink.0.lost.fetch_add(written.refused, Ordering::Relaxed);
-                    if written.refused > 0 {
-                        self.failures.failed(format_args!("the log is at its limit of {MAX_SURFACES} surfaces; use a new log, with ids in `binding`"));
-                    }
-                    let totals = &mut self.sink.lock().totals;
-                    totals.stored += batch.comparisons() - written.refused;
-                    totals.new_divergences += written.new_divergences;
-                    totals.pruned += pruned;
-                    return true;
-                }
-                Err(error) => self
-                    .failures
-                    .failed(format_args!("{} waiting: {error:#}", count(batch.comparisons(), "comparison"))),
+    /// Sets `last` if the last batch joined the transaction.
+    fn append(&mut self, batch: &Batch, last: &mut bool) -> Result<()> {
+        let (writer, settings) = (&self.writer, &self.writer.0.settings);
+        let (lock_timeout, shares, is_stream) = match settings.mode {
+            WriterMode::Tick { lock_timeout, share_transactions } => {
+                (lock_timeout, share_transactions, false)
             }
-            if last_try {
-                return false;
-            }
-            let mut state = self.sink.lock();
-            state.writing = state.writing.map(|(since, _)| (since, true));
-            self.sink.0.changed.notify_all();
-            drop(self.sink.0.changed.wait_timeout_while(state, FLUSH_EVERY, |state| !state.closing));
+            WriterMode::Stream { .. } if writer.lock().closing => (LOCK_TIMEOUT, false, true),
+            WriterMode::Stream { .. } => (ATTEMPT, false, true),
+        };
+        let mut log = self.log.take().map_or_else(|| Log::create(&settings.log, lock_timeout), Ok)?;
+        let (began, last) = (Instant::now(), std::cell::Cell::from_mut(last));
+        let more = std::iter::from_fn(|| {
+            (shares && !last.get() && began.elapsed() < FLUSH_EVERY).then_some(())?;
+            let (batch, is_last) = writer.take(LINGER);
+            last.set(is_last);
+            Some(batch).filter(|batch| !batch.is_empty())
+        });
+        let mut totals = writer.lock().totals.clone();
+        let refused_before = totals.refused;
+        log.append(batch, more, || (is_stream || last.get()).then_some(&settings.retention), &mut totals)?;
+        if totals.refused > refused_before {
+            writer.0.lost.fetch_add(totals.refused - refused_before, Ordering::Relaxed);
+            self.failures.failed(format_args!(
+                "the log is at its limit of {MAX_SURFACES} surfaces; use a new log, with ids in `binding`"
+            ));
         }
+        writer.lock().totals = totals;
+        self.log = (!is_stream).then_some(log);
+        Ok(())
     }
 }

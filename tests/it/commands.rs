@@ -83,8 +83,9 @@ fn only_a_named_policy_runs_commands_and_only_without_a_recorded_answer() {
 
 #[test]
 fn scripts_run_a_few_at_a_time_and_outside_any_transaction() {
-    // Each writes to the log itself, which would time out if the tick held its lock.
-    let script = r#"mkdir running/$$; ls running | wc -l >> counts; sleep 0.2
+    // The first waits for a second to start. Each writes to the log itself, which would time out if the tick held its lock.
+    let script = r#"mkdir running/$$; ls running | wc -l >> counts
+        until test "$(wc -l < counts)" -ge 2; do sleep 0.01; done
         echo '{"binding": 1, "surface": "inner", "old": 1, "new": 2}' | assess record -q || exit 9; rmdir running/$$"#;
     let dir = Dir::with_policy(&policy(json!(["sh", "-c", script]), "1m"));
     std::fs::create_dir(dir.path("running")).unwrap();

@@ -105,3 +105,16 @@ fn dropping_it_writes_what_is_left_under_its_policy() {
     assert_eq!(dir.rows(), ["A price 10 12 changed 1000"]);
     assert_eq!(dir.number("SELECT count(*) FROM sightings WHERE value LIKE '% v2'"), 1);
 }
+
+#[test]
+fn the_hosts_function_gets_each_failure_and_may_even_panic() {
+    let (dir, (sender, failures)) = (Dir::new(), std::sync::mpsc::channel());
+    let report = move |failure: &str| {
+        sender.send(failure.to_owned()).unwrap();
+        panic!("in the host's function");
+    };
+    let shadow = Shadow::builder(dir.path("assess.db")).on_failure(report).start();
+    assert_eq!(shadow.observe("A", "price", 1, || Hostile), 1);
+    assert_eq!(failures.recv().unwrap(), "price on A: panic");
+    eventually("it is logged all the same", || dir.rows() == ["A price 1 error:panic error 1"]);
+}

@@ -3,12 +3,12 @@
 use super::divergences::direction;
 use super::screen::{Screen, Tone};
 use crate::model::text::{count, printable};
-use crate::ops::reconcile::Summary;
+use crate::ops::reconcile::TickSummary;
 
 /// How many new divergences are listed.
 const LISTED: usize = 20;
 
-pub(crate) fn tick(screen: Screen, summary: &Summary) -> String {
+pub(crate) fn tick(screen: Screen, summary: &TickSummary) -> String {
     let mut text = String::new();
     if !summary.new.is_empty() {
         let mut new: Vec<_> = summary.new.iter().collect();
@@ -46,7 +46,7 @@ pub(crate) fn tick(screen: Screen, summary: &Summary) -> String {
     )
 }
 
-pub(crate) fn record(done: &crate::ops::record::Summary) -> String {
+pub(crate) fn record(done: &crate::ops::record::RecordSummary) -> String {
     format!(
         "{}: {} agreed, {} diverged, {} skipped; {}, {} pruned (log: {}, policy: {})",
         count(done.records, "record"),

@@ -9,7 +9,7 @@ use crate::clock::Clock;
 use crate::git::history::RepoHistory;
 use crate::git::history::range::Update;
 use crate::model::legacy::Legacy;
-use crate::ops::boundary_log::{Judged, PATIENCE, log};
+use crate::ops::boundary_log::{Judged, LOCK_TIMEOUT, log};
 use crate::ops::context::Context;
 use crate::policy::surface::PRE_PUSH;
 
@@ -77,7 +77,7 @@ pub(crate) fn record(pushed: &[Pushed], earlier_passed: Option<bool>, context: &
             refusal: None,
             inputs: branch.verdicts.as_ref().map_or_else(|_| json!({}), inputs),
         };
-        log(&context.log_path()?, PATIENCE, &policy, Clock::default().now(), &judged)?;
+        log(&context.log_path()?, LOCK_TIMEOUT, &policy, Clock::default().now(), &judged)?;
     }
     Ok(())
 }

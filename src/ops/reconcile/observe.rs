@@ -10,10 +10,10 @@ use compact_str::CompactString;
 
 use super::commands::{self, Question};
 use crate::assessment::Assessment;
-use crate::cli::messages;
 use crate::clock::Clock;
 use crate::compare::surfaces::{Assessed, NewAnswer, github_verdict};
 use crate::compare::{Comparison, Origin, Outcome};
+use crate::diagnostics::Diagnostics;
 use crate::input::bindings::Format;
 use crate::input::json::Records;
 use crate::input::policy::PolicySource;
@@ -26,7 +26,7 @@ use crate::panic_guard::lock;
 use crate::policy::Policy;
 use crate::policy::answer::Answer;
 use crate::policy::surface::{GITHUB, Surface};
-use crate::store::tick::{Observation, Packed, Sample};
+use crate::store::batch::{Observation, Packed, Sample, Subject};
 
 /// How many agreements are kept for replay, per surface and answer or reason.
 const SAMPLE_SLOTS: u64 = u16::BITS as u64;
@@ -48,7 +48,7 @@ pub(super) struct Pending {
 
 /// One tick's comparing. Several threads share it.
 pub(super) struct Observer {
-    intake: Assessor,
+    assessor: Assessor,
     /// The policy's name, if it was only found. Checking out a branch must not change what cron executes,
     /// so such a policy runs nothing.
     found: Option<String>,
@@ -71,8 +71,8 @@ pub(super) enum Observed {
 }
 
 impl Observer {
-    pub fn new(source: &PolicySource, intake: Assessor, clock: Clock, now: Time) -> Self {
-        let format = intake.format;
+    pub fn new(source: &PolicySource, assessor: Assessor, clock: Clock, now: Time) -> Self {
+        let format = assessor.format;
         let places = |wanted: &dyn Fn(&Surface) -> bool| -> Vec<usize> {
             let surfaces = source.policy.surfaces.iter().enumerate();
             let live = surfaces.filter(|(_, surface)| surface.answer.is_some() && !surface.rules.retired);
@@ -80,7 +80,7 @@ impl Observer {
         };
         let is_github = |surface: &Surface| format == Format::Gh && surface.name == GITHUB;
         Self {
-            intake,
+            assessor,
             found: (!source.named).then(|| source.name()),
             clock,
             now,
@@ -95,7 +95,7 @@ impl Observer {
     }
 
     fn policy(&self) -> &Policy {
-        &self.intake.policy
+        &self.assessor.policy
     }
 
     pub fn runs_commands(&self) -> bool {
@@ -107,7 +107,7 @@ impl Observer {
         let (at, live) =
             (facts.observed_at.unwrap_or(self.now), facts.observed_at.or(self.clock.0).is_none());
         self.clock.admit(at, self.now).map_err(|why| format!("observed_at: {why}"))?;
-        let assessment = self.intake.assess(&mut facts, at, records)?;
+        let assessment = self.assessor.assess(&mut facts, at, records)?;
         let (mut given, mut unknown_surfaces) = (Vec::new(), 0);
         for (name, answer) in std::mem::take(&mut facts.legacy.0).into_iter().rev() {
             match self.policy().place_of(&name).map(|place| (place, &self.policy().surfaces[place])) {
@@ -128,7 +128,7 @@ impl Observer {
         }
         let mut binding = Pending { facts, at, live, assessment, json: Vec::new(), given, unknown_surfaces };
         if self.runs_commands() {
-            binding.json = self.intake.format.json(&binding.facts, records.raw());
+            binding.json = self.assessor.format.json(&binding.facts, records.raw());
             return Ok(Observed::Pending(Box::new(binding)));
         }
         self.compare(binding).map(Observed::Done).map_err(|error| error.to_string())
@@ -150,7 +150,9 @@ impl Observer {
         }
         for ((index, place), reply) in asked.into_iter().zip(commands::ask_all(&questions)) {
             let Some(reply) = reply else { continue };
-            reply.trouble.into_iter().for_each(|trouble| self.intake.failures.failed(trouble));
+            if let Some(trouble) = reply.trouble {
+                self.assessor.failures.failed(trouble);
+            }
             pending[index].given.push((place, Origin::Command, reply.answer));
         }
     }
@@ -165,7 +167,7 @@ impl Observer {
         let seen = Assessed { facts: &facts, policy: self.policy(), at, assessment: &assessment };
         let slot = (hash(facts.id().as_bytes()) % SAMPLE_SLOTS) as u8;
         let (mut comparisons, mut samples, mut skipped) =
-            (Vec::with_capacity(given.len()), Vec::new(), unknown_surfaces);
+            (smallvec::SmallVec::<[_; 1]>::with_capacity(given.len()), Vec::new(), unknown_surfaces);
         let others = given.iter().map(|(place, _, _)| place).filter(|place| !self.always.contains(place));
         for &place in self.always.iter().chain(others) {
             let answer = given
@@ -192,24 +194,25 @@ impl Observer {
             comparisons.iter().any(|comparison| matches!(comparison.outcome, Outcome::Diverged(_)));
         let inputs = (diverged || !samples.is_empty()).then(|| json(&facts)).transpose()?;
         let assessment = Packed::new(&assessment)?;
-        Ok(Observation { binding: facts.id.0, at, live, assessment, comparisons, skipped, inputs, samples })
+        let subject = Subject::Assessed { assessment, live, skipped, samples };
+        Ok(Observation { binding: facts.id.0, at, subject, comparisons, inputs })
     }
 
     /// What is worth saying once a tick.
-    pub fn warn(&self) {
-        self.intake.advise();
+    pub fn warn(&self, diagnostics: &Diagnostics) {
+        self.assessor.advise(diagnostics);
         let unknown = lock(&self.unknown);
         if !unknown.is_empty() {
             let mut names: Vec<_> = unknown.iter().take(NAMED).map(|name| quoted(name)).collect();
             names.extend((unknown.len() > NAMED).then(|| "and more".to_owned()));
-            messages::warn(format_args!(
+            diagnostics.warn(format_args!(
                 "skipped legacy answers for unknown surfaces: {}; give each a [surfaces.NAME] with an \
                  `answer` in the policy",
                 names.join(", ")
             ));
         }
         if let Some(policy) = self.found.as_ref().filter(|_| !self.commands.is_empty()) {
-            messages::warn(format_args!(
+            diagnostics.warn(format_args!(
                 "skipped the legacy commands in {policy}; they run only from a policy that is named by \
                  --config or ASSESS_CONFIG"
             ));

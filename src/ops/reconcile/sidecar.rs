@@ -9,10 +9,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail};
 
-use super::{Reconciler, Summary};
-use crate::cli::messages;
-use crate::cli::progress::Progress;
-use crate::diagnostics::{Level, RateLimited};
+use super::{Reconciler, TickSummary};
+use crate::diagnostics::Level;
 use crate::input::files::{self, Stream};
 use crate::input::policy::PolicySource;
 use crate::ops::context::Context;
@@ -33,23 +31,20 @@ pub(crate) enum Feed {
 type Stamp = (u64, u64, u32, i64, i64);
 
 impl Feed {
+    pub fn path(path: PathBuf) -> Self {
+        Self::Path { path, counted: HashMap::new(), tried: Vec::new() }
+    }
+
     /// `None` if no file was rewritten since the last tick.
     pub fn tick(
         &mut self,
         reconciler: &mut Reconciler<'_>,
         policy: &PolicySource,
-    ) -> Result<Option<Summary>> {
+    ) -> Result<Option<TickSummary>> {
         match self {
             Self::Command { line, timeout } => {
                 let stream = run_source(line, *timeout)?;
-                reconciler
-                    .tick(
-                        policy,
-                        Box::new(std::iter::once(Ok(stream))),
-                        Progress::new(!reconciler.quiet, 0),
-                        false,
-                    )
-                    .map(Some)
+                reconciler.tick(policy, Box::new(std::iter::once(Ok(stream))), Some(0), false).map(Some)
             }
             Self::Path { path, counted, tried } => {
                 let stamp = |file: PathBuf| {
@@ -67,9 +62,9 @@ impl Feed {
                 if fresh.is_empty() && !stamps.is_empty() {
                     return Ok(None);
                 }
-                let progress = Progress::through(!reconciler.quiet, &fresh);
+                let size = files::total_size(&fresh);
                 let again = std::mem::replace(tried, stamps.clone()) == stamps;
-                let summary = reconciler.tick(policy, files::streams(fresh), progress, again)?;
+                let summary = reconciler.tick(policy, files::streams(fresh), size, again)?;
                 *counted = stamps.into_iter().collect();
                 Ok(Some(summary))
             }
@@ -106,18 +101,20 @@ pub(crate) fn run(
     feed: &mut Feed,
     reconciler: &mut Reconciler<'_>,
     every: Duration,
-    mut report: impl FnMut(&Summary) -> Result<()>,
+    mut report: impl FnMut(&TickSummary) -> Result<()>,
 ) {
-    let (failures, mut failing, mut bad_policy) =
-        (crate::cli::messages::diagnostics().limited(3), false, None);
+    let (failures, mut failing, mut bad_policy) = (context.diagnostics.limited(3), false, None);
     while !stop::requested() {
         let started = Instant::now();
         match reread(context, &policy) {
-            Ok(current) => (policy, bad_policy) = (current, None),
+            Ok(current) => {
+                policy = current;
+                bad_policy = None;
+            }
             Err(error) => {
                 let message = format!("keeping the last good policy: {error:#}");
                 if bad_policy.as_ref() != Some(&message) {
-                    messages::warn(bad_policy.insert(message));
+                    context.diagnostics.warn(bad_policy.insert(message));
                 }
             }
         }

@@ -23,7 +23,7 @@ use crate::git::history::RepoHistory;
 use crate::model::legacy::Legacy;
 use crate::model::text::{count, quoted};
 use crate::ops::audit::{Audit, Baseline, Extent, exclusions, temporary_backups};
-use crate::ops::boundary_log::{Judged, PATIENCE, log};
+use crate::ops::boundary_log::{Judged, LOCK_TIMEOUT, log};
 use crate::ops::context::Context;
 use crate::policy::Policy;
 use crate::policy::surface::RUN;
@@ -225,7 +225,7 @@ impl SupervisedRun {
             refusal: report.refusal.map(Refusal::as_str),
             inputs,
         };
-        log(path, PATIENCE, policy, Clock::default().now(), &judged)
+        log(path, LOCK_TIMEOUT, policy, Clock::default().now(), &judged)
     }
 }
 

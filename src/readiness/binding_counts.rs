@@ -5,10 +5,10 @@ use foldhash::HashMap;
 
 use super::clean_run::CleanRun;
 use super::history::History;
-use crate::compare::evidence::Mark;
+use crate::compare::evidence::LastOutcomes;
 use crate::model::time::Time;
 
-pub(crate) struct Census {
+pub(crate) struct BindingCounts {
     bindings: HashMap<i64, usize>,
     surfaces: Vec<Column>,
 }
@@ -38,7 +38,7 @@ pub(super) struct Bindings {
     pub unseen: u64,
 }
 
-impl Census {
+impl BindingCounts {
     pub fn new(history: &History, now: Time) -> Self {
         let column = |(name, surface): (&CompactString, _)| {
             let start = CleanRun::new(history, name, surface, now).start.map(|(at, _)| at);
@@ -58,7 +58,7 @@ impl Census {
         *self.bindings.entry(hash).or_insert(next)
     }
 
-    pub fn add(&mut self, binding: usize, surface: usize, mark: Mark) {
+    pub fn add(&mut self, binding: usize, surface: usize, mark: LastOutcomes) {
         let Column { start, best, .. } = &mut self.surfaces[surface];
         let outcomes =
             [(mark.agreed, Best::Agreed), (mark.diverged, Best::Waived), (mark.unseen, Best::Unseen)];
