@@ -4,6 +4,10 @@
 //! - [`Shadow`] runs any new code beside the old, off the caller's thread, and logs the differences.
 //!
 //! The `assess` command writes and reads the log, and says when an old check may be retired.
+//! It is the default feature, `cli`. A host can leave it out, and ask for `shadow` if it wants `Shadow`.
+
+// The smaller builds use only a part of the modules that they share with the command.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports, rustdoc::broken_intra_doc_links))]
 
 // Pure: no files, environment, clock, processes, SQLite or git. Each imports only those before it.
 mod de;
@@ -14,29 +18,44 @@ mod policy;
 
 mod assessment;
 
+#[cfg(feature = "shadow")]
 mod compare;
 
+#[cfg(feature = "shadow")]
 mod readiness;
 
 // The outside world. Each imports pure modules only, but `git` also `process`, and `worktree` also `git`.
+#[cfg(feature = "shadow")]
 mod clock;
+#[cfg(feature = "shadow")]
 mod diagnostics;
+#[cfg(feature = "cli")]
 mod disk;
+#[cfg(feature = "cli")]
 mod git;
+#[cfg(feature = "cli")]
 mod input;
+#[cfg(feature = "shadow")]
 mod panic_guard;
+#[cfg(feature = "cli")]
 mod process;
+#[cfg(feature = "shadow")]
 mod store;
+#[cfg(feature = "cli")]
 mod task;
+#[cfg(feature = "cli")]
 mod worktree;
 
 // On top.
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-#[cfg(any(fuzzing, test))]
+#[cfg(all(feature = "cli", any(fuzzing, test)))]
 #[doc(hidden)]
 pub mod fuzz;
+#[cfg(feature = "cli")]
 mod ops;
+#[cfg(feature = "shadow")]
 mod shadow;
 
 pub use assessment::boundary::{Boundary, BoundaryState, Breach, Cause};
@@ -48,4 +67,5 @@ pub use model::facts::Facts;
 pub use model::time::Time;
 pub use policy::file::Decider;
 pub use policy::{Policy, PolicyError};
+#[cfg(feature = "shadow")]
 pub use shadow::{Shadow, ShadowBuilder};

@@ -21,7 +21,8 @@ use crate::store::writer::{BackgroundWriter, WriterMode, WriterSettings};
 /// Compares a candidate with a legacy value on background threads, and logs the outcome.
 ///
 /// Nothing reaches the caller: not a candidate that panics or hangs, a full queue, or a log that is
-/// locked, broken or out of space. RateLimited go to standard error, at a limited rate.
+/// locked, broken or out of space. Failures go to standard error or to
+/// [`ShadowBuilder::on_failure`], at a limited rate.
 ///
 /// ```
 /// # let dir = tempfile::tempdir()?;

@@ -10,7 +10,7 @@ use crate::support::project;
 /// Each may import only those before it.
 const PURE: &[&str] = &["de", "model", "policy", "assessment", "compare", "readiness"];
 /// Small tools that any module which is not pure may use.
-const TOOLS: &[&str] = &["atomic_file", "clock", "diagnostics", "panic_guard"];
+const TOOLS: &[&str] = &["clock", "diagnostics", "disk", "panic_guard"];
 /// Each with what it may import besides pure modules and tools.
 const OTHERS: &[(&str, &[&str])] = &[
     ("input", &[]),
@@ -32,8 +32,16 @@ const RESERVED: &[(&str, &[&str])] = &[
     ("std::io::stdout", &["cli"]),
     ("std::io::stderr", &["cli", "diagnostics", "shadow"]),
 ];
-const IMPURE: &[&str] =
-    &["std::fs", "std::env", "std::process", "std::io", "std::thread", "std::net", "SystemTime::now", "Instant::now"];
+const IMPURE: &[&str] = &[
+    "std::fs",
+    "std::env",
+    "std::process",
+    "std::io",
+    "std::thread",
+    "std::net",
+    "SystemTime::now",
+    "Instant::now",
+];
 
 type Name = Vec<String>;
 
@@ -157,7 +165,8 @@ impl Modules {
 
     /// The files of a layer that are on a circle of imports, or that import one.
     fn circles(&self, layer: &str) -> Vec<String> {
-        let mut left: BTreeSet<_> = self.0.keys().filter(|name| name.first().is_some_and(|it| it == layer)).collect();
+        let mut left: BTreeSet<_> =
+            self.0.keys().filter(|name| name.first().is_some_and(|it| it == layer)).collect();
         let imports_one_of = |name: &Name, files: &BTreeSet<&Name>| {
             let mut targets = self.0[name].paths.iter().filter_map(|path| self.resolve(name, path));
             targets.any(|target| target != *name && files.contains(&target))
@@ -192,8 +201,12 @@ fn grouped_imports_re_exports_and_circles_are_seen() {
     ];
     let name = |text: &str| text.split("::").filter(|step| !step.is_empty()).map(str::to_owned).collect();
     let modules = Modules(files.map(|(path, code)| (name(path), module_of(code))).into());
-    let expected =
-        ["git uses crate::shadow::Shadow", "model uses crate::Shadow", "model uses std::fs::File", "model uses std::fs::self"];
+    let expected = [
+        "git uses crate::shadow::Shadow",
+        "model uses crate::Shadow",
+        "model uses std::fs::File",
+        "model uses std::fs::self",
+    ];
     assert_eq!(Vec::from_iter(modules.faults()), expected);
     assert_eq!(modules.circles("git"), ["git::a", "git::b"]);
 }
