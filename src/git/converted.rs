@@ -1,18 +1,21 @@
-//! Converting line endings and LFS pointers, so that a clean file can be compared with its blob or restored from it.
-//!
-//! Doing it here runs no filter, and trusts no attribute that a job may have edited.
+//! Files whose bytes differ from their blobs. Line endings and LFS pointers are converted here, which runs no filter
+//! and trusts no attribute that a job may have edited. Files with any other conversion have to be backed up.
 
 use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
+use foldhash::HashSet;
 use git2::{ObjectFormat, ObjectType, Oid};
 
 use super::checkout::{Checkout, plain};
+use super::config::RepoSettings;
+use super::index::IndexEntries;
+use super::program;
 use crate::disk::open::{open, read};
-use crate::disk::path::as_path;
+use crate::disk::path::{as_path, join};
 use crate::disk::sum::Sum;
 
 const LFS_POINTER: &str = "version https://git-lfs.github.com/spec/v1\n";
@@ -76,4 +79,30 @@ fn lfs_pointer(blob: &[u8]) -> Option<(Sum, &str)> {
     let hex = field("oid sha256:").filter(|hex| hex.len() == 64)?;
     let digest = Oid::from_str_ext(hex, ObjectFormat::Sha256).ok()?.as_bytes().try_into().ok()?;
     Some((Sum { length: field("size ")?.parse().ok()?, digest }, hex))
+}
+
+const CONVERSIONS: [&str; 3] = ["filter", "ident", "working-tree-encoding"];
+
+/// The tracked paths that have any other conversion. `in_tree` are the absolute paths of the `.gitattributes` files.
+pub(crate) fn filtered(
+    checkout: &Checkout,
+    settings: &RepoSettings,
+    entries: &IndexEntries<'_>,
+    in_tree: impl Iterator<Item = BString>,
+) -> Result<HashSet<BString>> {
+    let places = in_tree.chain([join(&checkout.common_dir, b"info/attributes")]);
+    let converts =
+        |word: &[u8]| word != b"filter=lfs" && CONVERSIONS.iter().any(|name| word.starts_with_str(name));
+    // Asking about every path is slow, and few repositories need it.
+    let mut texts = places.chain(settings.global_attributes.clone()).filter_map(|place| read(&place).ok());
+    if !texts.any(|text| text.split(u8::is_ascii_whitespace).any(converts)) {
+        return Ok(HashSet::default());
+    }
+    let paths = bstr::join("\0", entries.0.iter().map(|entry| entry.path));
+    let printed =
+        checkout.ask_index(&[&["check-attr", "--stdin", "-z"][..], &CONVERSIONS].concat(), &paths, &[0])?;
+    let fields: Vec<_> = program::fields(&printed).collect();
+    let answers = fields.as_chunks().0.iter();
+    let converted = answers.filter(|[_, _, value]| !matches!(*value, b"unspecified" | b"unset" | b"lfs"));
+    Ok(converted.map(|[path, ..]| (*path).into()).collect())
 }

@@ -45,12 +45,8 @@ impl Checkout {
         let arguments = [&["diff-index", "--cached", "--raw"][..], &EVERY_PATH, &[&head, "--"]].concat();
         let printed = self.ask_index(&arguments, b"", &[0])?;
         let fields: Vec<_> = program::fields(&printed).collect();
-        Ok(fields
-            .as_chunks()
-            .0
-            .iter()
-            .map(|[modes, path]| ((*path).into(), !modes.starts_with(b":000000")))
-            .collect())
+        let changes = fields.as_chunks().0.iter();
+        Ok(changes.map(|[modes, path]| ((*path).into(), !modes.starts_with(b":000000"))).collect())
     }
 
     fn or_empty(&self, commit: Option<&str>) -> Result<String> {

@@ -1,7 +1,9 @@
-//! Reading git's index. The common kind is parsed here, since starting git costs more than a small audit.
+//! Git's index. The common kind is parsed here, since starting git costs more than a small audit. Git does all
+//! writing, so its lock is honoured and every kind of index works.
 
 use std::fs::File;
 use std::io::Read;
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use bstr::{BStr, BString, ByteSlice};
@@ -9,6 +11,7 @@ use git2::Oid;
 use serde::{Deserialize, Serialize};
 
 use super::checkout::Checkout;
+use super::program;
 use crate::disk::path::{as_path, folders_above, subfolder, unslashed};
 use crate::disk::stamp::{Moment, SECOND, Stamp};
 
@@ -80,15 +83,14 @@ impl Index {
         ensure!(stamp.kind().is_file(), "{} is not a plain file", place.display());
         let mut bytes = Vec::new();
         File::open(&place)?.read_to_end(&mut bytes)?;
-        let listed = match Listed::from_file(&bytes, if checkout.sha256 { 32 } else { 20 }) {
-            Some(listed) => listed,
+        let index = match Self::from_file(&bytes, if checkout.sha256 { 32 } else { 20 }) {
+            Some(index) => index,
             None => {
                 let printed = checkout.ask_index(&["ls-files", "-z", "--stage", "--debug"], b"", &[0])?;
-                Listed::from_git(&printed, checkout)
-                    .context("cannot understand what `git ls-files` printed")?
+                Self::from_git(&printed, checkout).context("cannot understand what `git ls-files` printed")?
             }
         };
-        Ok(Self { stamp: Some(stamp), listing: listed.listing.into(), cached: listed.cached })
+        Ok(Self { stamp: Some(stamp), ..index })
     }
 
     /// The index as it is now, or `None` if it lists the same.
@@ -169,17 +171,11 @@ impl<'a> IndexEntries<'a> {
     }
 }
 
-#[derive(Default)]
-struct Listed {
-    listing: Vec<u8>,
-    cached: Vec<Cached>,
-}
-
-impl Listed {
+impl Index {
     fn push(&mut self, mut entry: IndexEntry<'_>, cached: [u32; 6]) -> Option<()> {
         entry.flags &= STAGE | ASSUME_UNCHANGED | INTENT_TO_ADD | SKIP_WORKTREE;
         self.cached.push(Cached(cached));
-        postcard::to_io(&entry, &mut self.listing).ok().map(drop)
+        postcard::to_io(&entry, &mut *self.listing).ok().map(drop)
     }
 
     /// Versions 2 and 3 of gitformat-index(5). `None` leaves any other to git: version 4, a split or a sparse index.
@@ -189,8 +185,9 @@ impl Listed {
             Some(rest.split_off(..length)?.iter().fold(0, |number, byte| number << 8 | u32::from(*byte)))
         };
         number(&mut rest, 4).filter(|version| matches!(version, 2 | 3))?;
-        let mut listed =
-            Self { listing: Vec::with_capacity(bytes.len()), cached: Vec::with_capacity(bytes.len() / 64) };
+        let mut index = Self::default();
+        index.listing.reserve(bytes.len());
+        index.cached.reserve(bytes.len() / 64);
         for _ in 0..number(&mut rest, 4)? {
             let start = rest.len();
             let (words, _) = rest.split_off(..40)?.as_chunks::<4>();
@@ -202,7 +199,7 @@ impl Listed {
             }
             let path = rest.split_off(..rest.find_byte(0)?)?.as_bstr();
             rest.split_off(..8 - (start - rest.len()) % 8)?;
-            listed.push(IndexEntry { path, id, mode: word(6), flags }, [0, 1, 2, 3, 5, 9].map(word))?;
+            index.push(IndexEntry { path, id, mode: word(6), flags }, [0, 1, 2, 3, 5, 9].map(word))?;
         }
         // An extension whose name is not in capitals changes what the entries mean.
         while !rest.is_empty() {
@@ -210,12 +207,12 @@ impl Listed {
             let length = number(&mut rest, 4)?;
             rest.split_off(..length as usize)?;
         }
-        Some(listed)
+        Some(index)
     }
 
     /// Each entry is `MODE ID STAGE\tPATH\0` and five lines of labelled numbers.
     fn from_git(mut rest: &[u8], checkout: &Checkout) -> Option<Self> {
-        let mut listed = Self::default();
+        let mut index = Self::default();
         while !rest.is_empty() {
             let (entry, after) = rest.split_once_str("\0")?;
             let (details, after) = after.split_at(after.find_iter("\n").nth(4)? + 1);
@@ -228,8 +225,48 @@ impl Listed {
             let numbers: [u32; 9] = numbers.collect::<Vec<_>>().try_into().ok()?;
             let flags = u32::from_str_radix(flags.trim(), 16).ok()?;
             let entry = IndexEntry { path: path.as_bstr(), id: id.as_bytes().as_bstr(), mode, flags };
-            listed.push(entry, [0, 1, 2, 3, 5, 8].map(|at| numbers[at]))?;
+            index.push(entry, [0, 1, 2, 3, 5, 8].map(|at| numbers[at]))?;
         }
-        Some(listed)
+        Some(index)
     }
+}
+
+/// Applies `removals`, whose mode is 0, and then adds the `restored` entries with their flags.
+pub(crate) fn update_index(
+    checkout: &Checkout,
+    removals: &[IndexEntry<'_>],
+    restored: &[IndexEntry<'_>],
+) -> Result<()> {
+    let mut lines = Vec::new();
+    for entry in removals.iter().chain(restored.iter().filter(|entry| entry.flags & INTENT_TO_ADD == 0)) {
+        let head = format!("{:o} {} {}\t", entry.mode, entry.hex_id()?, entry.stage());
+        lines.extend([head.as_bytes(), entry.path, b"\0"].concat());
+    }
+    let flagged =
+        |flag: u32| bstr::join("\0", restored.iter().filter(|it| it.flags & flag != 0).map(|it| it.path));
+    for (arguments, input) in [
+        ("update-index -z --index-info", lines),
+        ("--literal-pathspecs add -N -f --pathspec-from-file=- --pathspec-file-nul", flagged(INTENT_TO_ADD)),
+        ("update-index -z --assume-unchanged --stdin", flagged(ASSUME_UNCHANGED)),
+        ("update-index -z --skip-worktree --stdin", flagged(SKIP_WORKTREE)),
+    ] {
+        if !input.is_empty() {
+            program::output(without_filters(checkout)?.args(arguments.split(' ')), &input)?;
+        }
+    }
+    Ok(())
+}
+
+/// A `git` with every filter off. Writing the index would run the clean filter of each file that is as new as it.
+fn without_filters(checkout: &Checkout) -> Result<Command> {
+    let mut keys = Vec::new();
+    let list = ["config", "-z", "--name-only", "--get-regexp", r"^filter\."];
+    program::stream(checkout.git().args(list), b"", &mut keys, &[0, 1])?;
+    let mut git = checkout.git();
+    git.env("ASSESS_NOTHING", "");
+    for key in program::fields(&keys) {
+        // Unlike `-c`, this takes a key that has `=` in it.
+        git.arg(as_path(&[b"--config-env=", key, b"=ASSESS_NOTHING"].concat()));
+    }
+    Ok(git)
 }

@@ -13,6 +13,6 @@ mod threads;
 pub(crate) use backups::Backups;
 pub(crate) use diff::Changes;
 pub(crate) use exclusions::Exclusions;
-pub(crate) use rollback::RollbackOutcome;
+pub(crate) use rollback::RolledBack;
 pub(crate) use snapshot::{Snapshot, classify::WorktreeStatus, file::is_snapshot};
 pub(crate) use table::ReadFailure;

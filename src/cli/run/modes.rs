@@ -1,4 +1,4 @@
-//! ChangeKinds each mode runs the command, and which status it exits with.
+//! How each mode runs the command, and which status it exits with.
 
 use std::io::{self, ErrorKind};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -8,7 +8,7 @@ use anyhow::anyhow;
 
 use super::reporter::Reporter;
 use crate::cli::messages;
-use crate::ops::run::{Request, SupervisedRun};
+use crate::ops::run::Request;
 use crate::process::supervise::{NotStarted, UserCommand, pass_on, watchdog};
 
 /// The status with which `env`, `timeout` and `docker run` also say that the wrapper failed, not the command.
@@ -18,16 +18,16 @@ const SHADOW_TIMEOUT: Duration = Duration::from_mins(1);
 
 /// Gives the status to exit with.
 pub(super) fn enforce(request: &Request<'_>, command: &UserCommand) -> u8 {
-    let (run, reporter) = prepare(request, true);
-    if run.may_not_start() {
-        reporter.conclude(&run, None);
+    let reporter = Reporter::prepare(request, true);
+    if reporter.run.may_not_start() {
+        reporter.conclude(None);
         return REFUSED;
     }
-    match command.supervise(run.limits(), true) {
-        Ok(ended) if reporter.conclude(&run, Some(&ended)) => pass_on(ended.status),
+    match command.supervise(reporter.run.limits(), true) {
+        Ok(ended) if reporter.conclude(Some(&ended)) => pass_on(ended.status),
         Ok(_) => REFUSED,
         Err(not_started) => {
-            reporter.conclude(&run, None);
+            reporter.conclude(None);
             match not_started {
                 NotStarted::Command(error) => cannot_run(command, &error),
                 other => {
@@ -42,11 +42,11 @@ pub(super) fn enforce(request: &Request<'_>, command: &UserCommand) -> u8 {
 /// Gives the command's status, whatever else happens.
 pub(super) fn shadow(request: &Request<'_>, command: &UserCommand) -> u8 {
     let unwatched = |why| unwatched(command, why);
-    let (run, reporter) = match shielded(unwatched, || prepare(request, false)) {
+    let reporter = match shielded(unwatched, || Reporter::prepare(request, false)) {
         Ok(prepared) => prepared,
         Err(status) => return status,
     };
-    let ended = match command.supervise(run.limits(), false) {
+    let ended = match command.supervise(reporter.run.limits(), false) {
         Ok(ended) => Ok(ended),
         Err(NotStarted::Command(error)) => Err(cannot_run(command, &error)),
         Err(other) => return unwatched(other.into()),
@@ -56,17 +56,7 @@ pub(super) fn shadow(request: &Request<'_>, command: &UserCommand) -> u8 {
         messages::failed(why);
         status()
     };
-    shielded(unjudged, || reporter.conclude(&run, ended.as_ref().ok()))
-        .map_or_else(|status| status, |_| status())
-}
-
-fn prepare(request: &Request<'_>, enforce: bool) -> (SupervisedRun, Reporter) {
-    let run = SupervisedRun::prepare(request, enforce);
-    let reporter = Reporter::new(request.report.clone(), enforce);
-    if reporter.speaks() {
-        run.warnings().iter().for_each(messages::warn);
-    }
-    (run, reporter)
+    shielded(unjudged, || reporter.conclude(ended.as_ref().ok())).map_or_else(|status| status, |_| status())
 }
 
 /// Replaces this process with the command. Returns only if that cannot be started.

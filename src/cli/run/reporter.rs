@@ -12,8 +12,8 @@ use crate::cli::{messages, render};
 use crate::disk::draft::Draft;
 use crate::disk::path::folder_of;
 use crate::ops::audit::Audit;
-use crate::ops::run::SupervisedRun;
 use crate::ops::run::report::{BoundaryReport, Refusal, RunReport};
+use crate::ops::run::{Request, SupervisedRun};
 use crate::process::supervise::Ended;
 
 /// How many lines about paths go to standard error. The report has them all.
@@ -22,7 +22,7 @@ const LISTED: usize = 20;
 const READER_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Reporter {
-    enforce: bool,
+    pub run: SupervisedRun,
     path: Option<PathBuf>,
     /// Before the run, the path was a link, pipe or device, so it is written through. Anything else is replaced,
     /// so that a link which the command puts there is not followed.
@@ -30,35 +30,42 @@ pub(super) struct Reporter {
 }
 
 impl Reporter {
-    pub fn new(path: Option<PathBuf>, enforce: bool) -> Self {
+    /// Prepares the run, and shows its manifest's warnings.
+    pub fn prepare(request: &Request<'_>, enforce: bool) -> Self {
+        let run = SupervisedRun::prepare(request, enforce);
+        let path = request.report.clone();
         let is_special = path.as_ref().is_some_and(|it| it.symlink_metadata().is_ok_and(|it| !it.is_file()));
-        Self { enforce, path, is_special }
+        let reporter = Self { run, path, is_special };
+        if reporter.speaks() {
+            reporter.run.warnings().iter().for_each(messages::warn);
+        }
+        reporter
     }
 
     /// Concludes, reports and logs the run. Returns whether enforcement lets the command's status stand.
-    pub fn conclude(&self, run: &SupervisedRun, ended: Option<&Ended>) -> bool {
-        let (report, audit) = run.conclude(ended);
+    pub fn conclude(&self, ended: Option<&Ended>) -> bool {
+        let (report, audit) = self.run.conclude(ended);
         self.say(&report, audit.as_ref());
         let written = self.path.as_ref().map_or(Ok(()), |path| {
             self.write(path, &report).with_context(|| format!("cannot write the report {}", path.display()))
         });
-        run.record(&report, audit.as_ref()).unwrap_or_else(messages::failed);
+        self.run.record(&report, audit.as_ref()).unwrap_or_else(messages::failed);
         written.map_err(messages::failed).is_ok() && report.allowed
     }
 
     /// Where standard error is captured it is part of the command's output, so the shadow adds only failures.
-    pub fn speaks(&self) -> bool {
-        self.enforce || io::stderr().is_terminal()
+    fn speaks(&self) -> bool {
+        self.run.enforce || io::stderr().is_terminal()
     }
 
     fn say(&self, report: &RunReport<'_>, audit: Option<&Audit<'_>>) {
-        if !self.enforce && report.refusal == Some(Refusal::Preflight) {
+        if !self.run.enforce && report.refusal == Some(Refusal::Preflight) {
             return report.reasons.iter().for_each(messages::failed);
         }
         if report.allowed || !self.speaks() || !(report.started || report.refusal.is_some()) {
             return;
         }
-        let say = if self.enforce { messages::error } else { messages::warn };
+        let say = if self.run.enforce { messages::error } else { messages::warn };
         let BoundaryReport { boundary, rolled_back } = &report.boundary;
         let breaches = boundary.breaches.iter().map(|breach| breach.message.clone());
         let unknown = boundary.unknown_because.clone().filter(|_| report.started);
@@ -68,7 +75,7 @@ impl Reporter {
             audit.warn(&messages::diagnostics());
         }
         abridged(render::boundary::rollback(rolled_back)).into_iter().for_each(messages::note);
-        if !self.enforce {
+        if !self.run.enforce {
             messages::note("assess only watched; with --enforce this run would have been refused");
         }
     }

@@ -6,6 +6,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::{Baseline, exclusions, list, verdict};
 use crate::assessment::boundary::BoundaryState;
+use crate::git::checkout::Checkout;
 use crate::model::facts::Facts;
 use crate::model::scope::{Scope, Worktree};
 use crate::worktree::Backups;
@@ -13,7 +14,6 @@ use crate::worktree::Backups;
 /// Finds the changes of a binding that gives a `worktree`. After an error, its boundary is unknown.
 /// A log inside the worktree does not count as a change.
 pub(crate) fn fill(facts: &mut Facts, log: Option<&Path>) -> Result<()> {
-    let excluded = || exclusions(log, &[]);
     let given = facts.changes.take_if(|_| facts.worktree.is_some());
     let (mut baseline, base) = match facts.worktree.as_deref() {
         None => return Ok(()),
@@ -22,11 +22,12 @@ pub(crate) fn fill(facts: &mut Facts, log: Option<&Path>) -> Result<()> {
             (Baseline::open(file.as_ref())?, None)
         }
         Some(Worktree { snapshot: None, path: Some(path), base: Some(base) }) => {
-            (Baseline::take(Path::new(path), &Scope::default(), excluded(), Backups::default())?, Some(base))
+            let repo = Checkout::around(Path::new(path))?;
+            (Baseline::take(repo, &Scope::default(), exclusions(log, &[]), Backups::default())?, Some(base))
         }
         Some(_) => bail!("give either `snapshot`, or both `path` and `base`"),
     };
-    baseline.exclude(excluded());
+    baseline.exclude(exclusions(log, &[]));
     let Baseline { snapshot, scope, status } = baseline;
     let mut changes = match base {
         Some(base) => snapshot.changes_from_base(status, base)?,

@@ -12,7 +12,7 @@ use serde_json::json;
 
 pub(crate) use self::binding::fill;
 pub(crate) use self::snapshot_dir::{exclusions, temporary_backups};
-pub(crate) use self::undo::{Extent, RolledBack};
+pub(crate) use self::undo::Extent;
 use crate::assessment::boundary::{Boundary, judge};
 use crate::diagnostics::Diagnostics;
 use crate::disk::path::escape_path;
@@ -20,6 +20,7 @@ use crate::git::checkout::Checkout;
 use crate::input::files::cannot_read;
 use crate::model::scope::{Change, Scope};
 use crate::ops::context::Context;
+pub(crate) use crate::worktree::RolledBack;
 use crate::worktree::{Backups, Changes, Exclusions, ReadFailure, Snapshot, WorktreeStatus};
 
 /// How many paths a warning or a divergence names.
@@ -35,12 +36,8 @@ pub(crate) struct Baseline {
 }
 
 impl Baseline {
-    /// Takes a snapshot in memory of the repository around `repo`. Only a rollback needs `backups` to have a file.
-    pub fn take(repo: &Path, scope: &Scope, exclusions: Exclusions, backups: Backups) -> Result<Self> {
-        Self::new(Checkout::around(repo)?, scope, exclusions, backups)
-    }
-
-    fn new(repo: Checkout, scope: &Scope, exclusions: Exclusions, backups: Backups) -> Result<Self> {
+    /// Takes a snapshot in memory. Only a rollback needs `backups` to have a file.
+    pub fn take(repo: Checkout, scope: &Scope, exclusions: Exclusions, backups: Backups) -> Result<Self> {
         let (snapshot, status) = Snapshot::take(repo, serde_json::to_string(scope)?, exclusions, backups)?;
         Ok(Self { snapshot, scope: scope.clone(), status })
     }
@@ -52,22 +49,18 @@ impl Baseline {
         let draft = snapshot_dir::draft(log, out)?;
         let files: Vec<_> = out.into_iter().chain([draft.path()]).collect();
         let backups = Backups::starting(draft.file().try_clone()?)?;
-        let baseline = Self::new(repo, scope, exclusions(Some(log), &files), backups)?;
-        baseline
-            .snapshot
-            .finish()
-            .context("cannot write the snapshot; make room, or choose another --out")?;
+        let Self { snapshot, .. } = Self::take(repo, scope, exclusions(Some(log), &files), backups)?;
+        snapshot.finish().context("cannot write the snapshot; make room, or choose another --out")?;
         let size = draft.file().metadata()?.len();
         if size > LARGE {
-            let largest =
-                baseline.snapshot.largest_backup().map(|path| format!("; the largest file in it is {path}"));
+            let largest = snapshot.largest_backup().map(|path| format!("; the largest file in it is {path}"));
             context.diagnostics.warn(format_args!(
                 "the snapshot takes {} MiB, as it copies all that git neither has nor ignores{}",
                 size >> 20,
                 largest.unwrap_or_default()
             ));
         }
-        snapshot_dir::keep(draft, out, baseline.root())
+        snapshot_dir::keep(draft, out, snapshot.root())
     }
 
     pub fn open(path: &Path) -> Result<Self> {
@@ -88,11 +81,7 @@ impl Baseline {
 
     /// The context of its repository, unless opening that would hang.
     pub fn context(&self, outer: &Context) -> Result<Context> {
-        self.snapshot.ensure_safe_to_open().map(|()| outer.within(self.root()))
-    }
-
-    pub fn root(&self) -> &Path {
-        self.snapshot.root()
+        self.snapshot.ensure_safe_to_open().map(|()| outer.within(self.snapshot.root()))
     }
 
     /// The paths that were edited, staged or untracked when [`Self::take`] ran. Ignored files are left out.

@@ -45,14 +45,10 @@ pub(crate) fn judge(
         let update = update.context("standard input is not what git gives a pre-push hook")?;
         let Some(range) = history.pushed(&update, remote).transpose() else { continue };
         if !range.as_ref().is_ok_and(|range| range.commits.is_empty()) {
-            pushed.push(Pushed {
-                binding: update
-                    .remote_ref
-                    .strip_prefix("refs/heads/")
-                    .unwrap_or(update.remote_ref)
-                    .to_owned(),
-                verdicts: range.and_then(|range| judge_range(history, &range, context)),
-            });
+            let binding =
+                update.remote_ref.strip_prefix("refs/heads/").unwrap_or(update.remote_ref).to_owned();
+            let verdicts = range.and_then(|range| judge_range(history, &range, context));
+            pushed.push(Pushed { binding, verdicts });
         }
     }
     Ok(pushed)

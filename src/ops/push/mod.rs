@@ -76,11 +76,8 @@ pub(crate) fn judge_range(history: &RepoHistory, range: &Range, context: &Contex
 }
 
 fn changes(commit: &LoggedCommit) -> Vec<Change> {
-    commit
-        .changes
-        .iter()
-        .map(|(path, _)| Change { path: path.into(), tracked: true, ..Change::default() })
-        .collect()
+    let paths = commit.changes.iter().map(|(path, _)| path);
+    paths.map(|path| Change { path: path.into(), tracked: true, ..Change::default() }).collect()
 }
 
 /// The union of the tasks' scopes. Their specs' paths are added to `files`.

@@ -18,6 +18,7 @@ use self::report::{BoundaryReport, Refusal, RunReport, Used};
 use crate::assessment::boundary::{Boundary, BoundaryState};
 use crate::clock::Clock;
 use crate::diagnostics::Diagnostics;
+use crate::git::checkout::Checkout;
 use crate::git::discover::worktree_root;
 use crate::git::history::RepoHistory;
 use crate::model::legacy::Legacy;
@@ -41,7 +42,7 @@ pub(crate) struct Request<'a> {
 }
 
 pub(crate) struct SupervisedRun {
-    enforce: bool,
+    pub enforce: bool,
     diagnostics: Diagnostics,
     binding: String,
     declared: Declared,
@@ -73,7 +74,12 @@ impl SupervisedRun {
         let take = || {
             let log = log_path.as_deref().ok();
             let backups = if enforce { temporary_backups(log)? } else { Backups::default() };
-            Baseline::take(&request.repo, &declared.scope, exclusions(log, &files), backups)
+            Baseline::take(
+                Checkout::around(&request.repo)?,
+                &declared.scope,
+                exclusions(log, &files),
+                backups,
+            )
         };
         let (baseline, refusal) = match faults.is_empty().then(take) {
             None => (None, Some((Refusal::Preflight, faults))),
@@ -83,6 +89,7 @@ impl SupervisedRun {
                 (Some(baseline), why.map(|why| (Refusal::DirtyWorktree, vec![why])))
             }
         };
+        let log_home = log_path.as_deref().ok().and_then(|path| path.parent()?.parent());
         Self {
             enforce,
             diagnostics: request.context.diagnostics.clone(),
@@ -91,11 +98,7 @@ impl SupervisedRun {
             refusal,
             baseline,
             index_lock: history.as_ref().filter(|_| enforce).and_then(IndexLock::if_free),
-            log_home: log_path
-                .iter()
-                .filter_map(|path| path.parent()?.parent())
-                .find(|home| home.is_dir())
-                .map(Into::into),
+            log_home: log_home.filter(|home| home.is_dir()).map(Into::into),
             log: log_path.and_then(|path| Ok((path, request.context.policy()?.policy))),
         }
     }
@@ -142,12 +145,9 @@ impl SupervisedRun {
         if let Some((lock, ended)) = self.index_lock.as_ref().zip(ended) {
             lock.clear(refusal.is_some() && !ended.survived, &self.diagnostics);
         }
-        let extent = self.extent(refusal, &boundary, ended);
-        let rolled_back = audit
-            .as_ref()
-            .zip(extent)
-            .filter(|_| self.enforce)
-            .map(|(audit, it)| audit.roll_back(it, &self.diagnostics));
+        let extent = self.extent(refusal, &boundary, ended).filter(|_| self.enforce);
+        let rolled_back =
+            audit.as_ref().zip(extent).map(|(audit, it)| audit.roll_back(it, &self.diagnostics));
 
         let report = RunReport {
             mode: if self.enforce { "enforce" } else { "shadow" },

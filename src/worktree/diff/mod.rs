@@ -80,10 +80,8 @@ impl Snapshot {
         }
         for (at, delta) in deltas.into_iter().enumerate() {
             let is_gone = changes.has_lost(&header.repos[at].checkout);
-            changes.add_repo(
-                at,
-                if is_gone { Ok(RepoDelta { is_gone, ..RepoDelta::default() }) } else { delta },
-            );
+            let delta = if is_gone { Ok(RepoDelta { is_gone, ..RepoDelta::default() }) } else { delta };
+            changes.add_repo(at, delta);
         }
         changes.paths.retain(|path, _| !exclusions.covers(path));
         Ok(changes)
@@ -100,12 +98,9 @@ impl Snapshot {
         for path in status.paths.iter().chain(&status.ignored) {
             changes.kinds(b"", path).written = true;
         }
-        changes.deltas = self
-            .header
-            .repos
-            .iter()
-            .map(|repo| RepoDelta::read(repo, self.header.taken).map(Some))
-            .collect::<Result<_>>()?;
+        for repo in &self.header.repos {
+            changes.deltas.push(Some(RepoDelta::read(repo, self.header.taken)?));
+        }
         Ok(changes)
     }
 }
@@ -123,10 +118,8 @@ impl Changes<'_> {
 
     /// The changed paths at which nothing was at the snapshot.
     pub fn new_paths(&self) -> impl Iterator<Item = String> {
-        self.paths
-            .keys()
-            .filter(|path| self.snapshot.table.file(path).is_none())
-            .map(|path| escape_path(path))
+        let new = self.paths.keys().filter(|path| self.snapshot.table.file(path).is_none());
+        new.map(|path| escape_path(path))
     }
 
     /// Why a committed path is not rolled back.
@@ -221,7 +214,7 @@ impl Changes<'_> {
         for (path, kinds) in &self.paths {
             let change = Change { path: escape_path(path).into(), ..Change::default() };
             if kinds.metadata.is_none() && kinds.tag.is_none() && matters(&change.path) {
-                asked.push((unslashed(path), kinds.committed, change));
+                asked.push((unslashed(path), Change { tracked: kinds.committed, ..change }));
             } else {
                 changes.push(change);
             }
@@ -238,19 +231,17 @@ impl Changes<'_> {
         changes
     }
 
-    fn describe(&self, asked: Vec<(&[u8], bool, Change)>) -> Result<Vec<Change>> {
+    /// Fills in whether git ignores and tracks each path.
+    fn describe(&self, mut asked: Vec<(&[u8], Change)>) -> Result<Vec<Change>> {
         let repos = &self.snapshot.header.repos;
-        let ignored = ignored(repos, &asked.iter().map(|(path, ..)| *path).collect::<Vec<_>>())?;
-        let mut described: Vec<_> = asked
-            .into_iter()
-            .map(|(path, tracked, change)| {
-                (path, Change { ignored: ignored.contains(path), tracked, ..change })
-            })
-            .collect();
+        let ignored = ignored(repos, &asked.iter().map(|(path, _)| *path).collect::<Vec<_>>())?;
+        for (path, change) in &mut asked {
+            change.ignored = ignored.contains(path);
+        }
         for (repo, delta) in repos.iter().zip(&self.deltas) {
             let prefix = repo.checkout.prefix.as_slice();
-            let from = described.partition_point(|(path, _)| *path < prefix);
-            if !described.get(from).is_some_and(|(path, _)| path.starts_with(prefix)) {
+            let from = asked.partition_point(|(path, _)| *path < prefix);
+            if !asked.get(from).is_some_and(|(path, _)| path.starts_with(prefix)) {
                 continue;
             }
             let delta = delta.as_ref().context("a repository could not be read")?;
@@ -258,13 +249,13 @@ impl Changes<'_> {
                 continue;
             }
             let (before, after) = (repo.index.entries(), delta.index.as_ref().map(Index::entries));
-            for (path, change) in &mut described[from..] {
+            for (path, change) in &mut asked[from..] {
                 let Some(path) = path.strip_prefix(prefix) else { break };
                 // A path that only the new HEAD has was committed, so it is already marked as tracked.
                 change.tracked |= after.as_ref().unwrap_or(&before).position(path).is_some()
                     || repo.was_in_head(&before, path);
             }
         }
-        Ok(described.into_iter().map(|(_, change)| change).collect())
+        Ok(asked.into_iter().map(|(_, change)| change).collect())
     }
 }

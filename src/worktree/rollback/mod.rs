@@ -5,19 +5,18 @@ mod moves;
 mod replace;
 mod rescue;
 mod restage;
-mod target;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bstr::BString;
+use serde::Serialize;
 
 use self::moves::move_back;
-use self::replace::Rollback;
+use self::replace::{Rollback, Target};
 use self::rescue::Rescue;
 use self::restage::{restage, retag};
-use self::target::Target;
 use super::diff::{ChangeKinds, Changes};
 use super::exclusions::RESCUE;
 use super::snapshot::Snapshot;
@@ -28,17 +27,25 @@ use crate::disk::path::{DOT_GIT, as_path, escape_path, join};
 use crate::git::checkout::Checkout;
 use crate::git::refs::operation;
 
-pub(crate) struct RollbackOutcome {
-    /// Each chosen path, with the reason if it was not restored.
-    pub paths: Vec<(String, Option<String>)>,
-    pub rescue: Option<PathBuf>,
+#[derive(Default, Serialize)]
+pub(crate) struct RolledBack {
+    pub reverted: Vec<String>,
+    pub not_restored: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub not_restored_because: BTreeMap<String, String>,
+    /// The folder with all that was replaced or removed, if anything was.
+    pub rescue: Option<String>,
+    /// The folder that holds `rescue`, and those of earlier rollbacks.
+    #[serde(skip)]
+    pub rescue_home: Option<PathBuf>,
     /// The git commands, such as `merge`, that the job began and left halfway, each with its worktree.
+    #[serde(skip)]
     pub unfinished: Vec<(PathBuf, &'static str)>,
 }
 
 impl Changes<'_> {
     /// Rolls back the paths whose escaped form is `chosen`. One that fails does not stop the others.
-    pub fn roll_back(&self, chosen: impl Fn(&str) -> bool) -> RollbackOutcome {
+    pub fn roll_back(&self, chosen: impl Fn(&str) -> bool) -> RolledBack {
         let Snapshot { header, table, .. } = self.snapshot;
         let mut paths: Vec<_> = self.paths.iter().filter(|(path, _)| chosen(&escape_path(path))).collect();
         // Metadata goes first, so that git behaves as before. New files go next, as they may be in the way of old ones.
@@ -64,39 +71,36 @@ impl Changes<'_> {
             }
         }
 
-        let outcome = |(path, _): (&BString, _)| {
-            let why = left.get(path).map(|why| match rollback.save_earlier_work(path) {
-                Ok(true) => format!("{why:#}; the uncommitted work that it had is in the rescue folder"),
-                _ => format!("{why:#}"),
-            });
-            (escape_path(path), why)
-        };
-        let affected = header
-            .repos
-            .iter()
-            .filter(|it| paths.iter().any(|(path, _)| path.starts_with(&it.checkout.prefix)));
-        let unfinished = affected.filter_map(|repo| {
-            let begun = operation(&repo.checkout).filter(|now| repo.operation.as_deref() != Some(now))?;
-            Some((as_path(&repo.checkout.root).to_owned(), begun))
-        });
-        let unfinished = unfinished.collect();
-        RollbackOutcome {
-            paths: paths.into_iter().map(outcome).collect(),
-            rescue: rollback.rescue.folder,
-            unfinished,
+        let mut done = RolledBack::default();
+        for (path, _) in &paths {
+            let Some(why) = left.get(*path) else {
+                done.reverted.push(escape_path(path));
+                continue;
+            };
+            let is_saved = rollback.save_earlier_work(path).unwrap_or(false);
+            let more =
+                if is_saved { "; the uncommitted work that it had is in the rescue folder" } else { "" };
+            done.not_restored_because.insert(escape_path(path), format!("{why:#}{more}"));
         }
+        done.reverted.sort_unstable();
+        done.not_restored = done.not_restored_because.keys().cloned().collect();
+        done.rescue_home = rollback.rescue.folder.as_deref().and_then(Path::parent).map(Into::into);
+        done.rescue = rollback.rescue.folder.map(|folder| folder.display().to_string());
+        for repo in &header.repos {
+            if paths.iter().any(|(path, _)| path.starts_with(&repo.checkout.prefix)) {
+                let begun = operation(&repo.checkout).filter(|now| repo.operation.as_deref() != Some(now));
+                done.unfinished.extend(begun.map(|it| (as_path(&repo.checkout.root).to_owned(), it)));
+            }
+        }
+        done
     }
 
     /// Where a rescue folder may go, best first. A git folder that is gone is skipped, or it could not be moved back.
     fn rescue_homes(&self) -> Vec<PathBuf> {
         let header = &self.snapshot.header;
         let common = as_path(&header.repos[0].checkout.common_dir);
-        let homes = header
-            .exclusions
-            .rescue()
-            .map(Path::to_owned)
-            .into_iter()
-            .chain([common.join("assess").join(RESCUE)]);
+        let beside_log = header.exclusions.rescue().map(Path::to_owned);
+        let homes = beside_log.into_iter().chain([common.join("assess").join(RESCUE)]);
         homes.filter(|home| !home.starts_with(common) || common.is_dir()).collect()
     }
 

@@ -7,7 +7,7 @@ use bstr::BString;
 use foldhash::HashMap;
 use rustix::fs::CWD;
 
-use super::target::Target;
+use super::replace::Target;
 use crate::disk::path::{DOT_GIT, escape_path, folders_above, join, split, unslashed};
 use crate::disk::stamp::Stamp;
 use crate::worktree::diff::Changes;

@@ -7,8 +7,7 @@ use bstr::{BString, ByteSlice};
 
 use super::rescue::Rescue;
 use crate::disk::path::join;
-use crate::git::index::{GITLINK, INTENT_TO_ADD, Index, IndexEntry, SKIP_WORKTREE};
-use crate::git::update_index::update_index;
+use crate::git::index::{GITLINK, INTENT_TO_ADD, Index, IndexEntry, SKIP_WORKTREE, update_index};
 use crate::worktree::backups::Backups;
 use crate::worktree::snapshot::repo::Repo;
 

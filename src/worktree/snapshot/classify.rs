@@ -14,8 +14,7 @@ use crate::disk::open::open;
 use crate::disk::path::{DOT_GIT, join, subfolder, unslashed};
 use crate::disk::sum::Sum;
 use crate::git::config::RepoSettings;
-use crate::git::converted::BlobMatch;
-use crate::git::filters::filtered;
+use crate::git::converted::{BlobMatch, filtered};
 use crate::git::index::{GITLINK, IndexEntries, IndexEntry, SKIP_WORKTREE, SYMLINK};
 use crate::worktree::backups::Backups;
 use crate::worktree::table::{Content, FileEntry, Folder, ReadFailure, Table, cannot_read};
@@ -178,12 +177,8 @@ impl<'a> Tracked<'a> {
             };
             !(is_there || (self.settings.is_sparse && entry.flags & SKIP_WORKTREE != 0))
         };
-        let unseen = self
-            .entries
-            .0
-            .iter()
-            .zip(&self.seen)
-            .filter(|(entry, seen)| !seen.load(Relaxed) && is_dirty(entry));
+        let all = self.entries.0.iter().zip(&self.seen);
+        let unseen = all.filter(|(entry, seen)| !seen.load(Relaxed) && is_dirty(entry));
         let staged = self.repo.staged.keys().map(|path| path.as_bstr());
         unseen.map(|(entry, _)| entry.path).chain(staged).map(|path| join(prefix, path)).collect()
     }

@@ -109,9 +109,8 @@ impl Snapshot {
         let files =
             self.table.0.iter().flat_map(|folder| folder.files.iter().map(move |file| (folder, file)));
         let saved = files.filter(|(_, file)| matches!(file.content, Content::Saved(_)));
-        saved
-            .max_by_key(|(_, file)| file.stamp.size)
-            .map(|(folder, file)| escape_path(&join(&folder.path, &file.name)))
+        let (folder, file) = saved.max_by_key(|(_, file)| file.stamp.size)?;
+        Some(escape_path(&join(&folder.path, &file.name)))
     }
 
     /// Fails if opening the repository would hang, as it does when a job leaves a FIFO in it.

@@ -48,11 +48,9 @@ impl Repo {
                     }
                 }
             }
-            let settings = RepoSettings::read(&repository)?;
-            anyhow::Ok((
-                Self { checkout, is_untracked: false, refs, ref_files, operation, index, staged, blobs },
-                settings,
-            ))
+            let repo =
+                Self { checkout, is_untracked: false, refs, ref_files, operation, index, staged, blobs };
+            anyhow::Ok((repo, RepoSettings::read(&repository)?))
         };
         read().with_context(|| format!("cannot read the repository in {}", as_path(&root).display()))
     }
@@ -105,9 +103,9 @@ pub(crate) fn ignored<'a>(repos: &[Repo], paths: &[&'a [u8]]) -> Result<HashSet<
         let checkout = &repos[at].checkout;
         if repos[at].is_untracked && !self::ignored(repos, &[unslashed(&checkout.prefix)])?.is_empty() {
             ignored.extend(paths);
-            continue;
+        } else {
+            ignored.extend(checkout.ignored(paths)?);
         }
-        ignored.extend(checkout.ignored(paths)?);
     }
     Ok(ignored)
 }
