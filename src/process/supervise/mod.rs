@@ -16,6 +16,7 @@ use rustix::process::Pid;
 
 use self::signals::{Inherited, Relay};
 use self::tree::Tree;
+pub(crate) use self::tree::Usage;
 
 /// How often the tree is measured: the first under a CPU or memory limit, the second otherwise.
 const SHORT_INTERVAL: Duration = Duration::from_millis(20);
@@ -28,14 +29,6 @@ pub(crate) struct Limits {
     pub wall: Option<Duration>,
     pub cpu: Option<Duration>,
     pub memory_bytes: Option<u64>,
-}
-
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Usage {
-    pub wall: Duration,
-    pub cpu: Duration,
-    /// At its peak.
-    pub memory_bytes: u64,
 }
 
 #[derive(Clone, Copy)]

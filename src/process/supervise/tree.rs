@@ -9,8 +9,6 @@ use std::{fs, io};
 use rustix::param::{clock_ticks_per_second, page_size};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getpid, kill_process, waitid};
 
-use super::Usage;
-
 /// A process that is stuck in the kernel, or belongs to root, may never go.
 const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -21,6 +19,14 @@ pub(super) fn adopt_orphans() -> io::Result<()> {
         return Ok(rustix::process::set_child_subreaper(Some(getpid()))?);
     }
     Err(io::Error::other("that needs Linux, with /proc mounted"))
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Usage {
+    pub wall: Duration,
+    pub cpu: Duration,
+    /// At its peak.
+    pub memory_bytes: u64,
 }
 
 struct Process {
