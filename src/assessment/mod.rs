@@ -3,6 +3,7 @@
 pub(crate) mod boundary;
 pub(crate) mod gate;
 pub(crate) mod liveness;
+pub(crate) mod traits;
 pub(crate) mod worker;
 
 use serde::{Deserialize, Serialize};

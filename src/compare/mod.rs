@@ -1,5 +1,6 @@
 //! Setting an old answer beside a new one. Every source of comparisons builds the same [`Comparison`].
 
+pub(crate) mod difference;
 pub(crate) mod evidence;
 mod number;
 pub(crate) mod recorded;

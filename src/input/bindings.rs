@@ -63,13 +63,7 @@ fn complete(facts: Box<Facts>) -> Result<Box<Facts>, String> {
 }
 
 fn from_pull(mut pull: Pull) -> Result<Facts, String> {
-    let from_url = pull.url.as_deref().and_then(|url| {
-        let parts: Vec<_> = url.split(['/', '?', '#']).collect();
-        parts.windows(4).find_map(|window| match window {
-            [owner, repo, "pull", number] => Some((format_compact!("{owner}/{repo}"), number.parse().ok()?)),
-            _ => None,
-        })
-    });
+    let from_url = pull.url.as_ref().map(|url| (url.repository.clone(), url.number));
     let Some((repository, number)) = from_url.or(pull.number.map(|number| ("".into(), number))) else {
         return Err("number: is missing, and so is url; add `number,url` to gh's --json".to_owned());
     };

@@ -9,6 +9,7 @@ use super::pull::Pull;
 use super::scope::{Change, Scope, Worktree, layer_of};
 use super::text::{Id, Key, Token};
 use super::time::Time;
+use super::traits::Tags;
 use crate::de::read::{Entries, Read, schema};
 use crate::de::row::{defaulted, row};
 use crate::de::words::words;
@@ -44,9 +45,14 @@ row! {
         /// The paths that were written. Without it, those of the own open pulls.
         changes: Option<Vec<Change>>,
         worktree: Option<Box<Worktree>>,
+        /// Short words, numbers and flags that may explain a divergence. Each is the trait `tag.KEY=VALUE`.
+        tags: Tags,
         /// What the old checks said, by surface.
         #[serde(skip_serializing)]
         legacy: Entries<Legacy>,
+        /// What they said when asked again, after the facts were read. Where that differs, the state moved.
+        #[serde(skip_serializing)]
+        legacy_again: Entries<Legacy>,
     }
 }
 

@@ -8,3 +8,4 @@ pub(crate) mod record;
 pub(crate) mod scope;
 pub(crate) mod text;
 pub(crate) mod time;
+pub(crate) mod traits;

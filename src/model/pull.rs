@@ -3,9 +3,9 @@
 use compact_str::CompactString;
 use serde::Serialize;
 
-use super::text::{Id, Login, Token};
+use super::text::{Id, Key, Login, Token};
 use super::time::Time;
-use crate::de::read::Read;
+use crate::de::read::{Read, scalar, schema};
 use crate::de::row::{Field, row};
 use crate::de::words::words;
 
@@ -17,8 +17,8 @@ row! {
     #[serde(rename_all = "camelCase")]
     pub(crate) struct Pull: Open {
         number: Option<u64>,
-        #[serde(skip_serializing)]
-        url: Option<String>,
+        /// Only the repository and the number are read from it.
+        url: Option<PullUrl>,
         state: Option<PullState>,
         /// Whether it is this binding's own work. True unless given.
         own: Option<bool>,
@@ -28,6 +28,7 @@ row! {
         is_draft: Option<bool>,
         author: Option<Author>,
         head_ref_oid: Option<Token>,
+        base_ref_name: Option<Key>,
         mergeable: Option<Mergeable>,
         /// GitHub's own verdict. It is compared with the gate, and never part of it.
         merge_state_status: Option<MergeState>,
@@ -39,6 +40,52 @@ row! {
         changed_files: Option<u64>,
     }
 }
+
+/// What a pull's URL says. Any other text in its place is dropped.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct PullUrl {
+    /// `OWNER/REPO`.
+    pub repository: CompactString,
+    pub number: u64,
+}
+
+impl PullUrl {
+    fn find(url: &str) -> Option<Self> {
+        let parts: smallvec::SmallVec<[&str; 8]> = url.split(['/', '?', '#']).collect();
+        parts.windows(4).find_map(|window| match window {
+            [owner, repo, "pull", number] => Some(Self {
+                repository: [owner, "/", repo].into_iter().collect(),
+                number: number.parse().ok()?,
+            }),
+            _ => None,
+        })
+    }
+}
+
+impl Serialize for PullUrl {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("{}/pull/{}", self.repository, self.number))
+    }
+}
+
+scalar!(PullUrl, "a URL", |value| Ok(value.text()?.and_then(PullUrl::find)));
+schema!(PullUrl, { "type": "string" });
+
+/// A label as it is written. Text that is too long to be one is kept as its hash.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct LabelName(pub CompactString);
+
+/// GitHub allows 50 characters, and GitLab more.
+const MAX_LABEL: usize = 100;
+
+scalar!(LabelName, "text", |value| Ok(value.id()?.map(|text| {
+    LabelName(if text.chars().nth(MAX_LABEL).is_none() {
+        text.trim().into()
+    } else {
+        Token::new(&text).as_str().into()
+    })
+})));
+schema!(LabelName, { "type": ["string", "integer"] });
 
 impl Pull {
     pub fn is_own_and_open(&self) -> bool {
@@ -118,7 +165,7 @@ row! {
 
 row! {
     pub(crate) struct Label: Short {
-        name: Option<Token>,
+        name: Option<LabelName>,
     }
 }
 

@@ -69,6 +69,12 @@ pub(crate) fn hashed(text: &str) -> CompactString {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(crate) struct Login(Token);
 
+impl Login {
+    pub fn as_str(&self) -> &str {
+        self.0.as_str()
+    }
+}
+
 scalar!(Login, "a login", |value| Ok(value.text()?.map(|text| {
     let login = Token::new(text.trim_ascii().trim_start_matches('@'));
     let name = login.as_str().strip_prefix("app/").unwrap_or(login.as_str());

@@ -40,8 +40,8 @@ fn no_free_text_reaches_the_logs_files() {
     let pull = with(
         with(pull(7), free.clone()),
         json!({
-            "author": {"login": "author", "name": word}, "mergeable": word, "reviewDecision": word, "mergeStateStatus": "CLEAN",
-            "labels": [{"name": prose, "description": word}], "commits": [{"messageHeadline": word}],
+            "author": {"login": "author", "name": word}, "mergeable": word, "reviewDecision": word, "mergeStateStatus": "CLEAN", "baseRefName": prose,
+            "labels": [{"name": "needs review"}, {"name": prose.repeat(6), "description": word}], "commits": [{"messageHeadline": word}],
             "reviews": [with(review("a", word, 0), free.clone())],
             "statusCheckRollup": [with(json!({"name": "test", "conclusion": word, "detailsUrl": word}), free.clone())],
         }),
@@ -51,7 +51,7 @@ fn no_free_text_reaches_the_logs_files() {
         free,
         json!({
             "id": "A", "title": "[ZZMARKER] ZZMARKER", "phase": prose, "wait": {"on": word}, "hold": {"behind": [prose], "reason": word},
-            "spec_hash": prose, "pulls": [pull], "workers": [row], "approvals": [row], "deployments": [row], "escalations": [row],
+            "tags": {"note": prose}, "spec_hash": prose, "pulls": [pull], "workers": [row], "approvals": [row], "deployments": [row], "escalations": [row],
             "legacy": {"gate": format!("met:{prose}"), "liveness": prose, "ZZMARKER": word},
         }),
     );

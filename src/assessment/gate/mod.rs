@@ -138,8 +138,12 @@ fn judge(
         |record: Option<&Approval>| record.is_some_and(|record| decide::approves(record, pull, rules));
     let (user_record, project_record) = records.standing(pull);
     let user_approved = reviews.owner_approved || approves(user_record);
-    let has_label =
-        |name: &Token| pull.labels.iter().flatten().any(|label| label.name.as_ref() == Some(name));
+    let has_label = |name: &Token| {
+        pull.labels
+            .iter()
+            .flatten()
+            .any(|label| label.name.as_ref().is_some_and(|own| Token::new(&own.0) == *name))
+    };
     let names_labels = !(rules.required_labels.is_empty() && rules.blocking_labels.is_empty());
     let needs_reviews = rules.min_approvals() > 0;
 

@@ -1,0 +1,106 @@
+//! The traits of a binding: those of its facts, and those of its answers.
+
+use super::Assessment;
+use super::boundary::{BoundaryState, Cause};
+use super::gate::{GateState, Missing};
+use super::liveness::{LivenessState, WakeSource};
+use super::worker::WorkerState;
+use crate::model::facts::Facts;
+use crate::model::pull::Pull;
+use crate::model::text::{Token, not_among};
+use crate::model::traits::{TraitPattern, Traits};
+
+/// Those that only the facts can give. A pull's fact that was not given is doubted, and not absent.
+pub(crate) fn of_facts(facts: &Facts) -> Traits {
+    let mut traits = Traits::with_capacity(160);
+    traits.add_all("phase", facts.phase.iter().map(Token::as_str));
+    add_pulls(&mut traits, || facts.own_open_pulls());
+
+    let changed =
+        facts.changes.iter().flatten().flat_map(|change| [Some(&change.path), change.previous_path.as_ref()]);
+    traits
+        .add_paths(facts.own_open_pulls().flat_map(Pull::paths).chain(changed.flatten().map(|path| &**path)));
+    let is_unread = facts.changes.is_none() && facts.worktree.is_some();
+    if is_unread || !facts.own_open_pulls().all(Pull::paths_are_complete) {
+        traits.doubt("path");
+    }
+
+    if let Some(scope) = &facts.scope {
+        for (name, value) in [("role", &scope.role), ("group", &scope.group), ("layer", &scope.layer)] {
+            traits.add_all(name, value.as_deref());
+        }
+    }
+    facts.tags.add_to(&mut traits);
+    traits
+}
+
+fn add_pulls<'a, I: Iterator<Item = &'a Pull>>(traits: &mut Traits, pulls: impl Fn() -> I) {
+    let mut add = |name: &str, value: fn(&Pull) -> Option<&str>| {
+        traits.add_all(name, pulls().filter_map(value));
+        if pulls().any(|pull| value(pull).is_none()) {
+            traits.doubt(name);
+        }
+    };
+    add("author", |pull| Some(pull.author.as_ref()?.login.as_ref()?.as_str()));
+    add("base", |pull| Some(&pull.base_ref_name.as_ref()?.0));
+    add("repo", |pull| Some(&pull.url.as_ref()?.repository));
+    let labels = || pulls().flat_map(|pull| pull.labels.iter().flatten()).map(|label| label.name.as_ref());
+    traits.add_all("label", labels().flatten().map(|name| &*name.0));
+    if pulls().any(|pull| pull.labels.is_none()) || labels().any(|name| name.is_none()) {
+        traits.doubt("label");
+    }
+}
+
+/// Those that a stored assessment can still give.
+pub(crate) fn add_answers(traits: &mut Traits, assessment: &Assessment) {
+    let Assessment { gate, worker, liveness, boundary, .. } = assessment;
+    traits.add("gate", gate.state.as_str());
+    if let Some(fewest) = gate.pulls.iter().map(|pull| pull.approvals).min() {
+        traits.add("decision", gate.decision.map_or("none", |decider| decider.as_str()));
+        traits.add_number("approvals", fewest);
+    }
+    let missing = || gate.pulls.iter().flat_map(|pull| &pull.missing);
+    traits.add_all("missing", missing().map(|code| code.as_str()));
+    traits
+        .add_all("check.failed", gate.pulls.iter().flat_map(|pull| &pull.failed_checks).map(String::as_str));
+    traits.add_all(
+        "check.pending",
+        gate.pulls.iter().flat_map(|pull| &pull.pending_checks).map(String::as_str),
+    );
+    if missing().any(|code| *code == Missing::ChecksUnknown) {
+        traits.doubt("check.failed");
+        traits.doubt("check.pending");
+    }
+    traits.add("worker", worker.state.as_str());
+    traits.add("liveness", liveness.state.as_str());
+    traits.add_all("wake", liveness.wake_sources.iter().map(|source| source.as_str()));
+    traits.add("stuck", if liveness.stuck { "true" } else { "false" });
+    add_boundary(traits, boundary);
+}
+
+pub(crate) fn add_boundary(traits: &mut Traits, boundary: &super::boundary::Boundary) {
+    traits.add("boundary", boundary.state.as_str());
+    traits.add_all("breach", boundary.breaches.iter().map(|breach| breach.cause.as_str()));
+}
+
+/// Refuses a pattern that no binding could ever match. Under `unless`, such a slip would cover everything.
+pub(crate) fn check(pattern: &TraitPattern) -> Result<(), String> {
+    let words = match pattern.name() {
+        "gate" => GateState::WORDS,
+        "decision" => &["none", "project", "user"],
+        "missing" => Missing::WORDS,
+        "worker" => WorkerState::WORDS,
+        "liveness" => LivenessState::WORDS,
+        "wake" => WakeSource::WORDS,
+        "stuck" => &["true", "false"],
+        "boundary" => BoundaryState::WORDS,
+        "breach" => Cause::WORDS,
+        "hold" => &["dead"],
+        _ => return Ok(()),
+    };
+    if words.iter().any(|word| pattern.matches_value(word)) {
+        return Ok(());
+    }
+    let value = pattern.as_str().split_once('=').map_or("", |(_, value)| value);
+    Err(not_among(&format!("value of `{}`", pattern.name()), value, words))
+}

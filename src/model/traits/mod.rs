@@ -1,0 +1,206 @@
+//! Traits: short `name=value` facts that held when a binding was compared. None holds free text.
+
+mod condition;
+mod tags;
+
+use std::fmt::Write;
+
+use smallvec::SmallVec;
+
+pub(crate) use self::condition::{Conditions, TraitPattern};
+pub(crate) use self::tags::Tags;
+use super::text::{is_unprintable, printable};
+
+/// Every name but `tag.KEY`.
+pub(crate) const NAMES: &[&str] = &[
+    "gate",
+    "decision",
+    "missing",
+    "worker",
+    "liveness",
+    "wake",
+    "stuck",
+    "boundary",
+    "breach",
+    "approvals",
+    "check.failed",
+    "check.pending",
+    "phase",
+    "label",
+    "author",
+    "base",
+    "repo",
+    "path",
+    "role",
+    "group",
+    "layer",
+    "hold",
+    "version",
+    "differs",
+    "change",
+    BRIEF,
+];
+
+/// The one trait without a value: each time, the binding agreed at its next observation.
+pub(crate) const BRIEF: &str = "brief";
+
+/// Values past these limits are left out, and their name is then doubted.
+const MAX_VALUES: usize = 64;
+const MAX_VALUE_BYTES: usize = 200;
+
+/// A set of traits, which also knows the names whose values it may lack.
+///
+/// The log stores this text: a line for each trait, `NAME?` for a doubted name, and `*?` if all are.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Traits(String);
+
+impl Traits {
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self(String::with_capacity(bytes))
+    }
+
+    /// Nothing is known to hold, or not to.
+    pub fn unknown() -> Self {
+        Self("*?\n".to_owned())
+    }
+
+    pub fn from_stored(text: &str) -> Self {
+        Self(text.to_owned())
+    }
+
+    pub fn as_stored(&self) -> &str {
+        &self.0
+    }
+
+    pub fn add(&mut self, name: &str, value: &str) {
+        self.add_in_parts([name, "="], [value, ""]);
+    }
+
+    pub fn add_number(&mut self, name: &str, value: u64) {
+        let _ = writeln!(self.0, "{name}={value}");
+    }
+
+    /// Adds each distinct value.
+    pub fn add_all<'a>(&mut self, name: &str, values: impl IntoIterator<Item = &'a str>) {
+        let mut values: SmallVec<[&str; 8]> = values.into_iter().collect();
+        values.sort_unstable();
+        values.dedup();
+        self.add_first(name, values.into_iter().map(|value| [value, ""]));
+    }
+
+    /// Adds `path=FOLDER/**` for every folder above these paths, and `path=FILE` for a file at the root.
+    pub fn add_paths<'a>(&mut self, paths: impl IntoIterator<Item = &'a str>) {
+        let mut values: SmallVec<[(usize, [&str; 2]); 16]> = SmallVec::new();
+        let mut previous = "";
+        for path in paths {
+            let path = path.trim_start_matches("./");
+            let Some((folder, _)) = path.rsplit_once('/') else {
+                values.push((0, [path, ""]));
+                continue;
+            };
+            if std::mem::replace(&mut previous, folder) != folder {
+                let ends = path.bytes().enumerate().filter(|(_, byte)| *byte == b'/').take(MAX_VALUES + 1);
+                values.extend(ends.enumerate().map(|(depth, (end, _))| (depth, [&path[..end], "/**"])));
+            }
+        }
+        // The shallowest are kept if there are too many.
+        values.sort_unstable();
+        values.dedup();
+        self.add_first("path", values.into_iter().map(|(_, value)| value));
+    }
+
+    fn add_first<'a>(&mut self, name: &str, values: impl ExactSizeIterator<Item = [&'a str; 2]>) {
+        if values.len() > MAX_VALUES {
+            self.doubt(name);
+        }
+        for value in values.take(MAX_VALUES) {
+            self.add_in_parts([name, "="], value);
+        }
+    }
+
+    fn add_in_parts(&mut self, name: [&str; 2], [value, ending]: [&str; 2]) {
+        if value.len() > MAX_VALUE_BYTES {
+            return self.doubt(name[0]);
+        }
+        self.0.extend(name);
+        let is_plain = value.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
+        if is_plain || !value.contains(is_unprintable) {
+            self.0.push_str(value);
+        } else {
+            self.0.push_str(&printable(value));
+        }
+        self.0.extend([ending, "\n"]);
+    }
+
+    /// Says that this name may have values that are not listed, since a fact is missing or was cut.
+    pub fn doubt(&mut self, name: &str) {
+        self.0.extend([name, "?\n"]);
+    }
+
+    /// Adds `brief` if it is known to hold, and doubts it if that is not known yet.
+    pub fn set_brief(&mut self, brief: Option<bool>) {
+        match brief {
+            Some(true) => self.0.extend([BRIEF, "\n"]),
+            Some(false) => {}
+            None => self.doubt(BRIEF),
+        }
+    }
+
+    pub fn extend(&mut self, other: &Self) {
+        self.0.push_str(&other.0);
+    }
+
+    /// Each trait, as `name=value`.
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.lines().filter(|line| doubted_name(line).is_none())
+    }
+
+    pub fn values<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        self.lines().filter_map(move |line| line.strip_prefix(name)?.strip_prefix('='))
+    }
+
+    /// The doubted names, with `*` for all.
+    pub fn doubted(&self) -> impl Iterator<Item = &str> {
+        self.lines().filter_map(doubted_name)
+    }
+
+    /// What is true of both: a name in which they differ is doubted.
+    pub fn common(&self, other: &Self) -> Self {
+        let mut common = Self::default();
+        let mut doubted = std::collections::BTreeSet::new();
+        for line in self.lines() {
+            if other.lines().any(|theirs| theirs == line) && doubted_name(line).is_none() {
+                common.0.extend([line, "\n"]);
+            }
+        }
+        for line in self.lines().chain(other.lines()) {
+            if !common.lines().any(|shared| shared == line) {
+                doubted.insert(doubted_name(line).unwrap_or(name_of(line)));
+            }
+        }
+        if doubted.len() > MAX_VALUES {
+            doubted = ["*"].into();
+        }
+        doubted.into_iter().for_each(|name| common.doubt(name));
+        common
+    }
+
+    fn lines(&self) -> impl Iterator<Item = &str> {
+        self.0.split_terminator('\n')
+    }
+}
+
+impl serde::Serialize for Traits {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.iter())
+    }
+}
+
+/// The name of a trait that is written as `name=value`.
+pub(crate) fn name_of(text: &str) -> &str {
+    text.split_once('=').map_or(text, |(name, _)| name)
+}
+
+fn doubted_name(line: &str) -> Option<&str> {
+    line.strip_suffix('?').filter(|name| !name.contains('='))
+}
