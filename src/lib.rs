@@ -59,7 +59,9 @@ mod ops;
 mod shadow;
 
 pub use assessment::boundary::{Boundary, BoundaryState, Breach, Cause};
-pub use assessment::gate::{Gate, GateState, Missing, PullGate};
+pub use assessment::gate::{
+    Dropped, DroppedReview, Excuse, ExcusedCheck, Gate, GateState, Missing, PullGate,
+};
 pub use assessment::liveness::{Liveness, LivenessState, WakeSource};
 pub use assessment::worker::{Worker, WorkerState};
 pub use assessment::{Assessment, assess};

@@ -2,11 +2,11 @@
 
 use super::Assessment;
 use super::boundary::{BoundaryState, Cause};
-use super::gate::{GateState, Missing};
+use super::gate::{Dropped, Excuse, Gate, GateState, Missing};
 use super::liveness::{LivenessState, WakeSource};
 use super::worker::WorkerState;
 use crate::model::facts::Facts;
-use crate::model::pull::Pull;
+use crate::model::pull::{GH_LIMIT, Pull, ReviewState};
 use crate::model::text::{Token, not_among};
 use crate::model::traits::{TraitPattern, Traits};
 
@@ -44,6 +44,15 @@ fn add_pulls<'a, I: Iterator<Item = &'a Pull>>(traits: &mut Traits, pulls: impl 
     add("author", |pull| Some(pull.author.as_ref()?.login.as_ref()?.as_str()));
     add("base", |pull| Some(&pull.base_ref_name.as_ref()?.0));
     add("repo", |pull| Some(&pull.url.as_ref()?.repository));
+    let approvals = || {
+        pulls().flat_map(Pull::standing_reviews).filter(|review| review.state == Some(ReviewState::Approved))
+    };
+    let mut is_partial = pulls().any(|pull| pull.reviews.as_ref().is_none_or(|all| all.len() == GH_LIMIT));
+    let approvers = approvals().inspect(|review| is_partial |= review.login().is_none());
+    traits.add_all("approver", approvers.filter_map(|review| Some(review.login()?.as_str())));
+    if is_partial {
+        traits.doubt("approver");
+    }
     let labels = || pulls().flat_map(|pull| pull.labels.iter().flatten()).map(|label| label.name.as_ref());
     traits.add_all("label", labels().flatten().map(|name| &*name.0));
     if pulls().any(|pull| pull.labels.is_none()) || labels().any(|name| name.is_none()) {
@@ -54,6 +63,22 @@ fn add_pulls<'a, I: Iterator<Item = &'a Pull>>(traits: &mut Traits, pulls: impl 
 /// Those that a stored assessment can still give.
 pub(crate) fn add_answers(traits: &mut Traits, assessment: &Assessment) {
     let Assessment { gate, worker, liveness, boundary, .. } = assessment;
+    add_gate(traits, gate);
+    traits.add("worker", worker.state.as_str());
+    traits.add("liveness", liveness.state.as_str());
+    traits.add_all("wake", liveness.wake_sources.iter().map(|source| source.as_str()));
+    traits.add("stuck", if liveness.stuck { "true" } else { "false" });
+    add_boundary(traits, boundary);
+}
+
+const EXCUSES: [(&str, Excuse); 4] = [
+    ("check.rerun", Excuse::Rerun),
+    ("check.skipped", Excuse::Skipped),
+    ("check.ignored", Excuse::Ignored),
+    ("check.optional", Excuse::Optional),
+];
+
+fn add_gate(traits: &mut Traits, gate: &Gate) {
     traits.add("gate", gate.state.as_str());
     if let Some(fewest) = gate.pulls.iter().map(|pull| pull.approvals).min() {
         traits.add("decision", gate.decision.map_or("none", |decider| decider.as_str()));
@@ -67,15 +92,23 @@ pub(crate) fn add_answers(traits: &mut Traits, assessment: &Assessment) {
         "check.pending",
         gate.pulls.iter().flat_map(|pull| &pull.pending_checks).map(String::as_str),
     );
-    if missing().any(|code| *code == Missing::ChecksUnknown) {
-        traits.doubt("check.failed");
-        traits.doubt("check.pending");
+    let excused = || gate.pulls.iter().flat_map(|pull| &pull.excused_checks);
+    if excused().next().is_some() {
+        for (name, excuse) in EXCUSES {
+            traits.add_all(name, excused().filter(|check| check.because == excuse).map(|check| &*check.name));
+        }
     }
-    traits.add("worker", worker.state.as_str());
-    traits.add("liveness", liveness.state.as_str());
-    traits.add_all("wake", liveness.wake_sources.iter().map(|source| source.as_str()));
-    traits.add("stuck", if liveness.stuck { "true" } else { "false" });
-    add_boundary(traits, boundary);
+    if missing().any(|code| *code == Missing::ChecksUnknown) {
+        for name in ["check.failed", "check.pending"].into_iter().chain(EXCUSES.map(|(name, _)| name)) {
+            traits.doubt(name);
+        }
+    }
+    let dropped = gate.pulls.iter().flat_map(|pull| &pull.dropped_reviews);
+    traits.add_all("review.dropped", dropped.map(|review| review.because.as_str()));
+    if missing().any(|code| *code == Missing::ReviewsUnknown) {
+        traits.doubt("review.dropped");
+    }
+    traits.add_all("approved_by", gate.pulls.iter().filter_map(|pull| Some(pull.approved_by?.as_str())));
 }
 
 pub(crate) fn add_boundary(traits: &mut Traits, boundary: &super::boundary::Boundary) {
@@ -88,6 +121,8 @@ pub(crate) fn check(pattern: &TraitPattern) -> Result<(), String> {
     let words = match pattern.name() {
         "gate" => GateState::WORDS,
         "decision" => &["none", "project", "user"],
+        "approved_by" => &["project", "user"],
+        "review.dropped" => Dropped::WORDS,
         "missing" => Missing::WORDS,
         "worker" => WorkerState::WORDS,
         "liveness" => LivenessState::WORDS,
@@ -103,4 +138,46 @@ pub(crate) fn check(pattern: &TraitPattern) -> Result<(), String> {
     }
     let value = pattern.as_str().split_once('=').map_or("", |(_, value)| value);
     Err(not_among(&format!("value of `{}`", pattern.name()), value, words))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_gate_says_how_it_got_there() {
+        let review = |login, sha, association| json!({"author": login, "state": "APPROVED", "commit": sha, "authorAssociation": association});
+        let run = |name, conclusion, day| json!({"name": name, "conclusion": conclusion, "startedAt": day});
+        let binding = json!({
+            "id": 1,
+            "approvals": [{"pull": 7, "by": "project", "verdict": "approved", "sha": "head"}],
+            "pulls": [{
+                "number": 7, "author": "me", "headRefOid": "head", "files": ["db/a"],
+                "reviews": [review("me", "head", "OWNER"), review("a", "old", "OWNER"), review("b", "head", "NONE")],
+                "statusCheckRollup": [
+                    run("flaky", "FAILURE", "2026-01-01"), run("flaky", "SUCCESS", "2026-01-02"),
+                    run("docs", "SKIPPED", "2026-01-01"), run("old", "FAILURE", "2026-01-01"),
+                ],
+            }],
+        });
+        let policy = "gate = { ignored_checks = ['old'], decide = [{ paths = ['db'], decide = 'project' }] }";
+        let facts: Facts = serde_json::from_value(binding).unwrap();
+        let mut traits = of_facts(&facts);
+        add_answers(
+            &mut traits,
+            &crate::assess(&facts, &policy.parse().unwrap(), "2026-01-03".parse().unwrap()),
+        );
+        for (name, expected) in [
+            ("approver", "a b me"),
+            ("review.dropped", "no_write_access own_pull stale"),
+            ("check.rerun", "flaky"),
+            ("check.skipped", "docs"),
+            ("check.ignored", "old"),
+            ("approved_by", "project"),
+        ] {
+            assert_eq!(traits.values(name).collect::<Vec<_>>().join(" "), expected, "{name}");
+        }
+    }
 }

@@ -2,6 +2,7 @@
 
 use compact_str::CompactString;
 use serde::Serialize;
+use smallvec::SmallVec;
 
 use super::text::{Id, Key, Login, Token};
 use super::time::Time;
@@ -51,7 +52,7 @@ pub(crate) struct PullUrl {
 
 impl PullUrl {
     fn find(url: &str) -> Option<Self> {
-        let parts: smallvec::SmallVec<[&str; 8]> = url.split(['/', '?', '#']).collect();
+        let parts: SmallVec<[&str; 8]> = url.split(['/', '?', '#']).collect();
         parts.windows(4).find_map(|window| match window {
             [owner, repo, "pull", number] => Some(Self {
                 repository: [owner, "/", repo].into_iter().collect(),
@@ -90,6 +91,18 @@ schema!(LabelName, { "type": ["string", "integer"] });
 impl Pull {
     pub fn is_own_and_open(&self) -> bool {
         self.own != Some(false) && matches!(self.state, None | Some(PullState::Open))
+    }
+
+    /// Each reviewer's latest approval or request for changes, unless it was dismissed. A comment neither
+    /// grants nor withdraws anything.
+    pub fn standing_reviews(&self) -> SmallVec<[&Review; 8]> {
+        use ReviewState::{Approved, ChangesRequested, Dismissed};
+        let is_verdict =
+            |review: &&Review| matches!(review.state, Some(Approved | ChangesRequested | Dismissed));
+        let mut verdicts: SmallVec<[&Review; 8]> = self.reviews.iter().flatten().filter(is_verdict).collect();
+        verdicts.sort_by_key(|review| (review.login(), review.submitted_at));
+        let latest = verdicts.chunk_by(|left, right| left.login() == right.login()).filter_map(<[_]>::last);
+        latest.copied().filter(|review| review.state != Some(Dismissed)).collect()
     }
 
     /// Every path that it is known to change, both ends of a rename included.
@@ -147,6 +160,12 @@ row! {
         state: Option<ReviewState>,
         submitted_at: Option<Time>,
         commit: Option<ReviewedCommit>,
+    }
+}
+
+impl Review {
+    pub fn login(&self) -> Option<&Login> {
+        self.author.as_ref()?.login.as_ref()
     }
 }
 

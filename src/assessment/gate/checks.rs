@@ -1,21 +1,50 @@
 //! Which checks count, and how they ended. The rollup lists re-runs beside the runs that they replace.
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use crate::de::words::words;
 use crate::model::pull::{Check, CheckKind, CheckResult, Pull};
 use crate::model::text::Id;
 use crate::model::time::Time;
 use crate::policy::file::GateRules;
 
+words! {
+    /// Why a check that did not succeed is not in a pull's way.
+    #[non_exhaustive]
+    pub enum Excuse {
+        /// It failed or was cancelled, and a later run replaced it.
+        Rerun = "rerun",
+        /// It was skipped, or ended as neutral.
+        Skipped = "skipped",
+        /// It is one of `ignored_checks`.
+        Ignored = "ignored",
+        /// Only required checks count, and it is not one.
+        Optional = "optional",
+    }
+}
+
+/// A check that did not succeed, and is not held against the pull.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ExcusedCheck {
+    /// The check's name.
+    pub name: String,
+    /// Why it is not.
+    pub because: Excuse,
+}
+
 #[derive(Default)]
 pub(super) struct Checks {
     pub failed: Vec<String>,
     pub pending: Vec<String>,
+    pub excused: Vec<ExcusedCheck>,
 }
 
 /// Ordered from best to worst, so that the worse of two runs counts when they started together.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum CheckOutcome {
+    Skipped,
     Passed,
     Pending,
     Failed,
@@ -48,7 +77,8 @@ impl<'a> CheckRun<'a> {
             _ => check.context.is_some() || (check.state.is_some() && check.conclusion.is_none()),
         };
         let outcome = match if is_context { check.state } else { check.conclusion } {
-            Some(CheckResult::Success | CheckResult::Neutral | CheckResult::Skipped) => CheckOutcome::Passed,
+            Some(CheckResult::Success) => CheckOutcome::Passed,
+            Some(CheckResult::Neutral | CheckResult::Skipped) => CheckOutcome::Skipped,
             Some(CheckResult::Pending | CheckResult::Expected) if is_context => CheckOutcome::Pending,
             None if !is_context => CheckOutcome::Pending,
             _ => CheckOutcome::Failed,
@@ -76,11 +106,17 @@ pub(super) fn summarize(pull: &Pull, rules: &GateRules) -> Checks {
     let mut runs: SmallVec<[CheckRun<'_>; 8]> = rollup.iter().map(CheckRun::new).collect();
     runs.sort_unstable();
 
-    let counted = |run: &&CheckRun<'_>| !run.name.is_some_and(|name| rules.ignored_checks.contains(name));
-    for run in runs.chunk_by(CheckRun::same_check).filter_map(<[_]>::last).filter(counted) {
+    for runs in runs.chunk_by(CheckRun::same_check) {
+        let Some(run) = runs.last() else { continue };
         let name = || run.name.map_or("(no name)", |name| &name.0).to_owned();
+        let mut excuse = |because| checks.excused.push(ExcusedCheck { name: name(), because });
         match run.outcome {
+            CheckOutcome::Skipped => excuse(Excuse::Skipped),
+            CheckOutcome::Passed if runs.iter().any(|run| run.outcome == CheckOutcome::Failed) => {
+                excuse(Excuse::Rerun)
+            }
             CheckOutcome::Passed => {}
+            _ if run.name.is_some_and(|name| rules.ignored_checks.contains(name)) => excuse(Excuse::Ignored),
             CheckOutcome::Pending => checks.pending.push(name()),
             CheckOutcome::Failed => checks.failed.push(name()),
         }

@@ -6,7 +6,9 @@ mod reviews;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::checks::{Excuse, ExcusedCheck};
 pub(crate) use self::decide::DecideMode;
+pub use self::reviews::{Dropped, DroppedReview};
 use crate::de::words::words;
 use crate::model::facts::{Approval, Facts};
 use crate::model::pull::{GH_LIMIT, Mergeable, Pull, ReviewDecision};
@@ -111,6 +113,15 @@ pub struct PullGate {
     pub failed_checks: Vec<String>,
     /// The checks that have not finished or reported.
     pub pending_checks: Vec<String>,
+    /// The checks that did not succeed, and are not held against it.
+    #[serde(default)]
+    pub excused_checks: Vec<ExcusedCheck>,
+    /// The reviews that do not count.
+    #[serde(default)]
+    pub dropped_reviews: Vec<DroppedReview>,
+    /// Who gave the owner review that it needs.
+    #[serde(default)]
+    pub approved_by: Option<Decider>,
 }
 
 pub(crate) fn assess(facts: &Facts, rules: &GateRules, mode: DecideMode) -> Gate {
@@ -138,6 +149,11 @@ fn judge(
         |record: Option<&Approval>| record.is_some_and(|record| decide::approves(record, pull, rules));
     let (user_record, project_record) = records.standing(pull);
     let user_approved = reviews.owner_approved || approves(user_record);
+    let approved_by = match decision {
+        Some(_) if user_approved => Some(Decider::User),
+        Some(Decider::Project) if approves(project_record) => Some(Decider::Project),
+        _ => None,
+    };
     let has_label = |name: &Token| {
         pull.labels
             .iter()
@@ -162,10 +178,8 @@ fn judge(
         Missing::Declined => user_record.is_some_and(decide::declines),
         Missing::LabelBlocked => rules.blocking_labels.iter().any(has_label),
         Missing::LabelMissing => pull.labels.is_some() && !rules.required_labels.iter().all(has_label),
-        Missing::ProjectApprovalMissing => {
-            decision == Some(Decider::Project) && !user_approved && !approves(project_record)
-        }
-        Missing::OwnerApprovalMissing => decision == Some(Decider::User) && !user_approved,
+        Missing::ProjectApprovalMissing => decision == Some(Decider::Project) && approved_by.is_none(),
+        Missing::OwnerApprovalMissing => decision == Some(Decider::User) && approved_by.is_none(),
         Missing::DraftUnknown => pull.is_draft.is_none(),
         Missing::MergeabilityUnknown => matches!(pull.mergeable, None | Some(Mergeable::Unknown)),
         Missing::ChecksUnknown => pull.status_check_rollup.0.as_ref().is_none_or(|all| all.len() == GH_LIMIT),
@@ -196,6 +210,9 @@ fn judge(
         stale_approvals: reviews.stale,
         failed_checks: checks.failed,
         pending_checks: checks.pending,
+        excused_checks: checks.excused,
+        dropped_reviews: reviews.dropped,
+        approved_by,
     }
 }
 

@@ -4,8 +4,8 @@ use super::boundary;
 use super::screen::{Cell, Screen, Tone};
 use crate::model::text::count;
 use crate::{
-    Assessment, Decider, Gate, GateState, Liveness, LivenessState, Missing, PullGate, WakeSource, Worker,
-    WorkerState,
+    Assessment, Decider, Dropped, DroppedReview, Excuse, Gate, GateState, Liveness, LivenessState, Missing,
+    PullGate, WakeSource, Worker, WorkerState,
 };
 
 pub(crate) fn assessment(screen: Screen, assessment: &Assessment) -> String {
@@ -69,25 +69,48 @@ fn pull_lines(pull: &PullGate) -> Vec<String> {
         };
         lines.push(format!("is for {who} to approve, as {why}"));
     }
+    lines.extend(pull.approved_by.map(|decider| format!("has the {decider}'s approval")));
+    lines.extend(pull.dropped_reviews.iter().map(dropped));
+    lines.extend(Excuse::ALL.iter().filter_map(|excuse| excused(*excuse, pull)));
     let name = pull.number.map_or_else(|| "a pull".to_owned(), |number| format!("#{number}"));
     lines.into_iter().map(|line| format!("{name} {line}")).collect()
 }
 
+fn dropped(review: &DroppedReview) -> String {
+    let what = if review.approves { "an approval" } else { "a request for changes" };
+    let by = review.reviewer.as_ref().map_or_else(String::new, |login| format!(" by {login}"));
+    let why = match review.because {
+        Dropped::Stale => "it is of an older head",
+        Dropped::NoWriteAccess => "the reviewer is not known to have write access",
+        Dropped::OwnPull => "it is the reviewer's own pull",
+        Dropped::Incomplete => "its commit or its author was not given",
+    };
+    format!("has {what}{by} that does not count: {why}")
+}
+
+fn excused(excuse: Excuse, pull: &PullGate) -> Option<String> {
+    let checks = pull.excused_checks.iter().filter(|check| check.because == excuse);
+    let checks: Vec<_> = checks.map(|check| check.name.clone()).collect();
+    let why = match excuse {
+        Excuse::Rerun => "passed these checks on a re-run",
+        Excuse::Skipped => "skipped these checks",
+        Excuse::Ignored => "need not pass these ignored checks",
+        Excuse::Optional => "need not pass these checks, which are not required",
+    };
+    (!checks.is_empty()).then(|| format!("{why}: {}", names(&checks)))
+}
+
+fn names(names: &[String]) -> compact_str::CompactString {
+    crate::model::text::cut(&names.join(", "), 200)
+}
+
 fn missing(code: Missing, pull: &PullGate) -> String {
-    let names = |checks: &[String]| crate::model::text::cut(&checks.join(", "), 200);
     match code {
         Missing::Draft => "is a draft",
         Missing::Conflict => "conflicts with its base",
         Missing::ChecksFailed => return format!("failed these checks: {}", names(&pull.failed_checks)),
         Missing::ChecksPending => return format!("waits for these checks: {}", names(&pull.pending_checks)),
         Missing::ChangesRequested => "has changes requested by a reviewer",
-        Missing::ReviewMissing if pull.stale_approvals > 0 => {
-            return format!(
-                "needs more review: it has {}, and {} of an older head",
-                count(pull.approvals, "approval"),
-                pull.stale_approvals
-            );
-        }
         Missing::ReviewMissing => {
             return format!("needs more review: it has {}", count(pull.approvals, "approval"));
         }
