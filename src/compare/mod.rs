@@ -2,7 +2,6 @@
 
 pub(crate) mod difference;
 pub(crate) mod evidence;
-mod number;
 pub(crate) mod recorded;
 pub(crate) mod stock;
 pub(crate) mod surfaces;

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::files::{Stream, decode};
 use super::frame::{Frame, MAX_DEPTH, MAX_VALUES};
+use super::not_finite::with_stand_ins;
 
 /// A pull with thousands of comments is a few megabytes.
 const MAX_RECORD: usize = 16 << 20;
@@ -117,7 +118,10 @@ impl Records {
         let window = &unread[..unread.len().min(likely)];
         // In JSON Lines the record is the line, and no more need be checked for UTF-8.
         let line = memchr::memchr(b'\n', window).filter(|end| window[*end..].starts_with(b"\n{"));
-        let (record, length) = parse_first(&window[..line.unwrap_or(window.len())])?;
+        let (record, length) = parse_first(&window[..line.unwrap_or(window.len())]).or_else(|| {
+            let record = serde_json::from_slice(&with_stand_ins(&window[..line?])?).ok()?;
+            Some((record, line?))
+        })?;
         let text = &unread[..length];
         let is_shallow = length <= 2 * MAX_DEPTH
             || count(text, |byte| byte | 0x20 == b'{') <= MAX_DEPTH
@@ -139,7 +143,8 @@ impl Records {
         }
         let in_array = self.array.is_some();
         let mut record = self.frame()?.and_then(|()| {
-            parse(self.raw())
+            let mended = with_stand_ins(self.raw());
+            parse(mended.as_deref().unwrap_or(self.raw()))
                 .map_err(|(line, why)| Rejection { line: self.last.0 + line - 1, ..self.reject(why) })
         });
         if let Err(rejection) = &mut record

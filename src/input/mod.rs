@@ -4,5 +4,6 @@ pub(crate) mod bindings;
 pub(crate) mod files;
 mod frame;
 pub(crate) mod json;
+mod not_finite;
 pub(crate) mod parallel_reader;
 pub(crate) mod policy;

@@ -4,6 +4,7 @@ use serde_json::value::RawValue;
 
 use super::text::{Id, Key};
 use super::time::Time;
+use super::traits::Tags;
 use crate::de::read::schema;
 use crate::de::row::{Field, row};
 
@@ -23,6 +24,16 @@ row! {
         old_error: Option<Key>,
         /// In place of `new`: the kind of error that the new code raised.
         new_error: Option<Key>,
+        /// What the old code gave when it was run again. Where that differs from `old`, the line has noise.
+        old_again: AnyJson,
+        /// In place of `old_again`: the kind of error that the second run raised.
+        old_again_error: Option<Key>,
+        /// How long the old code took, in milliseconds.
+        old_ms: Option<f64>,
+        /// How long the new code took, in milliseconds.
+        new_ms: Option<f64>,
+        /// Short words, numbers and flags that may explain a divergence.
+        tags: Tags,
         /// When it was compared. Default now.
         at: Option<Time>,
         /// The version of the code. Another version restarts the clean run.
@@ -55,3 +66,44 @@ impl Field for AnyJson {
 }
 
 schema!(AnyJson, {});
+
+/// The numbers that JSON lacks. Each has a stand-in, which is that of MongoDB's Extended JSON.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum NotFinite {
+    NegativeInfinity,
+    Infinity,
+    Nan,
+}
+
+impl NotFinite {
+    pub const ALL: [Self; 3] = [Self::NegativeInfinity, Self::Infinity, Self::Nan];
+    /// The only key of a stand-in.
+    pub const KEY: &str = "$numberDouble";
+
+    pub fn of(number: f64) -> Option<Self> {
+        match number {
+            f64::INFINITY => Some(Self::Infinity),
+            f64::NEG_INFINITY => Some(Self::NegativeInfinity),
+            _ => number.is_nan().then_some(Self::Nan),
+        }
+    }
+
+    /// From the only key of an object, and the JSON of its value.
+    pub fn from_field(key: &str, json: &str) -> Option<Self> {
+        let word = json.strip_prefix('"').filter(|_| key == Self::KEY)?.strip_suffix('"')?;
+        Self::ALL.into_iter().find(|number| number.word() == word)
+    }
+
+    /// As Python and JavaScript write it.
+    pub fn word(self) -> &'static str {
+        ["-Infinity", "Infinity", "NaN"][self as usize]
+    }
+
+    pub fn json(self) -> &'static str {
+        match self {
+            Self::NegativeInfinity => r#"{"$numberDouble":"-Infinity"}"#,
+            Self::Infinity => r#"{"$numberDouble":"Infinity"}"#,
+            Self::Nan => r#"{"$numberDouble":"NaN"}"#,
+        }
+    }
+}

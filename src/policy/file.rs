@@ -180,6 +180,8 @@ row! {
         unordered: Unordered,
         /// Numbers that differ by no more than this are equal.
         tolerance: Option<f64>,
+        /// Kinds of error that are proper answers: the same one on both sides agrees.
+        errors: Vec<crate::model::text::Key>,
     }
 }
 

@@ -135,11 +135,19 @@ impl Surface {
 
 fn check_pointers(key: &'static str, pointers: &[String]) -> Result<(), (&'static str, String)> {
     // The empty pointer is the whole value: a list there may be unordered, but ignoring it would compare nothing.
-    let valid = |pointer: &&String| pointer.starts_with('/') || (pointer.is_empty() && key == "unordered");
-    match pointers.iter().find(|pointer| !valid(pointer)) {
-        Some(bad) => Err((key, format!("{} is not a JSON pointer; write it as /items/*/id", quoted(bad)))),
-        None => Ok(()),
+    for pointer in pointers.iter().filter(|pointer| !pointer.is_empty() || key != "unordered") {
+        let advice = if !pointer.starts_with('/') {
+            "write it as /items/*/id"
+        } else if pointer.split('~').skip(1).any(|rest| !rest.starts_with(['0', '1'])) {
+            "write `~` as ~0, and a `/` within a key as ~1"
+        } else if pointer.split('/').any(|step| step == "**" || step.ends_with("[*]")) {
+            "write a lone * for each step that may be anything, as in /items/*/id"
+        } else {
+            continue;
+        };
+        return Err((key, format!("{} is not a JSON pointer; {advice}", quoted(pointer))));
     }
+    Ok(())
 }
 
 /// The built-in surfaces, the stock ones and the policy's own, in that order.

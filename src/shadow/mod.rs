@@ -1,6 +1,7 @@
 //! The library's way in: run new code beside old code without the caller noticing.
 
 mod failures;
+mod floats;
 mod pool;
 
 use std::path::PathBuf;

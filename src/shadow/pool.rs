@@ -8,6 +8,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use serde::Serialize;
 
 use super::ShadowBuilder;
+use super::floats::KeepFloats;
 use crate::clock::Clock;
 use crate::compare::recorded::Recorder;
 use crate::diagnostics::{Diagnostics, RateLimited};
@@ -29,7 +30,7 @@ pub(super) type Job = Box<dyn FnOnce(&CandidateThread) + Send>;
 type Side = (AnyJson, Option<Key>);
 
 pub(super) fn json<T: Serialize>(make: impl FnOnce() -> T) -> Side {
-    match contain(|| serde_json::value::to_raw_value(&make()).ok()) {
+    match contain(|| serde_json::value::to_raw_value(&KeepFloats(&make())).ok()) {
         Some(Some(json)) => (AnyJson(Some(json)), None),
         Some(None) => error("serialize"),
         None => error("panic"),

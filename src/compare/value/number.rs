@@ -9,7 +9,7 @@ const MAX_ZEROS: i64 = 40;
 
 /// The one spelling of a number: `1`, `1.0` and `10e-1` are all `1`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Number(pub CompactString);
+pub(in crate::compare) struct Number(pub CompactString);
 
 impl Number {
     /// `text` is a valid JSON number.
@@ -44,8 +44,25 @@ impl Number {
         })
     }
 
-    fn approximate(&self) -> f64 {
+    pub fn approximate(&self) -> f64 {
         self.0.parse().unwrap_or(f64::NAN)
+    }
+
+    /// Whether they differ as floating-point error would make them, or rounding in another way or to fewer digits.
+    pub fn is_rounding_of(&self, other: &Self) -> bool {
+        let decimals =
+            |number: &Self| number.0.split_once('.').map_or(0, |(_, fraction)| fraction.len() as i32);
+        let (fewer, more) = (decimals(self).min(decimals(other)), decimals(self).max(decimals(other)));
+        let (left, right) = (self.approximate(), other.approximate());
+        let (gap, size) = ((left - right).abs(), left.abs().max(right.abs()));
+        if more == 0 {
+            // Whole numbers lose digits only by passing through a float.
+            return gap <= f64::EPSILON * size && size.is_finite();
+        }
+        // Cents that are rounded half up or half to even are a whole unit apart.
+        let unit = if more >= 2 && fewer + 1 >= more { 10f64.powi(-more) } else { 0.0 };
+        let allowed = unit.max(0.5 * 10f64.powi(-fewer)) * 1.000_001;
+        gap <= 1e-12 * size.max(1.0) || (gap <= allowed && gap <= size / 50.0)
     }
 
     pub fn is_within(&self, tolerance: f64, other: &Self) -> bool {

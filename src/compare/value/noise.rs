@@ -1,0 +1,151 @@
+//! Reading a value without what a surface, or one line, says is noise.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use compact_str::{CompactString, ToCompactString};
+use serde::de::Error;
+use serde_json::value::RawValue;
+
+use super::number::Number;
+use super::pointer::{Cursor, Pointers, Step, general};
+use super::{AnyText, Value, differences};
+use crate::compare::difference::ValueChange;
+use crate::model::record::NotFinite;
+use crate::policy::file::{SurfaceRules, Unordered};
+
+const MAX_DEPTH: usize = 128;
+/// How many of one line's noisy pointers are named. All of them count.
+const MAX_NAMED: usize = 16;
+
+/// A surface's `ignore`, `unordered` and `tolerance`.
+#[derive(Clone, Default)]
+pub(in crate::compare) struct Noise {
+    ignore: Pointers,
+    unordered: Pointers,
+    all_unordered: bool,
+    /// The lists that the old code itself gave in two orders.
+    shuffled: Pointers,
+    pub tolerance: Option<f64>,
+}
+
+impl Noise {
+    pub fn new(rules: &SurfaceRules) -> Self {
+        Self {
+            ignore: Pointers::of(&rules.ignore),
+            unordered: match &rules.unordered {
+                Unordered::Everywhere(_) => Pointers::default(),
+                Unordered::At(pointers) => Pointers::of(pointers),
+            },
+            all_unordered: rules.unordered == Unordered::Everywhere(true),
+            shuffled: Pointers::default(),
+            tolerance: rules.tolerance,
+        }
+    }
+
+    /// Adds the places where two runs of the old code differ, and names them.
+    pub fn learn(&mut self, old: &Value, again: &Value) -> Vec<CompactString> {
+        let mut named = BTreeSet::new();
+        differences(old, again, self.tolerance, &mut |place| {
+            let comes_and_goes = matches!(place.change, ValueChange::Added | ValueChange::Removed);
+            let path = match place.path {
+                // Where the length of a list is noise, no place in it means anything.
+                [list @ .., Step::Index(_) | Step::SortedIndex(_)] if comes_and_goes => list,
+                path => path,
+            };
+            let steps = || {
+                path.iter().enumerate().map(|(depth, step)| match step {
+                    // A third run would make up yet another id.
+                    _ if comes_and_goes && depth + 1 == place.path.len() => step.name().map(Into::into),
+                    Step::Key(key) | Step::Entry(key) => Some((*key).into()),
+                    Step::Index(index) => Some(index.to_compact_string()),
+                    Step::SortedIndex(_) => None,
+                })
+            };
+            if place.change == ValueChange::Order {
+                self.shuffled.add(steps());
+                self.unordered.add(steps());
+            } else {
+                self.ignore.add(steps());
+            }
+            if named.len() < MAX_NAMED {
+                named.insert(general(path));
+            }
+        });
+        named.into_iter().collect()
+    }
+
+    pub fn ignores_everything(&self) -> bool {
+        self.ignore.start().is_at_an_end()
+    }
+
+    /// The value without what is ignored, and with unordered lists sorted.
+    pub fn read(&self, json: &str) -> serde_json::Result<Value> {
+        read(json, &self.ignore.start(), &self.unordered.start(), self.all_unordered, 0)
+    }
+
+    /// The value in the host's own order, so that it can be judged under other rules.
+    /// `None` if that is what [`Self::read`] gives.
+    pub fn read_in_order(&self, json: &str) -> Option<Value> {
+        let sorts = self.all_unordered || !self.unordered.is_empty();
+        sorts.then(|| read(json, &self.ignore.start(), &self.shuffled.start(), false, 0).ok())?
+    }
+}
+
+fn read(
+    json: &str,
+    ignore: &Cursor,
+    unordered: &Cursor,
+    all_unordered: bool,
+    depth: usize,
+) -> serde_json::Result<Value> {
+    if depth > MAX_DEPTH {
+        return Err(Error::custom("it is nested too deeply"));
+    }
+    let part = |json: &RawValue, ignore: Cursor, unordered: Cursor| {
+        (!ignore.is_at_an_end())
+            .then(|| read(json.get(), &ignore, &unordered, all_unordered, depth + 1))
+            .transpose()
+    };
+    Ok(match json.as_bytes().first() {
+        Some(b'{') => {
+            let given: BTreeMap<AnyText, &RawValue> = serde_json::from_str(json)?;
+            if given.len() == 1
+                && let Some((key, json)) = given.first_key_value()
+                && let Some(number) = NotFinite::from_field(&key.0, json.get())
+            {
+                return Ok(Value::NotFinite(number));
+            }
+            let mut fields = Vec::with_capacity(given.len());
+            for (AnyText(key), json) in given {
+                if let Some(value) = part(json, ignore.step(&key), unordered.step(&key))? {
+                    fields.push((key, value));
+                }
+            }
+            Value::Object(fields)
+        }
+        Some(b'[') => {
+            let given: Vec<&RawValue> = serde_json::from_str(json)?;
+            let is_unordered = all_unordered || unordered.is_at_an_end();
+            let mut items = Vec::with_capacity(given.len());
+            for (index, json) in given.into_iter().enumerate() {
+                if let Some(item) = part(json, ignore.step(&index), unordered.step(&index))? {
+                    // An ignored item leaves a null, so that those after it keep their places.
+                    if !is_unordered {
+                        items.resize(index, Value::Null);
+                    }
+                    items.push(item);
+                }
+            }
+            if is_unordered {
+                items.sort_unstable();
+            }
+            Value::List(items, is_unordered)
+        }
+        Some(b'"') if !json.as_bytes().contains(&b'\\') => Value::Text(json.trim_matches('"').into()),
+        Some(b'"') => Value::Text(serde_json::from_str::<AnyText>(json)?.0),
+        Some(b'-' | b'0'..=b'9') => Value::Number(Number::new(json)),
+        Some(b't') => Value::Flag(true),
+        Some(b'f') => Value::Flag(false),
+        _ => Value::Null,
+    })
+}
