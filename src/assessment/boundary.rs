@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::de::words::words;
 use crate::model::facts::Facts;
-use crate::model::glob::{Grant, WidePattern, is_absolute, is_folder, normal, readings, segments};
+use crate::model::glob::{Grant, is_absolute, is_folder, normal, readings, segments};
 use crate::model::scope::{Change, Scope};
 use crate::policy::Policy;
 
@@ -158,9 +158,7 @@ pub(crate) fn judge_with(scope: &Scope, grants: [&[Grant]; 2], changes: &[Change
             .any(|path| segments(&path).any(|segment| segment.eq_ignore_ascii_case(b".git")))
         {
             (Cause::GitMetadata, format!("{path} is git metadata, which no scope may write"))
-        } else if let Some(denial) =
-            scope.denied.iter().find(|denial| readings(&path).any(|path| denies(denial, &path)))
-        {
+        } else if let Some(denial) = scope.denied.iter().find(|denial| denial.guards(&path)) {
             (Cause::Denied, format!("{path} is denied by {}", denial.as_str()))
         } else if grant.is_some() && never_committed {
             boundary.build_outputs.push(path.into());
@@ -183,13 +181,6 @@ pub(crate) fn judge_with(scope: &Scope, grants: [&[Grant]; 2], changes: &[Change
         return boundary.doubted("a whole folder changed, and a denied path may be in it");
     }
     boundary
-}
-
-/// A denial that matches a folder, such as `**/secrets`, also denies everything in it.
-fn denies(denial: &WidePattern, path: &str) -> bool {
-    const FOLDERS: usize = 128;
-    let mut folders = memchr::memchr_iter(b'/', path.as_bytes()).take(FOLDERS).map(|slash| &path[..slash]);
-    denial.matches(path) || folders.any(|folder| denial.matches(folder))
 }
 
 fn leaves_repository(path: &str) -> bool {

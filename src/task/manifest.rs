@@ -97,7 +97,7 @@ impl Manifest {
     }
 
     pub fn denial_of(&self, path: &str) -> Option<&str> {
-        self.denied_paths.iter().find(|denial| denial.matches(path)).map(WidePattern::as_str)
+        self.denied_paths.iter().find(|denial| denial.guards(path)).map(WidePattern::as_str)
     }
 
     /// Each input and output, with its place in messages and whether it is an input.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::is_stale;
 use crate::model::facts::{Approval, ApprovalVerdict, RecordedBy};
-use crate::model::glob::{normal, readings, segments};
+use crate::model::glob::{normal, segments};
 use crate::model::pull::Pull;
 use crate::model::time::Time;
 use crate::policy::FILE_NAME;
@@ -46,7 +46,7 @@ pub(super) fn decider(pull: &Pull, rules: &GateRules, mode: DecideMode) -> Optio
 }
 
 fn guards(entry: &DecideEntry, path: &str) -> bool {
-    readings(&normal(path)).any(|path| entry.paths.iter().any(|pattern| pattern.matches(&path)))
+    entry.paths.iter().any(|pattern| pattern.guards(&normal(path)))
 }
 
 /// The latest record for each pull and decider, with its time and its place in the list.

@@ -2,20 +2,25 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use globset::GlobBuilder;
 use regex::bytes::{Regex, RegexBuilder};
 
-const CACHED: usize = 256;
+const CACHED: usize = 2048;
+/// A regex of up to this many bytes always compiles, so that can wait until it is needed.
+const SMALL: usize = 2048;
 
 /// A compiled glob. It runs globset's regex itself, because `GlobMatcher` lets each pattern's cache grow to
 /// 10 MiB and panics on a pattern that is too large.
 #[derive(Debug)]
 pub(crate) struct Matcher {
-    regex: Regex,
-    /// For a glob with a `?`, the non-ASCII characters that it has. To globset a `?` is one byte, so the
+    source: String,
+    regex: OnceLock<Option<Regex>>,
+    /// Text that every match has. Most globs are never compiled, since no path has theirs.
+    literal: String,
+    /// For a glob with a `?` or a `[!`, the non-ASCII characters that it has. To globset a `?` is one byte, so the
     /// others in a text are replaced by one byte each, and a `?` is compiled to accept these as well.
     non_ascii: Option<BTreeSet<char>>,
 }
@@ -34,7 +39,9 @@ impl Matcher {
                 return Ok(Arc::clone(matcher));
             }
             if cache.len() >= CACHED {
-                cache.clear();
+                // An arbitrary few go, so that a fleet with more globs than fit slows down only by degrees.
+                let mut places = 0..;
+                cache.retain(|_, _| places.next().is_some_and(|place| place % 16 != 0));
             }
             let matcher = Arc::new(Self::compile(glob, spans)?);
             cache.insert(glob.to_owned(), Arc::clone(&matcher));
@@ -43,8 +50,8 @@ impl Matcher {
     }
 
     fn compile(glob: &str, spans: bool) -> Result<Self, String> {
-        let non_ascii =
-            glob.contains('?').then(|| glob.chars().filter(|letter| !letter.is_ascii()).collect());
+        let non_ascii = (glob.contains('?') || glob.contains("[!"))
+            .then(|| glob.chars().filter(|letter| !letter.is_ascii()).collect());
         let widened = non_ascii.as_ref().map(|letters| widen_question_marks(glob, letters, spans));
         let parsed = GlobBuilder::new(widened.as_deref().unwrap_or(glob))
             .literal_separator(!spans)
@@ -53,17 +60,48 @@ impl Matcher {
             .allow_unclosed_class(true)
             .build()
             .map_err(|error| format!("is malformed: {}", error.kind()))?;
-        let regex =
-            RegexBuilder::new(parsed.regex()).dot_matches_new_line(true).dfa_size_limit(1 << 17).build();
-        Ok(Self { regex: regex.map_err(|_| "is too complex; split it into several")?, non_ascii })
+        let literal = literals(glob).max_by_key(|run| run.len()).unwrap_or("").to_owned();
+        let matcher = Self { source: parsed.regex().to_owned(), regex: OnceLock::new(), literal, non_ascii };
+        if matcher.source.len() > SMALL && matcher.regex().is_none() {
+            return Err("is too complex; split it into several".to_owned());
+        }
+        Ok(matcher)
+    }
+
+    fn regex(&self) -> Option<&Regex> {
+        let build =
+            || RegexBuilder::new(&self.source).dot_matches_new_line(true).dfa_size_limit(1 << 17).build();
+        self.regex.get_or_init(|| build().ok()).as_ref()
     }
 
     pub fn is_match(&self, text: &str) -> bool {
+        if !text.contains(&self.literal) {
+            return false;
+        }
         let kept = self.non_ascii.as_ref().filter(|_| !text.is_ascii());
         let narrowed =
             kept.map(|kept| text.replace(|letter: char| !letter.is_ascii() && !kept.contains(&letter), "\0"));
-        self.regex.is_match(narrowed.as_deref().unwrap_or(text).as_bytes())
+        self.regex().is_some_and(|regex| regex.is_match(narrowed.as_deref().unwrap_or(text).as_bytes()))
     }
+}
+
+/// The runs of plain text outside brackets and braces, all of which occur in any match.
+pub(super) fn literals(glob: &str) -> impl Iterator<Item = &str> {
+    let (mut depth, mut in_class) = (0usize, false);
+    let is_special = move |letter| {
+        match letter {
+            ']' if in_class => in_class = false,
+            _ if in_class => {}
+            '[' => in_class = true,
+            '{' => depth += 1,
+            '}' => depth = depth.saturating_sub(1),
+            '*' | '?' | ']' => {}
+            _ => return depth > 0,
+        }
+        true
+    };
+    // The slashes around a `**` need not be there.
+    glob.split(is_special).map(|run| run.trim_matches('/')).filter(|run| !run.is_empty())
 }
 
 /// Turns each `?` outside brackets into a choice between an ASCII character and these `letters`.

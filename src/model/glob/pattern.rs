@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use compact_str::{CompactString, format_compact};
 
-use super::matcher::Matcher;
-use super::path::{is_folder, normal, segments};
+use super::foreign::other_reading;
+use super::matcher::{Matcher, literals};
+use super::path::{is_folder, normal, readings, segments};
+use super::shortlist::Clue;
 use crate::de::read::{scalar, schema};
 use crate::model::text::quoted;
 
@@ -14,6 +16,8 @@ const MAX_WILDCARDS: usize = 32;
 const MAX_EXPANDED: usize = 4096;
 /// The most patterns in one list.
 const MAX_PATTERNS: usize = 2000;
+/// A guard tries no more folders above a path than this, and covers a deeper path that it might.
+const MAX_FOLDERS: usize = 128;
 
 /// A pattern in which `*` and `?` stop at `/`, or, when `SPANS`, match it too.
 #[derive(Clone, Debug)]
@@ -23,6 +27,8 @@ pub(crate) struct Glob<const SPANS: bool> {
     /// `tickets/ENG-2/**/*.rs` share a matcher, and `src/**` needs none.
     prefix: CompactString,
     rest: Rest,
+    /// What another tool would take it to mean. Only a guard covers that too.
+    other: Option<Box<Self>>,
 }
 
 /// A pattern of paths that may be written, or that a decide entry guards.
@@ -36,7 +42,18 @@ enum Rest {
     Plain,
     /// All under the prefix.
     Everything,
+    /// `**/NAME`, or `**/NAME/**` for a folder.
+    AtAnyDepth {
+        name: CompactString,
+        is_folder: bool,
+    },
     Matcher(Arc<Matcher>),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Brackets {
+    Plain,
+    Classes,
 }
 
 impl<const SPANS: bool> Glob<SPANS> {
@@ -46,11 +63,10 @@ impl<const SPANS: bool> Glob<SPANS> {
 
     /// Covers this path and all under it, whatever characters are in it.
     pub fn literal(path: &str) -> Self {
-        Self { text: path.into(), prefix: path.into(), rest: Rest::Plain }
+        Self { text: path.into(), prefix: path.into(), rest: Rest::Plain, other: None }
     }
 
     fn compile(text: &str) -> Result<Self, String> {
-        let special = |letter| matches!(letter, '*' | '?' | '{' | '}');
         if text.len() > MAX_BYTES || text.bytes().filter(|byte| b"*?{".contains(byte)).count() > MAX_WILDCARDS
         {
             return Err(format!(
@@ -69,6 +85,19 @@ impl<const SPANS: bool> Glob<SPANS> {
         if segments(text).any(|segment| segment == b"..") {
             return Err("has a `..` segment; write it from the repository's root".to_owned());
         }
+        let mut glob = Self::split(text, Brackets::Plain)?;
+        if let Some(other) = other_reading(text) {
+            let other =
+                Self::split(&other, Brackets::Classes).or_else(|_| Self::split("**", Brackets::Plain))?;
+            glob.other = Some(Box::new(other));
+        }
+        Ok(glob)
+    }
+
+    fn split(text: &str, brackets: Brackets) -> Result<Self, String> {
+        let special = |letter| {
+            matches!(letter, '*' | '?' | '{' | '}') || (letter == '[' && brackets == Brackets::Classes)
+        };
         let mut glob = normal(text.trim_start_matches('/'));
         if glob.is_empty() || glob == "*" {
             glob = "**".into();
@@ -76,18 +105,23 @@ impl<const SPANS: bool> Glob<SPANS> {
             glob.push_str("**");
         }
         let Some(first) = glob.find(special) else {
-            return Ok(Self { text: text.into(), prefix: glob, rest: Rest::Plain });
+            return Ok(Self { text: text.into(), prefix: glob, rest: Rest::Plain, other: None });
         };
         let (prefix, tail) = glob.split_at(glob[..first].rfind('/').map_or(0, |slash| slash + 1));
+        let name = tail.strip_prefix("**/").map(|name| name.strip_suffix("/**").unwrap_or(name));
+        let name = name.filter(|name| !name.contains(special));
         let rest = match tail {
             "**" => Rest::Everything,
             "*" if SPANS => Rest::Everything,
+            _ if let Some(name) = name => {
+                Rest::AtAnyDepth { name: name.into(), is_folder: tail.ends_with("/**") }
+            }
             _ if !tail.bytes().any(|byte| b"[{}".contains(&byte)) => {
                 Rest::Matcher(Matcher::glob(tail, SPANS)?)
             }
-            _ => Rest::Matcher(Matcher::glob(&union(tail)?, SPANS)?),
+            _ => Rest::Matcher(Matcher::glob(&union(tail, brackets)?, SPANS)?),
         };
-        Ok(Self { text: text.into(), prefix: prefix.into(), rest })
+        Ok(Self { text: text.into(), prefix: prefix.into(), rest, other: None })
     }
 
     pub fn as_str(&self) -> &str {
@@ -100,12 +134,44 @@ impl<const SPANS: bool> Glob<SPANS> {
         match &self.rest {
             Rest::Plain => tail.is_empty() || tail.starts_with('/'),
             Rest::Everything => true,
+            Rest::AtAnyDepth { name, is_folder } => {
+                let starts = memchr::memchr_iter(b'/', tail.as_bytes()).map(|slash| slash + 1).chain([0]);
+                let mut ends = starts.filter_map(|start| tail[start..].strip_prefix(name.as_str()));
+                ends.any(|end| if *is_folder { end.starts_with('/') } else { end.is_empty() })
+            }
             // No pattern has a NUL, so only wildcards can match these stand-ins for a folder's contents.
             Rest::Matcher(matcher) if is_folder(path) => ["\0", "\0\0\0/\0\0/\0"]
                 .iter()
                 .all(|inside| matcher.is_match(&format_compact!("{tail}{inside}"))),
             Rest::Matcher(matcher) => matcher.is_match(tail),
         }
+    }
+
+    /// Whether it covers a [`normal`] path as a guard: a denial, a decide entry or a rule. A guard must not fail
+    /// open, so it covers all that is in a folder that it matches, in any reading of the path or of itself.
+    pub fn guards(&self, path: &str) -> bool {
+        readings(path).any(|path| self.both_readings().any(|glob| glob.matches_path_or_folder(&path)))
+    }
+
+    fn matches_path_or_folder(&self, path: &str) -> bool {
+        if !path.starts_with(self.prefix.as_str()) || matches!(self.rest, Rest::Plain | Rest::Everything) {
+            return self.matches(path);
+        }
+        let mut folders = memchr::memchr_iter(b'/', path.as_bytes()).map(|slash| &path[..slash]);
+        self.matches(path)
+            || folders.by_ref().take(MAX_FOLDERS).any(|folder| self.matches(folder))
+            || folders.next().is_some()
+    }
+
+    fn both_readings(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(self.other.as_deref())
+    }
+
+    /// For each way in which it can cover a path, the texts that such a path has.
+    pub fn clues(&self) -> Vec<Vec<Clue>> {
+        let ways =
+            self.both_readings().flat_map(|glob| expand(&glob.text).unwrap_or_else(|_| vec![String::new()]));
+        ways.map(|way| literals(&normal(&way)).map(|run| Clue::from([run.to_owned()])).collect()).collect()
     }
 }
 
@@ -134,8 +200,25 @@ scalar!(WidePattern, "a path pattern", at most MAX_PATTERNS, |value| value.id()?
 schema!(Pattern, { "type": "string", "minLength": 1, "maxLength": MAX_BYTES });
 schema!(WidePattern, { "type": "string", "minLength": 1, "maxLength": MAX_BYTES });
 
-/// Expands nested braces into one list of alternatives, each of which matches as it would on its own.
-fn union(pattern: &str) -> Result<String, String> {
+/// One list of alternatives, each of which matches as it would on its own.
+fn union(pattern: &str, brackets: Brackets) -> Result<String, String> {
+    let mut globs = Vec::new();
+    for one in expand(pattern)? {
+        let mut glob = normal(one.trim_start_matches('/')).to_string();
+        if brackets == Brackets::Plain {
+            glob = glob.replace('[', "[[]");
+        }
+        glob = glob.replace(',', "[,]");
+        if !glob.contains(['*', '?']) && !glob.ends_with('/') {
+            globs.push(format!("{glob}/**"));
+        }
+        globs.push(if glob.ends_with('/') { glob + "**" } else { glob });
+    }
+    Ok(format!("{{{}}}", globs.join(",")))
+}
+
+/// Writes out nested braces.
+fn expand(pattern: &str) -> Result<Vec<String>, String> {
     let mut waiting = vec![pattern.to_owned()];
     let mut done = Vec::new();
     while let Some(one) = waiting.pop() {
@@ -144,13 +227,7 @@ fn union(pattern: &str) -> Result<String, String> {
             Some((before, Some((inner, after)))) => {
                 waiting.extend(inner.split(',').map(|choice| [before, choice, after].concat()))
             }
-            None if !one.contains('}') && !matches!(&*normal(&one), "" | "/") => {
-                let glob = normal(one.trim_start_matches('/')).replace('[', "[[]").replace(',', "[,]");
-                if !glob.contains(['*', '?']) && !glob.ends_with('/') {
-                    done.push(format!("{glob}/**"));
-                }
-                done.push(if glob.ends_with('/') { glob + "**" } else { glob });
-            }
+            None if !one.contains('}') && !matches!(&*normal(&one), "" | "/") => done.push(one),
             _ => {
                 return Err("has braces that do not pair up, or that leave it empty; correct them".to_owned());
             }
@@ -161,7 +238,7 @@ fn union(pattern: &str) -> Result<String, String> {
             ));
         }
     }
-    Ok(format!("{{{}}}", done.join(",")))
+    Ok(done)
 }
 
 #[cfg(test)]
@@ -208,6 +285,60 @@ mod tests {
         ] {
             assert_eq!(Pattern::new(pattern).unwrap().matches(path), narrow, "{pattern} on {path}");
             assert_eq!(WidePattern::new(pattern).unwrap().matches(path), wide, "wide {pattern} on {path}");
+        }
+    }
+
+    #[test]
+    fn a_guard_covers_folders_and_other_tools_readings_and_a_grant_does_not() {
+        let deep = format!("{}keys/a", "a/".repeat(200));
+        for (pattern, path, guarded, granted) in [
+            ("svc/*/migrations", "svc/a/migrations/1.sql", true, false),
+            ("**/migrations", "a/b/migrations/1.sql", true, false),
+            ("**/migrations", "a/migrations2/1.sql", false, false),
+            ("**/key?", &deep, true, false),
+            ("keys", r"keys\a", true, false),
+            ("db/[0-9]*.sql", "db/1_a.sql", true, false),
+            ("db/[0-9]*.sql", "db/seed.sql", false, false),
+            ("db/[^a]x", "db/éx", true, false),
+            ("db/[[:digit:]].sql", "db/1.sql", true, false),
+            ("[Dd]ocs", "docs/a", true, false),
+            ("*.@(a|b)", "x.b", true, false),
+            ("*.@(a|b)", "x.c", false, false),
+            ("a.ts?(x)", "a.ts", true, false),
+            ("src/!(x)/**", "src/y/a", true, false),
+            ("src/+(a|@(b|c)).rs", "src/abc.rs", true, false),
+            ("(db|sql)/**", "sql/a", true, false),
+            ("v{1..3}/**", "v2/a", true, false),
+            ("^db/.*$", "db/a/b", true, false),
+            ("^db/.*$", "src/a", false, false),
+            ("app/[id]/**", "app/[id]/page", true, true),
+            ("app/[id]/**", "app/x/page", false, false),
+            ("app/[post-id]/[[...all]]/**", "app/[post-id]/[[...all]]/page", true, true),
+            ("app/(shop)/**", "app/(shop)/page", true, true),
+            ("app/(shop)/**", "app/shop/page", false, false),
+        ] {
+            let glob = Pattern::new(pattern).unwrap();
+            assert_eq!((glob.guards(path), glob.matches(path)), (guarded, granted), "{pattern} on {path}");
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config {
+            cases: 3000,
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
+
+        #[test]
+        fn a_shortlist_leaves_out_no_guard_that_covers_the_path(
+            pattern in r"(a|b|é|/|\./|\*|\*\*|\?|\[ab\]|\[|\]|\{a,b/\}|@\(a\|b\)|,){1,5}",
+            path in r"(a|b|é|/|\[|\]|,){1,5}",
+        ) {
+            if let (Ok(glob), path) = (Pattern::new(&pattern), normal(&path)) {
+                let shortlist = super::super::Shortlist::new(glob.clues().into_iter().map(|clues| (0, clues)));
+                assert!(!glob.guards(&path) || !shortlist.candidates(readings(&path)).is_empty());
+            }
         }
     }
 
