@@ -41,7 +41,7 @@ words! {
 }
 
 /// A path that should not have been written.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Breach {
     /// From the repository's root.
@@ -53,7 +53,7 @@ pub struct Breach {
 }
 
 /// Every changed path, in one of three lists that are sorted and have no repeats.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Boundary {
     /// The answer.

@@ -51,7 +51,7 @@ words! {
 }
 
 /// Whether a binding will move on by itself.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Liveness {
     /// The answer.

@@ -18,7 +18,7 @@ use crate::policy::Policy;
 
 // The log stores these structs' fields by position: add new ones last, with `#[serde(default)]`.
 /// What is true of one binding at one time. As JSON, it is a line of `assess eval`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Assessment {
     /// The binding's id.

@@ -31,7 +31,7 @@ words! {
 }
 
 /// The state of a binding's workers.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Worker {
     /// The first state that any worker is in.

@@ -7,7 +7,9 @@ use anyhow::{Result, ensure};
 use super::Exit;
 use super::args::Now;
 use crate::cli::messages;
+use crate::cli::render::answer::EvalLine;
 use crate::cli::render::out::Out;
+use crate::clock::Clock;
 use crate::diagnostics::Level;
 use crate::input::bindings::Format;
 use crate::input::files;
@@ -26,7 +28,8 @@ Examples:
   assess eval pull.json --from gh --check gate && gh pr merge 7")]
 pub(super) struct Args {
     /// A JSON or JSON Lines file, a folder of them, or - for standard input
-    input: PathBuf,
+    #[arg(required_unless_present = "stream")]
+    input: Option<PathBuf>,
     /// What the input holds
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     from: Format,
@@ -35,6 +38,12 @@ pub(super) struct Args {
     /// Exit 1 unless there is a binding, and every one's gate is met or boundary passes
     #[arg(long, value_enum, ignore_case = true)]
     check: Vec<Check>,
+    /// Add the sentences that say why each answer is what it is
+    #[arg(long)]
+    explain: bool,
+    /// Answer each line of input with one line at once, and a rejected one with {"error": ...}
+    #[arg(long)]
+    stream: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -45,7 +54,10 @@ enum Check {
 
 impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
-        let (policy, now) = (context.policy()?.policy, self.now.time());
+        let policy = context.policy()?.policy;
+        // A stream may stay open for days, so each of its lines has its own time.
+        let clock = if self.stream { self.now.clock() } else { Clock(Some(self.now.time())) };
+        let explain = self.explain;
         let assessor = Arc::new(Assessor::new(
             policy,
             self.from,
@@ -54,21 +66,28 @@ impl Args {
         ));
         let (shared, checks) = (assessor.clone(), self.check.clone());
         let answer = move |mut facts: Box<Facts>, records: &Records| {
-            let at = facts.observed_at.unwrap_or(now);
+            let at = facts.observed_at.unwrap_or_else(|| clock.now());
             let assessment = shared.assess(&mut facts, at, records)?;
             let passes = checks.iter().all(|check| match check {
                 Check::Gate => assessment.gate.state == GateState::Met,
                 Check::Boundary => assessment.boundary.state == BoundaryState::Pass,
             });
-            Ok((serde_json::to_string(&assessment).map_err(|error| error.to_string())?, passes))
+            let line = EvalLine::new(&assessment, &shared.policy, explain);
+            Ok((serde_json::to_string(&line).map_err(|error| error.to_string())?, passes))
         };
 
         let (mut assessed, mut rejected, mut passed) = (0u64, 0u64, true);
-        let paths = files::list(&self.input)?;
+        let paths = files::list(self.input.as_deref().unwrap_or("-".as_ref()))?;
         let mut progress = context
             .diagnostics
             .progress(files::total_size(&paths).filter(|_| !std::io::stdout().is_terminal()));
-        for chunk in self.from.read(files::streams(paths), answer)? {
+        let streams = files::streams(paths);
+        let chunks = if self.stream {
+            self.from.read_by_line(streams, answer)
+        } else {
+            self.from.read(streams, answer)?
+        };
+        for chunk in chunks {
             let Chunk { results, bytes } = chunk?;
             progress(bytes);
             for result in results {
@@ -79,7 +98,11 @@ impl Args {
                     }
                     Err(rejection) => {
                         rejected += 1;
-                        assessor.failures.say(Level::Error, rejection);
+                        if self.stream {
+                            out.json(&serde_json::json!({"error": rejection.why}))?;
+                        } else {
+                            assessor.failures.say(Level::Error, rejection);
+                        }
                     }
                 }
             }

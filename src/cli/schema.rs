@@ -1,16 +1,18 @@
 use anyhow::Result;
+use schemars::generate::SchemaSettings;
 use schemars::schema_for;
 
 use super::Exit;
+use crate::cli::render::answer::EvalLine;
 use crate::cli::render::out::Out;
 
-/// Print the JSON Schema of an input, for editors and validators
+/// Print the JSON Schema of an input or of eval's output, for editors, validators and types
 #[derive(clap::Args)]
 #[command(after_help = "\
 Example:
   assess schema binding > binding.schema.json")]
 pub(super) struct Args {
-    /// Which input
+    /// Which one
     #[arg(value_enum, ignore_case = true)]
     input: Input,
 }
@@ -21,6 +23,7 @@ enum Input {
     Policy,
     Manifest,
     Record,
+    Assessment,
 }
 
 impl Args {
@@ -30,6 +33,9 @@ impl Args {
             Input::Policy => schema_for!(crate::policy::file::PolicyFile),
             Input::Manifest => schema_for!(crate::task::manifest::Manifest),
             Input::Record => schema_for!(crate::model::record::Record),
+            Input::Assessment => {
+                SchemaSettings::default().for_serialize().into_generator().into_root_schema_for::<EvalLine>()
+            }
         };
         out.line(serde_json::to_string_pretty(&schema)?)?;
         Ok(Exit::Yes)

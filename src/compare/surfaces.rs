@@ -48,6 +48,12 @@ impl NewAnswer {
         }
     }
 
+    /// The first of the old check's words that this agrees with.
+    pub fn agreeing_word(self, surface: &Surface) -> Option<&str> {
+        let meaning = surface.means.iter().find(|meaning| meaning.agrees_with.contains(&self.word))?;
+        Some(&meaning.word)
+    }
+
     pub fn of_boundary(boundary: &Boundary) -> Option<Self> {
         (boundary.state != BoundaryState::None).then(|| Self {
             word: boundary.state.as_str(),

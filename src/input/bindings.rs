@@ -3,7 +3,8 @@
 use anyhow::Result;
 use compact_str::format_compact;
 
-use super::json::Records;
+use super::json::{Records, Rejection};
+use super::lines::lines;
 use super::parallel_reader::{self, Chunk, Streams};
 use crate::de::read::Required;
 use crate::model::facts::Facts;
@@ -38,6 +39,30 @@ impl Format {
                 work(Box::new(from_pull(pull)?), records)
             })?),
         })
+    }
+
+    /// As [`Self::read`], but on this thread, and with exactly one result for each line.
+    pub fn read_by_line<T: 'static>(
+        self,
+        streams: Streams,
+        work: impl Fn(Box<Facts>, &Records) -> Result<T, String> + 'static,
+    ) -> Box<dyn Iterator<Item = Result<Chunk<T>>>> {
+        Box::new(lines(streams).map(move |line| {
+            let mut line = line?;
+            let bytes = line.buffered();
+            let result = self
+                .read_only(&mut line)
+                .and_then(|facts| work(facts, &line).map_err(|why| line.reject(why)));
+            Ok(Chunk { results: vec![result], bytes })
+        }))
+    }
+
+    fn read_only(self, line: &mut Records) -> Result<Box<Facts>, Rejection> {
+        let facts = match self {
+            Self::Bindings => complete(line.only::<Required<_>>()?.0),
+            Self::Gh => from_pull(line.only::<Required<_>>()?.0).map(Box::new),
+        };
+        facts.map_err(|why| line.reject(why))
     }
 
     /// A binding as its host wrote it, free text included, for the host's own commands.

@@ -11,7 +11,7 @@ use super::frame::{Frame, MAX_DEPTH, MAX_VALUES};
 use super::not_finite::with_stand_ins;
 
 /// A pull with thousands of comments is a few megabytes.
-const MAX_RECORD: usize = 16 << 20;
+pub(super) const MAX_RECORD: usize = 16 << 20;
 /// Used to estimate how many records were lost. It is low, so that the estimate errs high.
 const TYPICAL_RECORD: usize = 128;
 const CHUNK: usize = 512 << 10;
@@ -55,23 +55,37 @@ pub(crate) struct Records {
 
 impl Records {
     pub fn new(stream: Stream) -> Self {
+        Self { bytes: Some(Box::new(decode(stream.bytes))), ..Self::of_line(&stream.name, 1, Vec::new()) }
+    }
+
+    pub fn of_line(name: &str, line: usize, buffer: Vec<u8>) -> Self {
         Self {
-            name: stream.name,
-            bytes: Some(Box::new(decode(stream.bytes))),
-            buffer: Vec::new(),
+            name: name.to_owned(),
+            bytes: None,
             start: 0,
-            end: 0,
-            line: 1,
+            end: buffer.len(),
+            buffer,
+            line,
             indent: 0,
             in_indent: true,
             array: None,
-            last: (1, 0),
+            last: (line, 0),
         }
     }
 
     /// The next record, or why it was rejected. The outer error means that the input could not be read.
     pub fn next<T: DeserializeOwned>(&mut self) -> Result<Option<Result<T, Rejection>>> {
         self.read_next().with_context(|| format!("cannot read {}", self.name))
+    }
+
+    /// The record that is all of the input.
+    pub fn only<T: DeserializeOwned>(&mut self) -> Result<T, Rejection> {
+        let first = self.read_next().ok().flatten();
+        let record = first.ok_or_else(|| self.reject("the line is empty; send one object a line"))??;
+        if self.buffer[self.start..self.end].trim_ascii().is_empty() {
+            return Ok(record);
+        }
+        Err(self.reject("the line has more than an object; send one object a line"))
     }
 
     /// Takes up to `limit` bytes of whole lines that have arrived, to be read elsewhere.

@@ -4,6 +4,7 @@ pub(crate) mod bindings;
 pub(crate) mod files;
 mod frame;
 pub(crate) mod json;
+mod lines;
 mod not_finite;
 pub(crate) mod parallel_reader;
 pub(crate) mod policy;

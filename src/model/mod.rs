@@ -6,6 +6,7 @@ pub(crate) mod legacy;
 pub(crate) mod pull;
 pub(crate) mod record;
 pub(crate) mod scope;
+mod secret;
 pub(crate) mod text;
 pub(crate) mod time;
 pub(crate) mod traits;

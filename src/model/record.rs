@@ -88,12 +88,6 @@ impl NotFinite {
         }
     }
 
-    /// From the only key of an object, and the JSON of its value.
-    pub fn from_field(key: &str, json: &str) -> Option<Self> {
-        let word = json.strip_prefix('"').filter(|_| key == Self::KEY)?.strip_suffix('"')?;
-        Self::ALL.into_iter().find(|number| number.word() == word)
-    }
-
     /// As Python and JavaScript write it.
     pub fn word(self) -> &'static str {
         ["-Infinity", "Infinity", "NaN"][self as usize]

@@ -56,7 +56,9 @@ schema!(Key, { "type": ["string", "integer"] });
 fn is_plain(text: &str) -> bool {
     let plain = |byte| matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'+'..=b':' | b'_' | b'#' | b'[' | b']');
     // Without an early exit, the compiler tests many bytes at once.
-    text.len() <= MAX_TOKEN && text.bytes().fold(true, |all, byte| all & plain(byte))
+    text.len() <= MAX_TOKEN
+        && text.bytes().fold(true, |all, byte| all & plain(byte))
+        && !super::secret::looks_secret(text)
 }
 
 pub(crate) fn hashed(text: &str) -> CompactString {

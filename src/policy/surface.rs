@@ -8,7 +8,7 @@ use super::answer::Answer;
 use super::file::{PolicyFile, SurfaceRules, Unordered};
 use super::stock::Stock;
 use super::{Invalid, fingerprint};
-use crate::model::text::{Token, not_among, quoted, same_name};
+use crate::model::text::{Token, is_unprintable, not_among, quoted, same_name};
 
 /// GitHub's own verdict, compared with the gate under `--from gh`.
 pub(crate) const GITHUB: &str = "mergeStateStatus";
@@ -133,6 +133,14 @@ impl Surface {
     }
 }
 
+/// A surface's name is printed in reports, metrics and suggested commands.
+pub(crate) fn check_name(name: &str) -> Result<(), String> {
+    if name.bytes().all(|byte| matches!(byte, b' '..=b'~')) || !name.contains(is_unprintable) {
+        return Ok(());
+    }
+    Err("has a control character; name the surface with plain text".to_owned())
+}
+
 fn check_pointers(key: &'static str, pointers: &[String]) -> Result<(), (&'static str, String)> {
     // The empty pointer is the whole value: a list there may be unordered, but ignoring it would compare nothing.
     for pointer in pointers.iter().filter(|pointer| !pointer.is_empty() || key != "unordered") {
@@ -175,6 +183,7 @@ pub(super) fn all(file: &PolicyFile) -> Result<Vec<Surface>, Invalid> {
     }));
 
     for (name, rules) in &file.surfaces.0 {
+        check_name(name).map_err(|why| Invalid::at(&["surfaces", name], why))?;
         let index = surfaces.iter().position(|surface| same_name(&surface.name, name)).unwrap_or_else(|| {
             surfaces.push(Surface::plain(name, None));
             surfaces.len() - 1

@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
+use crate::background::Background;
 use crate::samples::{NOW, lines, met, pull, with};
-use crate::support::{Dir, project};
+use crate::support::{Dir, eventually, project};
 
 fn utf16(text: &str) -> Vec<u8> {
     format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
@@ -27,6 +28,60 @@ fn it_prints_an_assessment_a_line_and_opens_no_log() {
         dir.pipe(&format!("eval - --now {NOW}"), lines([met("ENG-1", pull(7)), json!({"id": 42})])).ok();
     insta::assert_snapshot!(ran.stdout);
     assert!(!dir.path("assess.db").exists());
+}
+
+#[test]
+fn surfaces_give_the_old_word_that_agrees_even_once_they_are_retired() {
+    let policy = "[surfaces.busy]\nanswer = 'worker'\nretired = true\nmeans = { yes = ['running'], no = ['none'] }\n\
+                  [surfaces.price]\ntolerance = 1";
+    for (workers, word) in [
+        (json!([{"status": "running"}]), json!("yes")),
+        (json!([]), json!("no")),
+        (json!([{"status": "failed"}]), json!(null)),
+        (json!([{}]), json!(null)),
+    ] {
+        let line =
+            Dir::with_policy(policy).pipe("eval -", lines([json!({"id": 1, "workers": workers})])).json();
+        assert_eq!(line["surfaces"].get("busy"), Some(&word), "{workers}");
+        assert_eq!(line["surfaces"].get("price"), None);
+    }
+}
+
+#[test]
+fn explain_adds_the_sentences_that_show_prints() {
+    let dir = Dir::new();
+    let binding = met("A", with(pull(7), json!({"isDraft": true})));
+    let explanation = &dir.pipe("eval - --explain", lines([binding.clone()])).json()["explanation"];
+    assert_eq!(explanation["gate"][0], "#7 is a draft");
+    dir.tick([binding]);
+    let shown = dir.assess("show A").stdout;
+    for sentence in explanation.as_object().unwrap().values().flat_map(|part| part.as_array().unwrap()) {
+        assert!(shown.contains(sentence.as_str().unwrap()), "{sentence} {shown}");
+    }
+}
+
+#[test]
+fn a_stream_answers_every_line_with_one_line_before_the_next_is_sent() {
+    let dir = Dir::new();
+    let mut eval = Background::start(dir.assess_command("eval --stream"));
+    let too_long = format!(r#"{{"id": "A", "body": "{}"}}"#, "x".repeat(17 << 20));
+    for (count, (question, answer)) in [
+        ("\u{feff}{\"id\": \"A\"}\r", r#"{"binding":"A""#),
+        (r#"{"id": "cut", "pulls": ["#, r#"{"error":"pulls: the record is cut short"#),
+        ("", r#"{"error":"the line is empty"#),
+        (r#"{"id": 1} {"id": 2}"#, r#"{"error":"the line has more"#),
+        ("{}", r#"{"error":"id: is missing"#),
+        (&too_long, r#"{"error":"the record is larger"#),
+        (r#"{"id": "B"}"#, r#"{"binding":"B""#),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        eval.send(&format!("{question}\n"));
+        eventually("it answers", || eval.stdout().lines().count() > count);
+        assert!(eval.stdout().lines().nth(count).unwrap().starts_with(answer), "{}", eval.stdout());
+    }
+    assert_eq!((eval.finish().code(), eval.stdout().lines().count()), (Some(2), 7));
 }
 
 #[test]

@@ -86,6 +86,13 @@ fn every_line_counts_and_a_bad_one_is_rejected_alone() {
 }
 
 #[test]
+fn a_surface_with_a_control_character_in_its_name_is_refused() {
+    let line = with(pair("A", 1, 1), json!({"surface": "price\nready"}));
+    Dir::new().pipe("record", lines([line])).exits(2).says("<stdin>:1: surface: has a control character");
+    Dir::with_policy("[surfaces.\"a\\u001b\"]").assess("record").exits(2).says("has a control character");
+}
+
+#[test]
 fn a_line_on_an_open_pipe_is_stored_and_sigterm_loses_none() {
     let dir = Dir::new();
     let mut record = Background::start(dir.assess_command("record"));

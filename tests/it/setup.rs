@@ -52,6 +52,16 @@ fn the_fixtures_fit_their_schemas_and_mistakes_do_not() {
             vec![serde_json::from_str(&read("tasks/refresh-prices.json")).unwrap()],
             vec![json!({"task_id": "x"})],
         ),
+        (
+            "assessment",
+            ["", "--explain"]
+                .map(|option| Dir::new().pipe(&format!("eval - {option}"), read("fleet.jsonl")).stdout)
+                .concat()
+                .lines()
+                .map(|line| serde_json::from_str(line).unwrap())
+                .collect(),
+            vec![json!({"binding": "A"})],
+        ),
         ("record", vec![pair("A", json!([1]), Value::Null)], vec![json!({"binding": "A"})]),
     ] {
         let schema =

@@ -25,7 +25,7 @@ words! {
 }
 
 /// A check that did not succeed, and is not held against the pull.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct ExcusedCheck {
     /// The check's name.

@@ -76,7 +76,7 @@ impl Missing {
 }
 
 /// The gate over all of a binding's own open pulls.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Gate {
     /// The worst of its pulls' states.
@@ -90,7 +90,7 @@ pub struct Gate {
 }
 
 /// The gate for one pull.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct PullGate {
     /// Its number, if it has one.

@@ -24,7 +24,7 @@ words! {
 }
 
 /// A reviewer's standing approval or request for changes that does not count.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct DroppedReview {
     /// The reviewer's login, if it was given.

@@ -8,6 +8,26 @@ use crate::{
     PullGate, WakeSource, Worker, WorkerState,
 };
 
+/// For each answer, the sentences that say why it is what it is.
+#[derive(serde::Serialize, schemars::JsonSchema)]
+pub(crate) struct Explanation {
+    gate: Vec<String>,
+    worker: Vec<String>,
+    liveness: Vec<String>,
+    boundary: Vec<String>,
+}
+
+impl Explanation {
+    pub fn of(assessment: &Assessment) -> Self {
+        Self {
+            gate: gate_lines(&assessment.gate),
+            worker: vec![worker_line(&assessment.worker)],
+            liveness: liveness_lines(&assessment.liveness),
+            boundary: boundary::lines(&assessment.boundary),
+        }
+    }
+}
+
 pub(crate) fn assessment(screen: Screen, assessment: &Assessment) -> String {
     let Assessment { gate, worker, liveness, boundary, .. } = assessment;
     let gate_tone = match gate.state {
@@ -22,11 +42,12 @@ pub(crate) fn assessment(screen: Screen, assessment: &Assessment) -> String {
         liveness.state,
         LivenessState::Stalled | LivenessState::Idle | LivenessState::Unknown
     ));
+    let why = Explanation::of(assessment);
     let parts = [
-        ("gate", Cell::new(gate.state, gate_tone), gate_lines(gate)),
-        ("worker", Cell::new(worker.state, worker_tone), vec![worker_line(worker)]),
-        ("liveness", Cell::new(liveness.state, liveness_tone), liveness_lines(liveness)),
-        ("boundary", Cell::new(boundary.state, boundary::tone(boundary.state)), boundary::lines(boundary)),
+        ("gate", Cell::new(gate.state, gate_tone), why.gate),
+        ("worker", Cell::new(worker.state, worker_tone), why.worker),
+        ("liveness", Cell::new(liveness.state, liveness_tone), why.liveness),
+        ("boundary", Cell::new(boundary.state, boundary::tone(boundary.state)), why.boundary),
     ];
     let rows = parts.into_iter().flat_map(|(name, state, lines)| {
         let mut first = Some((Cell::new(name, Tone::Strong), state));

@@ -5,6 +5,7 @@ macro_rules! cells {
     ($($value:expr),+ $(,)?) => { [$($crate::cli::render::screen::IntoCell::into_cell(&$value)),+] };
 }
 
+pub(crate) mod answer;
 pub(crate) mod boundary;
 pub(crate) mod divergences;
 pub(crate) mod explain;

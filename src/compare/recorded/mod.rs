@@ -19,7 +19,7 @@ use crate::model::record::{AnyJson, Record};
 use crate::model::text::{Key, cut};
 use crate::model::traits::Traits;
 use crate::policy::Policy;
-use crate::policy::surface::Surface;
+use crate::policy::surface::{Surface, check_name};
 
 /// Larger `inputs` are left out, and the divergence is still logged.
 const MAX_INPUTS: usize = 8 << 10;
@@ -73,6 +73,7 @@ impl Recorder {
         }
         let mut judged = compare(surface, noise, record)?;
         if surface.name.is_empty() {
+            check_name(name).map_err(|why| format!("surface: {why}"))?;
             judged.comparison.surface.clone_from(name);
         }
         if let Some(Key(version)) = &record.version {

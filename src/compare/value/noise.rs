@@ -106,14 +106,35 @@ fn read(
             .then(|| read(json.get(), &ignore, &unordered, all_unordered, depth + 1))
             .transpose()
     };
+    let list = |json: &str, is_unordered: bool| {
+        let given: Vec<&RawValue> = serde_json::from_str(json)?;
+        let mut items = Vec::with_capacity(given.len());
+        for (index, json) in given.into_iter().enumerate() {
+            if let Some(item) = part(json, ignore.step(&index), unordered.step(&index))? {
+                // An ignored item leaves a null, so that those after it keep their places.
+                if !is_unordered {
+                    items.resize(index, Value::Null);
+                }
+                items.push(item);
+            }
+        }
+        if is_unordered {
+            items.sort_unstable();
+        }
+        Ok(Value::List(items, is_unordered))
+    };
     Ok(match json.as_bytes().first() {
         Some(b'{') => {
             let given: BTreeMap<AnyText, &RawValue> = serde_json::from_str(json)?;
             if given.len() == 1
                 && let Some((key, json)) = given.first_key_value()
-                && let Some(number) = NotFinite::from_field(&key.0, json.get())
             {
-                return Ok(Value::NotFinite(number));
+                if let Some(number) = number_from_field(&key.0, json.get()) {
+                    return Ok(number);
+                }
+                if key.0 == "$set" && json.get().starts_with('[') {
+                    return list(json.get(), true);
+                }
             }
             let mut fields = Vec::with_capacity(given.len());
             for (AnyText(key), json) in given {
@@ -123,24 +144,7 @@ fn read(
             }
             Value::Object(fields)
         }
-        Some(b'[') => {
-            let given: Vec<&RawValue> = serde_json::from_str(json)?;
-            let is_unordered = all_unordered || unordered.is_at_an_end();
-            let mut items = Vec::with_capacity(given.len());
-            for (index, json) in given.into_iter().enumerate() {
-                if let Some(item) = part(json, ignore.step(&index), unordered.step(&index))? {
-                    // An ignored item leaves a null, so that those after it keep their places.
-                    if !is_unordered {
-                        items.resize(index, Value::Null);
-                    }
-                    items.push(item);
-                }
-            }
-            if is_unordered {
-                items.sort_unstable();
-            }
-            Value::List(items, is_unordered)
-        }
+        Some(b'[') => list(json, all_unordered || unordered.is_at_an_end())?,
         Some(b'"') if !json.as_bytes().contains(&b'\\') => Value::Text(json.trim_matches('"').into()),
         Some(b'"') => Value::Text(serde_json::from_str::<AnyText>(json)?.0),
         Some(b'-' | b'0'..=b'9') => Value::Number(Number::new(json)),
@@ -148,4 +152,19 @@ fn read(
         Some(b'f') => Value::Flag(false),
         _ => Value::Null,
     })
+}
+
+/// The number that an object with this one field stands for, as in MongoDB's Extended JSON.
+fn number_from_field(key: &str, json: &str) -> Option<Value> {
+    let text = json
+        .strip_prefix('"')
+        .filter(|_| [NotFinite::KEY, "$numberDecimal"].contains(&key))?
+        .strip_suffix('"')?;
+    if let Some(number) = NotFinite::ALL.into_iter().find(|number| number.word() == text) {
+        return Some(Value::NotFinite(number));
+    }
+    let digits = serde_json::from_str::<&RawValue>(text).ok()?.get();
+    digits
+        .starts_with(|first: char| first == '-' || first.is_ascii_digit())
+        .then(|| Value::Number(Number::new(digits)))
 }

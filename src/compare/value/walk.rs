@@ -41,7 +41,9 @@ impl<'a> Walk<'a, '_> {
         match (old, new) {
             (Value::Object(old), Value::Object(new)) => self.objects(old, new),
             _ if is_close(old, new, self.tolerance) => {}
-            (Value::List(old, true), Value::List(new, _)) => self.unordered_lists(old, new),
+            (Value::List(old, true), Value::List(new, _)) | (Value::List(old, _), Value::List(new, true)) => {
+                self.unordered_lists(old, new)
+            }
             (Value::List(before, _), Value::List(after, _)) => {
                 if before.len() == after.len() && leftovers(before, after, self.tolerance).old.is_empty() {
                     self.report(ValueChange::Order, Some(old), Some(new));
