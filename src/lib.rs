@@ -67,7 +67,7 @@ pub use assessment::worker::{Worker, WorkerState};
 pub use assessment::{Assessment, assess};
 pub use model::facts::Facts;
 pub use model::time::Time;
-pub use policy::file::Decider;
+pub use policy::gate::Decider;
 pub use policy::{Policy, PolicyError};
 #[cfg(feature = "shadow")]
 pub use shadow::{Shadow, ShadowBuilder};

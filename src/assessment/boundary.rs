@@ -126,10 +126,10 @@ pub(crate) fn with_scope(
     let boundary = verdict(&scope, &changes);
     if facts.own_open_pulls().next().is_none() {
         boundary.doubted("it has neither `changes` nor an own open pull")
-    } else if facts.own_open_pulls().all(|pull| pull.paths_are_complete()) {
-        boundary
+    } else if let Some(gap) = facts.own_open_pulls().find_map(|pull| pull.file_gap()) {
+        boundary.doubted(&format!("a pull's list of files is incomplete: {}", gap.advice()))
     } else {
-        boundary.doubted("a pull's list of files is incomplete")
+        boundary
     }
 }
 

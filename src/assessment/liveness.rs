@@ -6,7 +6,9 @@ use super::gate::{Gate, GateState, Missing, PullGate};
 use super::worker::WorkerState;
 use crate::de::words::words;
 use crate::model::facts::{DeploymentState, EscalationState, Facts};
-use crate::model::time::Time;
+use crate::model::maybe::all;
+use crate::model::text::Key;
+use crate::model::time::{CLOCK_SKEW, Time};
 use crate::policy::file::LivenessRules;
 
 words! {
@@ -71,7 +73,10 @@ pub(crate) fn assess(
 ) -> Liveness {
     let wait = facts.wait.as_ref();
     let applies = |source: &WakeSource| match source {
-        WakeSource::Hold => facts.hold.as_ref().is_some_and(|hold| !hold.behind.is_empty()),
+        WakeSource::Hold => facts.hold.as_ref().is_some_and(|hold| {
+            let own = Key::new(facts.id.0.clone());
+            hold.behind.iter().any(|other| *other != own)
+        }),
         WakeSource::Deployment => facts
             .deployments
             .iter()
@@ -80,7 +85,7 @@ pub(crate) fn assess(
         WakeSource::Escalation => {
             facts.escalations.iter().any(|row| row.state == Some(EscalationState::Open))
         }
-        WakeSource::Pull => gate.pulls.iter().any(waits_on_others),
+        WakeSource::Pull => gate.pulls.iter().any(|pull| waits_on_others(pull) == Some(true)),
         WakeSource::Date => wait.and_then(|wait| wait.until).is_some_and(|until| until > now),
     };
     let wake_sources: Vec<_> = WakeSource::ALL.iter().copied().filter(applies).collect();
@@ -91,7 +96,7 @@ pub(crate) fn assess(
         LivenessState::Live
     } else if facts.hold.is_some() {
         LivenessState::Held
-    } else if worker == WorkerState::Unknown || gate.pulls.iter().any(|pull| pull.state == GateState::Unknown)
+    } else if worker == WorkerState::Unknown || gate.pulls.iter().any(|pull| waits_on_others(pull).is_none())
     {
         LivenessState::Unknown
     } else if wait.is_some_and(|wait| wait.on.0) || worker == WorkerState::Hung {
@@ -107,11 +112,24 @@ pub(crate) fn assess(
 }
 
 /// Whether the pull is unmet only for reasons that someone else must resolve.
-fn waits_on_others(pull: &PullGate) -> bool {
-    use Missing::{ChangesRequested, ChecksFailed, Conflict, Declined, Draft};
-    let own_move =
-        |code: &Missing| matches!(code, Draft | Conflict | ChecksFailed | ChangesRequested | Declined);
-    pull.state == GateState::Unmet && !pull.missing.iter().any(own_move)
+fn waits_on_others(pull: &PullGate) -> Option<bool> {
+    let is_for_others = |code: &Missing| match code {
+        Missing::Draft
+        | Missing::Conflict
+        | Missing::ChecksFailed
+        | Missing::ChangesRequested
+        | Missing::Declined
+        | Missing::Behind
+        | Missing::ThreadsOpen => Some(false),
+        Missing::LabelsUnknown => Some(true),
+        // What was not given may hide one of the above.
+        code => (!code.is_unknown()).then_some(true),
+    };
+    match pull.state {
+        GateState::Unmet => all(pull.missing.iter().map(is_for_others)),
+        GateState::Unknown => None,
+        GateState::Met | GateState::None => Some(false),
+    }
 }
 
 pub(crate) fn in_active_phase(facts: &Facts, rules: &LivenessRules) -> bool {
@@ -120,7 +138,6 @@ pub(crate) fn in_active_phase(facts: &Facts, rules: &LivenessRules) -> bool {
 
 pub(crate) fn is_overdue(facts: &Facts, rules: &LivenessRules, now: Time) -> bool {
     let limit = facts.phase.as_ref().and_then(|phase| rules.stuck_after.get(phase.as_str()));
-    limit
-        .zip(facts.advanced_at.or(facts.created_at))
-        .is_some_and(|(limit, entered)| entered.plus(*limit) <= now)
+    let advanced_at = facts.advanced_at.filter(|advanced| advanced.since(now) <= CLOCK_SKEW);
+    limit.zip(advanced_at.or(facts.created_at)).is_some_and(|(limit, entered)| entered.plus(*limit) <= now)
 }

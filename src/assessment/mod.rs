@@ -48,7 +48,7 @@ pub struct Assessment {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn assess(facts: &Facts, policy: &Policy, now: Time) -> Assessment {
-    let gate = gate::assess(facts, &policy.file.gate, DecideMode::AsListed);
+    let gate = gate::assess(facts, policy, DecideMode::AsListed);
     let worker = worker::assess(&facts.workers, &policy.file.worker, now);
     let liveness = liveness::assess(facts, &gate, worker.state, &policy.file.liveness, now);
     Assessment {

@@ -1,63 +1,93 @@
 //! The traits of a binding: those of its facts, and those of its answers.
 
+use smallvec::SmallVec;
+
 use super::Assessment;
 use super::boundary::{BoundaryState, Cause};
 use super::gate::{Dropped, Excuse, Gate, GateState, Missing};
 use super::liveness::{LivenessState, WakeSource};
 use super::worker::WorkerState;
 use crate::model::facts::Facts;
-use crate::model::pull::{GH_LIMIT, Pull, ReviewState};
+use crate::model::pull::{Pull, Review, is_whole};
+use crate::model::scope::Scope;
 use crate::model::text::{Token, not_among};
 use crate::model::traits::{TraitPattern, Traits};
 
 /// Those that only the facts can give. A pull's fact that was not given is doubted, and not absent.
 pub(crate) fn of_facts(facts: &Facts) -> Traits {
-    let mut traits = Traits::with_capacity(160);
-    traits.add_all("phase", facts.phase.iter().map(Token::as_str));
-    add_pulls(&mut traits, || facts.own_open_pulls());
-
+    let pulls = || facts.own_open_pulls();
+    let mut traits = of_pulls(facts, facts.scope.as_ref(), pulls, |_, _| Some(true));
     let changed =
         facts.changes.iter().flatten().flat_map(|change| [Some(&change.path), change.previous_path.as_ref()]);
-    traits
-        .add_paths(facts.own_open_pulls().flat_map(Pull::paths).chain(changed.flatten().map(|path| &**path)));
+    traits.add_paths(pulls().flat_map(Pull::paths).chain(changed.flatten().map(|path| &**path)));
     let is_unread = facts.changes.is_none() && facts.worktree.is_some();
-    if is_unread || !facts.own_open_pulls().all(Pull::paths_are_complete) {
+    if is_unread || !pulls().all(Pull::paths_are_complete) {
         traits.doubt("path");
     }
 
-    if let Some(scope) = &facts.scope {
-        for (name, value) in [("role", &scope.role), ("group", &scope.group), ("layer", &scope.layer)] {
-            traits.add_all(name, value.as_deref());
+    let has_stale_approval = |pull: &Pull| {
+        let is_stale = |review: &Review| review.approves() && pull.is_head(review.sha()) == Some(false);
+        pull.reviews.iter().flatten().any(is_stale) && pull.standing_reviews().into_iter().any(is_stale)
+    };
+    for (name, value, holds) in [
+        ("review.stale", "true", pulls().any(has_stale_approval)),
+        ("behind", "true", pulls().any(|pull| pull.is_behind() == Some(true))),
+        ("threads", "open", pulls().any(|pull| pull.has_open_thread() == Some(true))),
+    ] {
+        if holds {
+            traits.add(name, value);
         }
     }
-    facts.tags.add_to(&mut traits);
     traits
 }
 
-fn add_pulls<'a, I: Iterator<Item = &'a Pull>>(traits: &mut Traits, pulls: impl Fn() -> I) {
+/// Those of a binding with only these pulls, but for its paths. `is_valid` says which approvals name an approver.
+pub(super) fn of_pulls<'a, I: Iterator<Item = &'a Pull>>(
+    facts: &Facts,
+    scope: Option<&Scope>,
+    pulls: impl Fn() -> I,
+    is_valid: impl Fn(&Pull, &Review) -> Option<bool>,
+) -> Traits {
+    let mut traits = Traits::with_capacity(160);
+    traits.add_all("phase", facts.phase.iter().map(Token::as_str));
     let mut add = |name: &str, value: fn(&Pull) -> Option<&str>| {
         traits.add_all(name, pulls().filter_map(value));
         if pulls().any(|pull| value(pull).is_none()) {
             traits.doubt(name);
         }
     };
-    add("author", |pull| Some(pull.author.as_ref()?.login.as_ref()?.as_str()));
+    add("author", |pull| Some(pull.author_login()?.as_str()));
     add("base", |pull| Some(&pull.base_ref_name.as_ref()?.0));
     add("repo", |pull| Some(&pull.url.as_ref()?.repository));
-    let approvals = || {
-        pulls().flat_map(Pull::standing_reviews).filter(|review| review.state == Some(ReviewState::Approved))
-    };
-    let mut is_partial = pulls().any(|pull| pull.reviews.as_ref().is_none_or(|all| all.len() == GH_LIMIT));
-    let approvers = approvals().inspect(|review| is_partial |= review.login().is_none());
-    traits.add_all("approver", approvers.filter_map(|review| Some(review.login()?.as_str())));
-    if is_partial {
+
+    let (mut approvers, mut are_all) = (SmallVec::<[&str; 8]>::new(), true);
+    for pull in pulls() {
+        are_all &= pull.reviews_are_whole();
+        for review in pull.standing_reviews().into_iter().filter(|review| review.approves()) {
+            match (is_valid(pull, review), review.login()) {
+                (Some(false), _) => {}
+                (Some(true), Some(login)) => approvers.push(login.as_str()),
+                _ => are_all = false,
+            }
+        }
+    }
+    traits.add_all("approver", approvers);
+    if !are_all {
         traits.doubt("approver");
     }
+
     let labels = || pulls().flat_map(|pull| pull.labels.iter().flatten()).map(|label| label.name.as_ref());
     traits.add_all("label", labels().flatten().map(|name| &*name.0));
-    if pulls().any(|pull| pull.labels.is_none()) || labels().any(|name| name.is_none()) {
+    if !pulls().all(|pull| is_whole(&pull.labels)) || labels().any(|name| name.is_none()) {
         traits.doubt("label");
     }
+    if let Some(scope) = scope {
+        for (name, value) in [("role", &scope.role), ("group", &scope.group), ("layer", &scope.layer)] {
+            traits.add_all(name, value.as_deref());
+        }
+    }
+    facts.tags.add_to(&mut traits);
+    traits
 }
 
 /// Those that a stored assessment can still give.
@@ -108,6 +138,16 @@ fn add_gate(traits: &mut Traits, gate: &Gate) {
     if missing().any(|code| *code == Missing::ReviewsUnknown) {
         traits.doubt("review.dropped");
     }
+    traits.add_all("rule.unmet", gate.pulls.iter().flat_map(|pull| &pull.unmet_rules).map(String::as_str));
+    let owners = gate.pulls.iter().flat_map(|pull| &pull.missing_code_owners);
+    traits.add_all("code_owner.missing", owners.flat_map(|owners| owners.split(" or ")));
+    for (name, code) in
+        [("rule.unmet", Missing::RulesUnknown), ("code_owner.missing", Missing::CodeOwnersUnknown)]
+    {
+        if missing().any(|own| *own == code) {
+            traits.doubt(name);
+        }
+    }
     traits.add_all("approved_by", gate.pulls.iter().filter_map(|pull| Some(pull.approved_by?.as_str())));
 }
 
@@ -122,6 +162,8 @@ pub(crate) fn check(pattern: &TraitPattern) -> Result<(), String> {
         "gate" => GateState::WORDS,
         "decision" => &["none", "project", "user"],
         "approved_by" => &["project", "user"],
+        "review.stale" | "behind" => &["true"],
+        "threads" => &["open"],
         "review.dropped" => Dropped::WORDS,
         "missing" => Missing::WORDS,
         "worker" => WorkerState::WORDS,

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::de::words::words;
-use crate::model::facts::{WorkerRow, WorkerStatus};
-use crate::model::time::Time;
+use crate::model::time::{CLOCK_SKEW, Time};
+use crate::model::worker::{StatusWord, WorkerRow, WorkerStatus};
 use crate::policy::file::WorkerRules;
 
 words! {
@@ -13,9 +13,9 @@ words! {
     pub enum WorkerState {
         /// In the middle of a turn.
         Running = "running",
-        /// Said to be running, but silent for longer than `heartbeat_timeout`.
+        /// Said to be running, but not alive, or silent for longer than its timeout.
         Hung = "hung",
-        /// Its status is absent or is no known word.
+        /// Its status is absent or is no known word, or its times cannot show that it is running.
         Unknown = "unknown",
         /// Its turn is over, and it is kept for another.
         Parked = "parked",
@@ -58,16 +58,45 @@ pub(crate) fn current(rows: &[WorkerRow]) -> impl Iterator<Item = &WorkerRow> {
 }
 
 fn state(row: &WorkerRow, rules: &WorkerRules, now: Time) -> WorkerState {
-    let last_heard = row.heartbeat_at.max(row.started_at);
-    let hung =
-        last_heard.zip(rules.heartbeat_timeout).is_some_and(|(heard, timeout)| now.since(heard) > timeout);
-    match row.status {
-        Some(WorkerStatus::Running) if hung => WorkerState::Hung,
-        Some(WorkerStatus::Running) => WorkerState::Running,
-        Some(WorkerStatus::Finished) if row.parked => WorkerState::Parked,
-        Some(WorkerStatus::Finished) => WorkerState::Finished,
-        Some(WorkerStatus::Failed) => WorkerState::Failed,
-        Some(WorkerStatus::Stopped) => WorkerState::Stopped,
-        Some(WorkerStatus::Other) | None => WorkerState::Unknown,
+    match claimed(row, rules) {
+        Some(WorkerState::Running) => running_state(row, rules, now),
+        Some(WorkerState::Finished) if row.parked => WorkerState::Parked,
+        claimed => claimed.unwrap_or(WorkerState::Unknown),
+    }
+}
+
+/// What its status says, if that is a known word. The policy's words come before our own.
+pub(crate) fn claimed(row: &WorkerRow, rules: &WorkerRules) -> Option<WorkerState> {
+    let word = row.status.as_ref()?;
+    match (rules.words.meaning(word), word) {
+        (Some(meaning), _) => meaning.parse().ok(),
+        (None, StatusWord::Ours(WorkerStatus::Running)) => Some(WorkerState::Running),
+        (None, StatusWord::Ours(WorkerStatus::Finished)) => Some(WorkerState::Finished),
+        (None, StatusWord::Ours(WorkerStatus::Failed)) => Some(WorkerState::Failed),
+        (None, StatusWord::Ours(WorkerStatus::Stopped)) => Some(WorkerState::Stopped),
+        (None, StatusWord::Theirs { .. }) => None,
+    }
+}
+
+/// Its status to a check that knows nothing of hung and parked workers.
+pub(crate) fn status(row: &WorkerRow, rules: &WorkerRules) -> Option<WorkerStatus> {
+    match claimed(row, rules)? {
+        WorkerState::Running | WorkerState::Hung => Some(WorkerStatus::Running),
+        WorkerState::Parked | WorkerState::Finished => Some(WorkerStatus::Finished),
+        WorkerState::Failed => Some(WorkerStatus::Failed),
+        WorkerState::Stopped => Some(WorkerStatus::Stopped),
+        WorkerState::Unknown | WorkerState::None => None,
+    }
+}
+
+fn running_state(row: &WorkerRow, rules: &WorkerRules, now: Time) -> WorkerState {
+    let timeout = row.timeout.map(|own| own.0).or(rules.heartbeat_timeout);
+    match (row.heartbeat_at.max(row.started_at), timeout) {
+        _ if row.alive == Some(false) => WorkerState::Hung,
+        // As when a host east of UTC writes its local time without an offset.
+        (Some(heard), _) if heard.since(now) > CLOCK_SKEW => WorkerState::Unknown,
+        (None, Some(_)) => WorkerState::Unknown,
+        (Some(heard), Some(timeout)) if now.since(heard) > timeout => WorkerState::Hung,
+        _ => WorkerState::Running,
     }
 }

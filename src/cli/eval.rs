@@ -54,7 +54,14 @@ enum Check {
 
 impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
-        let policy = context.policy()?.policy;
+        let source = context.policy()?;
+        // From the wrong folder, the defaults would open a gate that the real policy keeps shut.
+        ensure!(
+            source.path.is_some() || !self.check.iter().any(|check| matches!(check, Check::Gate)),
+            "--check gate found no policy file; run it beside assess.toml, name one with --config, or make one with `assess init`"
+        );
+        source.warn(&context.diagnostics);
+        let policy = source.policy;
         // A stream may stay open for days, so each of its lines has its own time.
         let clock = if self.stream { self.now.clock() } else { Clock(Some(self.now.time())) };
         let explain = self.explain;

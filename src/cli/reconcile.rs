@@ -65,6 +65,7 @@ impl Args {
 
     fn reconcile(&self, context: &Context, out: &mut Out) -> Result<Exit> {
         let (policy, log) = (context.policy()?, context.log_path()?);
+        policy.warn(&context.diagnostics);
         let mut feed = match (&self.source, &self.input) {
             (Some(line), _) => Feed::Command { line: line.clone(), timeout: self.source_timeout },
             (None, path) => Feed::path(path.clone().unwrap_or_default()),

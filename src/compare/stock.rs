@@ -5,17 +5,19 @@ use crate::assessment::boundary::{self, Boundary, BoundaryState};
 use crate::assessment::gate::{self, DecideMode, GateState};
 use crate::assessment::liveness::{self, WakeSource};
 use crate::assessment::worker;
-use crate::model::facts::WorkerStatus;
 use crate::model::glob::{Matcher, normal};
 use crate::model::legacy::Legacy;
 use crate::model::scope::{Change, Scope};
-use crate::policy::file::Decider;
+use crate::model::worker::WorkerStatus;
+use crate::policy::gate::Decider;
 use crate::policy::stock::Stock;
 
 /// `true` stands for the predicate's first word. `None` is no answer.
 pub(crate) fn compute(stock: Stock, seen: &Assessed<'_>) -> Option<Legacy> {
     let Assessed { facts, policy, at, assessment } = *seen;
-    let any_worker = |status| worker::current(&facts.workers).any(|row| row.status == Some(status));
+    let any_worker = |status| {
+        worker::current(&facts.workers).any(|row| worker::status(row, &policy.file.worker) == Some(status))
+    };
     let wakes = |source| assessment.liveness.wake_sources.contains(&source);
     let has_live_source = || {
         [WakeSource::Hold, WakeSource::Deployment, WakeSource::Escalation].into_iter().any(wakes)
@@ -45,7 +47,7 @@ pub(crate) fn compute(stock: Stock, seen: &Assessed<'_>) -> Option<Legacy> {
 fn user_only_gate(seen: &Assessed<'_>) -> Option<bool> {
     let gate = &seen.assessment.gate;
     let state = if gate.pulls.iter().any(|pull| pull.decision == Some(Decider::Project)) {
-        gate::assess(seen.facts, &seen.policy.file.gate, DecideMode::UserOnly).state
+        gate::assess(seen.facts, seen.policy, DecideMode::UserOnly).state
     } else {
         gate.state
     };

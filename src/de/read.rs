@@ -286,3 +286,53 @@ impl<T: Read> Read for Box<T> {
         Ok(T::read(input)?.map(Box::new))
     }
 }
+
+/// Reads an object as a `T`, and passes over a list or a scalar.
+pub(crate) fn if_object<'de, T: Read, D: Deserializer<'de>>(input: D) -> Result<Option<T>, D::Error> {
+    struct ObjectVisitor<T>(PhantomData<T>);
+
+    impl<'de, T: Read> Visitor<'de> for ObjectVisitor<T> {
+        type Value = Option<T>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an object, a list or a count")
+        }
+        fn visit_unit<E>(self) -> Result<Self::Value, E> {
+            Ok(None)
+        }
+        fn visit_u64<E>(self, _: u64) -> Result<Self::Value, E> {
+            Ok(None)
+        }
+        fn visit_str<E>(self, _: &str) -> Result<Self::Value, E> {
+            Ok(None)
+        }
+        fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
+            de::IgnoredAny.visit_seq(items).map(|_| None)
+        }
+        fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
+            T::read(de::value::MapAccessDeserializer::new(map))
+        }
+    }
+
+    input.deserialize_any(ObjectVisitor(PhantomData))
+}
+
+/// A name in a setting that takes no wildcard. With one it would match nothing, and say nothing of that.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, schemars::JsonSchema)]
+#[schemars(inline)]
+pub(crate) struct Literal<T>(pub T);
+
+impl<T: Read> Read for Literal<T> {
+    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
+        let Some(text) = CompactString::read(input)? else { return Ok(None) };
+        refuse_wildcard(&text).map_err(de::Error::custom)?;
+        Ok(T::read(de::value::StrDeserializer::new(&text))?.map(Self))
+    }
+}
+
+pub(crate) fn refuse_wildcard(name: &str) -> Result<(), String> {
+    if name.contains('*') {
+        return Err(format!("{} has a `*`, which is no wildcard here; give each name in full", quoted(name)));
+    }
+    Ok(())
+}

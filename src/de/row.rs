@@ -24,10 +24,11 @@ pub(crate) enum Shape {
 }
 
 /// Declares a row and its [`Shape`]. A field that was not given has its default, and is not serialized.
+/// A function after `then` gets each row that is read, to complete or refuse it.
 macro_rules! row {
     (
         $(#[$meta:meta])*
-        $vis:vis struct $name:ident: $shape:ident { $($(#[$attr:meta])* $field:ident: $type:ty,)+ }
+        $vis:vis struct $name:ident: $shape:ident $(, then $settle:path)? { $($(#[$attr:meta])* $field:ident: $type:ty,)+ }
     ) => {
         #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         $(#[$meta])*
@@ -46,7 +47,14 @@ macro_rules! row {
 
         impl $crate::de::read::Read for $name {
             fn read<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
-                $crate::de::row::read(input, $crate::de::row::Shape::$shape)
+                let read = $crate::de::row::read(input, $crate::de::row::Shape::$shape);
+                $(
+                    let mut read = read;
+                    if let Ok(Some(row)) = &mut read {
+                        $settle(row).map_err(serde::de::Error::custom)?;
+                    }
+                )?
+                read
             }
         }
     };
@@ -98,14 +106,15 @@ pub(crate) fn describe(shape: Shape) -> impl FnMut(&mut schemars::Schema) {
 /// Reads a strict struct that has [`required`] fields, and adds `advice` to serde's error for a missing one.
 pub(crate) fn read_requiring<'de, T: DeserializeOwned, D: Deserializer<'de>>(
     input: D,
-    advice: &str,
+    advice: &'static str,
 ) -> Result<Option<T>, D::Error> {
-    read(input, Shape::Strict).map_err(|error| {
-        match error.to_string().strip_prefix("missing field `").and_then(|rest| rest.split_once('`')) {
-            Some((key, _)) => de::Error::custom(format!("{key} is missing; {advice}")),
-            None => error,
-        }
-    })
+    input.deserialize_any(RowVisitor { shape: Shape::Strict, advice, row: PhantomData })
+}
+
+/// Reads a list that says nothing sensible when it is empty.
+pub(crate) fn one_or_more<'de, T: Read, D: Deserializer<'de>>(input: D) -> Result<Vec<T>, D::Error> {
+    let list = <Vec<T> as Read>::read(input)?.filter(|list| !list.is_empty());
+    list.ok_or_else(|| de::Error::custom("is empty; list one or more"))
 }
 
 /// Reads a field that must have a value.
@@ -117,10 +126,15 @@ pub(crate) fn read<'de, T: DeserializeOwned, D: Deserializer<'de>>(
     input: D,
     shape: Shape,
 ) -> Result<Option<T>, D::Error> {
-    input.deserialize_any(RowVisitor(shape, PhantomData))
+    input.deserialize_any(RowVisitor { shape, advice: "", row: PhantomData })
 }
 
-struct RowVisitor<T>(Shape, PhantomData<T>);
+struct RowVisitor<T> {
+    shape: Shape,
+    /// For a missing field.
+    advice: &'static str,
+    row: PhantomData<T>,
+}
 
 impl<'de, T: DeserializeOwned> Visitor<'de> for RowVisitor<T> {
     type Value = Option<T>;
@@ -132,14 +146,19 @@ impl<'de, T: DeserializeOwned> Visitor<'de> for RowVisitor<T> {
         Ok(None)
     }
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
-        if self.0 != Shape::Short {
+        if self.shape != Shape::Short {
             return Err(E::invalid_type(de::Unexpected::Other("text"), &self));
         }
         // A derived struct also knows its fields by number.
         T::deserialize(MapDeserializer::new([(0u64, text)].into_iter())).map(Some)
     }
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
-        T::deserialize(Keys { inner: map, fields: &[], shape: self.0 }).map(Some)
+        T::deserialize(Keys { inner: map, fields: &[], shape: self.shape }).map(Some).map_err(|error| {
+            match error.to_string().strip_prefix("missing field `").and_then(|rest| rest.split_once('`')) {
+                Some((key, _)) => de::Error::custom(format!("{key} is missing; {}", self.advice)),
+                None => error,
+            }
+        })
     }
 }
 

@@ -13,7 +13,7 @@ use crate::model::text::Id;
 
 /// Fetches every field that the assessment reads.
 pub(crate) const GH_COMMAND: &str = "gh pr list --limit 50 --json number,url,state,isDraft,author,headRefOid,\
-    mergeable,mergeStateStatus,reviewDecision,reviews,statusCheckRollup,labels,files,changedFiles";
+    baseRefName,mergeable,mergeStateStatus,reviewDecision,reviews,statusCheckRollup,labels,files,changedFiles";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub(crate) enum Format {

@@ -10,7 +10,7 @@ use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 use super::parallel_reader::Streams;
 
 /// Settings and specs are a few kilobytes.
-const MAX_TEXT: u64 = 1 << 20;
+const MAX_TEXT_MIB: u64 = 1;
 
 /// A stream of records, and its name in messages.
 pub(crate) struct Stream {
@@ -71,17 +71,28 @@ pub(crate) fn decode<R: Read>(bytes: R) -> DecodeReaderBytes<R, Vec<u8>> {
 
 /// All of a small text, such as a policy, a manifest or a task spec.
 pub(crate) fn text(bytes: impl Read) -> Result<String> {
+    text_up_to(bytes, MAX_TEXT_MIB)
+}
+
+fn text_up_to(bytes: impl Read, mib: u64) -> Result<String> {
     let mut text = Vec::new();
-    decode(bytes).take(MAX_TEXT + 1).read_to_end(&mut text)?;
+    decode(bytes).take((mib << 20) + 1).read_to_end(&mut text)?;
     ensure!(
-        text.len() as u64 <= MAX_TEXT,
-        "it is larger than the limit of 1 MiB; check that it is the right file"
+        text.len() as u64 <= mib << 20,
+        "it is larger than the limit of {mib} MiB; check that it is the right file"
     );
     String::from_utf8(text).context("it is not UTF-8; save it as that")
 }
 
 pub(crate) fn read_text(path: &Path) -> Result<String> {
-    File::open(path).map_err(Into::into).and_then(text).with_context(|| cannot_read(path))
+    read_text_up_to(path, MAX_TEXT_MIB)
+}
+
+pub(crate) fn read_text_up_to(path: &Path, mib: u64) -> Result<String> {
+    File::open(path)
+        .map_err(Into::into)
+        .and_then(|file| text_up_to(file, mib))
+        .with_context(|| cannot_read(path))
 }
 
 pub(crate) fn cannot_read(path: &Path) -> String {

@@ -7,9 +7,11 @@ use serde_json::value::RawValue;
 use super::legacy::Legacy;
 use super::pull::Pull;
 use super::scope::{Change, Scope, Worktree, layer_of};
+use super::teams::Teams;
 use super::text::{Id, Key, Token};
 use super::time::Time;
 use super::traits::Tags;
+use super::worker::WorkerRow;
 use crate::de::read::{Entries, Read, schema};
 use crate::de::row::{defaulted, row};
 use crate::de::words::words;
@@ -38,6 +40,8 @@ row! {
         approved_spec_hash: Option<Key>,
         pulls: Vec<Pull>,
         approvals: Vec<Approval>,
+        /// Teams of its own, for rules and CODEOWNERS. A team that the policy has stays as it is there.
+        teams: Teams,
         workers: Vec<WorkerRow>,
         deployments: Vec<Deployment>,
         escalations: Vec<Escalation>,
@@ -65,6 +69,19 @@ impl Facts {
     /// When the host saw these facts, if it said.
     pub fn observed_at(&self) -> Option<Time> {
         self.observed_at
+    }
+
+    /// Whether it says nothing that is assessed, as when a host's keys are not ours.
+    pub(crate) fn is_bare(&self) -> bool {
+        let unassessed = || Self {
+            id: self.id.clone(),
+            observed_at: self.observed_at,
+            tags: self.tags.clone(),
+            legacy: self.legacy.clone(),
+            legacy_again: self.legacy_again.clone(),
+            ..Self::default()
+        };
+        self.pulls.is_empty() && self.workers.is_empty() && self.phase.is_none() && *self == unassessed()
     }
 
     pub(crate) fn own_open_pulls(&self) -> impl Iterator<Item = &Pull> {
@@ -140,18 +157,6 @@ row! {
 }
 
 row! {
-    #[schemars(rename = "Worker")]
-    pub(crate) struct WorkerRow: Open {
-        id: Option<Key>,
-        status: Option<WorkerStatus>,
-        /// Its turn is over, and it is kept for another.
-        parked: bool,
-        started_at: Option<Time>,
-        heartbeat_at: Option<Time>,
-    }
-}
-
-row! {
     pub(crate) struct Deployment: Open {
         state: Option<DeploymentState>,
     }
@@ -170,16 +175,6 @@ words! {
 words! {
     /// Another word is refused, as it might have been meant as a decline.
     pub(crate) enum ApprovalVerdict { Approved = "approved", Declined = "declined", }
-}
-
-words! {
-    pub(crate) enum WorkerStatus {
-        Running = "running",
-        Finished = "finished",
-        Failed = "failed",
-        Stopped = "stopped",
-        Other = "other",
-    } else Other
 }
 
 words! {

@@ -72,16 +72,23 @@ pub(crate) fn hashed(text: &str) -> CompactString {
 pub(crate) struct Login(Token);
 
 impl Login {
+    pub fn new(text: &str) -> Self {
+        let login = Token::new(text.trim_ascii().trim_start_matches('@'));
+        Self(Token(Self::bare(login.as_str()).into()))
+    }
+
+    /// A lower-case login without what marks it as a bot's.
+    pub fn bare(login: &str) -> &str {
+        let name = login.strip_prefix("app/").unwrap_or(login);
+        name.strip_suffix("[bot]").unwrap_or(name)
+    }
+
     pub fn as_str(&self) -> &str {
         self.0.as_str()
     }
 }
 
-scalar!(Login, "a login", |value| Ok(value.text()?.map(|text| {
-    let login = Token::new(text.trim_ascii().trim_start_matches('@'));
-    let name = login.as_str().strip_prefix("app/").unwrap_or(login.as_str());
-    Login(Token(name.strip_suffix("[bot]").unwrap_or(name).into()))
-})));
+scalar!(Login, "a login", |value| Ok(value.text()?.map(Login::new)));
 schema!(Login, { "type": "string" });
 
 /// A name that is kept exactly as written: a binding's id, a surface, a check.

@@ -7,17 +7,21 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::answer::Answer;
-use crate::de::read::{Entries, Read, Scalar, scalar, schema};
-use crate::de::row::{Field, defaulted, read_requiring, required, row};
-use crate::de::words::words;
+use super::gate::GateRules;
+use crate::de::read::{Entries, Literal, Scalar, scalar, schema};
+use crate::de::row::{Field, defaulted, row};
 use crate::model::glob::{Grant, Pattern, WidePattern};
-use crate::model::text::{Id, Login, Token};
+use crate::model::teams::Teams;
+use crate::model::text::Token;
+use crate::model::worker::StatusWord;
 
 row! {
     /// The contents of `assess.toml`. Every key is optional.
     #[schemars(title = "Policy")]
     pub(crate) struct PolicyFile: Strict {
         gate: GateRules,
+        /// Logins by team, for `from` in rules and for CODEOWNERS.
+        teams: Teams,
         worker: WorkerRules,
         liveness: LivenessRules,
         boundary: BoundaryRules,
@@ -28,87 +32,53 @@ row! {
     }
 }
 
-defaulted!(GateRules, WorkerRules, LivenessRules, BoundaryRules, LegacyRules, Retention, Thresholds);
-
-row! {
-    pub(crate) struct GateRules: Strict {
-        /// Approving reviews that a pull needs. Default 1.
-        min_approvals: Option<u64>,
-        /// Whether an approval of an older head counts. Default `dismiss`.
-        stale_approvals: Option<StaleApprovals>,
-        /// Checks that must have reported.
-        required_checks: Vec<Id>,
-        /// Checks that are left out, such as the gate's own.
-        ignored_checks: Vec<Id>,
-        required_labels: Vec<Token>,
-        blocking_labels: Vec<Token>,
-        /// Logins whose approving review is the user's approval.
-        owners: Vec<Login>,
-        /// Logins, such as review bots, that count without write access.
-        trusted_reviewers: Vec<Login>,
-        /// Paths that need owner review, and who decides.
-        decide: Vec<DecideEntry>,
-    }
-}
-
-impl GateRules {
-    pub fn min_approvals(&self) -> u64 {
-        self.min_approvals.unwrap_or(1)
-    }
-
-    pub fn dismisses_stale(&self) -> bool {
-        self.stale_approvals != Some(StaleApprovals::Keep)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub(crate) struct DecideEntry {
-    #[serde(default, deserialize_with = "Field::read", skip_serializing_if = "Option::is_none")]
-    pub name: Option<String>,
-    #[serde(deserialize_with = "one_or_more")]
-    pub paths: Vec<Pattern>,
-    #[serde(deserialize_with = "required")]
-    pub decide: Decider,
-}
-
-impl Read for DecideEntry {
-    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
-        read_requiring(input, "an entry needs `paths`, and `decide` set to \"project\" or \"user\"")
-    }
-}
-
-fn one_or_more<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Pattern>, D::Error> {
-    let paths = <Vec<Pattern> as Read>::read(input)?.filter(|paths| !paths.is_empty());
-    paths.ok_or_else(|| serde::de::Error::custom("is empty; list the paths that need owner review"))
-}
-
-words! {
-    pub(crate) enum StaleApprovals { Dismiss = "dismiss", Keep = "keep", }
-}
-
-words! {
-    /// Who must approve a pull that needs owner review.
-    pub enum Decider {
-        /// The project may approve it by itself.
-        Project = "project",
-        /// Only the user may.
-        User = "user",
-    }
-}
+defaulted!(WorkerRules, WorkerWords, LivenessRules, BoundaryRules, LegacyRules, Retention, Thresholds);
 
 row! {
     pub(crate) struct WorkerRules: Strict {
         /// A running worker that is silent for longer is hung. Unset, none ever is.
         #[schemars(with = "Option<String>")]
         heartbeat_timeout: Option<Duration>,
+        /// Your orchestrator's status words, by the state that they mean.
+        words: WorkerWords,
+    }
+}
+
+row! {
+    pub(crate) struct WorkerWords: Strict {
+        running: Vec<Literal<StatusWord>>,
+        hung: Vec<Literal<StatusWord>>,
+        parked: Vec<Literal<StatusWord>>,
+        finished: Vec<Literal<StatusWord>>,
+        failed: Vec<Literal<StatusWord>>,
+        stopped: Vec<Literal<StatusWord>>,
+    }
+}
+
+impl WorkerWords {
+    /// Each list, with its key.
+    pub fn lists(&self) -> [(&'static str, &[Literal<StatusWord>]); 6] {
+        let Self { running, hung, parked, finished, failed, stopped } = self;
+        [
+            ("running", running),
+            ("hung", hung),
+            ("parked", parked),
+            ("finished", finished),
+            ("failed", failed),
+            ("stopped", stopped),
+        ]
+    }
+
+    /// The key of the first list that has this word.
+    pub fn meaning(&self, word: &StatusWord) -> Option<&'static str> {
+        self.lists().into_iter().find(|(_, words)| words.iter().any(|own| own.0 == *word)).map(|(key, _)| key)
     }
 }
 
 row! {
     pub(crate) struct LivenessRules: Strict {
         /// Phases in which something should be happening. Default `build` and `review`.
-        active_phases: Option<Vec<Token>>,
+        active_phases: Option<Vec<Literal<Token>>>,
         /// How long a binding may stay in each phase.
         #[schemars(with = "Entries<String>")]
         stuck_after: Entries<Duration>,
@@ -118,7 +88,7 @@ row! {
 impl LivenessRules {
     pub fn active_phases(&self) -> impl Iterator<Item = &str> {
         let default = self.active_phases.is_none().then_some(["build", "review"]);
-        self.active_phases.iter().flatten().map(Token::as_str).chain(default.into_iter().flatten())
+        self.active_phases.iter().flatten().map(|phase| phase.0.as_str()).chain(default.into_iter().flatten())
     }
 }
 

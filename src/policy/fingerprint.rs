@@ -4,12 +4,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::answer::Answer;
+use super::codeowners::CodeOwnersFile;
 use super::file::{PolicyFile, SurfaceRules};
 use super::surface::{PRE_PUSH, Surface};
 use crate::model::text::{Token, hash};
 
 /// Raise this with any change to how an answer is computed or compared. It restarts every clean run.
-const RULES_VERSION: u32 = 1;
+const RULES_VERSION: u32 = 2;
 
 pub(super) fn of_surface(file: &PolicyFile, surface: &Surface) -> u64 {
     // A surface with no answer compares the host's own values, so `RULES_VERSION` does not apply to it.
@@ -27,7 +28,10 @@ fn policy_for(answer: Answer, file: &PolicyFile) -> Value {
     let gate = &file.gate;
     let boundary = &file.boundary;
     match answer {
-        Answer::Decision => set(gate.decide.iter().map(|entry| json!([entry.decide, set(&entry.paths)]))),
+        Answer::Decision => json!([
+            set(gate.decide.iter().map(|entry| (entry.decide, set(&entry.paths)))),
+            gate.codeowners.as_ref().map(|file| file.path.rsplit('/').next()),
+        ]),
         Answer::Gate => json!([
             policy_for(Answer::Decision, file),
             gate.min_approvals(),
@@ -35,9 +39,18 @@ fn policy_for(answer: Answer, file: &PolicyFile) -> Value {
             [set(&gate.required_checks), set(&gate.ignored_checks)],
             [set(&gate.required_labels), set(&gate.blocking_labels)],
             [set(&gate.owners), set(&gate.trusted_reviewers)],
+            [gate.counts_anyone(), gate.counts_all_checks(), gate.up_to_date, gate.resolve_threads],
+            gate.codeowners.as_ref().map(CodeOwnersFile::fingerprint),
+            set(file.teams.iter().map(|(team, members)| (team, set(members)))),
+            set(gate.rules.iter().map(|rule| {
+                let applies = [set(&rule.paths), set(&rule.except), set(&rule.when), set(&rule.unless)];
+                (applies, rule.min_approvals(), set(&rule.from), set(&rule.required_checks), rule.block)
+            })),
         ]),
         Answer::Ready => Value::Null,
-        Answer::Worker => json!(file.worker.heartbeat_timeout),
+        Answer::Worker => {
+            json!([file.worker.heartbeat_timeout, file.worker.words.lists().map(|(_, words)| set(words))])
+        }
         Answer::Liveness => json!([
             policy_for(Answer::Gate, file),
             policy_for(Answer::Worker, file),
@@ -80,6 +93,17 @@ mod tests {
     #[test]
     fn only_the_surfaces_that_read_a_setting_change_with_it() {
         assert_eq!(changed("", "gate.min_approvals = 2"), ["gate", "liveness"]);
+        for setting in [
+            "gate.checks = 'required'",
+            "gate.reviewers = 'anyone'",
+            "gate.up_to_date = true",
+            "gate.resolve_threads = true",
+            "gate.rules = [{ name = 'a', block = true }]",
+            "teams.a = ['b']",
+        ] {
+            assert_eq!(changed("", setting), ["gate", "liveness"]);
+        }
+        assert_eq!(changed("", "worker.words.hung = ['stuck']"), ["worker", "liveness"]);
         assert_eq!(changed("", "worker.heartbeat_timeout = '5m'"), ["worker", "liveness"]);
         assert_eq!(changed("", "liveness.stuck_after.build = '5m'"), ["liveness.stuck"]);
         assert_eq!(changed("", "boundary.build_outputs = ['bin/']"), ["boundary"]);

@@ -1,20 +1,27 @@
 //! From the text of `assess.toml` to a validated [`Policy`].
 
 pub(crate) mod answer;
+pub(crate) mod codeowners;
 pub(crate) mod file;
 mod fingerprint;
+pub(crate) mod gate;
+pub(crate) mod rule;
 mod scopes;
 pub(crate) mod stock;
 pub(crate) mod surface;
+
+use std::sync::Arc;
 
 use serde::de::IntoDeserializer;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use self::codeowners::CodeOwners;
 use self::file::PolicyFile;
+use self::gate::GateIndex;
 use self::surface::Surface;
 use crate::de::names::same_key;
-use crate::de::read::Required;
+use crate::de::read::{Required, refuse_wildcard};
 use crate::model::text::{Token, quoted, same_name};
 
 /// The policy's file name. A pull that changes a file of this name always needs the user.
@@ -31,6 +38,7 @@ pub(crate) const FILE_NAME: &str = "assess.toml";
 pub struct Policy {
     pub(crate) file: PolicyFile,
     pub(crate) surfaces: Vec<Surface>,
+    pub(crate) gate_index: Arc<GateIndex>,
 }
 
 /// Why a policy was refused.
@@ -59,6 +67,11 @@ impl Invalid {
     fn offset(&self, document: &Spanned<DeValue<'_>>) -> usize {
         let mut value = document;
         for key in &self.keys {
+            if let Some(items) = value.get_ref().as_array() {
+                let place = key.trim_matches(['[', ']']).parse::<usize>();
+                value = place.ok().and_then(|place| items.get(place)).unwrap_or(value);
+                continue;
+            }
             let Some(table) = value.get_ref().as_table() else { break };
             let find =
                 |same: fn(&str, &str) -> bool| table.iter().find(|(name, _)| same(name.get_ref(), key));
@@ -69,6 +82,40 @@ impl Invalid {
 }
 
 impl Policy {
+    /// The CODEOWNERS file that `[gate] codeowners` names, from the policy's folder.
+    pub fn codeowners_path(&self) -> Option<&str> {
+        self.file.gate.codeowners.as_ref().map(|file| file.path.as_str())
+    }
+
+    /// Gives the policy the text of its [CODEOWNERS file](Self::codeowners_path), without which no pull is met.
+    /// Returns the bad lines, which are skipped.
+    ///
+    /// ```
+    /// let mut policy: assess::Policy = "gate.codeowners = 'CODEOWNERS'".parse()?;
+    /// let skipped = policy.set_codeowners("/db/ @acme/data\n!db/seeds @acme/web");
+    /// assert_eq!(skipped[0].line, 2);
+    /// # Ok::<(), assess::PolicyError>(())
+    /// ```
+    pub fn set_codeowners(&mut self, text: &str) -> Vec<PolicyError> {
+        let (content, skipped) = CodeOwners::new(text);
+        self.share_codeowners(Some(Arc::new(content)));
+        skipped
+    }
+
+    /// The content of its CODEOWNERS file, for [`Self::share_codeowners`].
+    pub(crate) fn codeowners(&self) -> Option<Arc<CodeOwners>> {
+        self.file.gate.codeowners.as_ref()?.content.clone()
+    }
+
+    /// Takes content that is already read, as an edited copy of a policy must.
+    pub(crate) fn share_codeowners(&mut self, content: Option<Arc<CodeOwners>>) {
+        let Some(file) = &mut self.file.gate.codeowners else { return };
+        file.content = content;
+        for surface in &mut self.surfaces {
+            surface.fingerprint = fingerprint::of_surface(&self.file, surface);
+        }
+    }
+
     pub(crate) fn surface(&self, name: &str) -> Option<&Surface> {
         self.place_of(name).map(|place| &self.surfaces[place])
     }
@@ -108,10 +155,19 @@ impl Policy {
         distinct(&["boundary", "groups"], &boundary.groups.names())?;
         distinct(&["boundary", "layers"], &boundary.layers.names())?;
         scopes::check_groups(boundary)?;
+        rule::check(&file.gate.rules)?;
+        let words = &file.worker.words;
+        for (key, list) in words.lists() {
+            if let Some(word) = list.iter().find(|word| words.meaning(&word.0) != Some(key)) {
+                let why = format!("{} already means another state; keep one", quoted(word.0.shown()));
+                return Err(Invalid::at(&["worker", "words", key], why));
+            }
+        }
         for (phase, _) in &mut file.liveness.stuck_after.0 {
+            refuse_wildcard(phase).map_err(|why| Invalid::at(&["liveness", "stuck_after", phase], why))?;
             *phase = Token::new(phase).as_str().into();
         }
-        Ok(Self { surfaces: surface::all(&file)?, file })
+        Ok(Self { surfaces: surface::all(&file)?, gate_index: Arc::new(GateIndex::new(&file.gate)), file })
     }
 }
 
@@ -129,7 +185,7 @@ fn distinct(keys: &[&str], names: &[&str]) -> Result<(), Invalid> {
 impl Default for Policy {
     fn default() -> Self {
         let file = PolicyFile::default();
-        Self { surfaces: surface::all(&file).unwrap_or_default(), file }
+        Self { surfaces: surface::all(&file).unwrap_or_default(), gate_index: Arc::default(), file }
     }
 }
 
@@ -157,7 +213,10 @@ impl std::str::FromStr for Policy {
             })?;
         Self::validate(file).map_err(|invalid| {
             let document = Spanned::new(table.span(), DeValue::Table(table.into_inner()));
-            at(invalid.offset(&document), format!("{}: {}", invalid.keys.join("."), invalid.why))
+            at(
+                invalid.offset(&document),
+                format!("{}: {}", invalid.keys.join(".").replace(".[", "["), invalid.why),
+            )
         })
     }
 }

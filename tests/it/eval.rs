@@ -86,7 +86,7 @@ fn a_stream_answers_every_line_with_one_line_before_the_next_is_sent() {
 
 #[test]
 fn a_check_passes_only_if_there_are_bindings_and_all_pass() {
-    let (dir, good) = (Dir::new(), with(met("A", pull(7)), json!({"scope": {}})));
+    let (dir, good) = (Dir::with_policy(""), with(met("A", pull(7)), json!({"scope": {}})));
     dir.pipe("eval - --check gate --check boundary", lines([good.clone()])).ok();
     dir.pipe("eval - --check gate", lines([good.clone(), json!({"id": "B"})])).exits(1);
     dir.pipe("eval - --check boundary", lines([met("A", pull(7))])).exits(1);
@@ -96,7 +96,7 @@ fn a_check_passes_only_if_there_are_bindings_and_all_pass() {
 
 #[test]
 fn a_closed_pipe_is_no_error_and_does_not_pass_a_check() {
-    let dir = Dir::new();
+    let dir = Dir::with_policy("");
     dir.write(
         "in.jsonl",
         lines((0..2000).map(|id| met(&id.to_string(), pull(7))).chain([json!({"id": "last"})])),

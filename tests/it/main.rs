@@ -6,6 +6,7 @@
     reason = "a test's helpers fail as the test does"
 )]
 
+mod absence;
 mod assessment;
 mod audit;
 mod background;
@@ -16,6 +17,7 @@ mod divergences;
 mod docs;
 mod eval;
 mod faults;
+mod gate;
 mod histories;
 mod hook;
 mod layers;
@@ -28,6 +30,7 @@ mod record;
 mod replay;
 mod repo;
 mod reports;
+mod rules;
 mod run;
 mod samples;
 mod setup;

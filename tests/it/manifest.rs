@@ -81,7 +81,7 @@ fn each_refusal_names_the_entry_at_fault() {
     dir.write("task.json", "{\n\"task_id\": }");
     check(&dir, "").exits(1).says("task.json:2: not valid JSON");
     dir.write("task.json", "{\n\"task_id\": \"a\"\n}");
-    check(&dir, "").exits(1).says("task.json:1: authority_level is missing; a manifest needs");
+    check(&dir, "").exits(1).says("task.json:3: authority_level is missing; a manifest needs");
     dir.assess("manifest check absent.json").exits(2).says("cannot read absent.json");
 }
 

@@ -105,7 +105,7 @@ fn long_work_shows_progress_on_a_terminal_only() {
         return;
     }
     let dir = Dir::with_policy("surfaces.worker.command = ['sleep', '0.05']");
-    dir.write("fleet.jsonl", crate::samples::lines((0..66).map(|id| json!({"id": id}))));
+    dir.write("fleet.jsonl", crate::samples::lines((0..66).map(|id| json!({"id": id, "phase": "build"}))));
     let tick = "assess reconcile fleet.jsonl --config assess.toml";
     assert!(dir.sh(&format!("TERM=xterm script -qec '{tick}' /dev/null")).ok().stdout.contains('%'));
     assert_eq!(dir.sh(tick).ok().stderr, "");

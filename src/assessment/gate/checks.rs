@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::de::words::words;
-use crate::model::pull::{Check, CheckKind, CheckResult, Pull};
-use crate::model::text::Id;
+use crate::model::pull::{Check, CheckResult, Pull, is_whole};
+use crate::model::text::{Id, Token};
 use crate::model::time::Time;
-use crate::policy::file::GateRules;
+use crate::policy::gate::{CheckName, GateRules};
 
 words! {
     /// Why a check that did not succeed is not in a pull's way.
@@ -39,18 +39,23 @@ pub(super) struct Checks {
     pub failed: Vec<String>,
     pub pending: Vec<String>,
     pub excused: Vec<ExcusedCheck>,
+    pub are_unknown: bool,
 }
 
 /// Ordered from best to worst, so that the worse of two runs counts when they started together.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum CheckOutcome {
     Skipped,
+    Neutral,
     Passed,
+    /// Nothing says how it went.
+    Unknown,
     Pending,
+    Cancelled,
     Failed,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Started {
     /// Finished, with no start time.
     Earliest,
@@ -59,69 +64,163 @@ enum Started {
     Latest,
 }
 
-/// The field order sorts the runs of one check together, with the one that counts last.
+/// The field order sorts the runs of one check together, from the first to the last.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct CheckRun<'a> {
-    name: Option<&'a Id>,
-    workflow: Option<&'a Id>,
-    is_context: bool,
+    name: Option<&'a str>,
+    /// Its workflow, event and app, and whether it is a commit status.
+    source: (Option<&'a Id>, Option<&'a Token>, Option<&'a Token>, bool),
     started: Started,
     outcome: CheckOutcome,
+    ended: Option<Time>,
 }
 
 impl<'a> CheckRun<'a> {
     fn new(check: &'a Check) -> Self {
-        let is_context = match check.kind {
-            Some(CheckKind::Context) => true,
-            Some(CheckKind::Run) => false,
-            _ => check.context.is_some() || (check.state.is_some() && check.conclusion.is_none()),
-        };
-        let outcome = match if is_context { check.state } else { check.conclusion } {
+        let is_context = check.is_context();
+        let outcome = match check.result() {
             Some(CheckResult::Success) => CheckOutcome::Passed,
-            Some(CheckResult::Neutral | CheckResult::Skipped) => CheckOutcome::Skipped,
-            Some(CheckResult::Pending | CheckResult::Expected) if is_context => CheckOutcome::Pending,
-            None if !is_context => CheckOutcome::Pending,
-            _ => CheckOutcome::Failed,
+            Some(CheckResult::Neutral) => CheckOutcome::Neutral,
+            Some(CheckResult::Skipped) => CheckOutcome::Skipped,
+            Some(CheckResult::Cancelled) => CheckOutcome::Cancelled,
+            Some(CheckResult::Completed) => CheckOutcome::Unknown,
+            Some(result) if result.is_unfinished() => CheckOutcome::Pending,
+            Some(_) => CheckOutcome::Failed,
+            None if is_context || check.completed_at.is_some() => CheckOutcome::Unknown,
+            None => CheckOutcome::Pending,
         };
         let untimed = if outcome == CheckOutcome::Pending { Started::Latest } else { Started::Earliest };
+        let app = check.app.as_ref().and_then(|app| app.slug.as_ref());
         Self {
-            name: check.context.as_ref().or(check.name.as_ref()),
-            workflow: check.workflow_name.as_ref(),
-            is_context,
+            name: check.context.as_ref().or(check.name.as_ref()).map(|name| name.0.as_str()),
+            source: (check.workflow_name.as_ref(), check.event.as_ref(), app, is_context),
             started: check.started_at.map_or(untimed, Started::At),
             outcome,
+            ended: check.completed_at,
         }
     }
 
     /// Nothing says that two nameless runs are of the same check, so neither replaces the other.
     fn same_check(&self, other: &Self) -> bool {
-        self.name.is_some()
-            && (self.name, self.workflow, self.is_context) == (other.name, other.workflow, other.is_context)
+        self.name.is_some() && (self.name, self.source) == (other.name, other.source)
+    }
+
+    /// `latest` is when the check's last run that was not skipped started.
+    fn is_replaced(&self, latest: Started) -> bool {
+        let (.., is_context) = self.source;
+        self.started < latest
+            && match self.outcome {
+                // A commit status has no runs: each report takes the place of the one before.
+                CheckOutcome::Pending => is_context,
+                CheckOutcome::Cancelled => true,
+                _ => self.ended.is_none_or(|ended| Started::At(ended) <= latest),
+            }
     }
 }
 
-pub(super) fn summarize(pull: &Pull, rules: &GateRules) -> Checks {
-    let mut checks = Checks::default();
-    let Some(rollup) = &pull.status_check_rollup.0 else { return checks };
-    let mut runs: SmallVec<[CheckRun<'_>; 8]> = rollup.iter().map(CheckRun::new).collect();
-    runs.sort_unstable();
+/// A check, over all of its runs.
+struct Standing<'a> {
+    name: Option<&'a str>,
+    /// The worst of the runs that no other replaced.
+    outcome: CheckOutcome,
+    was_rerun: bool,
+}
 
-    for runs in runs.chunk_by(CheckRun::same_check) {
-        let Some(run) = runs.last() else { continue };
-        let name = || run.name.map_or("(no name)", |name| &name.0).to_owned();
-        let mut excuse = |because| checks.excused.push(ExcusedCheck { name: name(), because });
-        match run.outcome {
-            CheckOutcome::Skipped => excuse(Excuse::Skipped),
-            CheckOutcome::Passed if runs.iter().any(|run| run.outcome == CheckOutcome::Failed) => {
-                excuse(Excuse::Rerun)
+impl<'a> Standing<'a> {
+    fn new(runs: &[CheckRun<'a>]) -> Self {
+        let last = runs.iter().rfind(|run| run.outcome != CheckOutcome::Skipped);
+        let latest = last.map_or(Started::Earliest, |run| run.started);
+        let mut standing = Self { name: runs[0].name, outcome: CheckOutcome::Skipped, was_rerun: false };
+        for run in runs {
+            if run.is_replaced(latest) {
+                standing.was_rerun |= run.outcome >= CheckOutcome::Cancelled;
+            } else {
+                standing.outcome = standing.outcome.max(run.outcome);
             }
-            CheckOutcome::Passed => {}
-            _ if run.name.is_some_and(|name| rules.ignored_checks.contains(name)) => excuse(Excuse::Ignored),
-            CheckOutcome::Pending => checks.pending.push(name()),
-            CheckOutcome::Failed => checks.failed.push(name()),
+        }
+        standing
+    }
+
+    fn is_among<'n>(&self, names: impl IntoIterator<Item = &'n CheckName>) -> bool {
+        self.name.is_some_and(|own| names.into_iter().any(|name| name.matches(own)))
+    }
+}
+
+/// A pull's checks.
+pub(super) struct Rollup<'a> {
+    checks: SmallVec<[Standing<'a>; 8]>,
+    /// No check is left out.
+    is_whole: bool,
+    rules: &'a GateRules,
+}
+
+impl<'a> Rollup<'a> {
+    pub fn new(pull: &'a Pull, rules: &'a GateRules) -> Self {
+        let mut runs: SmallVec<[CheckRun<'_>; 8]> =
+            pull.status_check_rollup.iter().flatten().map(CheckRun::new).collect();
+        runs.sort_unstable();
+        Self {
+            checks: runs.chunk_by(CheckRun::same_check).map(Standing::new).collect(),
+            is_whole: is_whole(&pull.status_check_rollup),
+            rules,
         }
     }
-    let unreported = |name: &&Id| runs.binary_search_by_key(&Some(*name), |run| run.name).is_err();
-    checks.pending.extend(rules.required_checks.iter().filter(unreported).map(|name| name.0.to_string()));
-    checks
+
+    /// Whether every check of this name has passed, and there is one.
+    pub fn passed(&self, name: &CheckName) -> Option<bool> {
+        let outcome = |check: &Standing<'_>| {
+            if check.is_among(&self.rules.ignored_checks) { CheckOutcome::Passed } else { check.outcome }
+        };
+        match self.checks.iter().filter(|check| check.is_among([name])).map(outcome).max() {
+            Some(CheckOutcome::Unknown) => None,
+            Some(worst) if worst > CheckOutcome::Passed => Some(false),
+            worst => {
+                // A run without a name may be one of them.
+                let is_harmless = |check: &Standing<'_>| {
+                    check.name.is_some() || (worst.is_some() && check.outcome <= CheckOutcome::Passed)
+                };
+                (self.is_whole && self.checks.iter().all(is_harmless)).then_some(worst.is_some())
+            }
+        }
+    }
+
+    /// `of_rules` are the checks that the pull's rules require.
+    pub fn summarize(&self, of_rules: &[&CheckName]) -> Checks {
+        let rules = self.rules;
+        let required = || rules.required_checks.iter().chain(of_rules.iter().copied());
+        let are_needed = rules.counts_all_checks() || required().next().is_some();
+        let mut checks = Checks::default();
+        for check in &self.checks {
+            let name = || check.name.unwrap_or("(no name)").to_owned();
+            let mut excuse = |because| checks.excused.push(ExcusedCheck { name: name(), because });
+            match check.outcome {
+                CheckOutcome::Skipped | CheckOutcome::Neutral => excuse(Excuse::Skipped),
+                CheckOutcome::Passed if check.was_rerun => excuse(Excuse::Rerun),
+                CheckOutcome::Passed => {}
+                _ if check.is_among(&rules.ignored_checks) => excuse(Excuse::Ignored),
+                // It may be a required one.
+                _ if check.name.is_none() && are_needed && !rules.counts_all_checks() => {
+                    checks.are_unknown = true
+                }
+                _ if !(rules.counts_all_checks() || check.is_among(required())) => excuse(Excuse::Optional),
+                CheckOutcome::Unknown => checks.are_unknown = true,
+                CheckOutcome::Pending => checks.pending.push(name()),
+                CheckOutcome::Cancelled | CheckOutcome::Failed => checks.failed.push(name()),
+            }
+        }
+        let is_unreported = |name: &&CheckName| !self.checks.iter().any(|check| check.is_among([*name]));
+        for name in rules.required_checks.iter().filter(is_unreported) {
+            match self.passed(name) {
+                Some(_) => checks.pending.push(name.as_str().to_owned()),
+                None => checks.are_unknown = true,
+            }
+        }
+        // Just after a push, no check has reported yet, and that looks like a repository without any.
+        let is_silent = self.checks.is_empty() && rules.counts_all_checks() && checks.pending.is_empty();
+        checks.are_unknown |= is_silent || (are_needed && !self.is_whole);
+        checks.failed.dedup();
+        checks.pending.dedup();
+        checks.excused.dedup();
+        checks
+    }
 }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::is_stale;
+use super::{Paths, is_current, texts};
 use crate::model::facts::{Approval, ApprovalVerdict, RecordedBy};
-use crate::model::glob::{normal, segments};
+use crate::model::glob::segments;
 use crate::model::pull::Pull;
 use crate::model::time::Time;
-use crate::policy::FILE_NAME;
-use crate::policy::file::{DecideEntry, Decider, GateRules};
+use crate::policy::gate::{DecideEntry, Decider, GateRules};
+use crate::policy::{FILE_NAME, Policy};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum DecideMode {
@@ -18,13 +18,26 @@ pub(crate) enum DecideMode {
 }
 
 /// Who must approve the pull and why, if it needs owner review.
-pub(super) fn decider(pull: &Pull, rules: &GateRules, mode: DecideMode) -> Option<(Decider, String)> {
+pub(super) fn decider(
+    pull: &Pull,
+    paths: &Paths,
+    policy: &Policy,
+    mode: DecideMode,
+) -> Option<(Decider, String)> {
+    let (rules, index) = (&policy.file.gate, &policy.gate_index);
     let is_policy = |path: &str| {
-        segments(path).next_back().is_some_and(|name| name.eq_ignore_ascii_case(FILE_NAME.as_bytes()))
+        segments(path).next_back().is_some_and(|name| {
+            name.eq_ignore_ascii_case(FILE_NAME.as_bytes())
+                || rules.codeowners.as_ref().is_some_and(|file| file.has_name(name))
+        })
     };
+    let candidates = index.decide.candidates(texts(paths));
     let entry_for = |decider| {
-        let mut entries = rules.decide.iter().filter(|entry| entry.decide == decider);
-        entries.find_map(|entry| pull.paths().find(|path| guards(entry, path)).map(|path| (entry, path)))
+        candidates.iter().find_map(|candidate| {
+            let (entry, place) = index.patterns[*candidate];
+            let entry = Some(&rules.decide[entry]).filter(|entry| entry.decide == decider)?;
+            paths.iter().find(|path| entry.paths[place].guards(path)).map(|path| (entry, path.as_str()))
+        })
     };
     let listed = |(entry, path): (&DecideEntry, &str)| match &entry.name {
         Some(name) => format!("{path} is on the decide list under {name}"),
@@ -36,17 +49,13 @@ pub(super) fn decider(pull: &Pull, rules: &GateRules, mode: DecideMode) -> Optio
         Some((Decider::User, format!("it changes {path}")))
     } else if let Some(found) = entry_for(Decider::User) {
         Some((Decider::User, listed(found)))
-    } else if !rules.decide.is_empty() && !pull.paths_are_complete() {
-        Some((Decider::User, "its list of files is incomplete".to_owned()))
+    } else if let Some(gap) = pull.file_gap().filter(|_| !rules.decide.is_empty()) {
+        Some((Decider::User, format!("its list of files is incomplete: {}", gap.advice())))
     } else if let Some(found) = entry_for(Decider::Project) {
         Some((if mode == DecideMode::UserOnly { Decider::User } else { Decider::Project }, listed(found)))
     } else {
         pull.owner_review.then(|| (Decider::User, "it is marked owner_review".to_owned()))
     }
-}
-
-fn guards(entry: &DecideEntry, path: &str) -> bool {
-    entry.paths.iter().any(|pattern| pattern.guards(&normal(path)))
 }
 
 /// The latest record for each pull and decider, with its time and its place in the list.
@@ -91,8 +100,8 @@ impl<'a> LatestApprovals<'a> {
     }
 }
 
-pub(super) fn approves(record: &Approval, pull: &Pull, rules: &GateRules) -> bool {
-    record.verdict == Some(ApprovalVerdict::Approved) && !is_stale(record.sha.as_ref(), pull, rules)
+pub(super) fn approves(record: &Approval, pull: &Pull, rules: &GateRules) -> Option<bool> {
+    if declines(record) { Some(false) } else { is_current(record.sha.as_ref(), pull, rules) }
 }
 
 /// A decline never goes stale.

@@ -1,19 +1,31 @@
 //! May the binding's pull requests merge?
 
 mod checks;
+mod code_owners;
 mod decide;
 mod reviews;
+mod rules;
 
+use std::borrow::Cow;
+
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
+use self::checks::Rollup;
 pub use self::checks::{Excuse, ExcusedCheck};
 pub(crate) use self::decide::DecideMode;
+use self::reviews::{Asked, Reviews};
 pub use self::reviews::{Dropped, DroppedReview};
+use crate::de::read::Literal;
 use crate::de::words::words;
 use crate::model::facts::{Approval, Facts};
-use crate::model::pull::{GH_LIMIT, Mergeable, Pull, ReviewDecision};
+use crate::model::glob::{normal, readings};
+use crate::model::maybe::{all, any};
+use crate::model::pull::{MergeState, Mergeable, Pull, ReviewDecision};
 use crate::model::text::Token;
-use crate::policy::file::{Decider, GateRules};
+use crate::policy::Policy;
+use crate::policy::gate::{Decider, GateRules};
 
 words! {
     /// The gate's answer, for a binding or for one pull.
@@ -55,16 +67,32 @@ words! {
         ProjectApprovalMissing = "project_approval_missing",
         /// The user has not approved it.
         OwnerApprovalMissing = "owner_approval_missing",
+        /// It is behind its base, under `up_to_date`.
+        Behind = "behind",
+        /// A review thread is unresolved, under `resolve_threads`.
+        ThreadsOpen = "threads_open",
+        /// No code owner of a changed path has approved it.
+        CodeOwnerMissing = "code_owner_missing",
+        /// It does not meet a rule that applies to it.
+        RuleUnmet = "rule_unmet",
         /// `isDraft` was not given.
         DraftUnknown = "draft_unknown",
         /// `mergeable` was not given, or GitHub has not computed it.
         MergeabilityUnknown = "mergeability_unknown",
-        /// `statusCheckRollup` was not given, or may be cut short.
+        /// No check has reported, or `statusCheckRollup` was not given or may be cut short.
         ChecksUnknown = "checks_unknown",
-        /// `reviews` or `headRefOid` was not given, or `reviews` may be cut short.
+        /// A review that may count lacks a fact, or `reviews` was not given or may be cut short.
         ReviewsUnknown = "reviews_unknown",
         /// `labels` was not given.
         LabelsUnknown = "labels_unknown",
+        /// `mergeStateStatus` does not say whether it is behind its base.
+        BehindUnknown = "behind_unknown",
+        /// `reviewThreads` was not given, or may be cut short.
+        ThreadsUnknown = "threads_unknown",
+        /// Its files, its reviews, a team or the CODEOWNERS file is not fully known.
+        CodeOwnersUnknown = "code_owners_unknown",
+        /// A rule may apply and be unmet, but a fact or a team that it needs is not known.
+        RulesUnknown = "rules_unknown",
     }
 }
 
@@ -122,11 +150,21 @@ pub struct PullGate {
     /// Who gave the owner review that it needs.
     #[serde(default)]
     pub approved_by: Option<Decider>,
+    /// The names of the rules that apply to it and that it does not meet.
+    #[serde(default)]
+    pub unmet_rules: Vec<String>,
+    /// The names of the first few rules of which that is not known.
+    #[serde(default)]
+    pub unknown_rules: Vec<String>,
+    /// Each set of code owners that has yet to approve, as `login or @team`.
+    #[serde(default)]
+    pub missing_code_owners: Vec<String>,
 }
 
-pub(crate) fn assess(facts: &Facts, rules: &GateRules, mode: DecideMode) -> Gate {
+pub(crate) fn assess(facts: &Facts, policy: &Policy, mode: DecideMode) -> Gate {
     let records = decide::LatestApprovals::new(&facts.approvals);
-    let pulls: Vec<_> = facts.own_open_pulls().map(|pull| judge(pull, &records, rules, mode)).collect();
+    let pulls: Vec<_> =
+        facts.own_open_pulls().map(|pull| judge(facts, pull, &records, policy, mode)).collect();
     Gate {
         state: pulls.iter().map(|pull| pull.state).max().unwrap_or(GateState::None),
         decision: pulls.iter().filter_map(|pull| pull.decision).max(),
@@ -135,66 +173,96 @@ pub(crate) fn assess(facts: &Facts, rules: &GateRules, mode: DecideMode) -> Gate
     }
 }
 
+/// A pull's paths in their [`normal`] form.
+type Paths = SmallVec<[CompactString; 8]>;
+
+/// Every reading of each path.
+fn texts(paths: &Paths) -> impl Iterator<Item = Cow<'_, str>> {
+    paths.iter().flat_map(|path| readings(path))
+}
+
 fn judge(
+    facts: &Facts,
     pull: &Pull,
     records: &decide::LatestApprovals<'_>,
-    rules: &GateRules,
+    policy: &Policy,
     mode: DecideMode,
 ) -> PullGate {
-    let checks = checks::summarize(pull, rules);
-    let reviews = reviews::summarize(pull, rules);
-    let (decision, because) = decide::decider(pull, rules, mode).unzip();
+    let settings = &policy.file.gate;
+    let reads_paths =
+        !(settings.decide.is_empty() && settings.rules.is_empty() && settings.codeowners.is_none());
+    let paths: Paths = if reads_paths { pull.paths().map(normal).collect() } else { Paths::new() };
+    let rollup = Rollup::new(pull, settings);
+    let reviews = Reviews::new(pull, settings, [&policy.file.teams, &facts.teams]);
+    let rules = rules::judge(facts, pull, &paths, policy, &rollup, &reviews);
+    let code_owners = code_owners::judge(pull, &paths, settings, &reviews);
+    let checks = rollup.summarize(&rules.checks);
+    let (decision, because) = decide::decider(pull, &paths, policy, mode).unzip();
 
-    let approves =
-        |record: Option<&Approval>| record.is_some_and(|record| decide::approves(record, pull, rules));
+    let approves = |record: Option<&Approval>| {
+        record.map_or(Some(false), |record| decide::approves(record, pull, settings))
+    };
     let (user_record, project_record) = records.standing(pull);
-    let user_approved = reviews.owner_approved || approves(user_record);
-    let approved_by = match decision {
-        Some(_) if user_approved => Some(Decider::User),
-        Some(Decider::Project) if approves(project_record) => Some(Decider::Project),
-        _ => None,
+    let by_user = || any([reviews.has_approval_of(&settings.owners), approves(user_record)]);
+    let is_decided = match decision {
+        None => Some(true),
+        Some(Decider::User) => by_user(),
+        Some(Decider::Project) => any([by_user(), approves(project_record)]),
     };
-    let has_label = |name: &Token| {
-        pull.labels
-            .iter()
-            .flatten()
-            .any(|label| label.name.as_ref().is_some_and(|own| Token::new(&own.0) == *name))
-    };
-    let names_labels = !(rules.required_labels.is_empty() && rules.blocking_labels.is_empty());
-    let needs_reviews = rules.min_approvals() > 0;
+    let approved_by = decision
+        .filter(|_| is_decided == Some(true))
+        .map(|_| if by_user() == Some(true) { Decider::User } else { Decider::Project });
+
+    let is_approved = reviews.has(settings.min_approvals(), Asked::Anyone);
+    let requests_changes = reviews.requests_changes();
+    let has_label = |name: &Literal<Token>| pull.has_label(&name.0);
+    let is_blocked = any(settings.blocking_labels.iter().map(has_label));
+    let is_labelled = all(settings.required_labels.iter().map(has_label));
+    let has_open_thread = if settings.resolve_threads { pull.has_open_thread() } else { Some(false) };
+    let lacks_head = settings.dismisses_stale()
+        && pull.head_ref_oid.is_none()
+        && (settings.min_approvals() > 0 || decision.is_some());
 
     let applies = |code: &Missing| match code {
         Missing::Draft => pull.is_draft == Some(true),
-        Missing::Conflict => pull.mergeable == Some(Mergeable::Conflicting),
+        Missing::Conflict => pull.mergeability() == Mergeable::Conflicting,
         Missing::ChecksFailed => !checks.failed.is_empty(),
         Missing::ChecksPending => !checks.pending.is_empty(),
-        Missing::ChangesRequested => {
-            reviews.changes_requested || pull.review_decision == Some(ReviewDecision::ChangesRequested)
-        }
+        Missing::ChangesRequested => requests_changes == Some(true),
         Missing::ReviewMissing => {
-            (pull.reviews.is_some() && reviews.approvals < rules.min_approvals())
-                || pull.review_decision == Some(ReviewDecision::ReviewRequired)
+            is_approved == Some(false) || pull.review_decision == Some(ReviewDecision::ReviewRequired)
         }
         Missing::Declined => user_record.is_some_and(decide::declines),
-        Missing::LabelBlocked => rules.blocking_labels.iter().any(has_label),
-        Missing::LabelMissing => pull.labels.is_some() && !rules.required_labels.iter().all(has_label),
-        Missing::ProjectApprovalMissing => decision == Some(Decider::Project) && approved_by.is_none(),
-        Missing::OwnerApprovalMissing => decision == Some(Decider::User) && approved_by.is_none(),
+        Missing::LabelBlocked => is_blocked == Some(true),
+        Missing::LabelMissing => is_labelled == Some(false),
+        Missing::ProjectApprovalMissing => decision == Some(Decider::Project) && is_decided == Some(false),
+        Missing::OwnerApprovalMissing => decision == Some(Decider::User) && is_decided == Some(false),
+        Missing::Behind => settings.up_to_date && pull.is_behind() == Some(true),
+        Missing::ThreadsOpen => has_open_thread == Some(true),
+        Missing::CodeOwnerMissing => !code_owners.missing.is_empty(),
+        Missing::RuleUnmet => !rules.unmet.is_empty(),
         Missing::DraftUnknown => pull.is_draft.is_none(),
-        Missing::MergeabilityUnknown => matches!(pull.mergeable, None | Some(Mergeable::Unknown)),
-        Missing::ChecksUnknown => pull.status_check_rollup.0.as_ref().is_none_or(|all| all.len() == GH_LIMIT),
+        Missing::MergeabilityUnknown => pull.mergeability() == Mergeable::Unknown,
+        Missing::ChecksUnknown => checks.are_unknown,
         Missing::ReviewsUnknown => {
-            pull.reviews.as_ref().map_or(needs_reviews, |all| all.len() == GH_LIMIT)
-                || (rules.dismisses_stale()
-                    && pull.head_ref_oid.is_none()
-                    && (needs_reviews || decision.is_some()))
+            [is_approved, requests_changes, is_decided].contains(&None)
+                || (pull.reviews.is_some() && !pull.reviews_are_whole())
+                || lacks_head
         }
-        Missing::LabelsUnknown => {
-            names_labels
-                && pull.labels.as_ref().is_none_or(|labels| labels.iter().any(|label| label.name.is_none()))
-        }
+        Missing::LabelsUnknown => is_blocked.is_none() || is_labelled.is_none(),
+        Missing::BehindUnknown => settings.up_to_date && pull.is_behind().is_none(),
+        Missing::ThreadsUnknown => has_open_thread.is_none(),
+        Missing::CodeOwnersUnknown => code_owners.are_unknown,
+        Missing::RulesUnknown => !rules.unknown.is_empty(),
     };
-    let missing: Vec<_> = Missing::ALL.iter().copied().filter(applies).collect();
+    let mut missing: Vec<_> = Missing::ALL.iter().copied().filter(applies).collect();
+    // GitHub gives one status, so a refusal can hide `BEHIND`. That matters only if nothing else explains it.
+    if pull.merge_state_status.is_some_and(MergeState::refuses)
+        && missing.first().is_some_and(|code| !code.is_unknown())
+    {
+        missing.retain(|code| *code != Missing::BehindUnknown);
+    }
+    let dropped_reviews = reviews.dropped(is_approved != Some(true));
     PullGate {
         number: pull.number,
         state: match missing.first() {
@@ -206,17 +274,21 @@ fn judge(
         decision,
         owner_review: decision.is_some(),
         owner_review_because: because,
-        approvals: reviews.approvals,
-        stale_approvals: reviews.stale,
+        approvals: reviews.count(),
+        stale_approvals: dropped_reviews.iter().filter(|review| review.because == Dropped::Stale).count()
+            as u64,
         failed_checks: checks.failed,
         pending_checks: checks.pending,
         excused_checks: checks.excused,
-        dropped_reviews: reviews.dropped,
+        dropped_reviews,
         approved_by,
+        unmet_rules: rules.unmet,
+        unknown_rules: rules.unknown,
+        missing_code_owners: code_owners.missing,
     }
 }
 
-/// Whether an approval of `sha` no longer counts, because the pull has moved on.
-fn is_stale(sha: Option<&Token>, pull: &Pull, rules: &GateRules) -> bool {
-    rules.dismisses_stale() && sha.zip(pull.head_ref_oid.as_ref()).is_some_and(|(sha, head)| sha != head)
+/// Whether an approval of `sha` still counts, or the pull has moved on.
+fn is_current(sha: Option<&Token>, pull: &Pull, rules: &GateRules) -> Option<bool> {
+    if rules.dismisses_stale() { pull.is_head(sha) } else { Some(true) }
 }

@@ -1,12 +1,17 @@
 //! Decides whose reviews count, and finds each reviewer's latest verdict.
 
-use serde::{Deserialize, Serialize};
+use std::cell::Cell;
 
-use super::is_stale;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::is_current;
 use crate::de::words::words;
-use crate::model::pull::{Association, Author, Pull, Review, ReviewState};
-use crate::model::text::Login;
-use crate::policy::file::GateRules;
+use crate::model::maybe::{all, any};
+use crate::model::pull::{Association, Pull, Review, ReviewDecision};
+use crate::model::teams::{Approver, Person, Teams, is_among};
+use crate::model::text::{Login, Token};
+use crate::policy::gate::GateRules;
 
 words! {
     /// Why a review does not count.
@@ -35,51 +40,203 @@ pub struct DroppedReview {
     pub because: Dropped,
 }
 
-#[derive(Default)]
-pub(super) struct Reviews {
-    pub approvals: u64,
-    pub stale: u64,
-    pub owner_approved: bool,
-    pub changes_requested: bool,
-    pub dropped: Vec<DroppedReview>,
+/// Whether a reviewer's word counts, before any rule names them.
+#[derive(Clone, Copy, PartialEq)]
+enum Access {
+    Yes,
+    /// Only their association is known, and a member whose membership is private looks like an outsider.
+    Unlikely,
+    No,
 }
 
-pub(super) fn summarize(pull: &Pull, rules: &GateRules) -> Reviews {
-    let mut reviews = Reviews::default();
-    for review in pull.standing_reviews() {
-        let approves = review.state == Some(ReviewState::Approved);
-        if let Some(because) = dropped(review, pull, rules) {
-            let reviewer = login(&review.author).map(|login| login.as_str().to_owned());
-            reviews.stale += u64::from(because == Dropped::Stale);
-            reviews.dropped.push(DroppedReview { reviewer, approves, because });
-        } else if approves {
-            reviews.approvals += 1;
-            reviews.owner_approved |= is_listed(review, &rules.owners);
-        } else {
-            reviews.changes_requested = true;
+/// A reviewer's standing approval or request for changes.
+struct Verdict<'a> {
+    review: &'a Review,
+    access: Access,
+    /// `None` where a missing fact leaves open whether it counts.
+    counts: Option<bool>,
+    /// Why it does not count, whoever is asked for.
+    flaw: Option<Dropped>,
+    /// A rule or a line of CODEOWNERS that applies asks for this reviewer.
+    is_asked_for: Cell<Option<bool>>,
+}
+
+/// Who may give an approval that is needed.
+#[derive(Clone, Copy)]
+pub(super) enum Asked<'a> {
+    /// Whoever has access.
+    Anyone,
+    /// These, with or without it.
+    Named(&'a [Approver]),
+    /// These, unless they are known to lack it.
+    CodeOwners(&'a [Approver]),
+}
+
+/// A pull's reviews.
+pub(super) struct Reviews<'a> {
+    verdicts: SmallVec<[Verdict<'a>; 4]>,
+    /// No review is left out or unreadable.
+    is_whole: bool,
+    pull: &'a Pull,
+    /// The policy's teams come first, so that a binding cannot add to one of them.
+    teams: [&'a Teams; 2],
+}
+
+impl<'a> Reviews<'a> {
+    pub fn new(pull: &'a Pull, rules: &GateRules, teams: [&'a Teams; 2]) -> Self {
+        let verdict = |review: &'a Review| {
+            let (access, flaw) = (access(review, rules), flaw(review, pull, rules));
+            let counts = match (access, flaw) {
+                (Access::Yes, None) => Some(true),
+                (Access::Yes, Some(Dropped::Incomplete)) => None,
+                // Without GitHub's own decision, this may be a private member's request for changes.
+                (Access::Unlikely, None) if !review.approves() && !pull.has_review_decision() => None,
+                _ => Some(false),
+            };
+            Verdict { review, access, counts, flaw, is_asked_for: Cell::new(Some(false)) }
+        };
+        let verdicts = pull.standing_reviews().into_iter().map(verdict).collect();
+        let mut reviews = Self { verdicts, is_whole: pull.reviews_are_whole(), pull, teams };
+        if pull.review_decision == Some(ReviewDecision::Approved) && !rules.counts_anyone() {
+            reviews.vouch();
+        }
+        reviews
+    }
+
+    /// GitHub's own approval shows that one approver has write access, which says nothing if one is known to.
+    fn vouch(&mut self) {
+        let writers = || self.approvals().filter(|verdict| is_writer(verdict.review) == Access::Yes);
+        if writers().any(|verdict| verdict.counts == Some(true)) {
+            return;
+        }
+        // A writer's stale approval may be the one that GitHub means.
+        let is_explained = writers().next().is_some();
+        let unlikely = self
+            .verdicts
+            .iter_mut()
+            .filter(|verdict| verdict.review.approves() && verdict.access == Access::Unlikely);
+        let current = unlikely.filter(|verdict| matches!(verdict.flaw, None | Some(Dropped::Incomplete)));
+        if let Some(verdict) = current.min_by_key(|verdict| verdict.flaw) {
+            verdict.counts = (verdict.flaw.is_none() && !is_explained).then_some(true);
         }
     }
-    reviews
-}
 
-fn dropped(review: &Review, pull: &Pull, rules: &GateRules) -> Option<Dropped> {
-    let sha = review.commit.as_ref().and_then(|commit| commit.oid.as_ref());
-    if login(&review.author).is_some_and(|reviewer| Some(reviewer) == login(&pull.author)) {
-        Some(Dropped::OwnPull)
-    } else if review.author_association == Some(Association::Other)
-        && !is_listed(review, &rules.owners)
-        && !is_listed(review, &rules.trusted_reviewers)
-    {
-        Some(Dropped::NoWriteAccess)
-    } else {
-        (review.state == Some(ReviewState::Approved) && is_stale(sha, pull, rules)).then_some(Dropped::Stale)
+    fn approvals(&self) -> impl Iterator<Item = &Verdict<'a>> {
+        self.verdicts.iter().filter(|verdict| verdict.review.approves())
+    }
+
+    pub fn count(&self) -> u64 {
+        self.approvals().filter(|verdict| verdict.counts == Some(true)).count() as u64
+    }
+
+    /// Whether it has this many approvals from those who are asked.
+    pub fn has(&self, needed: u64, asked: Asked<'_>) -> Option<bool> {
+        let (mut sure, mut possible) = (0, 0);
+        for verdict in &self.verdicts {
+            let counts = match asked {
+                Asked::Anyone => verdict.counts,
+                Asked::CodeOwners(_) if verdict.access == Access::No => Some(false),
+                Asked::Named(named) | Asked::CodeOwners(named) => {
+                    let is_named = self.is_named(verdict.review.login(), named);
+                    verdict.is_asked_for.update(|before| any([before, is_named]));
+                    all([is_named, is_sound(verdict.flaw)])
+                }
+            };
+            if verdict.review.approves() {
+                sure += u64::from(counts == Some(true));
+                possible += u64::from(counts != Some(false));
+            }
+        }
+        let has_undefined_team = match asked {
+            Asked::Anyone => false,
+            Asked::Named(named) | Asked::CodeOwners(named) => {
+                named.iter().any(|one| matches!(one, Approver::Team(team, _) if self.members(team).is_none()))
+            }
+        };
+        if sure >= needed {
+            Some(true)
+        } else {
+            (self.is_whole && possible < needed && !has_undefined_team).then_some(false)
+        }
+    }
+
+    /// Whether one of the policy's `owners` approves.
+    pub fn has_approval_of(&self, owners: &[Person]) -> Option<bool> {
+        if owners.is_empty() {
+            return Some(false);
+        }
+        any(self.approvals().map(|verdict| {
+            all([verdict.review.login().map(|login| is_among(login, owners)), is_sound(verdict.flaw)])
+        }))
+    }
+
+    fn members(&self, team: &Token) -> Option<&'a [Person]> {
+        self.teams.iter().find_map(|teams| teams.members(team))
+    }
+
+    fn is_named(&self, login: Option<&Login>, named: &[Approver]) -> Option<bool> {
+        let login = login?;
+        any(named.iter().map(|approver| match approver {
+            Approver::Person(person) => Some(person == login),
+            Approver::Team(team, _) => self.members(team).map(|members| is_among(login, members)),
+        }))
+    }
+
+    /// Call it after [`Self::has`], since someone whose approval is asked for may also refuse it.
+    pub fn requests_changes(&self) -> Option<bool> {
+        let requests = self.verdicts.iter().filter(|verdict| !verdict.review.approves());
+        let by_reviewer = any(requests
+            .map(|verdict| any([verdict.counts, all([verdict.is_asked_for.get(), is_sound(verdict.flaw)])])));
+        any([by_reviewer, Some(self.pull.review_decision == Some(ReviewDecision::ChangesRequested))])
+    }
+
+    /// `lacks_approvals` says that an approval which counts only for a rule was not enough for the gate.
+    pub fn dropped(&self, lacks_approvals: bool) -> Vec<DroppedReview> {
+        let dropped = |verdict: &Verdict<'_>| {
+            let approves = verdict.review.approves();
+            let has_access = verdict.access == Access::Yes
+                || (verdict.is_asked_for.get() == Some(true) && !(approves && lacks_approvals));
+            let because = match verdict.flaw {
+                Some(Dropped::OwnPull) => Dropped::OwnPull,
+                flaw if has_access => flaw?,
+                _ => Dropped::NoWriteAccess,
+            };
+            let reviewer = verdict.review.login().map(|login| login.as_str().to_owned());
+            Some(DroppedReview { reviewer, approves, because })
+        };
+        self.verdicts.iter().filter(|verdict| verdict.counts != Some(true)).filter_map(dropped).collect()
     }
 }
 
-fn is_listed(review: &Review, logins: &[Login]) -> bool {
-    login(&review.author).is_some_and(|reviewer| logins.contains(reviewer))
+fn is_writer(review: &Review) -> Access {
+    match (review.author_can_push_to_repository, review.author_association) {
+        (Some(false), _) => Access::No,
+        (None, Some(Association::Other)) => Access::Unlikely,
+        _ => Access::Yes,
+    }
 }
 
-fn login(author: &Option<Author>) -> Option<&Login> {
-    author.as_ref()?.login.as_ref()
+fn access(review: &Review, rules: &GateRules) -> Access {
+    let is_listed = |login| is_among(login, &rules.owners) || is_among(login, &rules.trusted_reviewers);
+    if rules.counts_anyone() || review.login().is_some_and(is_listed) {
+        Access::Yes
+    } else {
+        is_writer(review)
+    }
+}
+
+pub(super) fn flaw(review: &Review, pull: &Pull, rules: &GateRules) -> Option<Dropped> {
+    if review.login().is_some_and(|reviewer| Some(reviewer) == pull.author_login()) {
+        return Some(Dropped::OwnPull);
+    }
+    match is_current(review.sha(), pull, rules) {
+        _ if !review.approves() => None,
+        Some(false) => Some(Dropped::Stale),
+        Some(true) if review.login().is_some() => None,
+        _ => Some(Dropped::Incomplete),
+    }
+}
+
+pub(super) fn is_sound(flaw: Option<Dropped>) -> Option<bool> {
+    (flaw != Some(Dropped::Incomplete)).then_some(flaw.is_none())
 }

@@ -132,6 +132,11 @@ fn missing(code: Missing, pull: &PullGate) -> String {
         Missing::ChecksFailed => return format!("failed these checks: {}", names(&pull.failed_checks)),
         Missing::ChecksPending => return format!("waits for these checks: {}", names(&pull.pending_checks)),
         Missing::ChangesRequested => "has changes requested by a reviewer",
+        // An assessment from a log of the first format has only the number.
+        Missing::ReviewMissing if pull.stale_approvals > 0 && pull.dropped_reviews.is_empty() => {
+            let (current, stale) = (count(pull.approvals, "approval"), pull.stale_approvals);
+            return format!("needs more review: it has {current}, and {stale} of an older head");
+        }
         Missing::ReviewMissing => {
             return format!("needs more review: it has {}", count(pull.approvals, "approval"));
         }
@@ -140,15 +145,32 @@ fn missing(code: Missing, pull: &PullGate) -> String {
         Missing::LabelMissing => "lacks one of the required_labels",
         Missing::ProjectApprovalMissing => "has neither the project's approval nor the user's",
         Missing::OwnerApprovalMissing => "does not have the user's approval",
+        Missing::Behind => "is behind its base, and must be brought up to date",
+        Missing::ThreadsOpen => "has a review thread that is not resolved",
+        Missing::CodeOwnerMissing => {
+            return format!("lacks the approval of these code owners: {}", names(&pull.missing_code_owners));
+        }
+        Missing::RuleUnmet => return format!("does not meet these rules: {}", names(&pull.unmet_rules)),
         Missing::DraftUnknown => "may be a draft: isDraft was not given",
         Missing::MergeabilityUnknown => {
             "may conflict: mergeable was not given, or GitHub has not computed it"
         }
-        Missing::ChecksUnknown => "may have failed checks: statusCheckRollup was not given, or stops at 100",
+        Missing::ChecksUnknown => "may have failed checks: none has reported, or statusCheckRollup is absent or incomplete",
         Missing::ReviewsUnknown => {
-            "may lack approvals of its head: reviews or headRefOid was not given, or they stop at 100"
+            "may lack approvals of its head: reviews is incomplete, or a commit, author or write access is not known"
         }
-        Missing::LabelsUnknown => "may have the wrong labels: labels was not given",
+        Missing::LabelsUnknown => "may have the wrong labels: labels is absent or incomplete",
+        Missing::BehindUnknown => "may be behind its base: mergeStateStatus is absent, or does not say",
+        Missing::ThreadsUnknown => "may have unresolved threads: reviewThreads is absent or incomplete",
+        Missing::CodeOwnersUnknown => {
+            "may lack a code owner's approval: its files or reviews are incomplete, or a team is not in [teams]"
+        }
+        Missing::RulesUnknown => {
+            return format!(
+                "may not meet these rules, as a fact that they need or a team in `from` is not known: {}",
+                names(&pull.unknown_rules)
+            );
+        }
     }
     .to_owned()
 }
@@ -157,8 +179,12 @@ fn worker_line(worker: &Worker) -> String {
     let state = match worker.state {
         WorkerState::None => return "it has no workers".to_owned(),
         WorkerState::Running => "is in the middle of a turn",
-        WorkerState::Hung => "is said to be running, but has been silent for longer than heartbeat_timeout",
-        WorkerState::Unknown => "has no status, or one other than running, finished, failed and stopped",
+        WorkerState::Hung => {
+            "is said to be stuck, is not alive, or has been silent for longer than its timeout"
+        }
+        WorkerState::Unknown => {
+            "has no known status, or is said to be running with no time, or one in the future, to show for it"
+        }
         WorkerState::Parked => "has finished its turn, and is kept for another",
         WorkerState::Finished => "has finished",
         WorkerState::Failed => "has failed",

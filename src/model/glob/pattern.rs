@@ -153,7 +153,8 @@ impl<const SPANS: bool> Glob<SPANS> {
         readings(path).any(|path| self.both_readings().any(|glob| glob.matches_path_or_folder(&path)))
     }
 
-    fn matches_path_or_folder(&self, path: &str) -> bool {
+    /// Whether it matches the path, or a folder that the path is in.
+    pub fn matches_path_or_folder(&self, path: &str) -> bool {
         if !path.starts_with(self.prefix.as_str()) || matches!(self.rest, Rest::Plain | Rest::Everything) {
             return self.matches(path);
         }
@@ -336,7 +337,7 @@ mod tests {
             path in r"(a|b|é|/|\[|\]|,){1,5}",
         ) {
             if let (Ok(glob), path) = (Pattern::new(&pattern), normal(&path)) {
-                let shortlist = super::super::Shortlist::new(glob.clues().into_iter().map(|clues| (0, clues)));
+                let shortlist = super::super::Shortlist::new([glob.clues()]);
                 assert!(!glob.guards(&path) || !shortlist.candidates(readings(&path)).is_empty());
             }
         }

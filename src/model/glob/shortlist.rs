@@ -20,9 +20,11 @@ pub(crate) struct Shortlist {
 }
 
 impl Shortlist {
-    /// Takes each way in which an item can match, with its clues. Of those, the one that the fewest share is used.
-    pub fn new(ways: impl IntoIterator<Item = (usize, Vec<Clue>)>) -> Self {
-        let ways: Vec<_> = ways.into_iter().collect();
+    /// Takes, for each item, the clues of each way in which it can match. Of those, the least shared is used.
+    pub fn new(items: impl IntoIterator<Item = Vec<Vec<Clue>>>) -> Self {
+        let numbered = items.into_iter().enumerate();
+        let ways: Vec<_> =
+            numbered.flat_map(|(item, ways)| ways.into_iter().map(move |way| (item, way))).collect();
         let mut shared: HashMap<&str, usize> = HashMap::default();
         for clue in ways.iter().flat_map(|(_, clues)| clues) {
             *shared.entry(&clue[0]).or_default() += 1;

@@ -5,8 +5,9 @@ use compact_str::CompactString;
 use super::tags::check_key;
 use super::{BRIEF, NAMES, Traits};
 use crate::de::read::{scalar, schema};
-use crate::model::glob::Wildcard;
-use crate::model::text::{Key, Token, not_among, quoted};
+use crate::model::glob::{Clue, Wildcard};
+use crate::model::maybe::{all, not};
+use crate::model::text::{Key, Login, Token, not_among, quoted};
 
 /// A trait whose value may have wildcards. Letter case does not count.
 #[derive(Clone, Debug)]
@@ -41,6 +42,12 @@ impl TraitPattern {
         let has_capitals = !value.is_ascii() || value.bytes().any(|byte| byte.is_ascii_uppercase());
         (if has_capitals { wanted.matches(&value.to_lowercase()) } else { wanted.matches(value) })
             || self.hashes.iter().any(|hash| hash == value)
+    }
+
+    /// What the lower-case text of traits has, unless this is known not to hold.
+    pub fn clue(&self) -> Clue {
+        let (name, start) = (&self.name, self.value.as_ref().map_or("", Wildcard::prefix));
+        [format!("{name}={start}"), format!("{name}=#"), format!("{name}?")].into_iter().collect()
     }
 
     /// `None` if that cannot be known.
@@ -84,7 +91,16 @@ impl std::str::FromStr for TraitPattern {
                 quoted(text)
             ));
         }
-        let wildcard = Wildcard::lower_case(value)?;
+        let lower = value.to_lowercase();
+        let is_login = matches!(&*name, "author" | "approver");
+        if is_login && matches!(&*lower, "*[bot]" | "app/*") {
+            return Err(
+                "logins are kept without `[bot]` and `app/`, so this would match anyone; name the bot"
+                    .to_owned(),
+            );
+        }
+        let wildcard: Wildcard =
+            if is_login { Login::bare(lower.trim_start_matches('@')) } else { &lower }.parse()?;
         let is_root_file = wildcard.is_literal() && !value.contains('/');
         if name == "path" && !is_root_file && value != "*" && !value.ends_with("/**") {
             return Err(format!(
@@ -132,16 +148,7 @@ impl Conditions {
     /// `None` if that turns on something that cannot be known.
     pub fn hold(&self, traits: &Traits) -> Option<bool> {
         let when = self.when.iter().map(|pattern| pattern.holds(traits));
-        let unless = self.unless.iter().map(|pattern| pattern.holds(traits).map(|holds| !holds));
-        let mut all = Some(true);
-        for met in when.chain(unless) {
-            match met {
-                Some(true) => {}
-                Some(false) => return Some(false),
-                None => all = None,
-            }
-        }
-        all
+        all(when.chain(self.unless.iter().map(|pattern| not(pattern.holds(traits)))))
     }
 }
 

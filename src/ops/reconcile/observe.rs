@@ -201,6 +201,7 @@ impl Observer {
     /// What is worth saying once a tick.
     pub fn warn(&self, diagnostics: &Diagnostics) {
         self.assessor.advise(diagnostics);
+        self.assessor.warn(diagnostics);
         let unknown = lock(&self.unknown);
         if !unknown.is_empty() {
             let mut names: Vec<_> = unknown.iter().take(NAMED).map(|name| quoted(name)).collect();

@@ -108,6 +108,9 @@ pub(crate) fn run(
         let started = Instant::now();
         match reread(context, &policy) {
             Ok(current) => {
+                if current.warnings != policy.warnings {
+                    current.warn(&context.diagnostics);
+                }
                 policy = current;
                 bad_policy = None;
             }
@@ -142,8 +145,11 @@ pub(crate) fn run(
 fn reread(context: &Context, last: &PolicySource) -> Result<PolicySource> {
     let Some(path) = &last.path else { return context.policy() };
     let current = PolicySource::read(path, last.named)?;
-    if current.policy.file != last.policy.file && path.metadata().is_ok_and(|meta| meta.len() == 0) {
-        bail!("{} is empty", path.display());
+    let is_empty = |file: &PathBuf| file.metadata().is_ok_and(|meta| meta.len() == 0);
+    if current.policy.file != last.policy.file
+        && let Some(empty) = [path.clone()].into_iter().chain(current.codeowners_path()).find(is_empty)
+    {
+        bail!("{} is empty", empty.display());
     }
     Ok(current)
 }

@@ -1,0 +1,79 @@
+//! A file that a pull changes, as `gh`, GraphQL or REST gives it.
+
+use compact_str::CompactString;
+
+use crate::de::row::row;
+use crate::de::words::words;
+
+row! {
+    #[serde(rename_all = "camelCase")]
+    pub(crate) struct File: Short, then File::settle {
+        #[schemars(with = "Option<String>")]
+        path: Option<CompactString>,
+        change_type: Option<ChangeType>,
+        /// Where a renamed file was. `gh` does not give it.
+        #[schemars(with = "Option<String>")]
+        previous_path: Option<CompactString>,
+        #[serde(skip_serializing)]
+        additions: Option<u64>,
+        #[serde(skip_serializing)]
+        status: Option<ChangeType>,
+        #[serde(skip_serializing)]
+        #[schemars(with = "Option<String>")]
+        filename: Option<CompactString>,
+        #[serde(rename = "previous_filename", skip_serializing)]
+        #[schemars(with = "Option<String>")]
+        previous_filename: Option<CompactString>,
+    }
+}
+
+impl File {
+    /// Moves what REST says to where `gh` says it.
+    fn settle(&mut self) -> Result<(), String> {
+        if let Some(path) = self.filename.take() {
+            self.path.get_or_insert(path);
+        }
+        if let Some(path) = self.previous_filename.take() {
+            self.previous_path.get_or_insert(path);
+        }
+        let is_from_github = self.additions.take().is_some();
+        self.change_type =
+            self.change_type.or(self.status.take()).or(is_from_github.then_some(ChangeType::Hidden));
+        Ok(())
+    }
+}
+
+words! {
+    pub(crate) enum ChangeType {
+        Added = "ADDED",
+        Modified = "MODIFIED",
+        Deleted = "DELETED",
+        Renamed = "RENAMED",
+        /// GitHub listed the file without saying, so it may have been renamed.
+        Hidden = "HIDDEN",
+        Other = "OTHER",
+    } else Other
+}
+
+/// Why a pull may change paths that are not in its list.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum FileGap {
+    Absent,
+    Short,
+    RenamedFromNowhere,
+    RenamesHidden,
+}
+
+impl FileGap {
+    /// What is wrong, and how to get a whole list.
+    pub fn advice(self) -> &'static str {
+        match self {
+            Self::Absent => "`files` was not given",
+            Self::Short => "it is cut short; use --github",
+            Self::RenamedFromNowhere => "a renamed file lacks its previousPath; use --github",
+            Self::RenamesHidden => {
+                "without changeType, renames are hidden; use --github, or a gh from March 2026 or later"
+            }
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! One of a pull's lists, and whether it is whole. GitHub gives it as an array or as a GraphQL connection.
+
+use std::marker::PhantomData;
+
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{Error, MapAccess, SeqAccess, Visitor};
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::de::read::{Optional, Read};
+use crate::de::row::{self, Shape, row};
+
+/// `gh pr list` stops listing a pull's files, checks and reviews here, and does not say so.
+const GH_LIMIT: usize = 100;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Listing<T> {
+    pub items: Vec<T>,
+    /// Whether these are all, if the source said.
+    pub is_all: Option<bool>,
+}
+
+impl<T> Listing<T> {
+    pub fn is_whole(&self) -> bool {
+        self.is_all.unwrap_or(self.items.len() != GH_LIMIT)
+    }
+}
+
+impl<'a, T> IntoIterator for &'a Listing<T> {
+    type Item = &'a T;
+    type IntoIter = std::slice::Iter<'a, T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.items.iter()
+    }
+}
+
+impl<T: Serialize> Serialize for Listing<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Some(is_all) = self.is_all else { return self.items.serialize(serializer) };
+        let mut connection = serializer.serialize_map(Some(2))?;
+        connection.serialize_entry("nodes", &self.items)?;
+        connection.serialize_entry(
+            "pageInfo",
+            &PageInfo { has_next_page: Some(!is_all), has_previous_page: None },
+        )?;
+        connection.end()
+    }
+}
+
+impl<T: schemars::JsonSchema> schemars::JsonSchema for Listing<T> {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        format!("ListOf{}", T::schema_name()).into()
+    }
+    fn inline_schema() -> bool {
+        true
+    }
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({ "type": ["array", "object"], "items": generator.subschema_for::<T>() })
+    }
+}
+
+impl<T: Read> Read for Listing<T> {
+    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
+        input.deserialize_any(ListingVisitor(PhantomData))
+    }
+}
+
+struct ListingVisitor<T>(PhantomData<T>);
+
+impl<'de, T: Read> Visitor<'de> for ListingVisitor<T> {
+    type Value = Option<Listing<T>>;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a list, written as [...]")
+    }
+    fn visit_unit<E>(self) -> Result<Self::Value, E> {
+        Ok(None)
+    }
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
+        Ok(Vec::read(SeqAccessDeserializer::new(items))?.map(|items| Listing { items, is_all: None }))
+    }
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
+        let connection: Option<Connection<T>> = row::read(MapAccessDeserializer::new(map), Shape::Open)?;
+        let listing = connection.and_then(Connection::listing);
+        listing.map(Some).ok_or_else(|| Error::custom("is an object without `nodes` or `edges`; give a list"))
+    }
+}
+
+/// Also a rollup, whose list is in `contexts`, and REST's answer for check runs.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", bound = "T: Read")]
+struct Connection<T> {
+    #[serde(alias = "check_runs")]
+    nodes: Option<Vec<Optional<T>>>,
+    edges: Option<Vec<Option<Edge<T>>>>,
+    contexts: Option<Optional<Listing<T>>>,
+    total_count: Option<Optional<u64>>,
+    page_info: Option<Optional<PageInfo>>,
+}
+
+#[derive(Deserialize)]
+#[serde(bound = "T: Read")]
+struct Edge<T> {
+    node: Option<Optional<T>>,
+}
+
+row! {
+    #[serde(rename_all = "camelCase")]
+    struct PageInfo: Open {
+        has_next_page: Option<bool>,
+        has_previous_page: Option<bool>,
+    }
+}
+
+impl<T> Connection<T> {
+    fn listing(self) -> Option<Listing<T>> {
+        let total = self.total_count.and_then(|total| total.0);
+        let nodes: Vec<Option<T>> = match (self.nodes, self.edges, self.contexts) {
+            (Some(nodes), ..) => nodes.into_iter().map(|node| node.0).collect(),
+            (_, Some(edges), _) => edges.into_iter().map(|edge| edge?.node?.0).collect(),
+            (.., Some(contexts)) => return contexts.0,
+            _ => return total.map(|total| Listing { items: Vec::new(), is_all: Some(total == 0) }),
+        };
+        let page = self.page_info.and_then(|page| page.0).unwrap_or_default();
+        // GitHub puts null in the place of what it could not give.
+        let is_cut = nodes.iter().any(Option::is_none)
+            || total.is_some_and(|total| total > nodes.len() as u64)
+            || page.has_next_page == Some(true)
+            || page.has_previous_page == Some(true);
+        let is_known = is_cut || total.is_some() || page.has_next_page.is_some();
+        Some(Listing { items: nodes.into_iter().flatten().collect(), is_all: is_known.then_some(!is_cut) })
+    }
+}

@@ -1,0 +1,86 @@
+//! A review, as `gh`, GraphQL or REST gives it.
+
+use crate::de::row::row;
+use crate::de::words::words;
+use crate::model::text::{Login, Token};
+use crate::model::time::Time;
+
+row! {
+    #[serde(rename_all = "camelCase")]
+    pub(crate) struct Review: Open, then Review::settle {
+        author: Option<Author>,
+        author_association: Option<Association>,
+        author_can_push_to_repository: Option<bool>,
+        state: Option<ReviewState>,
+        submitted_at: Option<Time>,
+        commit: Option<ReviewedCommit>,
+        #[serde(skip_serializing)]
+        user: Option<Author>,
+        #[serde(rename = "commit_id", skip_serializing)]
+        commit_id: Option<ReviewedCommit>,
+    }
+}
+
+impl Review {
+    /// Moves what REST says to where `gh` says it.
+    fn settle(&mut self) -> Result<(), String> {
+        if let Some(user) = self.user.take() {
+            self.author.get_or_insert(user);
+        }
+        if let Some(commit) = self.commit_id.take() {
+            self.commit.get_or_insert(commit);
+        }
+        Ok(())
+    }
+
+    pub fn login(&self) -> Option<&Login> {
+        self.author.as_ref()?.login.as_ref()
+    }
+
+    pub fn sha(&self) -> Option<&Token> {
+        self.commit.as_ref()?.oid.as_ref()
+    }
+
+    pub fn approves(&self) -> bool {
+        self.state == Some(ReviewState::Approved)
+    }
+}
+
+row! {
+    pub(crate) struct Author: Short {
+        login: Option<Login>,
+    }
+}
+
+row! {
+    #[schemars(rename = "Commit")]
+    pub(crate) struct ReviewedCommit: Short {
+        oid: Option<Token>,
+    }
+}
+
+row! {
+    #[serde(rename_all = "camelCase")]
+    pub(crate) struct Thread: Open {
+        is_resolved: Option<bool>,
+    }
+}
+
+words! {
+    pub(crate) enum ReviewState {
+        Approved = "APPROVED",
+        ChangesRequested = "CHANGES_REQUESTED",
+        Dismissed = "DISMISSED",
+        Commented = "COMMENTED",
+        Other = "OTHER",
+    } else Other
+}
+
+words! {
+    pub(crate) enum Association {
+        Owner = "OWNER",
+        Member = "MEMBER",
+        Collaborator = "COLLABORATOR",
+        Other = "OTHER",
+    } else Other
+}

@@ -1,0 +1,116 @@
+//! A `[[gate.rules]]` entry: which pulls it applies to, and what they need.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::Invalid;
+use super::gate::CheckName;
+use crate::de::read::{Read, scalar, schema};
+use crate::de::row::{Field, one_or_more, read_requiring, required};
+use crate::model::glob::{Clue, Pattern};
+use crate::model::teams::Approver;
+use crate::model::text::{Id, quoted};
+use crate::model::traits::TraitPattern;
+
+/// The traits, besides tags, that are known before the gate is.
+const FACT_TRAITS: &[&str] =
+    &["phase", "label", "author", "approver", "base", "repo", "path", "role", "group", "layer"];
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub(crate) struct Rule {
+    /// How `unmet_rules` names it.
+    #[serde(deserialize_with = "required")]
+    pub name: Id,
+    /// It applies if a changed path matches one of these. Without them, it applies to every pull.
+    #[serde(default, deserialize_with = "one_or_more", skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<Pattern>,
+    /// Paths that do not make it apply.
+    #[serde(default, deserialize_with = "Field::read", skip_serializing_if = "Vec::is_empty")]
+    pub except: Vec<Pattern>,
+    /// It applies only if all of these traits hold.
+    #[serde(default, deserialize_with = "Field::read", skip_serializing_if = "Vec::is_empty")]
+    pub when: Vec<Condition>,
+    /// It does not apply if one of these traits holds.
+    #[serde(default, deserialize_with = "Field::read", skip_serializing_if = "Vec::is_empty")]
+    pub unless: Vec<Condition>,
+    /// The approvals that it needs. Default 1 with `from`, and 0 without.
+    #[serde(default, deserialize_with = "Field::read", skip_serializing_if = "Option::is_none")]
+    pub min_approvals: Option<u64>,
+    /// The logins and @teams whose approvals count for it, with or without write access.
+    #[serde(default, deserialize_with = "one_or_more", skip_serializing_if = "Vec::is_empty")]
+    pub from: Vec<Approver>,
+    /// Checks that must have passed. `*` is any text.
+    #[serde(default, deserialize_with = "Field::read", skip_serializing_if = "Vec::is_empty")]
+    pub required_checks: Vec<CheckName>,
+    /// No pull that it applies to may merge.
+    #[serde(default, deserialize_with = "Field::read")]
+    pub block: bool,
+}
+
+impl Read for Rule {
+    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
+        read_requiring(input, "give each rule a `name`")
+    }
+}
+
+impl Rule {
+    pub fn min_approvals(&self) -> u64 {
+        self.min_approvals.unwrap_or(u64::from(!self.from.is_empty()))
+    }
+
+    pub fn conditions(&self) -> impl Iterator<Item = &TraitPattern> {
+        self.when.iter().chain(&self.unless).map(|condition| &condition.0)
+    }
+
+    /// For each way in which it can apply, the texts that a pull's paths or traits then have.
+    pub(super) fn clues(&self) -> Vec<Vec<Clue>> {
+        let mut ways: Vec<_> = self.paths.iter().flat_map(Pattern::clues).collect();
+        if ways.is_empty() {
+            ways.push(Vec::new());
+        }
+        for way in &mut ways {
+            way.extend(self.when.iter().map(|condition| condition.0.clue()));
+        }
+        ways
+    }
+}
+
+/// A trait that a rule can depend on.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct Condition(pub TraitPattern);
+
+impl Condition {
+    fn new(text: &str) -> Result<Self, String> {
+        let pattern: TraitPattern = text.parse()?;
+        if FACT_TRAITS.contains(&pattern.name()) || pattern.name().starts_with("tag.") {
+            return Ok(Self(pattern));
+        }
+        Err(format!(
+            "a rule cannot depend on `{}`, which is not known before the gate is; use one of: {}, tag.KEY",
+            pattern.name(),
+            FACT_TRAITS.join(", ")
+        ))
+    }
+}
+
+scalar!(Condition, "a trait such as base=main", |value| value.text()?.map(Condition::new).transpose());
+schema!(Condition, { "type": "string", "examples": ["base=main", "tag.team=payments"] });
+
+pub(super) fn check(rules: &[Rule]) -> Result<(), Invalid> {
+    let mut names = std::collections::HashSet::new();
+    for (place, rule) in rules.iter().enumerate() {
+        let refuse = |key, why| Err(Invalid::at(&["gate", "rules", &format!("[{place}]"), key], why));
+        if !names.insert(rule.name.0.to_lowercase()) {
+            return refuse("name", format!("another rule is named {}; rename one", quoted(&rule.name.0)));
+        }
+        let are_people = rule.from.iter().all(|approver| matches!(approver, Approver::Person(_)));
+        if are_people && (1..rule.min_approvals()).contains(&(rule.from.len() as u64)) {
+            return refuse(
+                "min_approvals",
+                "is more than the people in `from`; lower it, or name more".to_owned(),
+            );
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,279 @@
+//! The gate on GitHub's data as it really comes, and the settings that real gates need.
+
+use serde_json::{Value, json};
+
+use crate::assessment::{assessed, words};
+use crate::samples::{HOUR, NOW, START, lines, pull, review, with};
+use crate::support::Dir;
+
+/// What a pull lacks, once these changes are made to one that is met.
+#[track_caller]
+pub fn lacks(policy: &str, changes: &Value) -> String {
+    words(
+        &assessed(policy, json!({"pulls": [with(pull(7), changes.clone())]}))["gate"]["pulls"][0]["missing"],
+    )
+}
+
+/// A run of `test` from one minute to another.
+fn run(conclusion: &str, from: u64, to: Option<u64>) -> Value {
+    json!({"name": "test", "conclusion": conclusion, "startedAt": START + from * 60, "completedAt": to.map(|to| START + to * 60)})
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_run_is_replaced_only_by_a_real_successor() {
+    let from = |event: &str, run: Value| with(run, json!({"event": event}));
+    let by = |app: &str, run: Value| with(run, json!({"checkSuite": {"app": {"slug": app}}}));
+    let named = |name: &str, conclusion: &str| json!({"name": name, "conclusion": conclusion});
+    let status = |state: &str, minute: u64| json!({"context": "ci", "state": state, "createdAt": START + minute * 60});
+    for (policy, checks, expected) in [
+        ("", json!([run("FAILURE", 0, Some(5)), run("SUCCESS", 1, Some(6))]), "checks_failed"),
+        ("", json!([run("FAILURE", 0, Some(5)), run("SUCCESS", 5, Some(6))]), ""),
+        ("", json!([run("FAILURE", 0, None), run("SUCCESS", 1, Some(6))]), ""),
+        ("", json!([run("CANCELLED", 0, Some(5)), run("SUCCESS", 1, Some(6))]), ""),
+        ("", json!([run("SUCCESS", 0, Some(5)), run("CANCELLED", 1, Some(2))]), "checks_failed"),
+        ("", json!([from("push", run("FAILURE", 0, Some(1))), from("pull_request", run("SUCCESS", 2, Some(3)))]), "checks_failed"),
+        ("", json!([by("a", run("CANCELLED", 0, Some(1))), by("b", run("SUCCESS", 2, Some(3)))]), "checks_failed"),
+        ("", json!([run("FAILURE", 0, Some(1)), run("SKIPPED", 2, Some(2))]), "checks_failed"),
+        ("", json!([run("", 0, None), run("SKIPPED", 2, Some(2))]), "checks_pending"),
+        ("", json!([run("", 0, None), run("SUCCESS", 2, Some(3))]), "checks_pending"),
+        ("", json!([status("SUCCESS", 1), status("PENDING", 0)]), ""),
+        ("", json!([status("FAILURE", 1), status("SUCCESS", 0)]), "checks_failed"),
+        ("", json!([with(run("SUCCESS", 0, None), json!({"status": "QUEUED"}))]), "checks_pending"),
+        ("", json!([{"name": "test", "status": "COMPLETED"}]), "checks_unknown"),
+        ("", json!([]), "checks_unknown"),
+        ("", json!(null), "checks_unknown"),
+        ("checks = 'required'", json!([]), ""),
+        ("checks = 'required'", json!(null), ""),
+        ("checks = 'required'", json!([named("a", "FAILURE")]), ""),
+        ("checks = 'required'\nrequired_checks = ['b']", json!([named("a", "FAILURE"), named("b", "")]), "checks_pending"),
+        ("checks = 'required'\nrequired_checks = ['b']", json!([]), "checks_pending"),
+        ("checks = 'required'\nrequired_checks = ['b']", json!(null), "checks_unknown"),
+        ("required_checks = ['lint (*)']", json!([named("lint (a)", "SUCCESS"), named("lint (b)", "SUCCESS")]), ""),
+        ("required_checks = ['lint (*)']", json!([named("lint", "SUCCESS")]), "checks_pending"),
+        ("checks = 'required'\nrequired_checks = ['lint (*)']", json!([named("lint (a)", "SUCCESS"), named("lint (b)", "FAILURE")]), "checks_failed"),
+        ("ignored_checks = ['cov/*']", json!([named("cov/a/b", "FAILURE")]), ""),
+        (r"ignored_checks = ['a\*', 'b?']", json!([named("a*", "FAILURE"), named("b?", "FAILURE")]), ""),
+        (r"ignored_checks = ['a\*', 'b?']", json!([named("ab", ""), named("bc", "FAILURE")]), "checks_failed checks_pending"),
+    ] {
+        assert_eq!(lacks(&format!("[gate]\n{policy}"), &json!({"statusCheckRollup": checks})), expected, "{policy} {checks}");
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_review_counts_by_its_commit_its_author_and_their_access() {
+    let approval = |changes: Value| with(review("a", "APPROVED", 0), changes);
+    let outsider = |login: &str, state: &str| with(review(login, state, 0), json!({"authorAssociation": "CONTRIBUTOR"}));
+    let can_push = |review: Value, can: bool| with(review, json!({"authorCanPushToRepository": can}));
+    let (member, no_commit) = (review("m", "APPROVED", 0), approval(json!({"commit": {"oid": ""}})));
+    for (policy, decision, reviews, expected) in [
+        ("", "", json!([no_commit]), "reviews_unknown"),
+        ("", "", json!([no_commit, member]), ""),
+        ("min_approvals = 2", "", json!([no_commit]), "review_missing"),
+        ("stale_approvals = 'keep'", "", json!([no_commit]), ""),
+        ("", "", json!([approval(json!({"author": null}))]), "reviews_unknown"),
+        ("", "", json!([member, {"state": "CHANGES_REQUESTED"}, approval(json!({"author": null}))]), "changes_requested"),
+        ("", "", json!([member, {"author": "b"}]), "reviews_unknown"),
+        ("", "", json!([can_push(outsider("a", "APPROVED"), true)]), ""),
+        ("", "APPROVED", json!([can_push(approval(json!({"authorAssociation": "MEMBER"})), false)]), "review_missing"),
+        ("", "", json!([outsider("a", "APPROVED")]), "review_missing"),
+        ("", "APPROVED", json!([outsider("a", "APPROVED")]), ""),
+        ("min_approvals = 2", "APPROVED", json!([outsider("a", "APPROVED"), outsider("b", "APPROVED")]), "review_missing"),
+        ("min_approvals = 2", "APPROVED", json!([outsider("a", "APPROVED"), member]), "review_missing"),
+        ("", "APPROVED", json!([with(outsider("a", "APPROVED"), json!({"commit": "older"}))]), "review_missing"),
+        ("", "APPROVED", json!([outsider("a", "APPROVED"), with(member.clone(), json!({"commit": "older"}))]), "reviews_unknown"),
+        ("", "", json!([member, outsider("a", "CHANGES_REQUESTED")]), "reviews_unknown"),
+        ("", "APPROVED", json!([member, outsider("a", "CHANGES_REQUESTED")]), ""),
+        ("", "", json!([member, can_push(outsider("a", "CHANGES_REQUESTED"), false)]), ""),
+        ("", "", json!([member, can_push(outsider("a", "CHANGES_REQUESTED"), true)]), "changes_requested"),
+        ("reviewers = 'anyone'", "", json!([can_push(outsider("a", "APPROVED"), false)]), ""),
+        ("reviewers = 'anyone'", "", json!([outsider("author", "APPROVED")]), "review_missing"),
+    ] {
+        let changes = json!({"reviews": reviews, "reviewDecision": decision});
+        assert_eq!(lacks(&format!("[gate]\n{policy}"), &changes), expected, "{policy} {changes}");
+    }
+}
+
+#[test]
+fn a_recorded_approval_without_its_commit_decides_nothing() {
+    for (policy, expected) in [("", "reviews_unknown"), ("gate.stale_approvals = 'keep'", "")] {
+        let binding = json!({
+            "pulls": [with(pull(7), json!({"owner_review": true}))],
+            "approvals": [{"pull": 7, "by": "user", "verdict": "approved"}],
+        });
+        assert_eq!(words(&assessed(policy, binding)["gate"]["pulls"][0]["missing"]), expected);
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn graphql_rest_and_gh_pr_checks_are_read_as_gh_is() {
+    let rest = |login: &str, association: &str, sha: &str| {
+        json!({"reviews": [{"user": {"login": login}, "author_association": association, "commit_id": sha, "state": "APPROVED"}]})
+    };
+    let row = |state: &str, workflow: &str, minute: u64| json!({"name": "t", "state": state, "workflow": workflow, "startedAt": START + minute * 60});
+    let (failed, passed) = (run("FAILURE", 0, None), run("SUCCESS", 0, None));
+    let checks = |checks: Value| json!({"statusCheckRollup": checks});
+    let on_commit = |oid: &str, rollup: Value| json!({"statusCheckRollup": "ABSENT", "commits": {"nodes": [{"commit": {"oid": oid, "statusCheckRollup": rollup}}]}});
+    let policy = "gate.decide = [{ paths = ['db'], decide = 'project' }]";
+    for (changes, expected) in [
+        (rest("a", "MEMBER", "head"), ""),
+        (rest("a", "MEMBER", "older"), "review_missing"),
+        (rest("a", "NONE", "head"), "review_missing"),
+        (rest("author", "OWNER", "head"), "review_missing"),
+        (checks(json!([row("FAILURE", "a", 0), row("SUCCESS", "b", 1)])), "checks_failed"),
+        (checks(json!([row("IN_PROGRESS", "a", 0), row("SKIPPED", "a", 1)])), "checks_pending"),
+        (checks(json!([{"name": "a", "bucket": "pass"}, {"name": "b", "bucket": "fail"}])), "checks_failed"),
+        (checks(json!({"contexts": {"edges": [{"node": failed}]}})), "checks_failed"),
+        (checks(json!({"total_count": 1, "check_runs": [{"name": "a", "status": "completed", "conclusion": "success"}]})), ""),
+        (checks(json!({"nodes": [passed], "totalCount": 2})), "checks_unknown"),
+        (checks(json!({"nodes": [passed], "pageInfo": {"hasNextPage": true}})), "checks_unknown"),
+        (checks(json!({"nodes": [passed, null]})), "checks_unknown"),
+        (checks(json!({"nodes": vec![&passed; 100], "totalCount": 100})), ""),
+        (on_commit("head", json!({"contexts": {"nodes": [failed]}})), "checks_failed"),
+        (on_commit("older", json!({"contexts": {"nodes": [passed]}})), "checks_unknown"),
+        (json!({"reviews": {"nodes": [review("a", "CHANGES_REQUESTED", 0)]}}), "changes_requested review_missing"),
+        (json!({"reviews": {"totalCount": 3}}), "reviews_unknown"),
+        (json!({"files": {"edges": [{"node": {"path": "db/a"}}]}}), "project_approval_missing"),
+        (json!({"files": {"nodes": [{"path": "a"}], "pageInfo": {"hasNextPage": true}}}), "owner_approval_missing"),
+        (json!({"files": [{"filename": "a", "status": "renamed", "previous_filename": "db/a", "additions": 0}]}), "project_approval_missing"),
+        (json!({"files": [{"filename": "a", "status": "removed", "additions": 0}]}), ""),
+    ] {
+        assert_eq!(lacks(policy, &changes), expected, "{changes}");
+        let facts: assess::Facts = serde_json::from_value(json!({"pulls": [with(pull(7), changes.clone())]})).unwrap();
+        assert_eq!(words(&assessed(policy, json!(facts))["gate"]["pulls"][0]["missing"]), expected, "as stored: {changes}");
+    }
+}
+
+#[test]
+fn a_rest_pull_is_read_and_a_webhook_is_refused_by_name() {
+    let rest = json!({
+        "url": "https://api.github.com/repos/acme/shop/pulls/7", "number": 7, "state": "open", "draft": true,
+        "user": {"login": "a"}, "head": {"sha": "head", "ref": "x"}, "base": {"ref": "main"}, "commits": 3,
+        "mergeable": false, "mergeable_state": "dirty", "reviews": [review("a", "APPROVED", 0)],
+    });
+    let dir = Dir::new();
+    let read = dir.pipe("eval - --from gh", rest.to_string()).ok().json();
+    assert_eq!(read["binding"], "acme/shop#7");
+    assert_eq!(words(&read["gate"]["pulls"][0]["missing"]), "draft conflict review_missing checks_unknown");
+    let webhook = json!({"action": "opened", "number": 7, "pull_request": rest});
+    dir.pipe("eval - --from gh", webhook.to_string()).exits(2).says("webhook");
+}
+
+#[test]
+fn files_from_an_old_gh_are_incomplete_and_the_message_says_what_to_do() {
+    let dir = Dir::with_policy("gate.decide = [{ paths = ['db'], decide = 'project' }]");
+    let old = with(pull(7), json!({"files": [{"path": "src/a.rs", "additions": 0, "deletions": 0}]}));
+    let read = dir
+        .pipe("eval - --from gh", old.to_string())
+        .ok()
+        .says("use --github, or a gh from March 2026")
+        .json();
+    assert_eq!(read["gate"]["decision"], "user");
+    let facts: assess::Facts = serde_json::from_value(json!({"pulls": [old], "scope": {}})).unwrap();
+    let boundary = &assessed("", json!(facts))["boundary"];
+    assert_eq!(boundary["state"], "unknown");
+    assert!(words(&boundary["unknown_because"]).contains("--github"));
+}
+
+#[test]
+fn every_kind_of_guard_covers_the_same_paths() {
+    for (pattern, path) in [
+        ("svc/*/migrations", "svc/a/migrations/1.sql"),
+        ("**/migrations", "a/b/migrations/1.sql"),
+        ("db/[0-9]*.sql", "db/1.sql"),
+        ("*.@(a|b)", "x.b"),
+        ("app/[id]/**", "app/[id]/page.tsx"),
+    ] {
+        let policy = format!(
+            "gate.decide = [{{ paths = ['{pattern}'], decide = 'user' }}]\n\
+             gate.rules = [{{ name = 'r', paths = ['{pattern}'], block = true }}]"
+        );
+        assert_eq!(
+            lacks(&policy, &json!({"files": [path]})),
+            "owner_approval_missing rule_unmet",
+            "{pattern}"
+        );
+        assert_eq!(lacks(&policy, &json!({})), "", "{pattern}");
+        let denied = assessed("", json!({"scope": {"denied": [pattern]}, "changes": [path]}));
+        assert_eq!(denied["boundary"]["state"], "breach", "{pattern}");
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_pull_may_have_to_be_up_to_date_and_have_its_threads_resolved() {
+    let (fresh, threads) = ("gate.up_to_date = true", "gate.resolve_threads = true");
+    for (policy, changes, expected) in [
+        ("", json!({"mergeStateStatus": "BEHIND", "reviewThreads": [{"isResolved": false}]}), ""),
+        (fresh, json!({"mergeStateStatus": "BEHIND"}), "behind"),
+        (fresh, json!({"mergeStateStatus": "UNSTABLE"}), ""),
+        (fresh, json!({}), "behind_unknown"),
+        (fresh, json!({"mergeStateStatus": "BLOCKED"}), "behind_unknown"),
+        (fresh, json!({"mergeStateStatus": "BLOCKED", "reviews": []}), "review_missing"),
+        (threads, json!({"reviewThreads": []}), ""),
+        (threads, json!({"reviewThreads": [{"isResolved": true}, {"isResolved": false}]}), "threads_open"),
+        (threads, json!({"reviewThreads": [{}]}), "threads_unknown"),
+        (threads, json!({"reviewThreads": {"nodes": [], "totalCount": 1}}), "threads_unknown"),
+        (threads, json!({}), "threads_unknown"),
+    ] {
+        assert_eq!(lacks(policy, &changes), expected, "{policy} {changes}");
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_worker_is_running_only_if_its_facts_show_it() {
+    let policy = "liveness.stuck_after.build = '1h'\n[worker]\nheartbeat_timeout = '30m'\n\
+                  words = { running = ['Working', 'in a turn'], parked = ['idle'], hung = ['stuck'], failed = ['stopped'] }";
+    let worker = |status: &str, changes: Value| json!({"workers": [with(json!({"status": status, "heartbeat_at": NOW}), changes)]});
+    for (binding, expected) in [
+        (worker("running", json!({"heartbeat_at": null})), "unknown unknown false"),
+        (worker("running", json!({"heartbeat_at": "2026-06-04 18:00:00"})), "unknown unknown false"),
+        (worker("running", json!({"heartbeat_at": "2026-06-04 12:01:00"})), "running live false"),
+        (worker("working", json!({})), "running live false"),
+        (worker("In a Turn", json!({"alive": true})), "running live false"),
+        (worker("working", json!({"alive": false})), "hung stalled false"),
+        (worker("working", json!({"heartbeat_at": "2026-06-04 11:00:00"})), "hung stalled false"),
+        (worker("working", json!({"heartbeat_at": "2026-06-04 11:00:00", "timeout": "2h"})), "running live false"),
+        (worker("working", json!({"heartbeat_at": "2026-06-04 11:58:00", "timeout": "90s"})), "hung stalled false"),
+        (worker("idle", json!({"alive": false})), "parked parked false"),
+        (worker("stuck", json!({})), "hung stalled false"),
+        (worker("stopped", json!({})), "failed quiet false"),
+        (worker("odd", json!({})), "unknown unknown false"),
+        (json!({"phase": "build", "created_at": START, "advanced_at": START + 900 * HOUR}), "none idle true"),
+        (json!({"id": "T 1", "hold": {"behind": ["T 1"]}}), "none held false"),
+        (json!({"id": 1, "hold": {"behind": [1, 2]}}), "none live false"),
+        (json!({"pulls": [with(pull(7), json!({"reviews": [], "statusCheckRollup": null}))]}), "none unknown false"),
+    ] {
+        let facts: assess::Facts = serde_json::from_value(binding.clone()).unwrap();
+        for facts in [binding.clone(), json!(facts)] {
+            let answer = assessed(policy, facts);
+            assert_eq!(words(&json!([answer["worker"]["state"], answer["liveness"]["state"], answer["liveness"]["stuck"]])), expected, "{binding}");
+        }
+    }
+}
+
+#[test]
+fn a_tick_says_what_it_did_not_understand() {
+    let dir = Dir::with_policy("worker.words.running = ['working']");
+    let worker = |status: &str| json!({"id": status, "workers": [{"status": status}]});
+    let input = lines([worker("working"), worker("Napping"), json!({"id": 1, "agents": [{}]})]);
+    let ran = dir.pipe("reconcile -", input).ok().says("status words: \"napping\"; say");
+    ran.says("1 binding had nothing to assess but an `id`");
+    let only_answers = json!({"id": 1, "agents": [{}], "legacy": {"worker": "running"}});
+    dir.pipe("reconcile -", only_answers.to_string()).ok().says("every binding had nothing");
+    assert!(
+        !dir.pipe("reconcile -", lines([only_answers, worker("working")])).ok().stderr.contains("warning")
+    );
+}
+
+#[test]
+fn the_gate_is_not_checked_by_the_defaults() {
+    let (dir, input) = (Dir::new(), pull(7).to_string());
+    let ran = dir.pipe("eval - --from gh --check gate", input.clone()).exits(2).says("found no policy file");
+    assert_eq!(ran.stdout, "");
+    dir.write("assess.toml", "");
+    dir.pipe("eval - --from gh --check gate", input).ok();
+}
