@@ -34,6 +34,8 @@ mod disk;
 #[cfg(feature = "cli")]
 mod git;
 #[cfg(feature = "cli")]
+mod github;
+#[cfg(feature = "cli")]
 mod input;
 #[cfg(feature = "shadow")]
 mod panic_guard;

@@ -11,6 +11,7 @@ use crate::cli::render::answer::EvalLine;
 use crate::cli::render::out::Out;
 use crate::clock::Clock;
 use crate::diagnostics::Level;
+use crate::github::{Repository, gh};
 use crate::input::bindings::Format;
 use crate::input::files;
 use crate::input::json::Records;
@@ -18,6 +19,7 @@ use crate::input::parallel_reader::Chunk;
 use crate::model::text::count;
 use crate::ops::assessor::Assessor;
 use crate::ops::context::Context;
+use crate::ops::github::GitHubSource;
 use crate::{BoundaryState, Facts, GateState};
 
 /// Print each binding's assessment as a line of JSON, without a log
@@ -28,11 +30,14 @@ Examples:
   assess eval pull.json --from gh --check gate && gh pr merge 7")]
 pub(super) struct Args {
     /// A JSON or JSON Lines file, a folder of them, or - for standard input
-    #[arg(required_unless_present = "stream")]
+    #[arg(required_unless_present_any = ["stream", "github"])]
     input: Option<PathBuf>,
     /// What the input holds
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     from: Format,
+    /// Assess this repository's open pulls, fetched through gh; it repeats
+    #[arg(long, value_name = "OWNER/REPO", conflicts_with_all = ["input", "stream"])]
+    github: Vec<Repository>,
     #[command(flatten)]
     now: Now,
     /// Exit 1 unless there is a binding, and every one's gate is met or boundary passes
@@ -65,12 +70,9 @@ impl Args {
         // A stream may stay open for days, so each of its lines has its own time.
         let clock = if self.stream { self.now.clock() } else { Clock(Some(self.now.time())) };
         let explain = self.explain;
-        let assessor = Arc::new(Assessor::new(
-            policy,
-            self.from,
-            context.log_path().ok(),
-            context.diagnostics.limited(50),
-        ));
+        let format = if self.github.is_empty() { self.from } else { Format::Gh };
+        let assessor =
+            Arc::new(Assessor::new(policy, format, context.log_path().ok(), context.diagnostics.limited(50)));
         let (shared, checks) = (assessor.clone(), self.check.clone());
         let answer = move |mut facts: Box<Facts>, records: &Records| {
             let at = facts.observed_at.unwrap_or_else(|| clock.now());
@@ -84,16 +86,16 @@ impl Args {
         };
 
         let (mut assessed, mut rejected, mut passed) = (0u64, 0u64, true);
-        let paths = files::list(self.input.as_deref().unwrap_or("-".as_ref()))?;
-        let mut progress = context
-            .diagnostics
-            .progress(files::total_size(&paths).filter(|_| !std::io::stdout().is_terminal()));
-        let streams = files::streams(paths);
-        let chunks = if self.stream {
-            self.from.read_by_line(streams, answer)
+        let (streams, size) = if self.github.is_empty() {
+            let paths = files::list(self.input.as_deref().unwrap_or("-".as_ref()))?;
+            let size = files::total_size(&paths);
+            (files::streams(paths), size)
         } else {
-            self.from.read(streams, answer)?
+            (GitHubSource::new(&self.github, gh::TIMEOUT).fetch()?, None)
         };
+        let mut progress = context.diagnostics.progress(size.filter(|_| !std::io::stdout().is_terminal()));
+        let chunks =
+            if self.stream { format.read_by_line(streams, answer) } else { format.read(streams, answer)? };
         for chunk in chunks {
             let Chunk { results, bytes } = chunk?;
             progress(bytes);

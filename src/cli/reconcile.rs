@@ -10,9 +10,11 @@ use crate::cli::render::out::Out;
 use crate::cli::render::screen::Screen;
 use crate::cli::render::summary;
 use crate::de::read::duration;
+use crate::github::Repository;
 use crate::input::bindings::Format;
 use crate::input::files::is_stdin;
 use crate::ops::context::Context;
+use crate::ops::github::GitHubSource;
 use crate::ops::reconcile::sidecar::{self, Feed};
 use crate::ops::reconcile::{Reconciler, TickSettings, TickSummary};
 use crate::process::stop;
@@ -25,10 +27,11 @@ const GRACE: Duration = Duration::from_secs(2);
 #[command(after_help = "\
 Examples:
   assess reconcile fleet.jsonl
+  assess reconcile --github OWNER/REPO
   assess reconcile --source ./list-bindings.sh --every 30s --quiet")]
 pub(super) struct Args {
     /// A JSON or JSON Lines file, a folder of them, or - for standard input
-    #[arg(required_unless_present = "source", conflicts_with = "source")]
+    #[arg(required_unless_present_any = ["source", "github"], conflicts_with = "source")]
     input: Option<PathBuf>,
     /// What the input holds
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
@@ -36,7 +39,10 @@ pub(super) struct Args {
     /// Take the input from this shell command's output
     #[arg(long, value_name = "COMMAND")]
     source: Option<String>,
-    /// Kill the source command after this long
+    /// Compare this repository's open pulls, fetched through gh, with GitHub's own verdict; it repeats
+    #[arg(long, value_name = "OWNER/REPO", conflicts_with_all = ["input", "source"])]
+    github: Vec<Repository>,
+    /// Kill the source command, or one request to GitHub, after this long
     #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "2m")]
     source_timeout: Duration,
     /// Keep running, and start a tick this often
@@ -67,13 +73,14 @@ impl Args {
         let (policy, log) = (context.policy()?, context.log_path()?);
         policy.warn(&context.diagnostics);
         let mut feed = match (&self.source, &self.input) {
+            (None, None) => Feed::GitHub(GitHubSource::new(&self.github, self.source_timeout)),
             (Some(line), _) => Feed::Command { line: line.clone(), timeout: self.source_timeout },
-            (None, path) => Feed::path(path.clone().unwrap_or_default()),
+            (None, Some(path)) => Feed::path(path.clone()),
         };
         let is_sidecar = self.every.is_some();
         let settings = TickSettings {
             log: &log,
-            format: self.from,
+            format: if self.github.is_empty() { self.from } else { Format::Gh },
             clock: self.now.clock(),
             is_sidecar,
             quiet: self.summary.quiet,
@@ -81,7 +88,7 @@ impl Args {
         let mut reconciler = Reconciler::new(settings, &context.diagnostics);
         // Commands run in process groups of their own, which a signal to ours does not reach.
         let has_commands = policy.policy.surfaces.iter().any(|surface| surface.rules.command.is_some());
-        if is_sidecar || has_commands || self.source.is_some() {
+        if is_sidecar || has_commands || self.input.is_none() {
             stop::on_signal(move || {
                 std::thread::sleep(GRACE);
                 if is_sidecar { std::process::exit(0) } else { stop::obey() }

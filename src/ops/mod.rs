@@ -4,6 +4,7 @@ pub(crate) mod assessor;
 pub(crate) mod audit;
 pub(crate) mod boundary_log;
 pub(crate) mod context;
+pub(crate) mod github;
 pub(crate) mod push;
 pub(crate) mod query;
 pub(crate) mod reconcile;

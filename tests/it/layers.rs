@@ -18,10 +18,11 @@ const OTHERS: &[(&str, &[&str])] = &[
     ("process", &[]),
     ("task", &[]),
     ("git", &["process"]),
+    ("github", &["input", "process"]),
     ("worktree", &["process", "git"]),
     ("shadow", &["store"]),
-    ("ops", &["input", "store", "process", "task", "git", "worktree"]),
-    ("cli", &["input", "store", "process", "task", "git", "worktree", "ops"]),
+    ("ops", &["input", "github", "store", "process", "task", "git", "worktree"]),
+    ("cli", &["input", "github", "store", "process", "task", "git", "worktree", "ops"]),
     ("fuzz", &["input", "store", "process", "task", "git", "worktree"]),
 ];
 /// Paths that only these modules may name.

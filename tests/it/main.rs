@@ -18,6 +18,7 @@ mod docs;
 mod eval;
 mod faults;
 mod gate;
+mod github;
 mod histories;
 mod hook;
 mod layers;

@@ -14,6 +14,7 @@ use crate::diagnostics::Level;
 use crate::input::files::{self, Stream};
 use crate::input::policy::PolicySource;
 use crate::ops::context::Context;
+use crate::ops::github::GitHubSource;
 use crate::process::capture::{self, Bounds};
 use crate::process::stop;
 
@@ -22,9 +23,17 @@ const MAX_SOURCE_OUTPUT: u64 = 2 << 30;
 
 pub(crate) enum Feed {
     /// A file, a folder or standard input.
-    Path { path: PathBuf, counted: HashMap<PathBuf, Stamp>, tried: Vec<(PathBuf, Stamp)> },
+    Path {
+        path: PathBuf,
+        counted: HashMap<PathBuf, Stamp>,
+        tried: Vec<(PathBuf, Stamp)>,
+    },
     /// A shell command's output.
-    Command { line: String, timeout: Duration },
+    Command {
+        line: String,
+        timeout: Duration,
+    },
+    GitHub(GitHubSource),
 }
 
 /// A file's inode, size and mode, and its modification time.
@@ -46,6 +55,7 @@ impl Feed {
                 let stream = run_source(line, *timeout)?;
                 reconciler.tick(policy, Box::new(std::iter::once(Ok(stream))), Some(0), false).map(Some)
             }
+            Self::GitHub(source) => reconciler.tick(policy, source.fetch()?, Some(0), false).map(Some),
             Self::Path { path, counted, tried } => {
                 let stamp = |file: PathBuf| {
                     let stamp = file
