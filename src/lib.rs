@@ -68,6 +68,7 @@ pub use assessment::liveness::{Liveness, LivenessState, WakeSource};
 pub use assessment::worker::{Worker, WorkerState};
 pub use assessment::{Assessment, assess};
 pub use model::facts::Facts;
+pub use model::scope::ChangeKind;
 pub use model::time::Time;
 pub use policy::gate::Decider;
 pub use policy::{Policy, PolicyError};

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::de::words::words;
 use crate::model::facts::Facts;
 use crate::model::glob::{Grant, is_absolute, is_folder, normal, readings, segments};
-use crate::model::scope::{Change, Scope};
+use crate::model::scope::{Change, ChangeKind, Scope, WORKFLOWS, is_workflow};
 use crate::policy::Policy;
 
 words! {
@@ -37,6 +37,8 @@ words! {
         OutputNotIgnored = "output_not_ignored",
         /// Nothing allows it.
         OutsideScope = "outside_scope",
+        /// Its commit names no task, and one is required.
+        NoTask = "no_task",
     }
 }
 
@@ -50,6 +52,9 @@ pub struct Breach {
     pub cause: Cause,
     /// The cause, as a sentence.
     pub message: String,
+    /// What happened to it, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub change: Option<ChangeKind>,
 }
 
 /// Every changed path, in one of three lists that are sorted and have no repeats.
@@ -60,7 +65,7 @@ pub struct Boundary {
     pub state: BoundaryState,
     /// Allowed changes. Build outputs are never here.
     pub touched: Vec<String>,
-    /// Ignored files in granted folders.
+    /// Ignored files in granted folders, and new ones that `new_ignored` allows.
     pub build_outputs: Vec<String>,
     /// Changes that are not allowed.
     pub breaches: Vec<Breach>,
@@ -138,33 +143,69 @@ pub(crate) fn judge(scope: &Scope, changes: &[Change]) -> Boundary {
     judge_with(scope, [&scope.build_outputs, &[]], changes)
 }
 
-pub(crate) fn judge_with(scope: &Scope, grants: [&[Grant]; 2], changes: &[Change]) -> Boundary {
-    // A path that is listed twice is a build output only if every entry says so.
-    let renamed = changes.iter().filter_map(|change| Some((normal(change.previous_path.as_ref()?), false)));
-    let mut paths: Vec<(CompactString, bool)> = changes
-        .iter()
-        .map(|change| (normal(&change.path), change.ignored && !change.tracked))
-        .chain(renamed)
-        .collect();
-    paths.sort_unstable();
-    paths.dedup_by(|later, earlier| later.0 == earlier.0);
+/// What the verdict on one path depends on.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Written<'a> {
+    path: CompactString,
+    /// Git ignores it and does not track it.
+    never_committed: bool,
+    change: Option<ChangeKind>,
+    settings: &'a [CompactString],
+}
 
+/// Each path once, in order. One that is listed twice gets only the allowances that every entry earns.
+fn written(changes: &[Change]) -> Vec<Written<'_>> {
+    let renamed = changes.iter().filter_map(|change| change.previous_path.as_ref());
+    let renamed = renamed.map(|path| Written {
+        path: normal(path),
+        never_committed: false,
+        change: Some(ChangeKind::Deleted),
+        settings: &[],
+    });
+    let listed = changes.iter().map(|change| Written {
+        path: normal(&change.path),
+        never_committed: change.ignored && !change.tracked,
+        change: change.change,
+        settings: &change.git_config,
+    });
+    let mut paths: Vec<_> = listed.chain(renamed).collect();
+    paths.sort_unstable();
+    paths.dedup_by(|later, earlier| {
+        let is_repeat = later.path == earlier.path;
+        if is_repeat && later != earlier {
+            earlier.change = earlier.change.filter(|change| later.change == Some(*change));
+            earlier.settings = &[];
+        }
+        is_repeat
+    });
+    paths
+}
+
+pub(crate) fn judge_with(scope: &Scope, grants: [&[Grant]; 2], changes: &[Change]) -> Boundary {
+    let grant_of = |path: &str| grants.into_iter().flatten().find(|grant| grant.matches(path));
     let mut boundary = Boundary::empty(BoundaryState::Pass);
-    for (path, never_committed) in paths {
-        let grant = grants.into_iter().flatten().find(|grant| grant.matches(&path));
+    for Written { path, never_committed, change, settings } in written(changes) {
+        let grant = grant_of(&path);
+        let is_gits = readings(&path).any(|path| segments(&path).any(|it| it.eq_ignore_ascii_case(b".git")));
+        let is_allowed_in_git = is_gits && scope.may_write_in_git(&path, settings);
+        let is_output_repository =
+            || never_committed && repository_of(&path).is_some_and(|folder| grant_of(folder).is_some());
         let (cause, message) = if readings(&path).any(|path| leaves_repository(&path)) {
             (Cause::OutsideRepository, format!("{path} is outside the repository"))
-        } else if readings(&path)
-            .any(|path| segments(&path).any(|segment| segment.eq_ignore_ascii_case(b".git")))
-        {
-            (Cause::GitMetadata, format!("{path} is git metadata, which no scope may write"))
-        } else if let Some(denial) = scope.denied.iter().find(|denial| denial.guards(&path)) {
+        } else if is_gits && !is_allowed_in_git && !is_output_repository() {
+            (Cause::GitMetadata, format!("{path} is git metadata, which the scope may not write"))
+        } else if let Some(denial) = scope.denial_of(&path) {
             (Cause::Denied, format!("{path} is denied by {}", denial.as_str()))
+        } else if scope.deny_workflows && (is_workflow(&path) || path.eq_ignore_ascii_case(".github")) {
+            (Cause::Denied, format!("{path} is denied by {WORKFLOWS}, for which it can stand"))
         } else if grant.is_some() && never_committed {
             boundary.build_outputs.push(path.into());
             continue;
-        } else if scope.may_write(&path) {
+        } else if is_allowed_in_git || scope.may_write(&path) {
             boundary.touched.push(path.into());
+            continue;
+        } else if scope.new_ignored && never_committed && change == Some(ChangeKind::Created) {
+            boundary.build_outputs.push(path.into());
             continue;
         } else if let Some(grant) = grant {
             let detail =
@@ -174,13 +215,21 @@ pub(crate) fn judge_with(scope: &Scope, grants: [&[Grant]; 2], changes: &[Change
             (Cause::OutsideScope, format!("{path} is outside the scope, which {scope}"))
         };
         boundary.state = BoundaryState::Breach;
-        boundary.breaches.push(Breach { path: path.into(), cause, message });
+        boundary.breaches.push(Breach { path: path.into(), cause, message, change });
     }
     let mut allowed = boundary.touched.iter().chain(&boundary.build_outputs);
     if !scope.denied.is_empty() && allowed.any(|path| is_folder(path)) {
         return boundary.doubted("a whole folder changed, and a denied path may be in it");
     }
     boundary
+}
+
+/// The folder, with its slash, of the nested repository whose `.git` the path is or is in.
+fn repository_of(path: &str) -> Option<&str> {
+    let mut found = path.match_indices("/.git");
+    let (slash, _) =
+        found.find(|(at, name)| matches!(path.as_bytes().get(at + name.len()), None | Some(b'/')))?;
+    Some(&path[..=slash]).filter(|_| !path.starts_with(".git/"))
 }
 
 fn leaves_repository(path: &str) -> bool {

@@ -10,7 +10,7 @@ use crate::assessment::boundary::{Boundary, BoundaryState};
 use crate::cli::messages;
 use crate::cli::render;
 use crate::cli::render::out::Out;
-use crate::cli::render::screen::{Screen, Tone};
+use crate::cli::render::screen::Screen;
 use crate::model::legacy::Legacy;
 use crate::ops::audit::{Baseline, Extent, RolledBack, exclusions};
 use crate::ops::boundary_log::{self, Judged};
@@ -68,14 +68,14 @@ impl Args {
         audit.warn(&context.diagnostics);
         let boundary = &audit.boundary;
         let rolled_back = self.rollback.then(|| audit.roll_back(Extent::Breaches, &context.diagnostics));
+        if !self.rollback {
+            audit.warn_of_losses(&context.diagnostics);
+        }
         if self.json {
             out.json(&AuditReport { boundary, rolled_back: rolled_back.as_ref() })?;
         } else {
-            let screen = Screen::detect();
-            out.line(render::boundary::boundary(screen, boundary))?;
-            for line in rolled_back.iter().flat_map(render::boundary::rollback) {
-                out.line(screen.paint(line, Tone::Plain))?;
-            }
+            let done = rolled_back.unwrap_or_default();
+            out.line(render::boundary::audit(Screen::detect(), boundary, &audit.tracked(), &done))?;
         }
 
         let logged = self.binding.as_ref().map_or(Ok(()), |binding| {

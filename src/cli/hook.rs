@@ -12,9 +12,11 @@ use crate::cli::render::out::Out;
 use crate::cli::render::tasks::objections;
 use crate::disk::open::is_there;
 use crate::git::history::RepoHistory;
-use crate::git::hooks::line_to_add;
+use crate::git::hooks::Call;
 use crate::ops::context::Context;
+use crate::ops::push::Demands;
 use crate::ops::push::hook::{judge, record};
+use crate::ops::push::refs::Push;
 use crate::process::supervise::watchdog;
 
 const SKIP: [&str; 2] = ["ASSESS_SKIP_ALLOWED_PATHS", "ORCHESTRA_SKIP_ALLOWED_PATHS"];
@@ -41,16 +43,21 @@ pub(super) struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Install the pre-push hook. A hook that is already there keeps running, and keeps deciding
+    ///
+    /// With pre-commit, lefthook, husky or hooks in git's configuration, it prints the entry to add instead.
     #[command(after_help = EXAMPLES)]
     Install {
         /// Also refuse a push with a commit that is out of scope or cannot be judged
         #[arg(long)]
         enforce: bool,
+        /// A commit that names no task is a breach
+        #[arg(long)]
+        require_task: bool,
     },
     /// Remove the pre-push hook, and put back the one that was there
     #[command(after_help = EXAMPLES)]
     Uninstall,
-    /// What the hook runs. It reads the refs that git is pushing from standard input
+    /// What the hook runs. It reads the refs that git is pushing from standard input, or from pre-commit's variables
     #[command(after_help = "\
 Example, in a pre-push hook:
   assess hook pre-push --enforce -- \"$@\" || exit 1")]
@@ -62,7 +69,10 @@ struct PrePush {
     /// Exit 1 for a commit that is out of scope or cannot be judged
     #[arg(long)]
     enforce: bool,
-    /// The old check's exit status. Without it, nothing is compared
+    /// A commit that names no task is a breach
+    #[arg(long)]
+    require_task: bool,
+    /// The old check's exit status. Without it, the comparison is undecided
     #[arg(long, value_name = "STATUS")]
     legacy_status: Option<i32>,
     /// The hook's own arguments
@@ -73,7 +83,7 @@ impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
         let repo = self.repo.as_deref().unwrap_or(Path::new("."));
         match self.command {
-            Command::Install { enforce } => install(repo, enforce, context, out)?,
+            Command::Install { enforce, require_task } => install(repo, enforce, require_task, context, out)?,
             Command::Uninstall => uninstall(repo, out)?,
             Command::PrePush(hook) => return hook.run(self.repo, context),
         }
@@ -81,19 +91,18 @@ impl Args {
     }
 }
 
-fn install(repo: &Path, enforce: bool, context: &Context, out: &mut Out) -> Result<()> {
+fn install(repo: &Path, enforce: bool, require_task: bool, context: &Context, out: &mut Out) -> Result<()> {
     let history = RepoHistory::open(repo)?;
-    let options = file_options(context)?;
-    if let Some(why) = history.hook_manager()? {
-        messages::warn(format_args!(
-            "{why}, so nothing was installed; add this line at the top of the pre-push script that it manages"
-        ));
-        return out.line(line_to_add(&options, enforce));
-    }
+    let mut options = file_options(context)?;
+    options.extend(require_task.then(|| "--require-task".to_owned()));
     // Programs that push, such as editors, often have a shorter PATH than a shell.
     let program = std::env::current_exe().ok().and_then(|path| path.into_os_string().into_string().ok());
+    let call = Call { program: program.as_deref().unwrap_or("assess"), options: &options, enforce };
+    if let Some(manager) = history.install_hook(&call)? {
+        messages::warn(format_args!("{}, so no hook was added; {}", manager.sign(), manager.instruction()));
+        return out.line(manager.entry(&options, enforce));
+    }
     let hooks = history.hooks();
-    hooks.install(program.as_deref().unwrap_or("assess"), &options, enforce)?;
     let mode =
         if enforce { "it refuses commits that are out of scope" } else { "it logs, and refuses nothing" };
     out.line(format_args!("installed {}: {mode}", hooks.hook.display()))?;
@@ -109,10 +118,11 @@ fn install(repo: &Path, enforce: bool, context: &Context, out: &mut Out) -> Resu
 fn uninstall(repo: &Path, out: &mut Out) -> Result<()> {
     let history = RepoHistory::open(repo)?;
     let hooks = history.hooks();
-    let done = if hooks.uninstall()? { "removed assess from" } else { "assess is not in" };
-    if let Some(why) = history.hook_manager()? {
+    let done = if history.uninstall_hook()? { "removed assess from" } else { "assess is not in" };
+    if let Some(manager) = history.hook_manager()? {
         messages::warn(format_args!(
-            "{why}; remove the line with `hook pre-push` from the pre-push script that it manages, if you added one"
+            "{}; remove the entry with `hook pre-push` in it, if you added one",
+            manager.sign()
         ));
     }
     out.line(format_args!("{done} {}", hooks.hook.display()))
@@ -134,8 +144,8 @@ impl PrePush {
         let mut refs = Vec::new();
         std::io::stdin().read_to_end(&mut refs).context("cannot read standard input")?;
         // With `git --git-dir`, the working folder need not lead to the repository.
-        let repo =
-            repo.or_else(|| std::env::var_os("GIT_DIR").map(PathBuf::from)).unwrap_or_else(|| ".".into());
+        let git_dir = std::env::var_os("GIT_DIR").filter(|_| std::env::var_os("GIT_WORK_TREE").is_none());
+        let repo = repo.or(git_dir.map(PathBuf::from)).unwrap_or_else(|| ".".into());
         if let Some(name) = SKIP.iter().find(|name| std::env::var_os(name).is_some_and(|value| value == "1"))
         {
             messages::note(format_args!("the allowed-paths check was skipped, as {name} asks"));
@@ -158,7 +168,11 @@ impl PrePush {
     /// Judges, reports and logs the push.
     fn passes(&self, repo: &Path, refs: &str, context: &Context) -> Result<bool> {
         let remote = self.remote.first().map(|name| name.to_string_lossy()).unwrap_or_default();
-        let pushed = judge(&RepoHistory::open(repo)?, refs, &remote, context)?;
+        let history = RepoHistory::open(repo)?;
+        // A caller that has the old check's status is a script that git runs, and not a manager's entry.
+        let push = Push::read(&history, refs, remote.into_owned(), self.legacy_status.is_some())?;
+        let demands = Demands { scope: None, require_task: self.require_task };
+        let pushed = judge(&history, &push, demands, context);
         let say = if self.enforce { messages::error } else { messages::warn };
         for branch in &pushed {
             match &branch.verdicts {
@@ -166,8 +180,10 @@ impl PrePush {
                 Err(error) => messages::failed(format_args!("{}: {error:#}", branch.binding)),
             }
         }
-        record(&pushed, self.legacy_status.map(|status| status == 0), context)
-            .unwrap_or_else(messages::failed);
+        // One check's success is not the old answer if others have their say too.
+        let earlier_passed = self.legacy_status.map(|status| status == 0);
+        let earlier_passed = earlier_passed.filter(|passed| !(*passed && history.has_other_push_checks()));
+        record(&pushed, earlier_passed, context).unwrap_or_else(messages::failed);
         let passes = pushed.iter().all(|branch| branch.state() <= BoundaryState::Pass);
         match (passes, self.enforce) {
             (true, _) => {}

@@ -1,6 +1,6 @@
 //! Checksums of files' contents.
 
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -18,9 +18,9 @@ impl Sum {
         Self::copy(bytes, &mut io::sink())
     }
 
-    pub fn copy(mut from: impl Read, to: &mut dyn Write) -> io::Result<Self> {
+    pub fn copy(from: impl Read, to: &mut dyn Write) -> io::Result<Self> {
         let mut tee = Tee(Sha256::new(), to);
-        let length = io::copy(&mut from, &mut tee)?;
+        let length = io::copy(&mut BufReader::with_capacity(64 << 10, from), &mut tee)?;
         Ok(Self { length, digest: tee.0.finalize().into() })
     }
 

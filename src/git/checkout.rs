@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bstr::BString;
-use git2::{ObjectFormat, ObjectType, Oid, Repository, RepositoryOpenFlags};
+use git2::{ObjectFormat, ObjectType, Oid, Repository};
 use serde::{Deserialize, Serialize};
 
 use super::{discover, program};
@@ -21,7 +21,7 @@ pub(crate) struct Checkout {
     pub git_dir: BString,
     pub common_dir: BString,
     pub sha256: bool,
-    /// `lfs.storage` and `core.hooksPath`, if they are set.
+    /// `lfs.storage` and `core.hooksPath`, if they are set. [`Self::read_settings`] fills them in.
     pub lfs_storage: Option<BString>,
     pub hooks_path: Option<BString>,
 }
@@ -41,16 +41,14 @@ impl Checkout {
     pub fn nested(&self, prefix: &[u8]) -> Option<Self> {
         let root = join(&self.root, prefix);
         let prefix = prefix.into();
-        program::in_time(move || Self::new(&Repository::open(as_path(&root))?, prefix, root)).ok()
+        program::in_time(move || Self::new(&discover::open_root(as_path(&root))?, prefix, root)).ok()
     }
 
     fn new(repository: &Repository, prefix: BString, root: BString) -> Result<Self> {
         let (git_dir, common_dir) = (real(repository.path())?, real(repository.commondir())?);
-        let config = repository.config().map_err(plain)?;
-        let path = |key| Some(as_bytes(&config.get_path(key).ok()?).into());
         Ok(Self {
-            lfs_storage: path("lfs.storage"),
-            hooks_path: path("core.hooksPath"),
+            lfs_storage: None,
+            hooks_path: None,
             prefix,
             root,
             git_dir,
@@ -73,10 +71,7 @@ impl Checkout {
         }
         let git_dir = self.git_dir.clone();
         program::in_time(move || {
-            let flags =
-                RepositoryOpenFlags::NO_SEARCH | RepositoryOpenFlags::NO_DOTGIT | RepositoryOpenFlags::BARE;
-            let repository =
-                OpenRepo(Repository::open_ext(as_path(&git_dir), flags, [""; 0]).map_err(plain)?);
+            let repository = OpenRepo(discover::open_git_dir(as_path(&git_dir)).map_err(plain)?);
             read(&repository).map(|found| (repository, found))
         })
     }
@@ -86,7 +81,11 @@ impl Checkout {
     }
 
     pub(super) fn git(&self) -> Command {
-        let mut git = program::command(as_path(&self.root));
+        self.aim(program::command(as_path(&self.root)))
+    }
+
+    /// Points a `git` at this repository.
+    pub(super) fn aim(&self, mut git: Command) -> Command {
         // Git adds its own slash to the paths in its messages.
         git.env("GIT_DIR", as_path(unslashed(&self.git_dir))).env("GIT_WORK_TREE", as_path(&self.root));
         git.env("GIT_FLUSH", "0");
@@ -96,10 +95,8 @@ impl Checkout {
     /// Runs a command that reads the index. Git writes trees to expand a sparse index, so they go to a scratch folder.
     pub(super) fn ask_index(&self, arguments: &[&str], input: &[u8], expected: &[i32]) -> Result<Vec<u8>> {
         let mut git = self.git();
-        let scratch = tempfile::tempdir().ok();
+        let scratch = program::scratch_objects(as_path(&self.common_dir)).ok();
         if let Some(scratch) = &scratch {
-            std::fs::create_dir(scratch.path().join("info"))?;
-            std::fs::write(scratch.path().join("info/alternates"), join(&self.common_dir, b"objects"))?;
             git.env("GIT_OBJECT_DIRECTORY", scratch.path());
         }
         let mut printed = Vec::new();

@@ -7,7 +7,7 @@ use anyhow::Result;
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 
-use super::checkout::OpenRepo;
+use super::checkout::Checkout;
 use super::program;
 use crate::disk::path::{as_bytes, as_path, escape_path, resolved};
 use crate::disk::sum::Sum;
@@ -17,34 +17,53 @@ const MAX_DEPTH: usize = 10;
 /// Files that include each other several times over would take for ever.
 const MAX_FILES: usize = 1000;
 
-/// The settings that decide whether a file is clean.
+/// The settings that decide whether a file is clean or ignored.
 pub(crate) struct RepoSettings {
     /// `core.fileMode`.
     pub tracks_modes: bool,
     pub is_sparse: bool,
+    pub ignores_case: bool,
     pub global_attributes: Option<BString>,
+    pub global_excludes: Option<BString>,
 }
 
-impl RepoSettings {
-    pub fn read(repository: &OpenRepo) -> Result<Self> {
-        let config = repository.0.config()?;
-        Ok(Self {
-            tracks_modes: config.get_bool("core.fileMode").unwrap_or(true),
-            is_sparse: config.get_bool("core.sparseCheckout").unwrap_or(false),
-            global_attributes: global_attributes(&config),
-        })
+impl Checkout {
+    /// Asks git, since libgit2 misses the settings that come from the environment and from some kinds of include.
+    pub fn read_settings(&mut self) -> Result<RepoSettings> {
+        let mut git = self.aim(program::with_users_hooks(as_path(&self.root)));
+        let printed = program::output(git.args(["config", "-z", "--list"]), b"")?;
+        // A key without a value is true.
+        let pairs = program::fields(&printed).map(|it| it.split_once_str("\n").unwrap_or((it, b"true")));
+        let values: BTreeMap<_, _> = pairs.collect();
+        let flag = |key: &str| git2::Config::parse_bool(*values.get(key.as_bytes())?).ok();
+        let path = |key: &str| values.get(key.as_bytes()).map(|value| in_home(value));
+        let global_file = |key: &str, name: &str| {
+            let usual = || {
+                let folder = std::env::var_os("XDG_CONFIG_HOME").filter(|it| !it.is_empty());
+                folder.map_or_else(|| in_home(b"~/.config"), Into::into).join("git").join(name)
+            };
+            let place = as_path(&self.root).join(path(key).unwrap_or_else(usual));
+            Some(as_bytes(&place.canonicalize().ok()?).into())
+        };
+        let settings = RepoSettings {
+            tracks_modes: flag("core.filemode").unwrap_or(true),
+            is_sparse: flag("core.sparsecheckout").unwrap_or(false),
+            ignores_case: flag("core.ignorecase").unwrap_or(false),
+            global_attributes: global_file("core.attributesfile", "attributes"),
+            global_excludes: global_file("core.excludesfile", "ignore"),
+        };
+        self.lfs_storage = path("lfs.storage").map(|it| as_bytes(&it).into());
+        self.hooks_path = path("core.hookspath").map(|it| as_bytes(&it).into());
+        Ok(settings)
     }
 }
 
-fn global_attributes(config: &git2::Config) -> Option<BString> {
-    let settings = || {
-        std::env::var_os("XDG_CONFIG_HOME")
-            .map(Into::into)
-            .or_else(|| Some(std::env::home_dir()?.join(".config")))
-    };
-    let place =
-        config.get_path("core.attributesFile").ok().or_else(|| Some(settings()?.join("git/attributes")))?;
-    Some(as_bytes(&place.canonicalize().ok()?).into())
+/// A setting's path, with a leading `~/` written out.
+fn in_home(value: &[u8]) -> PathBuf {
+    match value.strip_prefix(b"~/").zip(std::env::home_dir()) {
+        Some((rest, home)) => home.join(as_path(rest)),
+        None => as_path(value).to_owned(),
+    }
 }
 
 /// The settings in a configuration file and in those that it includes: for each watched key, its values in order.
@@ -125,10 +144,7 @@ impl ConfigValues {
 /// The file that a setting includes, if that exists.
 fn included(from: &Path, key: &[u8], value: &[u8]) -> Option<PathBuf> {
     (key == b"include.path" || (key.starts_with(b"includeif.") && key.ends_with(b".path"))).then_some(())?;
-    let file = match value.strip_prefix(b"~/") {
-        Some(rest) => std::env::home_dir()?.join(as_path(rest)),
-        None => from.parent()?.join(as_path(value)),
-    };
+    let file = from.parent()?.join(in_home(value));
     file.exists().then_some(file)
 }
 

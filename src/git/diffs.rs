@@ -33,10 +33,10 @@ impl Checkout {
         let tip =
             tip.map_err(|_| anyhow!("the base {} is no commit; fetch it, or name another", quoted(base)))?;
         let head = head.context("HEAD has no commit to compare with the base")?;
-        let fork = repository.merge_base(tip.id(), self.id(head)?).map_err(|_| {
-            anyhow!("HEAD and {} have no merge base; in a shallow clone, fetch more history", quoted(base))
+        let fork = program::merge_base(self.git(), &[tip.id(), self.id(head)?])?.with_context(|| {
+            format!("HEAD and {} have no merge base; in a shallow clone, fetch more history", quoted(base))
         })?;
-        self.between(Some(&fork.to_string()), Some(head))
+        self.between(Some(&fork), Some(head))
     }
 
     /// The paths at which the index differs from a commit, and whether the commit has each.

@@ -1,11 +1,12 @@
 //! Putting a pre-push hook in place and taking it away, without losing the one that was there.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::history::RepoHistory;
+use super::managers::{FALLBACK, Manager, as_words, generator_of, goes_by_its_name};
 use crate::disk::draft::Draft;
 use crate::disk::open::is_there;
 use crate::git::program;
@@ -14,6 +15,8 @@ use crate::model::text::{hash, shell_word};
 const SCRIPT: &str = include_str!("pre-push.sh");
 /// Not `pre-push.something`: a dispatcher that runs all of those would run itself.
 const EARLIER: &str = "assess-earlier-hook";
+/// Where our hook may be. pre-commit moves it to the second name and still runs it. lefthook moves it to the third.
+const NAMES: [&str; 3] = ["pre-push", "pre-push.legacy", "pre-push.old"];
 /// The last line is this and a hash of the other lines, so that an edit is noticed.
 const SEAL: &str = "# Written by assess hook install: ";
 const MADE_FOLDER: &str = "# The hooks folder was made for this file.\n";
@@ -24,90 +27,168 @@ pub(crate) struct Hooks {
     folder: PathBuf,
 }
 
+/// How the hook calls `assess hook pre-push`.
+pub(crate) struct Call<'a> {
+    /// The path of `assess`.
+    pub program: &'a str,
+    pub options: &'a [String],
+    pub enforce: bool,
+}
+
 impl RepoHistory {
     pub fn hooks(&self) -> Hooks {
         let folder = self.0.commondir().join("hooks");
-        Hooks { hook: folder.join("pre-push"), earlier: folder.join(EARLIER), folder }
+        Hooks { hook: folder.join(NAMES[0]), earlier: folder.join(EARLIER), folder }
     }
 
-    /// If another tool manages the hooks, says how that shows.
-    pub fn hook_manager(&self) -> Result<Option<String>> {
-        let printed = program::output(self.git().args(["config", "-z", "--get-all", "core.hooksPath"]), b"")?;
-        // The last value is the one with which our own git commands switch hooks off.
-        let values: Vec<_> = program::fields(&printed).collect();
-        if let [.., set, _] = values[..] {
-            return Ok(Some(format!("core.hooksPath is set to {}", String::from_utf8_lossy(set))));
+    /// Installs the hook, unless a manager owns it. That is returned, and a hook of ours from before it is only updated.
+    pub fn install_hook(&self, call: &Call<'_>) -> Result<Option<Manager>> {
+        let hooks = self.hooks();
+        // Release 0.1 chained any hook.
+        if hooks.ours()?.is_some()
+            && (generator_of(&hooks.earlier).is_some() || goes_by_its_name(&hooks.earlier))
+        {
+            hooks.uninstall()?;
         }
-        let linked = fs::read_link(self.hooks().folder).ok();
-        Ok(linked.map(|target| format!("the hooks folder is a link to {}", target.display())))
+        let manager = self.hook_manager()?;
+        match (&manager, hooks.ours()?) {
+            (None, ours) => hooks.install(call, ours)?,
+            (Some(_), Some(ours)) => hooks.write(&ours.place, call, ours.made_folder, || Ok(()))?,
+            (Some(_), None) => {}
+        }
+        self.set_fallback(
+            Some(call).filter(|call| call.enforce && hooks.ours().is_ok_and(|it| it.is_some())),
+        )?;
+        Ok(manager)
+    }
+
+    /// Whether there was anything to undo.
+    pub fn uninstall_hook(&self) -> Result<bool> {
+        let was_there = self.hooks().uninstall()?;
+        self.set_fallback(None).map(|()| was_there)
+    }
+
+    /// A manager that is installed later can push our file aside. From git 2.54, a configured hook then takes over.
+    fn set_fallback(&self, call: Option<&Call<'_>>) -> Result<()> {
+        let section = format!("hook.{FALLBACK}");
+        let config = |arguments: &[&str], expected: &[i32]| {
+            let mut printed = Vec::new();
+            let mut git = self.git();
+            program::stream(git.args(["config", "--local"]).args(arguments), b"", &mut printed, expected)?;
+            anyhow::Ok(printed)
+        };
+        if !config(&["--get-regexp", &format!("^{section}\\.")], &[0, 1])?.is_empty() {
+            config(&["--remove-section", &section], &[0])?;
+        }
+        let Some(call) = call else { return Ok(()) };
+        if self.configured_hooks()?.is_some() {
+            let command = format!(
+                "hooks=$(git rev-parse --git-path hooks); [ \"$ASSESS_SKIP_ALLOWED_PATHS\" = 1 ] || \
+                 grep -qs '^{SEAL}' \"$hooks/{}\" \"$hooks/{}\" || {} hook pre-push{} --enforce --",
+                NAMES[0],
+                NAMES[1],
+                shell_word(call.program),
+                as_words(call.options)
+            );
+            config(&[&format!("{section}.command"), &command], &[0])?;
+            config(&[&format!("{section}.event"), "pre-push"], &[0])?;
+        }
+        Ok(())
     }
 }
 
-impl Hooks {
-    /// `program` is the path of `assess`, and `options` are passed to it. A hook that we installed is replaced.
-    pub fn install(&self, program: &str, options: &[String], enforce: bool) -> Result<()> {
-        let ours = self.ours()?;
-        let must_move = ours.is_none() && is_there(&self.hook);
-        ensure!(!(must_move && is_there(&self.earlier)), self.replaced());
-        let made_folder = ours.map_or(!is_there(&self.folder), |text| text.contains(MADE_FOLDER));
+/// A hook that we installed.
+struct Installed {
+    place: PathBuf,
+    made_folder: bool,
+}
 
-        let options = as_words(options);
+impl Hooks {
+    /// Whether the hook that git runs is ours.
+    pub(super) fn is_in_place(&self) -> bool {
+        fs::read_to_string(&self.hook).is_ok_and(|text| text.contains(SEAL))
+    }
+
+    fn install(&self, call: &Call<'_>, ours: Option<Installed>) -> Result<()> {
+        let must_move = !self.is_in_place() && is_there(&self.hook);
+        ensure!(!(must_move && is_there(&self.earlier)), self.replaced());
+        let made_folder = ours.as_ref().map_or(!is_there(&self.folder), |ours| ours.made_folder);
+        let move_aside = || if must_move { fs::rename(&self.hook, &self.earlier) } else { Ok(()) };
+        self.write(&self.hook, call, made_folder, move_aside).inspect_err(|_| {
+            if must_move && !is_there(&self.hook) {
+                let _ = fs::rename(&self.earlier, &self.hook);
+            }
+        })?;
+        match ours.filter(|ours| ours.place != self.hook) {
+            Some(displaced) => Ok(fs::remove_file(displaced.place)?),
+            None => Ok(()),
+        }
+    }
+
+    /// `make_room` is called once the new file is whole.
+    fn write(
+        &self,
+        place: &Path,
+        call: &Call<'_>,
+        made_folder: bool,
+        make_room: impl FnOnce() -> std::io::Result<()>,
+    ) -> Result<()> {
+        let options = as_words(call.options);
         let fill = |line: &str| match line.split_once('=') {
             Some(("assess_enforce", _)) => {
-                format!("assess_enforce={}\n", if enforce { "--enforce" } else { "''" })
+                format!("assess_enforce={}\n", if call.enforce { "--enforce" } else { "''" })
             }
-            Some(("assess_program", _)) => format!("assess_program={}\n", shell_word(program)),
-            _ => line.replacen(" hook pre-push ", &format!("{options} hook pre-push "), 1) + "\n",
+            Some(("assess_program", _)) => format!("assess_program={}\n", shell_word(call.program)),
+            _ => line.replacen(" hook pre-push ", &format!(" hook pre-push{options} "), 1) + "\n",
         };
         let text = SCRIPT.lines().map(fill).collect::<String>() + if made_folder { MADE_FOLDER } else { "" };
-
         let write = || -> std::io::Result<()> {
             fs::create_dir_all(&self.folder)?;
             let sealed = format!("{text}{SEAL}{:016x}\n", hash(text.as_bytes()));
             let draft = Draft::new(&self.folder, 0o777, sealed.as_bytes())?;
             draft.file().sync_all()?;
-            if must_move {
-                fs::rename(&self.hook, &self.earlier)?;
-            }
-            draft.replace(&self.hook).inspect_err(|_| {
-                if must_move {
-                    let _ = fs::rename(&self.earlier, &self.hook);
-                }
-            })
+            make_room()?;
+            draft.replace(place)
         };
-        write().with_context(|| format!("cannot write {}", self.hook.display()))
+        write().with_context(|| format!("cannot write {}", place.display()))
     }
 
-    /// Whether there was anything to undo.
-    pub fn uninstall(&self) -> Result<bool> {
+    fn uninstall(&self) -> Result<bool> {
         let ours = self.ours()?;
-        let undone = if is_there(&self.earlier) {
-            ensure!(ours.is_some() || !is_there(&self.hook), self.replaced());
-            fs::rename(&self.earlier, &self.hook)
-        } else if ours.is_some() {
-            fs::remove_file(&self.hook)
+        let place = ours.as_ref().map_or(&self.hook, |ours| &ours.place);
+        let undone = if !is_there(&self.earlier) {
+            if ours.is_none() {
+                return Ok(false);
+            }
+            fs::remove_file(place)
+        } else if *place != self.hook && generator_of(&self.earlier).is_some() {
+            // The manager has since written its hook again, and would run this copy from that one.
+            fs::remove_file(&self.earlier).and_then(|()| fs::remove_file(place))
         } else {
-            return Ok(false);
+            ensure!(ours.is_some() || !is_there(&self.hook), self.replaced());
+            fs::rename(&self.earlier, place)
         };
-        undone.with_context(|| format!("cannot remove {}", self.hook.display()))?;
-        if ours.is_some_and(|text| text.contains(MADE_FOLDER)) {
+        undone.with_context(|| format!("cannot remove {}", place.display()))?;
+        if ours.is_some_and(|ours| ours.made_folder) {
             // This fails, as it should, if other hooks have come since.
             let _ = fs::remove_dir(&self.folder);
         }
         Ok(true)
     }
 
-    /// The hook's text, if it is ours.
-    fn ours(&self) -> Result<Option<String>> {
-        let text = fs::read_to_string(&self.hook).unwrap_or_default();
-        let Some((sealed, seal)) = text.rsplit_once(SEAL) else { return Ok(None) };
-        if seal.trim() != format!("{:016x}", hash(sealed.as_bytes())) {
-            let (hook, earlier) = (self.hook.display(), self.earlier.display());
-            bail!(
-                "{hook} was edited after assess wrote it; move your lines to {earlier}, delete it, and try again"
-            );
+    fn ours(&self) -> Result<Option<Installed>> {
+        for place in NAMES.map(|name| self.folder.join(name)) {
+            let text = fs::read_to_string(&place).unwrap_or_default();
+            let Some((sealed, seal)) = text.rsplit_once(SEAL) else { continue };
+            if seal.trim() != format!("{:016x}", hash(sealed.as_bytes())) {
+                let (hook, earlier) = (place.display(), self.earlier.display());
+                bail!(
+                    "{hook} was edited after assess wrote it; move your lines to {earlier}, delete it, and try again"
+                );
+            }
+            return Ok(Some(Installed { place, made_folder: sealed.contains(MADE_FOLDER) }));
         }
-        Ok(Some(text))
+        Ok(None)
     }
 
     fn replaced(&self) -> String {
@@ -116,23 +197,4 @@ impl Hooks {
             "another program replaced {hook}, and the hook from before is still {earlier}; keep one of the two"
         )
     }
-}
-
-/// The line that does the hook's job in a script that another tool manages.
-/// The rest of the script still gets its input. The shadow waits for the script's status, as the old answer.
-pub(crate) fn line_to_add(options: &[String], enforce: bool) -> String {
-    let options = as_words(options);
-    let check = |mode| format!(r#"assess{options} hook pre-push {mode} -- "$@" <"$assess_refs""#);
-    let (keep, remove) = (r#"assess_refs=$(mktemp) && cat >"$assess_refs""#, r#"rm -f "$assess_refs""#);
-    if enforce {
-        format!(r#"{keep} && {} || exit 1; exec <"$assess_refs"; {remove}"#, check("--enforce"))
-    } else {
-        let last = shell_word(&format!("{} || true; {remove}", check("--legacy-status $?")));
-        format!(r#"if {keep}; then exec <"$assess_refs"; trap {last} EXIT; fi"#)
-    }
-}
-
-/// Quotes each option for the shell, with a space before it.
-fn as_words(options: &[String]) -> String {
-    options.iter().map(|option| format!(" {}", shell_word(option))).collect()
 }

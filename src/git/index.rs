@@ -3,7 +3,6 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use bstr::{BStr, BString, ByteSlice};
@@ -251,22 +250,9 @@ pub(crate) fn update_index(
         ("update-index -z --skip-worktree --stdin", flagged(SKIP_WORKTREE)),
     ] {
         if !input.is_empty() {
-            program::output(without_filters(checkout)?.args(arguments.split(' ')), &input)?;
+            // Writing the index would run a hook, and the clean filter of each file that is as new as the index.
+            program::output(program::disarmed(|| checkout.git())?.args(arguments.split(' ')), &input)?;
         }
     }
     Ok(())
-}
-
-/// A `git` with every filter off. Writing the index would run the clean filter of each file that is as new as it.
-fn without_filters(checkout: &Checkout) -> Result<Command> {
-    let mut keys = Vec::new();
-    let list = ["config", "-z", "--name-only", "--get-regexp", r"^filter\."];
-    program::stream(checkout.git().args(list), b"", &mut keys, &[0, 1])?;
-    let mut git = checkout.git();
-    git.env("ASSESS_NOTHING", "");
-    for key in program::fields(&keys) {
-        // Unlike `-c`, this takes a key that has `=` in it.
-        git.arg(as_path(&[b"--config-env=", key, b"=ASSESS_NOTHING"].concat()));
-    }
-    Ok(git)
 }

@@ -9,63 +9,9 @@ assess_hooks=$(CDPATH='' cd -- "$(dirname -- "$0")" && pwd)
 assess_refs=$(cat && echo .)
 assess_refs=${assess_refs%.}
 
-# Many hooks go by their own name, or use the files beside them. So the earlier hook runs as
-# `pre-push`, in a twin of this folder. A second twin shows afterwards what it changed there.
-assess_run_earlier() {
-    if assess_view=$(mktemp -d "$assess_hooks.XXXXXX" 2>/dev/null); then
-        assess_ready=''
-        trap assess_tidy EXIT
-        trap 'exit 130' INT
-        trap 'exit 143' HUP TERM
-        if assess_twin "$assess_hooks" "$assess_view" &&
-            mv -f "$assess_view/assess-earlier-hook" "$assess_view/pre-push" &&
-            assess_twin "$assess_view" "$assess_view.before"; then
-            assess_ready=1
-            printf %s "$assess_refs" | "$assess_view/pre-push" "$@"
-            return
-        fi
-    fi
-    printf %s "$assess_refs" | "$assess_hooks/assess-earlier-hook" "$@"
-}
-
-# With hard links where there are any, so that locks and appends reach the real files at once.
-assess_twin() {
-    cp -al "$1/." "$2" 2>/dev/null || { rm -rf "$2" && cp -a "$1/." "$2"; }
-}
-
-# shellcheck disable=SC2317,SC2329 # The trap calls it.
-assess_tidy() {
-    if [ -z "$assess_ready" ] || assess_carry_back; then
-        rm -rf "$assess_view" "$assess_view.before"
-    else
-        echo "warning: some of the earlier hook's files are still in $assess_view" >&2
-    fi
-}
-
-# Repeats in the real folder what the hook removed from its twin, and then what it added or replaced.
-# shellcheck disable=SC2016,SC2317,SC2329 # The inner shells expand these.
-assess_carry_back() (
-    each='view=$1 hooks=$2; shift 2; for path; do
-        now=$view/$path was=$view.before/$path real=$hooks/$path
-        [ "$path" != ./pre-push ] || real=$hooks/assess-earlier-hook'
-    cd "$assess_view.before" && find . -depth -exec sh -c "$each"'
-        if [ -e "$now" ] || [ -L "$now" ]; then continue; fi
-        rmdir "$real" 2>/dev/null || rm -f "$real"
-    done' sh "$assess_view" "$assess_hooks" {} +
-    cd "$assess_view" && find . -exec sh -c "$each"'
-        if [ -L "$now" ]; then [ "$(readlink "$now")" = "$(readlink "$was")" ] && continue
-        elif [ -d "$now" ]; then [ -d "$was" ] || mkdir -p "$real" || exit; continue
-        elif [ -f "$now" ]; then [ -f "$was" ] && cmp -s "$now" "$was" && continue
-        elif [ -e "$was" ]; then continue
-        fi
-        if [ -L "$real" ]; then rm "$real"; fi
-        mv -f "$now" "$real" || exit
-    done' sh "$assess_view" "$assess_hooks" {} +
-)
-
 assess_status=0
 if [ -x "$assess_hooks/assess-earlier-hook" ]; then
-    assess_run_earlier "$@"
+    printf %s "$assess_refs" | "$assess_hooks/assess-earlier-hook" "$@"
     assess_status=$?
 fi
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 
+use crate::disk::path::{as_bytes, as_path};
 use crate::process::capture::{self, Bounds, Failure};
 
 /// This only ends a hang, such as on a FIFO where git expects a file.
@@ -32,15 +33,24 @@ const INHERITED: [&str; 11] = [
     "GIT_ICASE_PATHSPECS",
 ];
 
-/// `git` in `dir`. It runs no hook, fsmonitor or pager, fetches nothing, and does not refresh the index.
+/// `git` in `dir`. It runs no hook file, fsmonitor or pager, fetches nothing, and does not refresh the index. Neither
+/// grafts nor replacements change what it sees.
 ///
-/// Filters and text conversions have no such switch: do not use a subcommand that reads worktree files or prints a diff.
+/// Filters, merge drivers and configured hooks have no such switch. A subcommand that could run one needs [`disarmed`].
 pub(super) fn command(dir: &Path) -> Command {
+    let mut git = with_users_hooks(dir);
+    git.args(["-c", "core.hooksPath=/dev/null"]);
+    git
+}
+
+/// As [`command`], for questions about the hooks. It must not be used for anything that runs one.
+pub(super) fn with_users_hooks(dir: &Path) -> Command {
     let mut git = Command::new("git");
     git.arg("-C").arg(dir).args(["--no-pager", "--no-optional-locks", "--no-replace-objects"]);
-    for setting in ["core.fsmonitor=false", "core.hooksPath=/dev/null", "log.showSignature=false"] {
+    for setting in ["core.fsmonitor=false", "log.showSignature=false", "merge.renormalize=false"] {
         git.args(["-c", setting]);
     }
+    git.env("GIT_GRAFT_FILE", "/dev/null/none");
     for name in INHERITED {
         git.env_remove(name);
     }
@@ -48,6 +58,30 @@ pub(super) fn command(dir: &Path) -> Command {
     git.envs([("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", ""), ("GIT_TERMINAL_PROMPT", "0")]);
     git.env("LC_ALL", "C");
     git
+}
+
+/// The [`command`] that `git` makes, with every filter and configured hook off, and with git's own text merge in place
+/// of each merge driver.
+pub(super) fn disarmed(git: impl Fn() -> Command) -> Result<Command> {
+    let mut keys = Vec::new();
+    let programs = r"^(filter\.|hook\..+\.event$|merge\..+\.driver$)";
+    stream(git().args(["config", "-z", "--name-only", "--get-regexp", programs]), b"", &mut keys, &[0, 1])?;
+    let mut git = git();
+    git.envs([("ASSESS_NOTHING", ""), ("ASSESS_MERGE", "git merge-file -q %A %O %B")]);
+    for key in fields(&keys) {
+        let value: &[u8] = if key.starts_with(b"merge.") { b"=ASSESS_MERGE" } else { b"=ASSESS_NOTHING" };
+        // Unlike `-c`, this takes a key that has `=` in it.
+        git.arg(as_path(&[b"--config-env=", key, value].concat()));
+    }
+    Ok(git)
+}
+
+/// An object folder that sees all of a repository's objects, and takes the new ones that a question makes git write.
+pub(super) fn scratch_objects(common_dir: &Path) -> std::io::Result<tempfile::TempDir> {
+    let scratch = tempfile::tempdir()?;
+    std::fs::create_dir(scratch.path().join("info"))?;
+    std::fs::write(scratch.path().join("info/alternates"), as_bytes(&common_dir.join("objects")))?;
+    Ok(scratch)
 }
 
 /// The standard output of a [`command`] that must succeed.
@@ -64,7 +98,18 @@ pub(super) fn stream(
     output: &mut dyn std::io::Write,
     expected: &[i32],
 ) -> Result<()> {
-    let bounds = Bounds { timeout: *TIMEOUT, max_output: u64::MAX };
+    stream_at_most(git, input, output, expected, u64::MAX)
+}
+
+/// As [`stream`]. More than `max_output` bytes are an error.
+pub(super) fn stream_at_most(
+    git: &mut Command,
+    input: &[u8],
+    output: &mut dyn std::io::Write,
+    expected: &[i32],
+    max_output: u64,
+) -> Result<()> {
+    let bounds = Bounds { timeout: *TIMEOUT, max_output };
     let finished = capture::run(git, input, output, bounds).map_err(|why| match why {
         Failure::Timeout => anyhow!(TOO_SLOW),
         why => anyhow!("git {why}"),
@@ -92,4 +137,12 @@ pub(super) fn in_time<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send
 /// The fields of output that was asked for with `-z`.
 pub(super) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split_inclusive(|byte| *byte == 0).map(|field| field.strip_suffix(b"\0").unwrap_or(field))
+}
+
+/// The best common ancestor of all the commits. libgit2's answer would follow grafts.
+pub(super) fn merge_base(mut git: Command, commits: &[git2::Oid]) -> Result<Option<String>> {
+    let mut printed = Vec::new();
+    git.args(["merge-base", "--octopus"]).args(commits.iter().map(ToString::to_string));
+    stream(&mut git, b"", &mut printed, &[0, 1])?;
+    Ok(String::from_utf8_lossy(&printed).lines().next().map(str::to_owned))
 }

@@ -1,4 +1,4 @@
-//! HEAD and the tags.
+//! HEAD, the tags, and the other refs.
 
 use std::collections::BTreeMap;
 
@@ -9,8 +9,16 @@ use rustix::fs::CWD;
 use serde::{Deserialize, Serialize};
 
 use super::checkout::{Checkout, OpenRepo, plain};
-use crate::disk::path::{as_path, join};
+use super::history::RepoHistory;
+use super::program;
+use crate::disk::path::{as_bytes, as_path, join};
 use crate::disk::stamp::{Moment, Stamp};
+use crate::model::text::hash;
+
+pub(crate) const BRANCHES: &str = "refs/heads/";
+pub(crate) const REMOTES: &str = "refs/remotes/";
+pub(crate) const REPLACEMENTS: &str = "refs/replace/";
+pub(crate) const TAGS: &str = "refs/tags/";
 
 /// Object ids are in hex.
 #[derive(Serialize, Deserialize)]
@@ -27,26 +35,98 @@ impl Refs {
         let (head, repository) = (opened.tip("HEAD")?, &opened.0);
         let branch =
             repository.find_reference("HEAD").ok().and_then(|it| it.symbolic_target_bytes().map(Into::into));
-        let mut tags = BTreeMap::new();
-        for tag in repository.references_glob("refs/tags/*").map_err(plain)? {
-            let tag = tag.map_err(plain)?;
-            let id = tag.target().or_else(|| tag.resolve().ok()?.target());
-            tags.extend(id.map(|id| (tag.name_bytes().into(), id.to_string())));
-        }
-        Ok(Self { head, branch, tags })
+        Ok(Self { head, branch, tags: opened.refs_under(&[TAGS])? })
     }
 
     /// Describes the move of HEAD since `before`, if it did more than add commits to the same branch.
-    pub fn leap_from(&self, before: &Self, OpenRepo(repository): &OpenRepo) -> Option<String> {
+    pub fn leap_from(&self, before: &Self, checkout: &Checkout) -> Option<String> {
         let (from, to) = (before.head.as_deref()?, self.head.as_deref().unwrap_or("no commit"));
-        let id = |hex| Oid::from_str_ext(hex, repository.object_format());
-        let descends = || repository.graph_descendant_of(id(to)?, id(from)?);
-        let is_leap = from != to && !(self.branch == before.branch && descends().unwrap_or(false));
+        let fork = || program::merge_base(checkout.git(), &[checkout.id(from)?, checkout.id(to)?]);
+        let descends = || fork().is_ok_and(|fork| fork.as_deref() == Some(from));
+        let is_leap = from != to && !(self.branch == before.branch && descends());
         is_leap.then(|| format!("HEAD moved from {from:.9} to {to:.9}"))
     }
 }
 
+/// The refs that tell later which commits are new, and which were lost. Object ids are in hex.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Tips {
+    /// Branches, remote-tracking branches and replacements.
+    pub refs: BTreeMap<BString, String>,
+    /// Newest first.
+    pub stashes: Vec<String>,
+    /// The length of HEAD's reflog, and the [`RefMove::mark`] of its last entry.
+    pub head_log: Option<(usize, u64)>,
+}
+
+impl Tips {
+    pub fn read(opened: &OpenRepo) -> Result<Self> {
+        let head_log = opened.moves(b"HEAD");
+        Ok(Self {
+            refs: opened.refs_under(&[BRANCHES, REMOTES, REPLACEMENTS])?,
+            stashes: opened.moves(b"refs/stash").iter().rev().map(|stash| stash.to.to_string()).collect(),
+            head_log: head_log.last().map(|last| (head_log.len(), last.mark())),
+        })
+    }
+
+    pub fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a BString, &'a String)> {
+        self.refs.range(BString::from(prefix)..).take_while(|(name, _)| name.starts_with(prefix.as_bytes()))
+    }
+}
+
+/// An entry of a reflog.
+pub(super) struct RefMove {
+    pub from: Oid,
+    pub to: Oid,
+    pub message: String,
+}
+
+impl RefMove {
+    pub fn mark(&self) -> u64 {
+        hash(format!("{} {} {}", self.from, self.to, self.message).as_bytes())
+    }
+}
+
 impl OpenRepo {
+    fn refs_under(&self, prefixes: &[&str]) -> Result<BTreeMap<BString, String>> {
+        let mut refs = BTreeMap::new();
+        for prefix in prefixes {
+            for found in self.0.references_glob(&format!("{prefix}*")).map_err(plain)? {
+                let found = found.map_err(plain)?;
+                let id = found.target().or_else(|| found.resolve().ok()?.target());
+                refs.extend(id.map(|id| (found.name_bytes().into(), id.to_string())));
+            }
+        }
+        Ok(refs)
+    }
+
+    /// A ref's log, oldest first. It is empty if it cannot be read.
+    pub(super) fn moves(&self, name: &[u8]) -> Vec<RefMove> {
+        // libgit2 makes a log that is not there.
+        let name = str::from_utf8(name).ok().filter(|name| self.0.reference_has_log(name).unwrap_or(false));
+        let Some(log) = name.and_then(|name| self.0.reflog(name).ok()) else { return Vec::new() };
+        let read = |entry: git2::ReflogEntry<'_>| RefMove {
+            from: entry.id_old(),
+            to: entry.id_new(),
+            message: String::from_utf8_lossy(entry.message_bytes().unwrap_or_default()).into_owned(),
+        };
+        log.iter().rev().map(read).collect()
+    }
+
+    pub fn into_history(self) -> RepoHistory {
+        RepoHistory(self.0)
+    }
+
+    /// The id of what a commit has at a path.
+    pub fn id_at(&self, commit: &str, path: &[u8]) -> Option<Vec<u8>> {
+        let commit = self.0.find_commit(Oid::from_str_ext(commit, self.0.object_format()).ok()?).ok()?;
+        Some(commit.tree().ok()?.get_path(as_path(path)).ok()?.id().as_bytes().to_owned())
+    }
+
+    pub fn delete_ref(&self, name: &str) -> Result<()> {
+        self.0.find_reference(name).and_then(|mut found| found.delete()).map_err(plain)
+    }
+
     /// The id that a ref leads to. `None` if there is no such ref.
     pub fn tip(&self, name: &str) -> Result<Option<String>> {
         match self.0.refname_to_id(name) {
@@ -71,13 +151,17 @@ pub(crate) fn operation(checkout: &Checkout) -> Option<&'static str> {
         ("CHERRY_PICK_HEAD", "cherry-pick"),
         ("REVERT_HEAD", "revert"),
     ];
-    MARKS
-        .into_iter()
-        .find(|(mark, _)| as_path(&checkout.git_dir).join(mark).exists())
-        .map(|(_, command)| command)
+    let git_dir = as_path(&checkout.git_dir);
+    // With a reftable, the last two are refs and not files.
+    let is_ref = |mark: &str| {
+        git_dir.join("reftable").is_dir()
+            && program::output(checkout.git().args(["rev-parse", "-q", "--verify", mark]), b"").is_ok()
+    };
+    let is_marked = |mark: &str| git_dir.join(mark).exists() || (mark.ends_with("_HEAD") && is_ref(mark));
+    MARKS.into_iter().find(|(mark, _)| is_marked(mark)).map(|(_, command)| command)
 }
 
-/// The stamps of every file that could hold one of the [`Refs`]. While they are unchanged, so are the refs.
+/// The stamps of every file that could hold one of the [`Refs`] or [`Tips`]. While they are unchanged, so are the refs.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct RefFiles(Option<Vec<(BString, Option<Stamp>)>>);
 
@@ -88,14 +172,17 @@ impl RefFiles {
             let branch = head.symbolic_target_bytes();
             // A longer chain of names, or a symlink, could change at a link that is not watched.
             let is_direct = head.resolve().is_ok_and(|end| branch.is_none_or(|it| it == end.name_bytes()));
-            let common = [&b"config"[..], b"packed-refs", b"reftable/tables.list"].into_iter().chain(branch);
+            let common = [&b"config"[..], b"packed-refs", b"reftable/tables.list", b"logs/refs/stash"];
+            let common = common.into_iter().chain(branch);
             let common = common.chain(refs.tags.keys().map(|tag| tag.as_slice()));
-            let private = [&b"HEAD"[..], b"reftable/tables.list"].map(|name| join(&checkout.git_dir, name));
+            let private = [&b"HEAD"[..], b"logs/HEAD", b"reftable/tables.list"]
+                .map(|name| join(&checkout.git_dir, name));
             let stamped = |place: BString| {
                 let stamp = Stamp::of(CWD, &place).ok()?;
-                (is_direct && stamp.is_none_or(|it| it.kind().is_file())).then_some((place, stamp))
+                (is_direct && stamp.is_none_or(|it| !it.kind().is_symlink())).then_some((place, stamp))
             };
-            common.map(|name| join(&checkout.common_dir, name)).chain(private).map(stamped).collect()
+            let common = common.map(|name| join(&checkout.common_dir, name));
+            common.chain(private).chain(loose_refs(checkout)?).map(stamped).collect()
         };
         Self(read())
     }
@@ -106,4 +193,24 @@ impl RefFiles {
         };
         self.0.as_ref().is_some_and(|files| files.iter().all(is_same))
     }
+}
+
+/// Every folder under `refs`, whose stamp shows that a ref was made, and the files of branches and replacements.
+fn loose_refs(checkout: &Checkout) -> Option<Vec<BString>> {
+    let common = as_path(&checkout.common_dir);
+    let watched = [BRANCHES, REPLACEMENTS].map(|prefix| common.join(prefix));
+    let (mut places, mut folders) = (Vec::new(), vec![common.join("refs")]);
+    while let Some(folder) = folders.pop() {
+        let is_watched = watched.iter().any(|watched| folder.starts_with(watched));
+        for entry in folder.read_dir().ok()? {
+            let entry = entry.ok()?;
+            if entry.file_type().ok()?.is_dir() {
+                folders.push(entry.path());
+            } else if is_watched {
+                places.push(as_bytes(&entry.path()).into());
+            }
+        }
+        places.push(as_bytes(&folder).into());
+    }
+    Some(places)
 }

@@ -1,6 +1,7 @@
 //! What is known about a binding, in types that cannot hold its free text.
 
 pub(crate) mod facts;
+pub(crate) mod git_grant;
 pub(crate) mod glob;
 pub(crate) mod legacy;
 pub(crate) mod maybe;

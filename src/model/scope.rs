@@ -2,8 +2,13 @@
 
 use compact_str::CompactString;
 
+use super::git_grant::{ConfigKey, HookName};
 use super::glob::{Grant, Pattern, WidePattern};
 use crate::de::row::row;
+use crate::de::words::words;
+
+/// Whoever writes here decides what CI runs, and with which secrets.
+pub(crate) const WORKFLOWS: &str = ".github/workflows";
 
 row! {
     /// What a job may write: its own lists, or the name of a role, group or layer in the policy.
@@ -25,6 +30,14 @@ row! {
         /// A layer under `[boundary.layers]`.
         #[schemars(with = "Option<String>")]
         layer: Option<CompactString>,
+        /// Keys of the repository's git configuration that may be changed.
+        git_config: Vec<ConfigKey>,
+        /// Git hooks that may be written.
+        git_hooks: Vec<HookName>,
+        /// New files may be made wherever git ignored them at the snapshot.
+        new_ignored: bool,
+        /// Denies `.github/workflows/` in any letter case, and a file or link at `.github`.
+        deny_workflows: bool,
     }
 }
 
@@ -40,6 +53,20 @@ impl Scope {
         let writes = self.writes.iter().flatten().map(Pattern::as_str);
         let allowed = self.allowed_paths.iter().flatten().map(WidePattern::as_str);
         (self.writes.is_some() || self.allowed_paths.is_some()).then(|| writes.chain(allowed).collect())
+    }
+
+    pub fn denial_of(&self, path: &str) -> Option<&WidePattern> {
+        self.denied.iter().find(|denial| denial.guards(path))
+    }
+
+    /// Whether it allows this change to one of git's own files. `settings` are the keys that changed in it.
+    pub fn may_write_in_git(&self, path: &str, settings: &[CompactString]) -> bool {
+        let is_granted = |key: &CompactString| self.git_config.iter().any(|grant| grant.matches(key));
+        match path.strip_prefix(".git/") {
+            Some("config" | "config.worktree") => !settings.is_empty() && settings.iter().all(is_granted),
+            Some(inside) => self.git_hooks.iter().any(|hook| hook.matches(inside)),
+            None => false,
+        }
     }
 
     /// How many of `role`, `group` and `layer` it gives.
@@ -61,6 +88,28 @@ impl std::fmt::Display for Scope {
     }
 }
 
+words! {
+    /// What happened to a path.
+    pub enum ChangeKind {
+        /// Nothing was there before.
+        Created = "created",
+        /// It is still there.
+        Modified = "modified",
+        /// It is gone.
+        Deleted = "deleted",
+    }
+}
+
+impl ChangeKind {
+    pub(crate) fn between(was_there: bool, is_there: bool) -> Self {
+        match (was_there, is_there) {
+            (false, _) => Self::Created,
+            (true, true) => Self::Modified,
+            (true, false) => Self::Deleted,
+        }
+    }
+}
+
 row! {
     /// A path that was written. `dir/` stands for a whole folder.
     #[schemars(extend("required" = ["path"]))]
@@ -75,6 +124,11 @@ row! {
         #[serde(rename = "previousPath")]
         #[schemars(with = "Option<String>")]
         previous_path: Option<CompactString>,
+        /// What happened to it.
+        change: Option<ChangeKind>,
+        /// For git's configuration file, the keys that changed.
+        #[schemars(with = "Vec<String>")]
+        git_config: Vec<CompactString>,
     }
 }
 
@@ -88,6 +142,13 @@ row! {
         /// The revision whose merge base with HEAD the checkout is compared with.
         base: Option<String>,
     }
+}
+
+/// Whether it is under [`WORKFLOWS`]. Letter case is ignored, as some file systems ignore it.
+pub(crate) fn is_workflow(path: &str) -> bool {
+    path.split_at_checked(WORKFLOWS.len()).is_some_and(|(start, rest)| {
+        start.eq_ignore_ascii_case(WORKFLOWS) && (rest.is_empty() || rest.starts_with('/'))
+    })
 }
 
 /// The name in a title's leading `[Layer]`.

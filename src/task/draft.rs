@@ -47,7 +47,7 @@ mod tests {
         fn what_is_written_reads_back_whatever_the_title(title in "[ -~é]{0,20}\\PC{0,8}", path in "[*#&%@:'\"a\\[]{1,6}") {
             let paths = [WidePattern::new(&path).unwrap()];
             let spec = Spec::parse(&text("007", &printable(&title), Some(&paths))).unwrap();
-            prop_assert_eq!(&spec.task_id, "007");
+            prop_assert_eq!(spec.task_id.as_deref(), Some("007"));
             prop_assert_eq!(spec.scope(&Default::default(), None).unwrap().allowed_paths, Some(paths.to_vec()));
         }
     }

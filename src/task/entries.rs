@@ -8,8 +8,9 @@ use std::path::{Component, Path, PathBuf};
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
-use super::manifest::{Manifest, WORKFLOWS};
+use super::manifest::Manifest;
 use crate::model::glob::{Pattern, normal};
+use crate::model::scope::WORKFLOWS;
 use crate::model::text::quoted;
 
 /// As many as Linux follows.

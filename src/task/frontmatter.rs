@@ -18,7 +18,7 @@ pub(crate) fn split(text: &str) -> Result<Frontmatter<'_>, Fault> {
     if first.trim_end() != "---" {
         return Err((
             line,
-            "there is no frontmatter; start with `task_id` and `title` between --- lines".into(),
+            "there is no frontmatter; start with `title` and `allowed_paths` between --- lines".into(),
         ));
     }
     let rest = ["\r\n", "\n", "\r"].iter().find_map(|ending| rest.strip_prefix(ending)).unwrap_or(rest);

@@ -2,16 +2,13 @@
 
 use serde::{Deserialize, Deserializer};
 
-use crate::assessment::boundary::{Boundary, BoundaryState, Breach, Cause};
 use crate::de::read::Read;
 use crate::de::row::{Field, read_requiring, required};
 use crate::de::words::words;
+use crate::model::git_grant::{ConfigKey, HookName};
 use crate::model::glob::{Pattern, WidePattern, is_absolute, normal};
-use crate::model::scope::Scope;
+use crate::model::scope::{Scope, WORKFLOWS, is_workflow};
 use crate::model::text::{Id, quoted};
-
-/// Whoever writes here decides what CI runs, and with which secrets.
-pub(super) const WORKFLOWS: &str = ".github/workflows";
 
 words! {
     /// How far a task is trusted.
@@ -57,6 +54,15 @@ pub(crate) struct Manifest {
     #[serde(default, deserialize_with = "Field::read", skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub max_memory_mb: Option<u64>,
+    /// Keys of the repository's git configuration that may be changed.
+    #[serde(default, deserialize_with = "Field::read", skip_serializing_if = "Field::is_absent")]
+    git_config: Vec<ConfigKey>,
+    /// Git hooks that may be written.
+    #[serde(default, deserialize_with = "Field::read", skip_serializing_if = "Field::is_absent")]
+    git_hooks: Vec<HookName>,
+    /// New files may be made wherever git ignored them before the run.
+    #[serde(default, deserialize_with = "Field::read", skip_serializing_if = "Field::is_absent")]
+    new_ignored: bool,
 }
 
 impl Read for Manifest {
@@ -79,21 +85,15 @@ impl Manifest {
         if self.authority_level == Authority::Sandboxed {
             denied.extend([WORKFLOWS].into_iter().chain(linked).map(WidePattern::literal));
         }
-        Scope { writes: Some(self.designated_outputs.clone()), denied, ..Scope::default() }
-    }
-
-    /// Marks as breaches the writes that reach the workflows in ways that no pattern can describe:
-    /// through another letter case, or by replacing `.github` with a link.
-    pub fn guard_workflows(&self, boundary: &mut Boundary) {
-        let is_banned = |path: &mut String| {
-            !self.is_administrative() && (is_workflow(path) || path.eq_ignore_ascii_case(".github"))
-        };
-        for path in boundary.touched.extract_if(.., is_banned) {
-            let message = format!("{path} is denied by {WORKFLOWS}, for which it can stand");
-            boundary.breaches.push(Breach { path, cause: Cause::Denied, message });
-            boundary.state = BoundaryState::Breach;
+        Scope {
+            writes: Some(self.designated_outputs.clone()),
+            denied,
+            git_config: self.git_config.clone(),
+            git_hooks: self.git_hooks.clone(),
+            new_ignored: self.new_ignored,
+            deny_workflows: self.authority_level == Authority::Sandboxed,
+            ..Scope::default()
         }
-        boundary.breaches.sort_by(|left, right| left.path.cmp(&right.path));
     }
 
     pub fn denial_of(&self, path: &str) -> Option<&str> {
@@ -123,6 +123,18 @@ impl Manifest {
         let zero = limits.iter().filter(|(_, limit)| *limit == Some(0));
         let mut faults: Vec<_> =
             zero.map(|(key, _)| format!("{key} is 0, in which nothing can run; raise it")).collect();
+        let allowances = [
+            ("git_config", !self.git_config.is_empty()),
+            ("git_hooks", !self.git_hooks.is_empty()),
+            ("new_ignored", self.new_ignored),
+        ];
+        for (key, is_given) in allowances {
+            if is_given && self.authority_level == Authority::ReadOnly {
+                faults.push(format!(
+                    "{key} lets a read-only task write; remove it, or use \"sandboxed-read-write\""
+                ));
+            }
+        }
         for (index, denial) in self.denied_paths.iter().enumerate() {
             if starts_outside(denial.as_str()) {
                 faults.push(format!("denied_paths[{index}]: {} {ABSOLUTE}", quoted(denial.as_str())));
@@ -146,18 +158,13 @@ impl Manifest {
         } else if self.authority_level == Authority::ReadOnly {
             "is an output of a read-only task; remove it, or use \"sandboxed-read-write\"".to_owned()
         } else if path.split('/').any(|segment| segment.eq_ignore_ascii_case(".git")) {
-            "is git metadata, which no task may write; remove it".to_owned()
+            "is git metadata; name a setting in git_config, or a hook in git_hooks".to_owned()
         } else if !self.is_administrative() && is_workflow(&path) {
             format!("is under {WORKFLOWS}/, which only a signed \"administrative\" task may write")
         } else {
             return None;
         })
     }
-}
-
-/// Ignores letter case, as some file systems do.
-fn is_workflow(path: &str) -> bool {
-    WidePattern::literal(WORKFLOWS).matches(&path.to_lowercase())
 }
 
 const ABSOLUTE: &str = "is an absolute path, outside the repository; write it from the repository's root";

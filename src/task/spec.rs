@@ -17,7 +17,8 @@ const ALLOWED_PATHS: &str = "allowed_paths";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Spec {
-    pub task_id: String,
+    /// Only a commit's mark needs one.
+    pub task_id: Option<String>,
     /// All that is kept of the title, with the title's line.
     layer: Option<(String, usize)>,
     allowed_paths: Option<Vec<WidePattern>>,
@@ -57,7 +58,9 @@ impl Spec {
                 _ if !seen.insert(name.clone()) => {
                     return Err((here, format!("`{name}` is there twice; remove one")));
                 }
-                SpecField::TaskId(id) => spec.task_id = id.unwrap_or_default().trim().to_owned(),
+                SpecField::TaskId(id) => {
+                    spec.task_id = id.map(|id| id.trim().to_owned()).filter(|id| !id.is_empty());
+                }
                 SpecField::Title(title) => {
                     has_title = title.as_ref().is_some_and(|title| !title.trim().is_empty());
                     spec.layer = title.as_deref().and_then(layer_in).map(|layer| (layer.to_owned(), here));
@@ -71,9 +74,6 @@ impl Spec {
                         entries.map(|all| all.into_iter().map(read).collect()).transpose()?;
                 }
             }
-        }
-        if spec.task_id.is_empty() {
-            return Err((front.line, "the frontmatter has no `task_id`; add one".to_owned()));
         }
         if spec.allowed_paths.is_some() {
             return Ok(spec);
@@ -124,10 +124,24 @@ fn pattern(text: &str) -> Result<WidePattern, String> {
         "is negated, which a spec cannot do; list only what may be written"
     } else if text.contains(", ") || text.ends_with(',') {
         "reads as a list; give each pattern an item of its own, or write ? for a comma in a name"
+    } else if has_remark(text) {
+        "reads as a path with more words after it; put a remark behind #, or write ? for a space in a name"
     } else {
         return text.parse();
     };
     Err(format!("the pattern {} {why}", quoted(text)))
+}
+
+/// Such as `src/a.py (edit)` or `docs/** - the guide`. `My Notes/a.md` and `a (1).md` are names.
+fn has_remark(text: &str) -> bool {
+    let mut before_spaces = text.match_indices(char::is_whitespace).map(|(at, _)| &text[..at]);
+    let has_extension = |name: &str| {
+        name.rsplit_once('.').is_some_and(|(_, ending)| {
+            ending.starts_with(char::is_alphabetic) && ending.chars().all(char::is_alphanumeric)
+        })
+    };
+    (text.contains(" (") && text.ends_with(')'))
+        || before_spaces.any(|path| path.ends_with(['*', '/', ':']) || has_extension(path))
 }
 
 /// A line on which `allowed_paths` looks like a key, though it was not read as one.
@@ -157,7 +171,7 @@ fn advice(why: &str, row: &str) -> &'static str {
     {
         "; put a value that has a colon in quotes"
     } else {
-        ""
+        "; put the value in quotes, such as 'this'"
     }
 }
 
@@ -218,6 +232,7 @@ mod tests {
             ("title: x\nallowed_paths: [a/**, 'b/*', \"c\"]", "may write a/**, b/*, c, s.md"),
             ("title: '[Nope] x'\nallowed_paths:\n- a/** # why\n- 2026.10", "may write a/**, 2026.10, s.md"),
             ("Title: x\nAllowed_Paths: []", "may write s.md"),
+            ("allowed_paths: [My Notes/**, a (1).md]", "may write My Notes/**, a (1).md, s.md"),
             ("allowedPaths: [a]", "may write a, s.md"),
             ("title: \"[ATLAS] x\"\nowner: {name: [a]}", "may write wiki/**, s.md"),
             ("title: >\n  [Atlas] x\nallowed_paths:", "may write wiki/**, s.md"),
@@ -230,7 +245,10 @@ mod tests {
     #[test]
     fn an_id_keeps_its_spelling() {
         for id in ["0012", "12e3", "1.10", "0x1f", "no", "98765432109876543210987"] {
-            assert_eq!(Spec::parse(&format!("---\ntask_id: {id}\ntitle: x\n---")).unwrap().task_id, id);
+            assert_eq!(
+                Spec::parse(&format!("---\ntask_id: {id}\ntitle: x\n---")).unwrap().task_id.unwrap(),
+                id
+            );
         }
     }
 
@@ -244,8 +262,14 @@ mod tests {
             ("task_id: t\nallowed-path: [a]", 3, "did you mean `allowed_paths`"),
             ("task_id: t\nallowed_paths: [a]\nALLOWED_PATHS: ['*']", 4, "twice"),
             ("task_id: t\n\ntitle: '[Atlaz] x'", 4, "did you mean `atlas`"),
-            ("title: x", 1, "no `task_id`"),
-            ("", 1, "no `task_id`"),
+            ("title: `make` fails", 2, "in quotes"),
+            ("title: x\nassignee: @someone", 3, "in quotes"),
+            ("title: 'it' fails", 2, "in quotes"),
+            ("allowed_paths:\n- src/a.py (edit)", 3, "remark"),
+            ("allowed_paths:\n- Makefile (new)", 3, "remark"),
+            ("allowed_paths:\n- src/a.py - the parser", 3, "remark"),
+            ("allowed_paths:\n- src/** docs/**", 3, "remark"),
+            ("", 1, "neither"),
         ] {
             let fault = scope(yaml).unwrap_err();
             assert!(fault.0 == line && fault.1.contains(words), "{yaml}: {fault:?}");

@@ -30,12 +30,16 @@ pub(crate) struct SpecFile {
 impl SpecFile {
     pub fn new(path: &str, text: Result<String, String>) -> Self {
         let spec = text.as_deref().map_err(|why| (1, why.clone())).and_then(Spec::parse);
+        let spec = spec.and_then(|spec| match spec.task_id {
+            Some(_) => Ok(spec),
+            None => Err((1, "the frontmatter has no `task_id`, by which a commit could name it".to_owned())),
+        });
         let written = || {
             let mut pairs = text.as_deref().ok()?.lines().filter_map(|row| row.split_once(':'));
             let (_, value) = pairs.find(|(key, _)| same_key(key, "task_id"))?;
             Some(value.split_whitespace().next()?.trim_matches(['"', '\'']))
         };
-        let id = spec.as_ref().map_or_else(|_| written(), |spec| Some(spec.task_id.as_str()));
+        let id = spec.as_ref().map_or_else(|_| written(), |spec| spec.task_id.as_deref());
         Self { path: path.to_owned(), id: id.map(str::to_lowercase), spec }
     }
 

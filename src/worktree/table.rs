@@ -66,25 +66,39 @@ impl Table {
 pub(crate) enum Content {
     /// The same as in the index, so git can restore it.
     Clean,
+    /// Uncommitted work, or one of git's own files.
     Saved(Box<Backup>),
     Link(BString),
-    /// Git ignores it, so it has no copy. It has a sum if its stamp was too new to be trusted.
+    /// Git ignores it, and it has no copy. It has a sum if its stamp was too new to be trusted.
     Ignored(Option<Box<Sum>>),
     /// It has no bytes, as a socket has none, or they could not be read.
     Unread,
+    /// Git ignores it, and it has a copy.
+    Kept(Box<Backup>),
+    /// It is clean, but git's copy has other bytes.
+    Converted(Box<Backup>),
 }
 
 impl Content {
+    pub fn backup(&self) -> Option<&Backup> {
+        match self {
+            Self::Saved(backup) | Self::Kept(backup) | Self::Converted(backup) => Some(backup),
+            Self::Clean | Self::Link(_) | Self::Ignored(_) | Self::Unread => None,
+        }
+    }
+
     /// Fails only if the copy cannot be made. `place` is absolute, here and below.
     pub fn save(place: &[u8], stamp: Stamp, backups: &Backups) -> Result<Self> {
         Ok(match stamp.kind() {
             FileType::Symlink => link_target(place).map_or(Self::Unread, Self::Link),
-            FileType::RegularFile => match open(place) {
-                Ok(file) => Self::Saved(Box::new(backups.save(file).with_context(|| {
-                    format!("cannot back up {}; make room, or have git ignore it", as_path(place).display())
-                })?)),
-                Err(_) => Self::Unread,
-            },
+            FileType::RegularFile => {
+                match open(place) {
+                    Ok(file) => Self::Saved(Box::new(backups.save(file).with_context(|| {
+                        format!("cannot back up {}; make room", as_path(place).display())
+                    })?)),
+                    Err(_) => Self::Unread,
+                }
+            }
             _ => Self::Unread,
         })
     }
@@ -106,7 +120,9 @@ impl FileEntry {
         }
         Ok(Some(match &self.content {
             Content::Clean => return Ok(None),
-            Content::Saved(backup) => Sum::of(open(place)?)? == backup.sum,
+            Content::Saved(backup) | Content::Kept(backup) | Content::Converted(backup) => {
+                Sum::of(open(place)?)? == backup.sum
+            }
             Content::Link(before) => link_target(place)? == *before,
             Content::Ignored(Some(sum)) => now == self.stamp && Sum::of(open(place)?)? == **sum,
             Content::Ignored(None) | Content::Unread => now == self.stamp,

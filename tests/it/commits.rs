@@ -37,7 +37,7 @@ fn branch(files: &[(&str, &str)]) -> Dir {
 }
 
 /// Each commit's state and its breaching paths.
-fn judged(dir: &Dir, range: &str) -> Vec<String> {
+pub fn judged(dir: &Dir, range: &str) -> Vec<String> {
     let ran = dir.assess(&format!("boundary commits --json {range}"));
     let all = ran.json();
     ran.exits(
@@ -229,7 +229,7 @@ fn no_rename_name_or_setting_hides_a_path() {
               git config diff.ignoreSubmodules all; git config diff.relative true; git config color.ui always
               git config i18n.logOutputEncoding UTF-16; git replace HEAD main"#)
         .ok();
-    assert_eq!(judged(&dir, "main..work --repo src"), ["breach :é\nb old sub x\u{fffd}"]);
+    assert_eq!(judged(&dir, "main..work --repo src"), ["breach :é\nb old sub x\\xff"]);
 }
 
 #[test]

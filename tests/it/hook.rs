@@ -7,7 +7,7 @@ const HOOK: &str = ".git/hooks/pre-push";
 const LOG: &str = ".git/assess/assess.db";
 
 /// On the branch `work`. The remote has `main`, with a spec that allows `src/**`.
-fn clone() -> Dir {
+pub fn clone() -> Dir {
     let dir = Dir::repo(&[(T1, &narrow())]);
     dir.sh("git init -q --bare .git/remote; git remote add origin \"$PWD/.git/remote\"
             git push -q origin main; git checkout -qb work")
@@ -21,7 +21,7 @@ fn enforcing() -> Dir {
     dir
 }
 
-fn script(dir: &Dir, path: &str, body: &str) {
+pub fn script(dir: &Dir, path: &str, body: &str) {
     dir.write("text", format!("#!/bin/sh\n{body}\n"));
     // Copied by another process: a file that this one had open for writing may not be executable yet.
     dir.sh(&format!(
@@ -31,7 +31,7 @@ fn script(dir: &Dir, path: &str, body: &str) {
 }
 
 /// Pushes `work`, and checks that the remote has it exactly if git says so.
-fn push(dir: &Dir, before: &str) -> Ran {
+pub fn push(dir: &Dir, before: &str) -> Ran {
     let ran = dir.sh(&format!("{before} git push -qf origin work"));
     let arrived = dir.sh("test \"$(git -C .git/remote rev-parse work)\" = \"$(git rev-parse work)\"");
     assert_eq!(arrived.code == Some(0), ran.code == Some(0), "{}", ran.stderr);
@@ -78,15 +78,14 @@ fn the_shadow_logs_a_breach_and_lets_it_through() {
 fn an_earlier_hook_gets_what_it_got_before_and_still_decides() {
     let dir = clone();
     script(&dir, ".git/hooks/pre-push.d/lint", "test ! -e .git/refuse");
-    let body =
-        "{ basename \"$0\"; pwd; printf '<%s>' \"$@\"; cat; } > \"$(dirname \"$0\")/seen\"; \"$0.d/lint\"";
+    let body = "{ pwd; printf '<%s>' \"$@\"; cat; } > \"$(dirname \"$0\")/seen\"; .git/hooks/pre-push.d/lint";
     script(&dir, "tools/check", body);
     dir.sh("ln -s ../../tools/check .git/hooks/pre-push; echo /tools > .git/info/exclude; touch .git/refuse")
         .ok();
     commit(&dir, "[task:t1]", "src/a");
     push(&dir, "").exits(1);
     let seen = dir.read(".git/hooks/seen");
-    assert!(seen.starts_with("pre-push\n") && seen.contains(">refs/heads/work "), "{seen}");
+    assert!(seen.contains(">refs/heads/work "), "{seen}");
 
     for mode in ["", "--enforce"] {
         dir.sh(&format!("assess hook install {mode}; rm .git/hooks/seen")).ok();
@@ -289,41 +288,29 @@ fn with_a_hook_manager_it_prints_a_line_that_works() {
 }
 
 #[test]
-fn an_earlier_hook_finds_real_files_under_its_real_name() {
+fn a_hook_that_goes_by_its_name_is_left_where_it_is() {
     for body in [
         r#"for check in $(find "$0.d" -type f); do "$check" || exit 1; done"#,
         r#"test "$(basename "$(readlink -f "$0")")" != pre-push"#,
+        ". .git/hooks/by-name",
     ] {
         let dir = clone();
         script(&dir, ".git/hooks/pre-push.d/lint", "exit 1");
+        script(&dir, ".git/hooks/by-name", r#"test "${0##*/}" != pre-push"#);
         script(&dir, HOOK, body);
         push(&dir, "").exits(1);
-        push(&dir, "assess hook install;").exits(1);
+        push(&dir, "assess hook install;").exits(1).says("may depend on its own name");
     }
 }
 
 #[test]
-fn what_an_earlier_hook_does_to_its_folder_lasts_with_or_without_hard_links() {
-    let body = r#"rm .git/hooks/direct; cd "$(dirname "$0")"; rm allow-once || exit 1
-        rm -r old; mkdir -p new/empty; echo a > 'new/a b'; echo b >> state/log; ln -sf new link"#;
-    let after_a_push = |setup: &str| {
-        let dir = clone();
-        script(&dir, HOOK, body);
-        script(&dir, ".git/no-links/cp", r#"test "$1" != -al && PATH=${PATH#*:} exec cp "$@""#);
-        dir.sh("cd .git/hooks; mkdir old state; touch allow-once direct old/a state/log; ln -s nowhere link")
-            .ok();
-        push(&dir, setup).ok();
-        commit(&dir, "again", "a");
-        push(&dir, "").exits(1);
-        dir.sh(
-            "assess hook uninstall >&2; find .git/hooks* | sort; cd .git/hooks; cat state/log; readlink link",
-        )
-        .ok()
-        .stdout
-    };
-    let expected = after_a_push("");
-    assert_eq!(after_a_push("assess hook install;"), expected);
-    assert_eq!(after_a_push("assess hook install; PATH=$PWD/.git/no-links:$PATH"), expected);
+fn a_commit_without_a_mark_is_refused_if_a_task_is_required() {
+    let dir = clone();
+    dir.assess("hook install --enforce --require-task").ok();
+    commit(&dir, "no mark", "src/a");
+    push(&dir, "").exits(1).says("names no task");
+    push(&dir, "git commit -q --amend -m '[task:t1]';").ok();
+    push(&dir, "").ok();
 }
 
 #[test]
@@ -360,7 +347,7 @@ fn with_a_hook_manager_uninstalling_says_which_line_to_remove() {
     let dir = clone();
     dir.sh("git config core.hooksPath .git/managed; assess hook uninstall")
         .ok()
-        .says("remove the line with `hook pre-push`");
+        .says("remove the entry with `hook pre-push`");
 }
 
 #[test]

@@ -16,8 +16,8 @@ use crate::ops::run::report::{BoundaryReport, Refusal, RunReport};
 use crate::ops::run::{Request, SupervisedRun};
 use crate::process::supervise::Ended;
 
-/// How many lines about paths go to standard error. The report has them all.
-const LISTED: usize = 20;
+/// Standard error gets a summary of many paths. This option gives them all.
+const OPTION: &str = "--report";
 /// How long a pipe may take to find a reader, and to be read.
 const READER_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -30,7 +30,7 @@ pub(super) struct Reporter {
 }
 
 impl Reporter {
-    /// Prepares the run, and shows its manifest's warnings.
+    /// Prepares the run, and shows the warnings about its scope.
     pub fn prepare(request: &Request<'_>, enforce: bool) -> Self {
         let run = SupervisedRun::prepare(request, enforce);
         let path = request.report.clone();
@@ -67,14 +67,18 @@ impl Reporter {
         }
         let say = if self.run.enforce { messages::error } else { messages::warn };
         let BoundaryReport { boundary, rolled_back } = &report.boundary;
-        let breaches = boundary.breaches.iter().map(|breach| breach.message.clone());
-        let unknown = boundary.unknown_because.clone().filter(|_| report.started);
-        let faults = report.reasons.iter().cloned().chain(breaches).chain(unknown);
-        abridged(faults.collect()).into_iter().for_each(say);
+        let tracked = audit.map(Audit::tracked).unwrap_or_default();
+        let faults = [
+            render::boundary::not_restored(rolled_back, OPTION),
+            report.reasons.clone(),
+            render::boundary::breaches(boundary, &tracked, OPTION),
+            Vec::from_iter(boundary.unknown_because.clone().filter(|_| report.started)),
+        ];
+        faults.into_iter().flatten().for_each(say);
         if let Some(audit) = audit {
             audit.warn(&messages::diagnostics());
         }
-        abridged(render::boundary::rollback(rolled_back)).into_iter().for_each(messages::note);
+        render::boundary::rollback(rolled_back, OPTION).into_iter().for_each(messages::note);
         if !self.run.enforce {
             messages::note("assess only watched; with --enforce this run would have been refused");
         }
@@ -102,12 +106,4 @@ fn write_or_give_up(path: PathBuf, text: String) -> io::Result<()> {
     written
         .recv_timeout(READER_TIMEOUT)
         .map_err(|_| io::Error::other("nothing is reading it; start its reader first"))?
-}
-
-/// Shortens a long list. The last line stays, as it names the rescue folder.
-fn abridged(mut lines: Vec<String>) -> Vec<String> {
-    if let more @ 2.. = lines.len().saturating_sub(LISTED + 1) {
-        lines.splice(LISTED..LISTED + more, [format!("and {more} more; --report lists them all")]);
-    }
-    lines
 }

@@ -1,13 +1,19 @@
 //! Commits, and the files in them. Nothing here reads the worktree.
 
 pub(crate) mod log;
+mod merges;
 pub(crate) mod range;
+pub(crate) mod work;
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result, anyhow};
 pub(crate) use git2::Oid;
 use git2::{ErrorCode, ObjectType, Repository};
+
+use super::program;
+use crate::disk::path::escape_path;
 
 pub(crate) struct RepoHistory(pub(super) Repository);
 
@@ -34,6 +40,22 @@ impl RepoHistory {
             .or_else(|| Some(head.target()?.to_string()))
     }
 
+    /// The id that a revision stands for, in hex.
+    pub fn resolve(&self, revision: &str) -> Option<String> {
+        Some(self.0.revparse_single(revision).ok()?.id().to_string())
+    }
+
+    /// The full names of the refs that start so.
+    pub fn refs_under(&self, prefix: &str) -> Vec<String> {
+        let found = self.0.references_glob(&format!("{prefix}*")).into_iter().flatten().flatten();
+        found.map(|it| String::from_utf8_lossy(it.name_bytes()).into_owned()).collect()
+    }
+
+    /// `None` before the first commit.
+    pub fn head(&self) -> Option<Oid> {
+        self.0.refname_to_id("HEAD").ok()
+    }
+
     /// The file or folder at `path` in a commit. The empty path is the root.
     pub fn entry(&self, commit: Oid, path: &str) -> Result<Option<Oid>> {
         let tree = self.0.find_commit(commit).and_then(|commit| commit.tree()).map_err(unreadable)?;
@@ -54,8 +76,7 @@ impl RepoHistory {
             let Ok(tree) = self.0.find_object(id, None).map_err(unreadable)?.into_tree() else { continue };
             for entry in &tree {
                 let slash = if folder.is_empty() { "" } else { "/" };
-                let found =
-                    (format!("{folder}{slash}{}", String::from_utf8_lossy(entry.name_bytes())), entry.id());
+                let found = (format!("{folder}{slash}{}", escape_path(entry.name_bytes())), entry.id());
                 match entry.kind() {
                     Some(ObjectType::Tree) => folders.push(found),
                     Some(ObjectType::Blob) => files.push(found),
@@ -71,8 +92,34 @@ impl RepoHistory {
         read(self.0.find_blob(blob).map_err(unreadable)?.content())
     }
 
-    pub(super) fn git(&self) -> std::process::Command {
-        super::program::command(self.root().unwrap_or(self.0.path()))
+    pub(super) fn git(&self) -> Command {
+        self.aim(program::command)
+    }
+
+    /// A `git` from `make`, pointed at this repository.
+    pub(super) fn aim(&self, make: fn(&Path) -> Command) -> Command {
+        let mut git = make(self.root().unwrap_or(self.0.path()));
+        git.env("GIT_DIR", self.0.path()).envs(self.root().map(|root| ("GIT_WORK_TREE", root)));
+        // On a pipe, git would otherwise write once per commit.
+        git.env("GIT_FLUSH", "0");
+        git
+    }
+
+    /// What a git command prints for the commits that lead to `tips` and not to `known`.
+    fn walk(&self, arguments: &str, tips: &[Oid], known: &[Oid]) -> Result<Vec<u8>> {
+        if tips.is_empty() {
+            return Ok(Vec::new());
+        }
+        let hidden = known.iter().map(|id| format!("^{id}\n"));
+        let revisions: String = tips.iter().map(|id| format!("{id}\n")).chain(hidden).collect();
+        program::output(
+            self.git().args(arguments.split_whitespace()).args(["--stdin", "--"]),
+            revisions.as_bytes(),
+        )
+    }
+
+    fn merge_base(&self, commits: &[Oid]) -> Result<Option<Oid>> {
+        program::merge_base(self.git(), commits)?.map(|hex| self.oid(&hex)).transpose()
     }
 
     fn oid(&self, hex: &str) -> Result<Oid> {

@@ -32,10 +32,11 @@ impl From<Oid> for Base {
 }
 
 /// One ref of a push, as git tells it to the pre-push hook.
-pub(crate) struct Update<'a> {
-    pub local: &'a str,
-    pub remote_ref: &'a str,
-    pub remote: &'a str,
+pub(crate) struct Update {
+    pub local: String,
+    pub remote_ref: String,
+    /// What the remote has there, if that is known.
+    pub remote: Option<String>,
 }
 
 impl RepoHistory {
@@ -55,14 +56,14 @@ impl RepoHistory {
         }
         ensure!(!tips.is_empty(), unresolved());
         Ok(Range {
-            commits: self.log(&tips, &bases, &[])?,
+            commits: self.log(&tips, &bases, "")?,
             bases: bases.into_iter().map(Base::from).collect(),
         })
     }
 
     /// The commits that an update brings and that no remote is known to have. `None` if it points at no commit.
-    pub fn pushed(&self, update: &Update<'_>, remote: &str) -> Result<Option<Range>> {
-        let local = self.oid(update.local)?;
+    pub fn pushed(&self, update: &Update, remote: &str) -> Result<Option<Range>> {
+        let local = self.oid(&update.local)?;
         if local.is_zero() {
             return Ok(None);
         }
@@ -70,8 +71,9 @@ impl RepoHistory {
             return Ok(None);
         };
         // Someone else's commit may be there, which was never fetched.
-        let theirs = self.commit_of(self.oid(update.remote)?).ok();
-        let commits = self.log(&[tip.id()], theirs.as_slice(), &["--not", "--remotes"])?;
+        let theirs = update.remote.as_ref().map(|hex| self.oid(hex)).transpose()?;
+        let theirs = theirs.and_then(|id| self.commit_of(id).ok());
+        let commits = self.log(&[tip.id()], theirs.as_slice(), "--not --remotes --not")?;
 
         let trunk = ["HEAD", "main", "master"]
             .iter()
@@ -79,7 +81,7 @@ impl RepoHistory {
         // The branch counts only for its own changes, as the trunk may have narrowed a spec that the branch inherited.
         let own = theirs.map(|commit| Base {
             commit,
-            since: trunk.and_then(|trunk| self.0.merge_base(commit, trunk).ok()),
+            since: trunk.and_then(|trunk| self.merge_base(&[commit, trunk]).ok()?),
             is_side: false,
         });
         // What the commits were built on comes last, as it may be any side branch.

@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::de::read::{scalar, schema};
 use crate::model::text::quoted;
 
-/// `dir/**`, `**/dir/**` or `dir/`. No other form is accepted, so that a grant is easy to review.
+/// `dir/**` or `dir/`, with `**/` before it for any depth. No other form is accepted, so that a grant is easy to review.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(transparent)]
 pub(crate) struct Grant {
@@ -20,12 +20,12 @@ pub(crate) struct Grant {
 
 impl Grant {
     pub fn new(text: &str) -> Result<Self, String> {
-        let inner = text.strip_prefix("**/").filter(|rest| rest.ends_with("/**"));
+        let inner = text.strip_prefix("**/").filter(|rest| rest.ends_with("/**") || rest.ends_with('/'));
         let folder = inner.unwrap_or(text);
         let folder = folder.strip_suffix("**").unwrap_or(folder);
         match refusal(text, folder) {
             Some(why) => Err(format!(
-                "the build-output grant {} {why}; write it as dir/**, **/dir/** or dir/",
+                "the build-output grant {} {why}; write it as dir/, dir/**, **/dir/ or **/dir/**",
                 quoted(text)
             )),
             None => Ok(Self { text: text.into(), folder: folder.into(), at_any_depth: inner.is_some() }),
@@ -91,6 +91,8 @@ mod tests {
             ("**/bin/**", "bin/app", true),
             ("**/a/bin/**", "x/a/bin/app", true),
             ("**/bin/**", "sbin/app", false),
+            ("**/bin/", "a/bin/app", true),
+            ("**/bin/", "a/bin", false),
         ] {
             assert_eq!(Grant::new(grant).unwrap().matches(path), expected, "{grant} on {path}");
         }
@@ -113,7 +115,7 @@ mod tests {
             ("bin", "names files"),
             ("bin**", "names files"),
             ("*/bin/**", "wildcard"),
-            ("**/bin/", "wildcard"),
+            ("**/*/", "whole repository"),
         ] {
             let error = Grant::new(grant).unwrap_err();
             assert!(error.contains(reason), "{grant}: {error}");

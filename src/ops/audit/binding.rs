@@ -31,14 +31,14 @@ pub(crate) fn fill(facts: &mut Facts, log: Option<&Path>) -> Result<()> {
     let Baseline { snapshot, scope, status } = baseline;
     let mut changes = match base {
         Some(base) => snapshot.changes_from_base(status, base)?,
-        None => snapshot.changes()?,
+        None => snapshot.changes(&scope)?,
     };
     if base.is_none() {
         facts.scope = Some(scope);
     }
     let anywhere = Scope::default();
     let scope = facts.scope.as_ref().unwrap_or(&anywhere);
-    let listed = list(&mut changes, scope, |_| true);
+    let listed = list(&mut changes, scope, true);
     if let Some(failure) = changes.failures.first() {
         // The policy, which is not known here, may grant more outputs to a scope that is not frozen.
         let certain = listed.iter().filter(|change| base.is_none() || change.tracked || !change.ignored);

@@ -25,6 +25,8 @@ use crate::worktree::{Backups, Changes, Exclusions, ReadFailure, Snapshot, Workt
 
 /// How many paths a warning or a divergence names.
 const LISTED: usize = 50;
+/// How many paths go in one line.
+const NAMED: usize = 10;
 /// A snapshot of more bytes gets a warning.
 const LARGE: u64 = 100 << 20;
 
@@ -38,7 +40,7 @@ pub(crate) struct Baseline {
 impl Baseline {
     /// Takes a snapshot in memory. Only a rollback needs `backups` to have a file.
     pub fn take(repo: Checkout, scope: &Scope, exclusions: Exclusions, backups: Backups) -> Result<Self> {
-        let (snapshot, status) = Snapshot::take(repo, serde_json::to_string(scope)?, exclusions, backups)?;
+        let (snapshot, status) = Snapshot::take(repo, scope, exclusions, backups)?;
         Ok(Self { snapshot, scope: scope.clone(), status })
     }
 
@@ -49,13 +51,15 @@ impl Baseline {
         let draft = snapshot_dir::draft(log, out)?;
         let files: Vec<_> = out.into_iter().chain([draft.path()]).collect();
         let backups = Backups::starting(draft.file().try_clone()?)?;
-        let Self { snapshot, .. } = Self::take(repo, scope, exclusions(Some(log), &files), backups)?;
+        let baseline = Self::take(repo, scope, exclusions(Some(log), &files), backups)?;
+        baseline.warn_of_not_kept(&context.diagnostics);
+        let snapshot = baseline.snapshot;
         snapshot.finish().context("cannot write the snapshot; make room, or choose another --out")?;
         let size = draft.file().metadata()?.len();
         if size > LARGE {
             let largest = snapshot.largest_backup().map(|path| format!("; the largest file in it is {path}"));
             context.diagnostics.warn(format_args!(
-                "the snapshot takes {} MiB, as it copies all that git neither has nor ignores{}",
+                "the snapshot takes {} MiB, as it copies what git does not have{}",
                 size >> 20,
                 largest.unwrap_or_default()
             ));
@@ -66,7 +70,7 @@ impl Baseline {
     pub fn open(path: &Path) -> Result<Self> {
         let read = || {
             let snapshot = Snapshot::open(File::open(path)?)?;
-            let scope = serde_json::from_str(snapshot.note()).context("its scope is damaged")?;
+            let scope = snapshot.scope()?;
             anyhow::Ok(Self { snapshot, scope, status: WorktreeStatus::default() })
         };
         let mut baseline = read().with_context(|| cannot_read(path))?;
@@ -89,19 +93,31 @@ impl Baseline {
         self.status.paths.iter().map(|path| escape_path(path)).collect()
     }
 
+    /// The ignored files that the scope may not write and that a rollback could not restore, in words.
+    pub fn not_kept(&self) -> &[String] {
+        &self.status.not_kept
+    }
+
+    pub fn warn_of_not_kept(&self, diagnostics: &Diagnostics) {
+        for names in self.not_kept().chunks(NAMED) {
+            diagnostics.warn(format_args!(
+                "ignored files that are not kept, so a rollback cannot restore them: {}",
+                names.join(", ")
+            ));
+        }
+    }
+
     /// Fails only if the worktree is gone. What cannot be read in it makes a pass `unknown`.
     pub fn audit(&self) -> Result<Audit<'_>> {
-        let mut changes = self.snapshot.changes()?;
-        // Whether git ignores or tracks a path bears on the verdict only under a grant.
-        let is_granted = |path: &str| self.scope.build_outputs.iter().any(|grant| grant.matches(path));
-        let listed = list(&mut changes, &self.scope, is_granted);
+        let mut changes = self.snapshot.changes(&self.scope)?;
+        let listed = list(&mut changes, &self.scope, false);
         Ok(Audit { boundary: verdict(&self.scope, &listed, &changes.failures), scope: &self.scope, changes })
     }
 }
 
 /// As [`Changes::list`]. A scope that covers all of a submodule covers its pointer, which is then listed as the folder.
-fn list(changes: &mut Changes<'_>, scope: &Scope, matters: impl Fn(&str) -> bool) -> Vec<Change> {
-    let mut listed = changes.list(matters);
+fn list(changes: &mut Changes<'_>, scope: &Scope, ask_about_all: bool) -> Vec<Change> {
+    let mut listed = changes.list(scope, ask_about_all);
     for pointer in
         changes.pointers().filter(|path| !scope.may_write(path) && scope.may_write(&format!("{path}/")))
     {
@@ -126,10 +142,20 @@ impl Audit<'_> {
         for failure in self.changes.failures.iter().take(LISTED) {
             diagnostics.warn(failure);
         }
-        for (path, keys) in self.changes.changed_keys().take(LISTED) {
+        for (path, keys) in self.changes.changed_keys().filter(|(path, _)| self.is_breach(path)).take(LISTED)
+        {
             diagnostics
                 .note(format_args!("changed in {path}: {}", keys[..keys.len().min(LISTED)].join(", ")));
         }
+    }
+
+    fn is_breach(&self, path: &str) -> bool {
+        self.boundary.breaches.binary_search_by(|breach| breach.path.as_str().cmp(path)).is_ok()
+    }
+
+    /// The breaching paths that git tracked at the snapshot, and perhaps others.
+    pub fn tracked(&self) -> foldhash::HashSet<String> {
+        if self.boundary.breaches.is_empty() { Default::default() } else { self.changes.tracked_paths() }
     }
 
     /// What is kept with a divergence.

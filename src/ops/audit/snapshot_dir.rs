@@ -1,8 +1,9 @@
 //! Where snapshots and rescue folders are kept: beside the log.
 
 use std::cmp::Reverse;
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -45,9 +46,12 @@ pub(crate) fn exclusions(log: Option<&Path>, files: &[&Path]) -> Exclusions {
 /// Backups in an unnamed file, which goes when the process ends. It is beside the log if possible, since the
 /// temporary folder may be in memory.
 pub(crate) fn temporary_backups(log: Option<&Path>) -> Result<Backups> {
-    let beside = log.and_then(|log| tempfile::tempfile_in(folder_of(log)).ok());
-    let file = beside.map_or_else(tempfile::tempfile, Ok);
-    file.map(Backups::new).context("cannot make a file for backups; set TMPDIR")
+    let folder = log.map(folder_of).filter(|folder| fs::create_dir_all(folder).is_ok());
+    let beside = folder.and_then(|folder| tempfile::tempfile_in(folder).ok());
+    let file =
+        beside.map_or_else(tempfile::tempfile, Ok).context("cannot make a file for backups; set TMPDIR")?;
+    file.set_permissions(Permissions::from_mode(0o600))?;
+    Ok(Backups::new(file))
 }
 
 /// An owner-only file that becomes the snapshot once it is whole.

@@ -1,13 +1,14 @@
 //! Judging and logging the refs that git is about to push.
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use serde_json::json;
 
-use super::{RangeVerdict, judge_range};
+use super::refs::{NO_REFS, Push};
+use super::{Demands, RangeVerdict, judge_range};
 use crate::assessment::boundary::{Boundary, BoundaryState};
 use crate::clock::Clock;
 use crate::git::history::RepoHistory;
-use crate::git::history::range::Update;
+use crate::git::refs::BRANCHES;
 use crate::model::legacy::Legacy;
 use crate::ops::boundary_log::{Judged, LOCK_TIMEOUT, log};
 use crate::ops::context::Context;
@@ -28,33 +29,29 @@ impl Pushed {
     }
 }
 
-/// `refs` is the hook's standard input. Deletions, and refs that bring no new commit, are left out.
+/// Deletions, and refs that bring no new commit, are left out.
 pub(crate) fn judge(
     history: &RepoHistory,
-    refs: &str,
-    remote: &str,
+    push: &Push,
+    demands: Demands<'_>,
     context: &Context,
-) -> Result<Vec<Pushed>> {
+) -> Vec<Pushed> {
     let mut pushed = Vec::new();
-    for line in refs.lines().filter(|line| !line.trim().is_empty()) {
-        // From the right: the local ref is as the user typed it, and `HEAD@{1 day ago}` has spaces.
-        let update = match line.trim_end().rsplitn(4, ' ').collect::<Vec<_>>()[..] {
-            [remote, remote_ref, local, _] => Some(Update { local, remote_ref, remote }),
-            _ => None,
-        };
-        let update = update.context("standard input is not what git gives a pre-push hook")?;
-        let Some(range) = history.pushed(&update, remote).transpose() else { continue };
+    for update in &push.updates {
+        let Some(range) = history.pushed(update, &push.remote).transpose() else { continue };
         if !range.as_ref().is_ok_and(|range| range.commits.is_empty()) {
-            let binding =
-                update.remote_ref.strip_prefix("refs/heads/").unwrap_or(update.remote_ref).to_owned();
-            let verdicts = range.and_then(|range| judge_range(history, &range, context));
+            let binding = update.remote_ref.strip_prefix(BRANCHES).unwrap_or(&update.remote_ref).to_owned();
+            let verdicts = range.and_then(|range| {
+                ensure!(!push.is_guessed, NO_REFS);
+                judge_range(history, range, demands, context)
+            });
             pushed.push(Pushed { binding, verdicts });
         }
     }
-    Ok(pushed)
+    pushed
 }
 
-/// Logs each branch. `earlier_passed` is the earlier hook's answer on the whole push, if it is known.
+/// Logs each branch. `earlier_passed` is the other checks' answer on the whole push, if it is known.
 pub(crate) fn record(pushed: &[Pushed], earlier_passed: Option<bool>, context: &Context) -> Result<()> {
     // Logging under the defaults instead could prune what the real policy keeps.
     let policy = context.policy().context("the push was not logged")?.policy;
@@ -63,12 +60,15 @@ pub(crate) fn record(pushed: &[Pushed], earlier_passed: Option<bool>, context: &
         // A refusal that another branch of the push explains says nothing about this one.
         let is_explained =
             earlier_passed == Some(false) && any_breach && branch.state() != BoundaryState::Breach;
-        let old =
-            earlier_passed.filter(|_| !is_explained).map(|passed| if passed { "pass" } else { "breach" });
+        let old = match earlier_passed {
+            Some(true) => "pass",
+            Some(false) => "breach",
+            None => "unknown",
+        };
         let judged = Judged {
             binding: &branch.binding,
             surface: PRE_PUSH,
-            old: old.map(Legacy::new),
+            old: (!is_explained).then(|| Legacy::new(old)),
             boundary: &boundary(branch),
             refusal: None,
             inputs: branch.verdicts.as_ref().map_or_else(|_| json!({}), inputs),

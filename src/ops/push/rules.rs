@@ -19,7 +19,7 @@ use crate::policy::{FILE_NAME, Policy};
 type Version = Option<Oid>;
 
 /// Picks the base's version, else the commit's own, else the policy on disk.
-pub(super) struct PolicyPicker<'a> {
+pub(crate) struct PolicyPicker<'a> {
     history: &'a RepoHistory,
     context: &'a Context,
     /// The policy's path in the repository. `None` if the user named one outside it.
@@ -47,7 +47,7 @@ impl<'a> PolicyPicker<'a> {
 
     /// Moves to the next commit. If it leaves the policy alone, its parent's version is reused and its tree is not read.
     pub fn advance(&mut self, commit: &LoggedCommit) {
-        let is_changed = commit.changes.iter().any(|(path, _)| Some(path) == self.path.as_ref());
+        let is_changed = commit.changes.iter().any(|change| Some(&change.path) == self.path.as_ref());
         let inherited = self.at_commit.filter(|(last, _)| commit.parents == [*last] && !is_changed);
         self.at_commit = Some((commit.id, inherited.and_then(|(_, version)| version)));
     }
@@ -68,6 +68,11 @@ impl<'a> PolicyPicker<'a> {
         let whose =
             self.at_base.map_or("", |_| "the base's policy rules and is broken, so land its fix first: ");
         read.map_err(|why| anyhow!("{whose}{why}"))
+    }
+
+    /// The base's policy, else the one on disk.
+    pub fn at_base(&self) -> Result<Policy> {
+        self.load(self.at_base)
     }
 
     fn load(&self, version: Version) -> Result<Policy> {

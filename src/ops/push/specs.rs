@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Result, anyhow};
 
 use super::rules::specs_folder;
-use crate::git::history::log::LoggedCommit;
+use crate::git::history::log::{LoggedCommit, PathChange};
 use crate::git::history::range::Base;
 use crate::git::history::{Oid, RepoHistory};
 use crate::input::files::text;
@@ -40,7 +40,7 @@ impl<'a> SpecPicker<'a> {
             return;
         }
         self.added_at = Some(commit.id);
-        for (path, version) in &commit.changes {
+        for PathChange { path, blob: version, .. } in &commit.changes {
             if self.is_added(path) {
                 self.tree = None;
                 self.update(path, *version);
@@ -63,8 +63,8 @@ impl<'a> SpecPicker<'a> {
         let spec = file.spec.as_ref().map_err(|fault| anyhow!(file.place(fault)))?;
         let mut scope = spec.scope(policy, Some(&file.path)).map_err(|fault| anyhow!(file.place(&fault)))?;
         // A spec that was moved, as into `done/`, is still the task's own file.
-        for (path, version) in
-            commit.changes.iter().filter(|(path, _)| *path != file.path && self.is_added(path))
+        for PathChange { path, blob: version, .. } in
+            commit.changes.iter().filter(|change| change.path != file.path && self.is_added(&change.path))
         {
             if let Some(allowed) = &mut scope.allowed_paths
                 && version.is_some_and(|version| self.file(path, version).id == file.id)

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 
 use super::preflight::Checked;
-use crate::git::discover::worktree_root;
-use crate::input::files::read_text;
+use crate::disk::path::{as_bytes, folder_of, resolved};
+use crate::git::history::{Oid, RepoHistory};
+use crate::input::files::{cannot_read, read_text, text};
 use crate::model::scope::Scope;
 use crate::policy::Policy;
 use crate::task::spec::Spec;
@@ -19,6 +20,7 @@ pub(crate) struct Declared {
     pub manifest: Option<Checked>,
     /// The scope is a group's, whose members share the run.
     pub is_group: bool,
+    pub warnings: Vec<String>,
 }
 
 impl Declared {
@@ -28,12 +30,41 @@ impl Declared {
     }
 }
 
-/// A spec's `task_id` and its frozen scope.
-pub(crate) fn spec(file: &Path, repo: &Path, policy: &Policy) -> Result<(String, Scope)> {
-    let located = |(line, why)| anyhow!("{}:{line}: {why}", file.display());
-    let spec = Spec::parse(&read_text(file)?).map_err(located)?;
-    let (root, place) = (worktree_root(repo)?, file.canonicalize().unwrap_or_default());
-    let own_path = place.strip_prefix(root).ok().map(Path::to_string_lossy);
+/// Reads a spec as `base` has it, else as HEAD has it, else from the disk. A task may edit its own spec, so the one on
+/// the disk may be what an earlier attempt made of it.
+pub(crate) fn spec(file: &Path, repo: &Path, base: Option<Oid>, policy: &Policy) -> Result<Declared> {
+    let history = RepoHistory::open(repo)?;
+    let root = history.root().map(resolved);
+    let inside = |place: &Path| Some(place.strip_prefix(root.as_ref()?).ok()?.to_string_lossy().into_owned());
+    let committed = |path: Option<&str>| {
+        let mut commits = base.into_iter().chain(history.head());
+        let blob = commits.find_map(|commit| history.entry(commit, path?).transpose()).transpose()?;
+        blob.map(|blob| history.read(blob, |bytes| Ok(bytes.to_vec()))).transpose()
+    };
+    let mut own_path = inside(&resolved(folder_of(file)).join(file.file_name().unwrap_or_default()));
+    let mut bytes = committed(own_path.as_deref())?;
+    // A link is followed, unless it has taken the place of a committed file.
+    if file.read_link().is_ok_and(|target| bytes.as_ref().is_none_or(|it| it == as_bytes(&target))) {
+        own_path = inside(&resolved(file));
+        bytes = committed(own_path.as_deref())?;
+    }
+
+    let name = file.display();
+    let mut warnings = Vec::new();
+    let spec = match bytes {
+        Some(bytes) => {
+            let spec = text(bytes.as_slice()).with_context(|| cannot_read(file))?;
+            let parse = |text: &str| Spec::parse(text).ok().map(|spec| spec.scope(policy, None).ok());
+            if read_text(file).ok().and_then(|on_disk| parse(&on_disk)) != parse(&spec) {
+                warnings.push(format!("{name} gives another scope than its committed version, which rules"));
+            }
+            spec
+        }
+        None => read_text(file)?,
+    };
+    let located =
+        |(line, why)| anyhow!("{name}:{line}: {why}{}", warnings.first().map_or("", |_| "; then commit it"));
+    let spec = Spec::parse(&spec).map_err(located)?;
     let scope = spec.scope(policy, own_path.as_deref()).map_err(located)?;
-    Ok((spec.task_id, scope))
+    Ok(Declared { scope, task_id: spec.task_id, warnings, ..Declared::default() })
 }

@@ -85,6 +85,9 @@ impl SupervisedRun {
             None => (None, Some((Refusal::Preflight, faults))),
             Some(Err(error)) => (None, Some((Refusal::Preflight, vec![format!("{error:#}")]))),
             Some(Ok(baseline)) => {
+                if enforce {
+                    baseline.warn_of_not_kept(&request.context.diagnostics);
+                }
                 let why = declared.manifest.as_ref().and_then(|_| why_dirty(&baseline.dirty()));
                 (Some(baseline), why.map(|why| (Refusal::DirtyWorktree, vec![why])))
             }
@@ -104,7 +107,7 @@ impl SupervisedRun {
     }
 
     pub fn warnings(&self) -> &[String] {
-        self.declared.manifest.as_ref().map_or(&[], |checked| &checked.warnings)
+        &self.declared.warnings
     }
 
     pub fn may_not_start(&self) -> bool {
@@ -124,7 +127,7 @@ impl SupervisedRun {
 
     /// Audits, and rolls back if enforcing. `ended` is `None` if the command never started.
     pub fn conclude(&self, ended: Option<&Ended>) -> (RunReport<'_>, Option<Audit<'_>>) {
-        let audit = self.baseline.as_ref().filter(|_| ended.is_some()).map(|baseline| self.audit(baseline));
+        let audit = self.baseline.as_ref().filter(|_| ended.is_some()).map(Baseline::audit);
         let boundary = match &audit {
             Some(Ok(audit)) if ended.is_some_and(|ended| ended.survived) => audit
                 .boundary
@@ -145,7 +148,7 @@ impl SupervisedRun {
         if let Some((lock, ended)) = self.index_lock.as_ref().zip(ended) {
             lock.clear(refusal.is_some() && !ended.survived, &self.diagnostics);
         }
-        let extent = self.extent(refusal, &boundary, ended).filter(|_| self.enforce);
+        let extent = self.enforce.then(|| self.extent(refusal, &boundary, ended));
         let rolled_back =
             audit.as_ref().zip(extent).map(|(audit, it)| audit.roll_back(it, &self.diagnostics));
 
@@ -162,19 +165,11 @@ impl SupervisedRun {
             used: Used::from(ended.map(|ended| ended.usage).unwrap_or_default()),
             limits_passed: passed.iter().filter_map(|limit| limit.manifest_key()).collect(),
             inputs: self.declared.manifest.as_ref().map(|checked| checked.sums.clone()).unwrap_or_default(),
+            not_kept: self.baseline.as_ref().map_or(&[], Baseline::not_kept),
             build_outputs_touched: boundary.build_outputs.clone(),
             boundary: BoundaryReport { boundary, rolled_back: rolled_back.unwrap_or_default() },
         };
         (report, audit)
-    }
-
-    fn audit<'a>(&self, baseline: &'a Baseline) -> Result<Audit<'a>> {
-        let mut audit = baseline.audit()?;
-        if let Some(manifest) = self.declared.manifest.as_ref().and_then(|checked| checked.manifest.as_ref())
-        {
-            manifest.guard_workflows(&mut audit.boundary);
-        }
-        Ok(audit)
     }
 
     /// A limit that was passed, or a crash.
@@ -189,15 +184,16 @@ impl SupervisedRun {
     }
 
     /// What enforcement rolls back.
-    fn extent(&self, refusal: Option<Refusal>, boundary: &Boundary, ended: Option<&Ended>) -> Option<Extent> {
-        Some(match refusal {
+    fn extent(&self, refusal: Option<Refusal>, boundary: &Boundary, ended: Option<&Ended>) -> Extent {
+        let is_interrupted = ended.is_some_and(|ended| ended.interrupted);
+        match refusal {
             // The other members of a group may have built what is there.
             Some(_) if self.declared.is_group => Extent::Tree,
             Some(_) => Extent::TreeAndOutputs,
-            None if boundary.state != BoundaryState::Breach => return None,
-            None if self.declared.manifest.is_some() && !ended?.interrupted => Extent::Tree,
+            None if boundary.state != BoundaryState::Breach => Extent::Nothing,
+            None if self.declared.manifest.is_some() && !is_interrupted => Extent::Tree,
             None => Extent::Breaches,
-        })
+        }
     }
 
     pub fn record(&self, report: &RunReport<'_>, audit: Option<&Audit<'_>>) -> Result<()> {

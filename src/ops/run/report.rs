@@ -59,6 +59,9 @@ pub(crate) struct RunReport<'a> {
     pub used: Used,
     pub limits_passed: Vec<&'static str>,
     pub inputs: BTreeMap<String, String>,
+    /// Ignored files that a rollback could not have restored, in words.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub not_kept: &'a [String],
     pub build_outputs_touched: Vec<String>,
     pub boundary: BoundaryReport,
 }

@@ -35,6 +35,8 @@ struct Process {
     /// Includes the children that it has waited for.
     cpu_ticks: u64,
     resident_bytes: u64,
+    /// A thread that is still running. Once the first has exited, only the others show the process's memory.
+    thread: Pid,
 }
 
 #[derive(Default)]
@@ -82,7 +84,7 @@ impl Tree {
         // The plain sum counts a page once for each process that shares it, so it is only an upper bound.
         if members.iter().map(|process| process.resident_bytes).sum::<u64>() > self.usage.memory_bytes {
             let size =
-                |process: &Process| share(process.pid).or_else(|| Some(read(process.pid)?.resident_bytes));
+                |process: &Process| share(process.thread).or_else(|| Some(read(process.pid)?.resident_bytes));
             let total = || members.iter().filter_map(size).sum::<u64>();
             // Shares shift while they are read if a process forks or ends, so a new peak has to show twice.
             let first = total();
@@ -155,6 +157,20 @@ fn number(text: &str) -> Option<Pid> {
 }
 
 fn read(pid: Pid) -> Option<Process> {
+    let mut process = read_thread(pid)?;
+    if process.resident_bytes == 0
+        && let Ok(threads) = fs::read_dir(format!("/proc/{}/task", pid.as_raw_pid()))
+    {
+        let mut threads = threads.filter_map(|entry| read_thread(number(entry.ok()?.file_name().to_str()?)?));
+        if let Some(running) = threads.find(|thread| thread.resident_bytes > 0) {
+            process.resident_bytes = running.resident_bytes;
+            process.thread = running.thread;
+        }
+    }
+    Some(process)
+}
+
+fn read_thread(pid: Pid) -> Option<Process> {
     let stat = fs::read(format!("/proc/{}/stat", pid.as_raw_pid())).ok()?;
     let stat = String::from_utf8_lossy(&stat);
     // The second field is the program's name, which may have anything in it. proc(5) numbers the others.
@@ -165,6 +181,7 @@ fn read(pid: Pid) -> Option<Process> {
         parent: number(fields.get(1)?)?,
         cpu_ticks: (14..=17).filter_map(field).sum(),
         resident_bytes: field(24)?.saturating_mul(page_size() as u64),
+        thread: pid,
     })
 }
 

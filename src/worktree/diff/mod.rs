@@ -1,5 +1,7 @@
 //! What differs from a snapshot, or from a merge base.
 
+mod list;
+mod losses;
 mod repo_delta;
 mod walk;
 
@@ -8,21 +10,23 @@ use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
 use bstr::BString;
+use foldhash::HashSet;
+use rustix::fs::CWD;
 
 use self::repo_delta::RepoDelta;
 use self::walk::{Finding, Walk};
 use super::snapshot::Snapshot;
 use super::snapshot::classify::WorktreeStatus;
 use super::snapshot::repo::{ignored, owner};
-use super::table::{FileEntry, ReadFailure, cannot_read};
+use super::table::{Content, FileEntry, ReadFailure, cannot_read};
 use super::threads::{in_parallel, spread};
+use crate::disk::open::link_target;
 use crate::disk::path::{DOT_GIT, escape_path, join, subfolder, unslashed};
 use crate::disk::stamp::Stamp;
 use crate::git::checkout::Checkout;
-use crate::git::config::ConfigValues;
 use crate::git::converted::BlobMatch;
-use crate::git::index::{Index, IndexEntries};
-use crate::model::scope::Change;
+use crate::git::index::{IndexEntries, SYMLINK};
+use crate::model::scope::{ChangeKind, Scope};
 
 /// Fewer files than this are stamped sooner than threads could be started.
 const SMALL: usize = 2000;
@@ -36,20 +40,25 @@ pub(crate) struct ChangeKinds {
     /// The repository in whose HEAD it changed.
     pub head: Option<usize>,
     pub metadata: Option<(usize, BString)>,
-    pub tag: Option<(usize, BString)>,
+    /// A tag or a replacement.
+    pub reference: Option<(usize, BString)>,
+    /// The keys that changed, in a configuration file.
+    pub settings: Vec<String>,
+    /// `None` if only the index or HEAD can tell.
+    pub change: Option<ChangeKind>,
 }
 
 pub(crate) struct Changes<'a> {
     pub(super) snapshot: &'a Snapshot,
     pub(super) paths: BTreeMap<BString, ChangeKinds>,
     /// One for each repository, and `None` if it could not be read.
-    deltas: Vec<Option<RepoDelta>>,
+    pub(super) deltas: Vec<Option<RepoDelta>>,
     /// With any of these, `paths` may be incomplete.
     pub failures: Vec<ReadFailure>,
 }
 
 impl Snapshot {
-    pub fn changes(&self) -> Result<Changes<'_>> {
+    pub fn changes(&self, scope: &Scope) -> Result<Changes<'_>> {
         let (header, exclusions) = (&self.header, self.header.excluded());
         ensure!(
             self.root().is_dir(),
@@ -69,22 +78,37 @@ impl Snapshot {
             if is_small { (git_side(), walk()) } else { in_parallel(|| rayon::join(git_side, walk)) };
 
         changes.add_files(findings);
+        let outputs = self.output_repositories(scope);
+        let is_output = |checkout: &Checkout| outputs.contains(checkout.prefix.as_slice());
         for (at, names) in metadata.into_iter().enumerate() {
-            if changes.has_lost(&header.metadata[at].checkout) {
+            let metadata = &header.metadata[at];
+            if changes.has_lost(&metadata.checkout) || (is_output(&metadata.checkout) && names.is_err()) {
                 continue;
             }
-            let git = join(&header.metadata[at].checkout.prefix, b".git/");
+            let git = join(&metadata.checkout.prefix, b".git/");
             for name in changes.or_record_failure(&git, names).unwrap_or_default() {
-                changes.kinds(&git, &name).metadata = Some((at, name.clone()));
+                let kinds = changes.kinds(&git, &name);
+                kinds.settings = metadata.changed_keys(&name);
+                kinds.change = Some(metadata.change_to(&name));
+                kinds.metadata = Some((at, name));
             }
         }
         for (at, delta) in deltas.into_iter().enumerate() {
-            let is_gone = changes.has_lost(&header.repos[at].checkout);
-            let delta = if is_gone { Ok(RepoDelta { is_gone, ..RepoDelta::default() }) } else { delta };
-            changes.add_repo(at, delta);
+            let checkout = &header.repos[at].checkout;
+            let is_plain = changes.has_lost(checkout) || is_output(checkout);
+            changes.add_repo(at, if is_plain { Ok(RepoDelta::plain()) } else { delta });
         }
         changes.paths.retain(|path, _| !exclusions.covers(path));
         Ok(changes)
+    }
+
+    /// The folders of the nested repositories that git ignores in a granted folder.
+    fn output_repositories(&self, scope: &Scope) -> HashSet<&[u8]> {
+        let nested = self.header.repos.iter().filter(|repo| repo.is_untracked);
+        let is_granted =
+            |folder: &&[u8]| scope.build_outputs.iter().any(|it| it.matches(&escape_path(folder)));
+        let granted: Vec<_> = nested.map(|repo| repo.checkout.prefix.as_slice()).filter(is_granted).collect();
+        ignored(&self.header.repos, &granted).unwrap_or_default()
     }
 
     /// All that differs from the merge base of HEAD and `base`, given what differs from HEAD.
@@ -131,13 +155,9 @@ impl Changes<'_> {
     }
 
     /// Each changed configuration file, with the keys that changed in it.
-    pub fn changed_keys(&self) -> impl Iterator<Item = (String, Vec<String>)> {
-        self.paths.iter().filter_map(|(path, kinds)| {
-            let (at, name) = kinds.metadata.as_ref()?;
-            let keys =
-                self.snapshot.header.metadata[*at].compare_settings(name, ConfigValues::changed_keys)?;
-            (!keys.is_empty()).then(|| (escape_path(path), Vec::from_iter(keys)))
-        })
+    pub fn changed_keys(&self) -> impl Iterator<Item = (String, &[String])> {
+        let changed = self.paths.iter().filter(|(_, kinds)| !kinds.settings.is_empty());
+        changed.map(|(path, kinds)| (escape_path(path), kinds.settings.as_slice()))
     }
 
     /// The submodules that are in their places, and at which only the outer repository's pointer changed.
@@ -164,23 +184,81 @@ impl Changes<'_> {
                 self.kinds(prefix, path).staged.push(at);
             }
             for path in &delta.committed {
-                self.kinds(prefix, path).head = Some(at);
+                let kinds = self.kinds(prefix, path);
+                kinds.head = Some(at);
+                kinds.committed = true;
             }
-            for path in delta.committed.iter().chain(&delta.left_behind) {
+            self.forget_pulled(at, delta);
+            for path in &delta.left_behind {
                 self.kinds(prefix, path).committed = true;
             }
-            for tag in &delta.tags {
-                self.kinds(&git, tag).tag = Some((at, tag.clone()));
+            for change in &delta.work.changes {
+                let kinds = self.kinds(prefix, change.bytes());
+                kinds.committed = true;
+                // With several commits to a path, the first says whether it is new.
+                if kinds.head.is_none()
+                    && kinds.change.is_none_or(|it| it == ChangeKind::Modified && !kinds.written)
+                {
+                    kinds.change = Some(change.kind);
+                }
+            }
+            for (name, change) in &delta.refs {
+                let kinds = self.kinds(&git, name);
+                kinds.reference = Some((at, name.clone()));
+                kinds.change = Some(*change);
             }
         }
         self.deltas.push(delta);
+    }
+
+    /// Drops the paths that only a pull changed: those that had no uncommitted work, and are now as in the index.
+    fn forget_pulled(&mut self, at: usize, delta: &RepoDelta) {
+        if delta.pulled.is_empty() {
+            return;
+        }
+        let repo = &self.snapshot.header.repos[at];
+        let entries = delta.index.as_ref().unwrap_or(&repo.index).entries();
+        let is_as_in_index = |inner: &[u8]| {
+            let place = join(&repo.checkout.root, inner);
+            let file = Stamp::of(CWD, &place).ok()?.filter(|now| !now.kind().is_dir());
+            Some(match (entries.of(inner), file) {
+                ([], None) => true,
+                ([entry], Some(_)) if entry.mode == SYMLINK => {
+                    repo.checkout.is_blob(&link_target(&place).ok()?, entry.id)
+                }
+                ([entry], Some(now)) => {
+                    (entry.mode ^ now.mode) & 0o100 == 0
+                        && repo.checkout.match_blob(&place, now.size, entry.id).ok()? != BlobMatch::Different
+                }
+                _ => false,
+            })
+        };
+        for inner in &delta.pulled {
+            let path = join(&repo.checkout.prefix, inner);
+            let was_clean = self.snapshot.table.file(&path).is_none_or(|before| {
+                matches!(before.content, Content::Clean | Content::Converted(_) | Content::Link(_))
+            });
+            let is_written = self.paths.get(&path).is_some_and(|kinds| kinds.written);
+            if !is_written || (was_clean && is_as_in_index(inner) == Some(true)) {
+                self.paths.remove(&path);
+            }
+        }
+    }
+
+    fn add_written(&mut self, path: BString, change: ChangeKind) {
+        let kinds = self.paths.entry(path).or_default();
+        kinds.written = true;
+        kinds.change = Some(change);
     }
 
     fn add_files(&mut self, findings: Vec<Finding<'_>>) {
         let mut suspects = Vec::new();
         for finding in findings {
             match finding {
-                Finding::Changed(path) => self.paths.entry(path).or_default().written = true,
+                Finding::Changed(path) => {
+                    let was_there = self.snapshot.table.file(&path).is_some();
+                    self.add_written(path, ChangeKind::between(was_there, !was_there));
+                }
                 Finding::Suspect(path, before, now) => suspects.push((path, before, now)),
                 Finding::Unreadable(why) => self.failures.push(why),
             }
@@ -202,60 +280,8 @@ impl Changes<'_> {
         let answers = spread(&suspects, |suspect| [is_same(suspect)]);
         for ((path, ..), is_same) in suspects.into_iter().zip(answers) {
             if self.or_record_failure(&path, is_same) == Some(false) {
-                self.paths.entry(path).or_default().written = true;
+                self.add_written(path, ChangeKind::Modified);
             }
         }
-    }
-
-    /// Lists the changes. Git is asked whether it ignores or tracks a path only if that `matters` for the path.
-    /// If git fails, those paths are left out and the failure is recorded.
-    pub fn list(&mut self, matters: impl Fn(&str) -> bool) -> Vec<Change> {
-        let (mut changes, mut asked) = (Vec::with_capacity(self.paths.len()), Vec::new());
-        for (path, kinds) in &self.paths {
-            let change = Change { path: escape_path(path).into(), ..Change::default() };
-            if kinds.metadata.is_none() && kinds.tag.is_none() && matters(&change.path) {
-                asked.push((unslashed(path), Change { tracked: kinds.committed, ..change }));
-            } else {
-                changes.push(change);
-            }
-        }
-        if !asked.is_empty() {
-            match self.describe(asked) {
-                Ok(described) => changes.extend(described),
-                Err(why) => self.failures.push(ReadFailure {
-                    what: "cannot tell what git ignores and tracks".to_owned(),
-                    why: format!("{why:#}"),
-                }),
-            }
-        }
-        changes
-    }
-
-    /// Fills in whether git ignores and tracks each path.
-    fn describe(&self, mut asked: Vec<(&[u8], Change)>) -> Result<Vec<Change>> {
-        let repos = &self.snapshot.header.repos;
-        let ignored = ignored(repos, &asked.iter().map(|(path, _)| *path).collect::<Vec<_>>())?;
-        for (path, change) in &mut asked {
-            change.ignored = ignored.contains(path);
-        }
-        for (repo, delta) in repos.iter().zip(&self.deltas) {
-            let prefix = repo.checkout.prefix.as_slice();
-            let from = asked.partition_point(|(path, _)| *path < prefix);
-            if !asked.get(from).is_some_and(|(path, _)| path.starts_with(prefix)) {
-                continue;
-            }
-            let delta = delta.as_ref().context("a repository could not be read")?;
-            if delta.is_gone {
-                continue;
-            }
-            let (before, after) = (repo.index.entries(), delta.index.as_ref().map(Index::entries));
-            for (path, change) in &mut asked[from..] {
-                let Some(path) = path.strip_prefix(prefix) else { break };
-                // A path that only the new HEAD has was committed, so it is already marked as tracked.
-                change.tracked |= after.as_ref().unwrap_or(&before).position(path).is_some()
-                    || repo.was_in_head(&before, path);
-            }
-        }
-        Ok(asked.into_iter().map(|(_, change)| change).collect())
     }
 }

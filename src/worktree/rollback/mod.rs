@@ -5,24 +5,26 @@ mod moves;
 mod replace;
 mod rescue;
 mod restage;
+mod worktrees;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use bstr::BString;
 use serde::Serialize;
 
 use self::moves::move_back;
 use self::replace::{Rollback, Target};
 use self::rescue::Rescue;
-use self::restage::{restage, retag};
+use self::restage::{restage, restore_ref};
 use super::diff::{ChangeKinds, Changes};
 use super::exclusions::RESCUE;
 use super::snapshot::Snapshot;
 use super::snapshot::metadata::Metadata;
 use super::snapshot::repo::owner;
-use super::table::{Content, Table};
+use super::table::Table;
+use crate::disk::open::read;
 use crate::disk::path::{DOT_GIT, as_path, escape_path, join};
 use crate::git::checkout::Checkout;
 use crate::git::refs::operation;
@@ -35,6 +37,17 @@ pub(crate) struct RolledBack {
     pub not_restored_because: BTreeMap<String, String>,
     /// The folder with all that was replaced or removed, if anything was.
     pub rescue: Option<String>,
+    /// Allowed changes that wiped earlier uncommitted work, which is now in the rescue folder.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rescued_work: Vec<String>,
+    /// Those whose work could not be saved, each with the reason.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub lost_work: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dropped_commits: Vec<DroppedCommit>,
+    /// The commands that undo the job's commits to the paths that were to be rolled back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub undo_commits: Vec<String>,
     /// The folder that holds `rescue`, and those of earlier rollbacks.
     #[serde(skip)]
     pub rescue_home: Option<PathBuf>,
@@ -43,26 +56,50 @@ pub(crate) struct RolledBack {
     pub unfinished: Vec<(PathBuf, &'static str)>,
 }
 
+/// A branch or a stash that the job removed.
+#[derive(Serialize)]
+pub(crate) struct DroppedCommit {
+    pub name: String,
+    pub commit: String,
+    /// The ref that keeps it from `git gc`. `None` if it could not be kept.
+    pub kept_as: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_kept_because: Option<String>,
+    /// The command that brings it back.
+    pub restore: String,
+}
+
 impl Changes<'_> {
     /// Rolls back the paths whose escaped form is `chosen`. One that fails does not stop the others.
+    /// Earlier work and commits that the job threw away are saved, whatever is chosen.
     pub fn roll_back(&self, chosen: impl Fn(&str) -> bool) -> RolledBack {
         let Snapshot { header, table, .. } = self.snapshot;
         let mut paths: Vec<_> = self.paths.iter().filter(|(path, _)| chosen(&escape_path(path))).collect();
         // Metadata goes first, so that git behaves as before. New files go next, as they may be in the way of old ones.
         paths.sort_by_cached_key(|(path, kinds)| (kinds.metadata.is_none(), table.file(path).is_some()));
+        let wiped = self.wiped();
         let mut moved = move_back(self, &chosen);
 
         let opened = header.repos.iter().map(|_| Default::default()).collect();
         let mut rollback =
             Rollback { snapshot: self.snapshot, rescue: Rescue::new(self.rescue_homes()), opened };
+        let mut done = RolledBack { dropped_commits: self.keep_lost_commits(), ..RolledBack::default() };
+        moved.extend(rollback.added_worktrees(self, &paths));
+        // All that was in such a worktree went with it, allowed or not.
+        paths.extend(
+            self.paths.iter().filter(|(path, _)| moved.contains_key(*path) && !chosen(&escape_path(path))),
+        );
         let mut left = BTreeMap::new();
         for (path, kinds) in &paths {
-            let done = match moved.remove(*path) {
-                _ if kinds.committed => Err(anyhow!(self.why_committed(kinds))),
-                Some(done) => done,
+            // A file follows HEAD. If only another commit has the change, the file can be put back, though that stays.
+            let mut result = moved.remove(*path).unwrap_or_else(|| match kinds.head {
+                Some(_) => Ok(()),
                 None => rollback.path(path, kinds),
-            };
-            left.extend(done.err().map(|why| ((*path).clone(), why)));
+            });
+            if kinds.committed {
+                result = Err(anyhow!(self.why_committed(kinds)));
+            }
+            left.extend(result.err().map(|why| ((*path).clone(), why)));
         }
         self.confirm_metadata(&chosen, &mut left);
         for at in 0..header.repos.len() {
@@ -71,7 +108,6 @@ impl Changes<'_> {
             }
         }
 
-        let mut done = RolledBack::default();
         for (path, _) in &paths {
             let Some(why) = left.get(*path) else {
                 done.reverted.push(escape_path(path));
@@ -82,6 +118,13 @@ impl Changes<'_> {
                 if is_saved { "; the uncommitted work that it had is in the rescue folder" } else { "" };
             done.not_restored_because.insert(escape_path(path), format!("{why:#}{more}"));
         }
+        for path in wiped.into_iter().filter(|path| !chosen(&escape_path(path))) {
+            match rollback.save_earlier_work(path) {
+                Ok(_) => done.rescued_work.push(escape_path(path)),
+                Err(why) => drop(done.lost_work.insert(escape_path(path), format!("{why:#}"))),
+            }
+        }
+        done.undo_commits = self.undo_commands(|path| chosen(&escape_path(path)));
         done.reverted.sort_unstable();
         done.not_restored = done.not_restored_because.keys().cloned().collect();
         done.rescue_home = rollback.rescue.folder.as_deref().and_then(Path::parent).map(Into::into);
@@ -93,6 +136,27 @@ impl Changes<'_> {
             }
         }
         done
+    }
+
+    fn keep_lost_commits(&self) -> Vec<DroppedCommit> {
+        let mut dropped = Vec::new();
+        for (repo, tip) in self.lost() {
+            let pack = || {
+                let backup =
+                    repo.extras.as_ref().and_then(|it| it.pack.as_ref()).context("it has no backup")?;
+                let mut pack = Vec::new();
+                self.snapshot.backups.restore(backup, &mut pack).map(|()| pack)
+            };
+            let kept = repo.checkout.keep_commit(&tip.commit, pack);
+            dropped.push(DroppedCommit {
+                name: tip.name.clone(),
+                commit: tip.commit.clone(),
+                not_kept_because: kept.as_ref().err().map(|why| format!("{why:#}")),
+                kept_as: kept.ok(),
+                restore: repo.git_command(&tip.arguments),
+            });
+        }
+        dropped
     }
 
     /// Where a rescue folder may go, best first. A git folder that is gone is skipped, or it could not be moved back.
@@ -148,10 +212,17 @@ impl Rollback<'_> {
             let section = &join(b"git/", &metadata.checkout.prefix);
             let target =
                 Target { base: metadata.folder_of(name), path: name, folders: &Table::default(), section };
-            self.put_back(&target, metadata.files.get(name))
-        } else if let Some((at, tag)) = &kinds.tag {
+            let place = metadata.place(name);
+            let jobs_version = Metadata::finds_objects(name).then(|| read(&place).ok()).flatten();
+            self.put_back(&target, metadata.files.get(name))?;
+            if let Some(bytes) = jobs_version.filter(|_| metadata.checkout.has_objects(&["--all"]).is_err()) {
+                std::fs::write(as_path(&place), bytes)?;
+                bail!("git would lack objects without the change");
+            }
+            Ok(())
+        } else if let Some((at, name)) = &kinds.reference {
             unshared(&header.repos[*at].checkout)?;
-            retag(&header.repos[*at], tag, &mut self.rescue)
+            restore_ref(&header.repos[*at], name, &mut self.rescue)
         } else if kinds.written {
             let target = Target { base: header.root(), path, folders: table, section: b"files" };
             self.put_back(&target, table.file(path))
@@ -164,7 +235,7 @@ impl Rollback<'_> {
     fn index(&mut self, at: usize, paths: &[(&BString, &ChangeKinds)]) -> Vec<(BString, anyhow::Error)> {
         let repos = &self.snapshot.header.repos;
         let prefix = &repos[at].checkout.prefix;
-        let paths = paths.iter().filter(|(_, kinds)| !kinds.committed);
+        let paths = paths.iter().filter(|(_, kinds)| kinds.head.is_none());
         let staged = paths.clone().filter(|(_, kinds)| kinds.staged.contains(&at));
         // A written path's entry may have gained a flag, such as assume-unchanged.
         let written = paths.filter(|(path, kinds)| kinds.written && owner(repos, path) == at);
@@ -187,10 +258,7 @@ impl Rollback<'_> {
             (&header.repos[at], self.opened[at].1.get_or_init(|| header.repos[at].index.entries()));
         let staged =
             entries.of(&path[repo.checkout.prefix.len()..]).first().and_then(|it| repo.blobs.get(it.id));
-        let written = table.file(path).and_then(|file| match &file.content {
-            Content::Saved(backup) => Some(&**backup),
-            _ => None,
-        });
+        let written = table.file(path).and_then(|file| file.content.backup());
         for (section, backup) in [("earlier", written), ("earlier-staged", staged)] {
             if let Some(backup) = backup {
                 self.rescue.write_with(section.as_bytes(), path, |file| backups.restore(backup, file))?;

@@ -6,6 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::fs::{AtFlags, CWD, Gid, Mode, OFlags, Stat, Uid};
@@ -39,7 +40,7 @@ impl Rollback<'_> {
             return Ok(());
         };
         match before.content {
-            Content::Ignored(_) => bail!("git ignored it, so it has no backup"),
+            Content::Ignored(_) => bail!("git ignored it, and the snapshot did not keep it"),
             Content::Unread => bail!("it has no backup"),
             _ => {}
         }
@@ -74,9 +75,13 @@ impl Rollback<'_> {
         }
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let mut file = File::from(rustix::fs::openat(parent, draft, flags, Mode::RUSR | Mode::WUSR)?);
-        match &before.content {
-            Content::Saved(backup) => self.snapshot.backups.restore(backup, &mut file)?,
-            _ => self.check_out(path, before.stamp.size, &mut file)?,
+        match before.content.backup() {
+            Some(backup) => self.snapshot.backups.restore(backup, &mut file)?,
+            None => self.check_out(path, before.stamp.size, &mut file)?,
+        }
+        // A build would take an old object file with a new time for up to date.
+        if let (Content::Kept(_), Ok(nanoseconds)) = (&before.content, u64::try_from(before.stamp.modified)) {
+            file.set_modified(UNIX_EPOCH + Duration::from_nanos(nanoseconds))?;
         }
         keep_owner(parent, draft.as_bytes(), replaced)?;
         Ok(rustix::fs::fchmod(&file, before.stamp.permissions())?)

@@ -1,4 +1,4 @@
-//! Putting index entries and tags back.
+//! Putting index entries and refs back.
 
 use std::collections::BTreeSet;
 
@@ -54,10 +54,14 @@ pub(super) fn restage<'a>(
     Ok(left)
 }
 
-pub(super) fn retag(repo: &Repo, tag: &BString, rescue: &mut Rescue) -> Result<()> {
-    let (repository, name) = (repo.checkout.open()?, str::from_utf8(tag)?);
+/// Puts a tag or a replacement back, or removes a new replacement.
+pub(super) fn restore_ref(repo: &Repo, reference: &BString, rescue: &mut Rescue) -> Result<()> {
+    let (repository, name) = (repo.checkout.open()?, str::from_utf8(reference)?);
     if let Ok(Some(moved)) = repository.tip(name) {
-        rescue.write(&join(b"git/", &repo.checkout.prefix), tag, format!("{moved}\n").as_bytes())?;
+        rescue.write(&join(b"git/", &repo.checkout.prefix), reference, format!("{moved}\n").as_bytes())?;
     }
-    repository.restore_ref(name, &repo.refs.tags[tag])
+    match repo.guarded_ref(reference) {
+        Some(id) => repository.restore_ref(name, id),
+        None => repository.delete_ref(name),
+    }
 }

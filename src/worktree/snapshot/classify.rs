@@ -25,6 +25,8 @@ pub(crate) struct WorktreeStatus {
     /// Edited, staged or untracked, in order.
     pub paths: Vec<BString>,
     pub ignored: Vec<BString>,
+    /// The ignored files that the scope may not write and that have no copy, in words.
+    pub not_kept: Vec<String>,
     /// If set, the lists may be incomplete.
     pub failure: Option<ReadFailure>,
 }
@@ -158,7 +160,11 @@ impl<'a> Tracked<'a> {
         };
         let has_its_mode =
             !is_plain || !self.settings.tracks_modes || (entry.mode ^ file.stamp.mode) & 0o100 == 0;
-        Ok(has_its_bytes && has_its_mode && (vouched || !is_plain || entry.mode != SYMLINK))
+        let is_clean = has_its_bytes && has_its_mode && (vouched || !is_plain || entry.mode != SYMLINK);
+        if is_clean && let Content::Saved(backup) = &file.content {
+            file.content = Content::Converted(backup.clone());
+        }
+        Ok(is_clean)
     }
 
     /// The dirty paths that a scan of the files does not find: staged, deleted, or a submodule at another commit.

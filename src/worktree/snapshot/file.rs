@@ -10,6 +10,7 @@ use rayon::prelude::*;
 
 use super::Snapshot;
 use super::header::Header;
+use super::repo::RepoExtras;
 use crate::disk::path::{folders_above, is_name, split, unslashed};
 use crate::model::text::hash;
 use crate::worktree::backups::Backups;
@@ -18,7 +19,9 @@ use crate::worktree::threads::{in_parallel, spread};
 
 const SIGNATURE: &[u8; 16] = b"assess snapshot ";
 /// Raise it with any change to a type that is stored.
-const VERSION: &[u8; 4] = b"002\n";
+const VERSION: &[u8; 4] = b"003\n";
+/// Format 2 has no [`RepoExtras`] after its tables, and is otherwise the same.
+const READABLE: [&[u8; 4]; 2] = [b"002\n", VERSION];
 /// Folders are stored in batches, so that every core can decode some.
 const BATCH: usize = 256;
 /// Enough for some twenty million files.
@@ -44,7 +47,8 @@ impl Snapshot {
         let batches = self.table.0.par_chunks(BATCH).map(postcard::to_stdvec);
         let batches: Vec<_> = in_parallel(|| batches.collect::<Result<_, _>>())?;
         let batches: Vec<&BStr> = batches.iter().map(|batch| batch.as_bstr()).collect();
-        let mut bytes = postcard::to_stdvec(&(&self.header, batches))?;
+        let extras: Vec<_> = self.header.repos.iter().map(|repo| &repo.extras).collect();
+        let mut bytes = postcard::to_stdvec(&(&self.header, batches, extras))?;
         bytes.extend([bytes.len() as u64, hash(&bytes)].map(u64::to_le_bytes).as_flattened());
         let mut file = self.backups.file().context("the snapshot has no file")?;
         file.seek(SeekFrom::End(0))?;
@@ -62,7 +66,7 @@ impl Snapshot {
         ensure!(is_ours, "it is not a snapshot; give the path that `assess boundary snapshot` printed");
         bytes.read_exact(&mut version).ok().context(DAMAGED)?;
         ensure!(
-            version == *VERSION,
+            READABLE.contains(&&version),
             "another version of assess took it; audit with that one, or take a new snapshot"
         );
 
@@ -80,7 +84,17 @@ impl Snapshot {
 
     /// The step after the hash is checked. A fuzzer starts here, as the hash would reject nearly all its inputs.
     pub fn from_tables(tables: &[u8]) -> Option<Self> {
-        let (header, batches): (Header, Vec<&BStr>) = postcard::from_bytes(tables).ok()?;
+        let ((mut header, batches), rest) = postcard::take_from_bytes::<(Header, Vec<&BStr>)>(tables).ok()?;
+        if rest.is_empty() {
+            for metadata in &mut header.metadata {
+                metadata.lacks_history_files = true;
+            }
+        } else {
+            let extras: Vec<Option<RepoExtras>> = postcard::from_bytes(rest).ok()?;
+            for (repo, extras) in header.repos.iter_mut().zip(extras) {
+                repo.extras = extras;
+            }
+        }
         let decode = |batch: &&BStr| {
             postcard::from_bytes::<Vec<Folder>>(batch).ok().filter(|folders| folders.iter().all(is_sound))
         };

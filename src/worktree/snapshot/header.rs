@@ -10,6 +10,7 @@ use crate::worktree::exclusions::Exclusions;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Header {
+    /// The scope, as JSON.
     pub note: String,
     pub taken: Moment,
     pub exclusions: Exclusions,

@@ -7,20 +7,23 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use bstr::{BString, ByteSlice};
 use regex::bytes::{Regex, RegexBuilder};
-use rustix::fs::CWD;
+use rustix::fs::{CWD, FileType};
 use serde::{Deserialize, Serialize};
 
-use crate::disk::open::{open, read};
+use crate::disk::open::{is_there, open, read};
 use crate::disk::path::{DOT_GIT, as_bytes, as_path, join, resolved, subfolder};
 use crate::disk::stamp::{Moment, Stamp};
 use crate::git::checkout::Checkout;
 use crate::git::config::ConfigValues;
+use crate::model::scope::ChangeKind;
 use crate::worktree::backups::Backups;
 use crate::worktree::table::{Content, FileEntry};
 
 /// The files that each worktree has for itself. `commondir` says where the shared ones are.
 const PRIVATE: [&str; 2] = ["commondir", "config.worktree"];
 const COMMON: [&str; 4] = ["config", "hooks", "info/attributes", "info/exclude"];
+/// These decide which commits git sees.
+const HISTORY: [&str; 3] = ["info/grafts", "objects/info/alternates", "shallow"];
 /// The name given to the hooks folder when it is outside the git folder.
 const HOOKS_PATH: &[u8] = b"core.hooksPath";
 
@@ -36,6 +39,9 @@ pub(crate) struct Metadata {
     /// If so, a setting can change without any of these files changing.
     includes_files: bool,
     stock_hooks: Vec<BString>,
+    /// A snapshot of format 2 did not record the [`HISTORY`] files.
+    #[serde(skip)]
+    pub lacks_history_files: bool,
 }
 
 impl Metadata {
@@ -48,6 +54,7 @@ impl Metadata {
             settings: BTreeMap::new(),
             includes_files: false,
             stock_hooks: Vec::new(),
+            lacks_history_files: false,
         };
         for (name, stamp) in metadata.list()? {
             let place = metadata.place(&name);
@@ -88,13 +95,28 @@ impl Metadata {
         Ok(changed)
     }
 
+    /// The keys that changed in a configuration file. It is empty if anything else about the file did.
+    pub fn changed_keys(&self, name: &BString) -> Vec<String> {
+        let now = Stamp::of(CWD, &self.place(name)).ok().flatten();
+        let kind = self.files.get(name).map_or(FileType::RegularFile, |before| before.stamp.kind());
+        let is_same_kind = now.is_some_and(|now| now.kind() == kind);
+        let keys = self.compare_settings(name, ConfigValues::changed_keys).filter(|_| is_same_kind);
+        keys.into_iter().flatten().collect()
+    }
+
+    pub fn change_to(&self, name: &BString) -> ChangeKind {
+        ChangeKind::between(self.files.contains_key(name), is_there(as_path(&self.place(name))))
+    }
+
+    /// Whether the objects that git needs can depend on this file.
+    pub fn finds_objects(name: &[u8]) -> bool {
+        matches!(name, b"objects/info/alternates" | b"shallow")
+    }
+
     /// Calls `compare` with a configuration file's settings at the snapshot and now.
-    pub fn compare_settings<T>(
-        &self,
-        name: &[u8],
-        compare: fn(&ConfigValues, &ConfigValues) -> T,
-    ) -> Option<T> {
-        let before = self.settings.get(bstr::BStr::new(name))?.as_ref()?;
+    fn compare_settings<T>(&self, name: &[u8], compare: fn(&ConfigValues, &ConfigValues) -> T) -> Option<T> {
+        let none = Some(ConfigValues::default()).filter(|_| is_config(name));
+        let before = self.settings.get(bstr::BStr::new(name)).unwrap_or(&none).as_ref()?;
         Some(compare(before, &ConfigValues::read(&self.place(name)).ok()??))
     }
 
@@ -126,7 +148,7 @@ impl Metadata {
         if Self::is_private(name) { &self.checkout.git_dir } else { &self.checkout.common_dir }
     }
 
-    fn place(&self, name: &[u8]) -> BString {
+    pub fn place(&self, name: &[u8]) -> BString {
         match (name.strip_prefix(HOOKS_PATH), &self.other_hooks) {
             (Some(rest), Some((_, folder))) => join(folder, rest),
             _ => join(self.folder_of(name), name),
@@ -135,6 +157,7 @@ impl Metadata {
 
     fn list(&self) -> Result<BTreeMap<BString, Stamp>> {
         let mut names: Vec<BString> = PRIVATE.iter().chain(&COMMON).map(|name| (*name).into()).collect();
+        names.extend(HISTORY.into_iter().filter(|_| !self.lacks_history_files).map(BString::from));
         names.extend(self.other_hooks.iter().map(|(name, _)| name.clone()));
         let mut files = BTreeMap::new();
         while let Some(name) = names.pop() {

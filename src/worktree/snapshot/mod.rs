@@ -3,6 +3,7 @@
 pub(super) mod classify;
 pub(super) mod file;
 mod header;
+mod keep;
 pub(super) mod metadata;
 pub(super) mod repo;
 mod scan;
@@ -16,15 +17,19 @@ use rustix::fs::CWD;
 
 use self::classify::{WorktreeStatus, classify};
 use self::header::Header;
+use self::keep::keep_ignored;
 use self::metadata::Metadata;
-use self::repo::{Repo, ignored, mark_untracked};
+use self::repo::{Repo, ignored, mark_untracked, owner};
 use super::backups::Backups;
 use super::exclusions::Exclusions;
-use super::table::{Content, Table};
+use super::table::Table;
 use super::threads::in_parallel;
 use crate::disk::path::{DOT_GIT, as_path, escape_path, join, unslashed};
 use crate::disk::stamp::Moment;
 use crate::git::checkout::Checkout;
+use crate::git::config::RepoSettings;
+use crate::git::ignore::IgnoreRules;
+use crate::model::scope::Scope;
 
 pub(crate) struct Snapshot {
     pub(super) header: Header,
@@ -33,10 +38,10 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
-    /// Takes a snapshot, and also returns what differs from HEAD. `note` is stored for the caller.
+    /// Takes a snapshot, and also returns what differs from HEAD. The scope is stored with it.
     pub fn take(
         outer: Checkout,
-        note: String,
+        scope: &Scope,
         mut exclusions: Exclusions,
         backups: Backups,
     ) -> Result<(Self, WorktreeStatus)> {
@@ -84,20 +89,29 @@ impl Snapshot {
         let (mut repos, settings): (Vec<_>, Vec<_>) = [first].into_iter().chain(nested).unzip();
         mark_untracked(&mut repos);
 
+        if scope.new_ignored {
+            copy_ignore_rules(&mut repos, &settings, &table);
+        }
+
         let watch = |checkout: Checkout| {
+            // That of a repository which was read has its settings too.
+            let read = &repos[owner(&repos, &checkout.prefix)].checkout;
+            let checkout = if read.prefix == checkout.prefix { read.clone() } else { checkout };
             let place = checkout.git_dir.clone();
             Metadata::read(checkout, &outer.root, &backups)
                 .with_context(|| format!("cannot read {}", escape_path(&place)))
         };
         let metadata = watched.into_iter().map(watch).collect::<Result<_>>()?;
+        let note = serde_json::to_string(scope)?;
         let mut header = Header { note, taken, exclusions: Exclusions::default(), repos, metadata };
         header.exclude(exclusions);
-        let status = in_parallel(|| classify(&mut table, &header, &settings, &backups))?;
+        let mut status = in_parallel(|| classify(&mut table, &header, &settings, &backups))?;
+        status.not_kept = keep_ignored(&mut table, header.root(), scope, &backups)?;
         Ok((Self { header, table, backups }, status))
     }
 
-    pub fn note(&self) -> &str {
-        &self.header.note
+    pub fn scope(&self) -> Result<Scope> {
+        serde_json::from_str(&self.header.note).context("its scope is damaged")
     }
 
     pub fn root(&self) -> &Path {
@@ -108,7 +122,7 @@ impl Snapshot {
     pub fn largest_backup(&self) -> Option<String> {
         let files =
             self.table.0.iter().flat_map(|folder| folder.files.iter().map(move |file| (folder, file)));
-        let saved = files.filter(|(_, file)| matches!(file.content, Content::Saved(_)));
+        let saved = files.filter(|(_, file)| file.content.backup().is_some());
         let (folder, file) = saved.max_by_key(|(_, file)| file.stamp.size)?;
         Some(escape_path(&join(&folder.path, &file.name)))
     }
@@ -121,5 +135,18 @@ impl Snapshot {
     /// Excludes more files, which were not known when the snapshot was taken.
     pub fn exclude(&mut self, exclusions: Exclusions) {
         self.header.exclude(exclusions);
+    }
+}
+
+fn copy_ignore_rules(repos: &mut [Repo], settings: &[RepoSettings], table: &Table) {
+    for (repo, settings) in repos.iter_mut().zip(settings) {
+        let prefix = &repo.checkout.prefix;
+        let in_tree = table
+            .under(prefix)
+            .iter()
+            .filter_map(|folder| Some(join(&folder.path[prefix.len()..], &folder.file(b".gitignore")?.name)));
+        if let Some(extras) = &mut repo.extras {
+            extras.ignore_rules = Some(IgnoreRules::read(&repo.checkout, settings, in_tree));
+        }
     }
 }

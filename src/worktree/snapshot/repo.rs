@@ -10,8 +10,10 @@ use serde::{Deserialize, Serialize};
 use crate::disk::path::{as_path, folders_above, unslashed};
 use crate::git::checkout::{Checkout, OpenRepo};
 use crate::git::config::RepoSettings;
+use crate::git::ignore::IgnoreRules;
 use crate::git::index::{GITLINK, Index, IndexEntries};
-use crate::git::refs::{RefFiles, Refs, operation};
+use crate::git::reflogs::RefState;
+use crate::git::refs::{REPLACEMENTS, RefFiles, Refs, Tips, operation};
 use crate::worktree::backups::{Backup, Backups};
 
 #[derive(Serialize, Deserialize)]
@@ -28,13 +30,26 @@ pub(crate) struct Repo {
     pub staged: BTreeMap<BString, bool>,
     /// By id, the blobs that only the index holds: once they leave it, `gc` may prune them.
     pub blobs: BTreeMap<BString, Backup>,
+    /// `None` in a snapshot of format 2. It is stored after the tables.
+    #[serde(skip)]
+    pub extras: Option<RepoExtras>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct RepoExtras {
+    pub tips: Tips,
+    /// See [`Checkout::pack_unmerged`].
+    pub pack: Option<Backup>,
+    /// Only if the scope has `new_ignored`.
+    pub ignore_rules: Option<IgnoreRules>,
 }
 
 impl Repo {
-    pub fn read(checkout: Checkout, backups: &Backups) -> Result<(Self, RepoSettings)> {
+    pub fn read(mut checkout: Checkout, backups: &Backups) -> Result<(Self, RepoSettings)> {
         let root = checkout.root.clone();
         let read = || {
-            let (repository, refs) = checkout.read(Refs::read)?;
+            let (repository, (refs, tips)) = checkout.read(|it| Ok((Refs::read(it)?, Tips::read(it)?)))?;
+            let settings = checkout.read_settings()?;
             let operation = operation(&checkout).map(str::to_owned);
             let ref_files = RefFiles::read(&checkout, &repository, &refs);
             let index = Index::read(&checkout)?;
@@ -48,11 +63,30 @@ impl Repo {
                     }
                 }
             }
-            let repo =
-                Self { checkout, is_untracked: false, refs, ref_files, operation, index, staged, blobs };
-            anyhow::Ok((repo, RepoSettings::read(&repository)?))
+            let has_backups = backups.file().is_some();
+            let pack = has_backups.then(|| checkout.pack_unmerged(RefState { refs: &refs, tips: &tips }));
+            let pack = pack.flatten().map(|pack| backups.save(pack.as_slice())).transpose()?;
+            let extras = Some(RepoExtras { tips, pack, ignore_rules: None });
+            let repo = Self {
+                checkout,
+                is_untracked: false,
+                refs,
+                ref_files,
+                operation,
+                index,
+                staged,
+                blobs,
+                extras,
+            };
+            anyhow::Ok((repo, settings))
         };
         read().with_context(|| format!("cannot read the repository in {}", as_path(&root).display()))
+    }
+
+    /// What a tag or a replacement led to.
+    pub fn guarded_ref(&self, name: &BString) -> Option<&String> {
+        let replacement = self.extras.as_ref().filter(|_| name.starts_with(REPLACEMENTS.as_bytes()));
+        self.refs.tags.get(name).or_else(|| replacement?.tips.refs.get(name))
     }
 
     /// A blob's bytes, from its backup if it has one.
@@ -94,17 +128,32 @@ pub(crate) fn owner(repos: &[Repo], path: &[u8]) -> usize {
 
 /// Those of the paths that their own repository ignores, or that are in a repository which is itself ignored.
 pub(crate) fn ignored<'a>(repos: &[Repo], paths: &[&'a [u8]]) -> Result<HashSet<&'a [u8]>> {
+    ignored_by(repos, paths, |repo, paths| repo.checkout.ignored(paths))
+}
+
+/// As [`ignored`], by the rules at the snapshot. Without those, none is.
+pub(crate) fn ignored_before<'a>(repos: &[Repo], paths: &[&'a [u8]]) -> Result<HashSet<&'a [u8]>> {
+    ignored_by(repos, paths, |repo, paths| {
+        let rules = repo.extras.as_ref().and_then(|extras| extras.ignore_rules.as_ref());
+        rules.map_or_else(|| Ok(HashSet::default()), |rules| rules.ignored(&repo.checkout.prefix, paths))
+    })
+}
+
+type Ask = for<'a> fn(&Repo, Vec<&'a [u8]>) -> Result<HashSet<&'a [u8]>>;
+
+fn ignored_by<'a>(repos: &[Repo], paths: &[&'a [u8]], ask: Ask) -> Result<HashSet<&'a [u8]>> {
     let mut by_owner = BTreeMap::<usize, Vec<&[u8]>>::new();
     for path in paths {
-        by_owner.entry(owner(repos, path)).or_default().push(path);
+        // The folder of a nested repository belongs to the one around it.
+        by_owner.entry(owner(repos, unslashed(path))).or_default().push(path);
     }
     let mut ignored = HashSet::default();
     for (at, paths) in by_owner {
-        let checkout = &repos[at].checkout;
-        if repos[at].is_untracked && !self::ignored(repos, &[unslashed(&checkout.prefix)])?.is_empty() {
+        let repo = &repos[at];
+        if repo.is_untracked && !ignored_by(repos, &[&repo.checkout.prefix], ask)?.is_empty() {
             ignored.extend(paths);
         } else {
-            ignored.extend(checkout.ignored(paths)?);
+            ignored.extend(ask(repo, paths)?);
         }
     }
     Ok(ignored)

@@ -167,3 +167,31 @@ fn a_worktree_that_is_gone_comes_with_a_way_out() {
     job.sh("cd $ASIDE; assess boundary snapshot --repo clone --read-only --out before; rm -rf clone");
     job.run("").exits(2).says("move it back");
 }
+
+/// The file was written by release 0.1, in a folder whose long name leaves room for any other.
+#[test]
+fn a_snapshot_of_format_2_is_still_audited_and_rolled_back() {
+    let job = Job { dir: Dir::new(), aside: Dir::new() };
+    let old_root = format!("/tmp/{}", "x".repeat(145));
+    let root = format!("{:x<150}", job.dir.path("").canonicalize().unwrap().join("x").display());
+    let bytes = include_bytes!("format-2.snapshot");
+    let mut bytes = bstr::ByteSlice::replace(&bytes[..], old_root, &root);
+    let end = bytes.len() - 16;
+    let length = u64::from_le_bytes(bytes[end..end + 8].try_into().unwrap()) as usize;
+    let sum = xxhash_rust::xxh3::xxh3_64(&bytes[end - length..end]);
+    bytes[end + 8..].copy_from_slice(&sum.to_le_bytes());
+    job.aside.write("before", bytes);
+
+    job.sh(&format!(
+        "mkdir {root}; cd {root}; umask 022; git init -q -b main --template=; echo one >a.txt; echo two >b.txt; git add -A
+        GIT_AUTHOR_DATE='1700000000 +0000' GIT_COMMITTER_DATE='1700000000 +0000' git commit -qm start
+        git rev-parse HEAD >.git/shallow; echo job | tee a.txt >b.txt"
+    ));
+    let answer = job.roll_back();
+    // This `.git` is another folder than the one that the snapshot saw.
+    assert_eq!(
+        ["touched", "reverted", "not_restored"].map(|key| paths(&answer[key])),
+        ["b.txt", "a.txt notes", ".git"]
+    );
+    assert_eq!(job.sh(&format!("cat {root}/a.txt {root}/notes")), "one\nmine\n");
+}

@@ -162,10 +162,22 @@ fn a_broken_repository_in_an_ignored_folder_is_plain_files() {
 }
 
 #[test]
-fn a_removed_checkout_among_the_build_outputs_is_one_breach() {
-    let job = Job::new(&checkout_in("bin/dep"), "--read-only --build-output bin/");
-    job.sh("rm -rf bin");
-    assert_eq!([job.breaches(), job.run("").stderr], ["bin/dep/.git", ""]);
+fn a_repository_among_the_build_outputs_is_one_too() {
+    let (inside, at_top) = (checkout_in("bin/dep"), checkout_in("bin"));
+    let again = format!("rm -rf bin; {inside}; echo y >bin/dep/x; git -C bin/dep {COMMIT}");
+    for (before, script, expected) in [
+        ("", inside.as_str(), ""),
+        (&inside, "rm -rf bin", ""),
+        (&at_top, "rm -rf bin", ""),
+        (&inside, &again, ""),
+        (&inside, "git -C bin/dep config core.x y; echo y >bin/dep/x", ""),
+        ("", "git init -q out/dep", "out/dep/.git"),
+        ("", &format!("{inside}; git add -f bin/dep 2>&1"), "bin/dep bin/dep/.git"),
+    ] {
+        let job = Job::new(before, "--read-only --build-output **/bin/ --build-output out/");
+        job.sh(script);
+        assert_eq!([job.breaches(), job.run("").stderr], [expected, ""], "{script}");
+    }
 }
 
 #[test]

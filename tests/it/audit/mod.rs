@@ -2,13 +2,18 @@
 
 mod bindings;
 mod changes;
+mod commits;
 mod files;
+mod grants;
 mod layouts;
 mod limits;
+mod losses;
 mod metadata;
 mod moves;
 mod random;
 mod rollback;
+mod scopes;
+mod text;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -46,6 +51,15 @@ impl Job {
         // Stamps this old are trusted, which is the usual case. `random` tries newer ones too.
         std::thread::sleep(std::time::Duration::from_millis(50));
         job.dir.assess(&format!("boundary snapshot {scope} --out {}", job.snapshot().display())).ok();
+        job
+    }
+
+    /// Its snapshot has no room for a copy of any ignored file.
+    fn keeping_nothing(before: &str, scope: &str) -> Self {
+        let job = Self::new(before, scope);
+        job.sh(&format!(
+            "set -f; ASSESS_KEEP_IGNORED_MB=0 assess boundary snapshot {scope} --out $ASIDE/before"
+        ));
         job
     }
 

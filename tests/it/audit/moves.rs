@@ -13,7 +13,7 @@ fn the_only_copy_is_moved_back() {
         (NESTED, "mv proj proj2"),
         ("", "git tag new; mv .git .git.bak"),
     ] {
-        let job = Job::new(before, "--read-only");
+        let job = Job::keeping_nothing(before, "--read-only");
         let state = || (worktree(&job.dir.path("")), job.sh("ls -A . */; git status --porcelain"));
         let before = state();
         job.sh(script);
@@ -25,7 +25,7 @@ fn the_only_copy_is_moved_back() {
 
 #[test]
 fn the_only_copy_stays_where_it_is_if_its_old_place_is_taken() {
-    let job = Job::new("echo secret >.env", "--read-only");
+    let job = Job::keeping_nothing("echo secret >.env", "--read-only");
     job.sh("mv .env env.bak; echo job >.env");
     assert_eq!(paths(&job.roll_back()["not_restored"]), ".env env.bak");
     assert_eq!(job.sh("cat env.bak"), "secret\n");

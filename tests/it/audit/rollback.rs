@@ -67,7 +67,7 @@ fn a_file_that_the_job_stopped_ignoring_is_not_new() {
 #[test]
 fn what_cannot_be_restored_is_left_and_listed() {
     let before = "echo secret >.env; echo staged >a.txt; git add a.txt; echo unstaged >a.txt";
-    let job = Job::new(before, "--writes b.txt/*");
+    let job = Job::keeping_nothing(before, "--writes b.txt/*");
     job.sh("echo job >.env; echo job >a.txt; git commit -qam x; rm b.txt; mkdir b.txt; echo ok >b.txt/in; git add -A");
     let state = || (worktree(&job.dir.path("")), job.sh("git rev-parse HEAD; git ls-files -s"));
     let before = state();

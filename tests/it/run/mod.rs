@@ -1,6 +1,7 @@
 //! `assess run`, with real processes.
 
 mod enforce;
+mod everyday;
 mod shadow;
 mod signals;
 

@@ -59,7 +59,7 @@ fn the_status_stands_if_the_command_removes_the_repository_or_files_may_not_grow
 
 #[test]
 fn the_log_says_what_enforcement_would_have_done() {
-    let big = "head -c 80000000 /dev/zero | tail | wc -c";
+    let big = "head -c 200000000 /dev/zero | tail | wc -c";
     for (changes, before, script, expected) in [
         (json!({}), "", STRAY, "outside_scope"),
         (json!({}), "", "echo x > deploy/site", "denied"),

@@ -105,5 +105,5 @@ fn the_command_keeps_its_terminal() {
     let ran =
         dir.sh("echo typed | script -qec 'assess run --shadow --read-only -- sh .git/job' /dev/null").ok();
     assert_eq!(dir.read("stray"), "typed\n");
-    assert!(ran.stdout.contains("warning: stray is outside the scope"), "{}", ran.stdout);
+    assert!(ran.stdout.contains("warning: created: stray is outside the scope"), "{}", ran.stdout);
 }

@@ -1,0 +1,179 @@
+//! The commits that a job made in this worktree, told from those that it only brought in.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+use bstr::{BString, ByteSlice};
+
+use super::log::{LoggedCommit, PathChange};
+use super::{Oid, RepoHistory};
+use crate::git::program;
+use crate::git::reflogs::{RefState, Reflogs};
+use crate::git::refs::BRANCHES;
+use crate::model::text::shell_word;
+
+#[derive(Default)]
+pub(crate) struct Work {
+    /// What the job's commits wrote, oldest first.
+    pub changes: Vec<PathChange>,
+    pub undos: Vec<Undo>,
+    /// If HEAD has gained other people's commits: the paths at which anything else may have changed it too.
+    pub not_only_pulled: Option<HashSet<BString>>,
+}
+
+/// How to take the job's commits off one branch.
+pub(crate) struct Undo {
+    /// For `git`, quoted for a shell.
+    pub arguments: String,
+    pub paths: HashSet<BString>,
+}
+
+/// Each commit's parents.
+type Graph = HashMap<Oid, Vec<Oid>>;
+
+impl RepoHistory {
+    pub fn work(&self, before: RefState<'_>, now: RefState<'_>, reflogs: &Reflogs) -> Result<Work> {
+        let id = |hex: Option<&String>| hex.map(|hex| self.oid(hex)).transpose();
+        let old_head = id(before.refs.head.as_ref())?;
+        let head = id(now.refs.head.as_ref())?;
+        let branches =
+            now.tips.under(BRANCHES).filter(|(name, hex)| before.tips.refs.get(*name) != Some(hex));
+        let tags = now.refs.tags.iter().filter(|(name, hex)| before.refs.tags.get(*name) != Some(hex));
+        let mut tips = self.ids(branches.chain(tags).map(|(_, hex)| hex))?;
+        tips.extend(head.iter().chain(&reflogs.other_tips).filter(|tip| Some(**tip) != old_head));
+        if tips.is_empty() {
+            return Ok(Work::default());
+        }
+
+        let old = before.tips.refs.values().chain(before.refs.tags.values()).chain(&before.tips.stashes);
+        let new = self.graph(&tips, &self.ids(old.chain(&before.refs.head))?)?;
+        let unexplained = self.graph(&tips, &[&reflogs.from_elsewhere, old_head.as_slice()].concat())?;
+        let is_theirs =
+            |commit: &Oid| !unexplained.contains_key(commit) && !reflogs.made_here.contains(commit);
+
+        // A rebase or an amendment repeats earlier work in new commits.
+        let branch_tip = id(before.refs.branch.as_ref().and_then(|name| now.tips.refs.get(name)))?.or(head);
+        let rewrite = old_head.zip(branch_tip).map(|(old, new)| self.rewrite(old, new)).transpose()?;
+        let Rewrite { repeated, rewritten } = rewrite.unwrap_or_default();
+
+        let own = new.keys().filter(|commit| !is_theirs(commit) && !repeated.contains(commit));
+        let mut own = self.commits(own.copied().collect())?;
+        for commit in &mut own {
+            if let Some(old_head) = old_head.filter(|_| rewritten.contains(&commit.id)) {
+                commit.changes.retain(|change| self.entry(old_head, &change.path).ok() != Some(change.blob));
+            }
+        }
+
+        let gained = self.graph(head.as_slice(), old_head.as_slice())?;
+        let mut not_only_pulled = None;
+        if gained.keys().any(is_theirs) {
+            let dropped = self.graph(old_head.as_slice(), head.as_slice())?;
+            let others = gained.keys().filter(|commit| !is_theirs(commit)).chain(dropped.keys());
+            let others =
+                self.commits(others.filter(|commit| !repeated.contains(commit)).copied().collect())?;
+            not_only_pulled = Some(paths_of(others.iter()));
+        }
+        let undos = self.undos(before, now, &new, &own)?;
+        Ok(Work {
+            changes: own.into_iter().flat_map(|commit| commit.changes).collect(),
+            undos,
+            not_only_pulled,
+        })
+    }
+
+    fn undos(
+        &self,
+        before: RefState<'_>,
+        now: RefState<'_>,
+        new: &Graph,
+        own: &[LoggedCommit],
+    ) -> Result<Vec<Undo>> {
+        let detached = now.refs.head.iter().filter(|_| now.refs.branch.is_none()).map(|hex| (None, hex));
+        let mut undos = Vec::new();
+        for (name, tip) in now.tips.under(BRANCHES).map(|(name, hex)| (Some(name), hex)).chain(detached) {
+            let tip = self.oid(tip)?;
+            let reached = reached_from(tip, new);
+            let paths = paths_of(own.iter().filter(|commit| reached.contains(&commit.id)));
+            if paths.is_empty() {
+                continue;
+            }
+            let first_parents = std::iter::successors(Some(tip), |commit| new.get(commit)?.first().copied());
+            let fork =
+                first_parents.last().filter(|commit| !new.contains_key(commit)).map(|it| it.to_string());
+            let was_at = name.and_then(|name| before.tips.refs.get(name));
+            let branch = name.filter(|name| now.refs.branch.as_ref() != Some(name));
+            let branch = branch.map(|name| shell_word(&name[BRANCHES.len()..].to_str_lossy()));
+            let arguments = match (branch, was_at) {
+                (Some(branch), Some(commit)) => format!("branch -f {branch} {commit:.12}"),
+                (Some(branch), None) => format!("branch -D {branch}"),
+                (None, _) => match was_at.or(fork.as_ref()) {
+                    Some(commit) => format!("reset --soft {commit:.12}"),
+                    None => "update-ref -d HEAD".to_owned(),
+                },
+            };
+            undos.push(Undo { arguments, paths });
+        }
+        Ok(undos)
+    }
+
+    /// Compares a branch's two tips. The result is empty if the new one only adds to the old.
+    fn rewrite(&self, old: Oid, new: Oid) -> Result<Rewrite> {
+        let mut rewrite = Rewrite::default();
+        if old == new || self.0.find_commit(old).is_err() || self.graph(&[old], &[new])?.is_empty() {
+            return Ok(rewrite);
+        }
+        let range = format!("{old}...{new}");
+        let printed = program::output(self.git().args(["rev-list", "--cherry-mark", &range, "--"]), b"")?;
+        for line in String::from_utf8_lossy(&printed).lines() {
+            let set = if line.starts_with('=') { &mut rewrite.repeated } else { &mut rewrite.rewritten };
+            set.insert(self.oid(line.trim_start_matches(['=', '+']))?);
+        }
+        Ok(rewrite)
+    }
+
+    fn graph(&self, tips: &[Oid], known: &[Oid]) -> Result<Graph> {
+        let printed = self.walk("rev-list --parents --ignore-missing", tips, known)?;
+        let mut graph = Graph::new();
+        for line in String::from_utf8_lossy(&printed).lines() {
+            let mut ids = line.split(' ').map(|hex| self.oid(hex));
+            if let Some(commit) = ids.next() {
+                graph.insert(commit?, ids.collect::<Result<_>>()?);
+            }
+        }
+        Ok(graph)
+    }
+
+    /// Just these commits, oldest first.
+    fn commits(&self, mut ids: Vec<Oid>) -> Result<Vec<LoggedCommit>> {
+        ids.sort_unstable();
+        let mut commits = self.log(&ids, &[], "--no-walk")?;
+        self.remerge(commits.iter_mut())?;
+        Ok(commits)
+    }
+
+    fn ids<'a>(&self, hexes: impl Iterator<Item = &'a String>) -> Result<Vec<Oid>> {
+        hexes.map(|hex| self.oid(hex)).collect()
+    }
+}
+
+/// The commits that only one of a branch's old and new tip has.
+#[derive(Default)]
+struct Rewrite {
+    /// Those that make the same change as one on the other side.
+    repeated: HashSet<Oid>,
+    rewritten: HashSet<Oid>,
+}
+
+fn reached_from(tip: Oid, graph: &Graph) -> HashSet<Oid> {
+    let (mut reached, mut waiting) = (HashSet::new(), vec![tip]);
+    while let Some(commit) = waiting.pop() {
+        if let Some(parents) = graph.get(&commit).filter(|_| reached.insert(commit)) {
+            waiting.extend(parents);
+        }
+    }
+    reached
+}
+
+fn paths_of<'a>(commits: impl Iterator<Item = &'a LoggedCommit>) -> HashSet<BString> {
+    commits.flat_map(|commit| &commit.changes).map(|change| change.bytes().into()).collect()
+}

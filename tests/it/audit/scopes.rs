@@ -1,0 +1,101 @@
+//! Scopes as people type them, and repositories as git itself finds them.
+
+use super::{FILES, Job, paths};
+use crate::commits::spec;
+use crate::support::{Dir, can_test};
+
+/// The breaches when these flags are typed in a folder and the job writes a fixed set of files, or why they are refused.
+fn typed(dir: &Dir, folder: &str, flags: &str) -> Result<String, String> {
+    let job = "cd $ROOT; touch key docs/key docs/new src/new";
+    let ran = dir.sh(&format!(
+        "export ROOT=$PWD HOME=$PWD; cd {folder}; assess run --enforce {flags} --report - -- sh -c '{job}'"
+    ));
+    dir.sh("git clean -qfd").ok();
+    let report = ran.json();
+    if report["started"] == true { Ok(paths(&report["boundary"]["breaches"])) } else { Err(ran.stderr) }
+}
+
+#[test]
+fn a_pattern_is_read_as_it_was_meant_or_refused() {
+    let dir = Dir::repo(&[FILES, &[("my docs/a", "")]].concat());
+    for (folder, flags, expected) in [
+        (".", "--deny $PWD/docs/key", Ok("docs/key")),
+        (".", "--deny '~/docs/'", Ok("docs/key docs/new")),
+        (".", "--writes $PWD/docs --writes /src/new --writes 'my docs/**'", Ok("key")),
+        (".", "--deny '{key,src}'", Ok("key src/new")),
+        (".", "--deny /etc/passwd", Err("outside the repository")),
+        (".", "--deny 'key,src/**'", Err("several patterns")),
+        (".", "--deny '*.pem *.key'", Err("several patterns")),
+        (".", "--writes 'src/**, docs/**'", Err("several patterns")),
+        ("docs", "--deny ./key --deny ../src", Ok("docs/key src/new")),
+        ("docs", "--deny key", Ok("docs/key key")),
+        ("docs", "--writes . --writes /key --writes 'src/**'", Ok("")),
+        ("docs", "--deny guide.md", Err("\"./guide.md\" for this folder")),
+        ("docs", "--writes '*.md'", Err("for this folder")),
+        ("docs", "--deny ../../x", Err("outside the repository")),
+    ] {
+        match (typed(&dir, folder, flags), expected) {
+            (Err(said), Err(expected)) => assert!(said.contains(expected), "{flags}: {said}"),
+            (found, _) => assert_eq!(found.as_deref().map_err(String::as_str), expected, "{flags}"),
+        }
+    }
+}
+
+#[test]
+fn a_retry_gains_nothing_from_an_edit_to_the_spec() {
+    let dir = Dir::repo(&[("task.md", "---\ntitle: No id\nallowed_paths: [src]\n---\n")]);
+    dir.write(".git/wide.md", spec("t1", "allowed_paths: ['*']"));
+    for edit in ["cp .git/wide.md task.md", "ln -sf .git/wide.md task.md", "rm task.md"] {
+        dir.assess(&format!("run --enforce --spec task.md -- {edit}")).ok();
+        let retry = dir.assess("run --enforce --spec task.md --report - -- touch stray").exits(125);
+        assert_eq!(retry.says("its committed version, which rules").json()["binding"], "main");
+        dir.sh("git checkout -q .").ok();
+    }
+    dir.sh("ln -s task.md link.md; git add -A; git commit -qm link; cp .git/wide.md task.md").ok();
+    dir.assess("run --enforce --spec link.md -- touch stray").exits(125).says("stray is outside");
+    dir.assess("run --enforce --spec .git/wide.md -- touch stray").ok();
+}
+
+#[test]
+fn the_hooks_folder_is_the_one_that_git_would_use() {
+    let include = "[includeIf \"hasconfig:remote.*.url:/nowhere/**\"]\npath = more\n";
+    for global in ["$ASIDE/more", "$ASIDE/includes"] {
+        let job = Job::new("git remote add origin /nowhere/x; mkdir $ASIDE/hooks", "--read-only");
+        job.aside.write("includes", include);
+        job.aside.write("more", format!("[core]\nhooksPath = {}\n", job.aside.path("hooks").display()));
+        let export = format!("export GIT_CONFIG_GLOBAL={global}");
+        job.sh(&format!(
+            "{export}; assess boundary snapshot --read-only --out $ASIDE/before; touch $ASIDE/hooks/pre-push"
+        ));
+        assert_eq!(job.breaches(), ".git/core.hooksPath/pre-push");
+        assert!(job.sh(&format!("{export}; assess hook install 2>&1")).contains("core.hooksPath is set"));
+    }
+}
+
+#[test]
+fn a_repository_that_git_opens_is_opened() {
+    for before in [
+        "git config core.repositoryFormatVersion 1; git config extensions.partialClone origin",
+        "git config core.repositoryFormatVersion 1; git config extensions.preciousObjects true",
+        "mv .git $ASIDE/git; export GIT_DIR=$ASIDE/git GIT_WORK_TREE=$PWD; git config core.bare true; cd docs",
+    ] {
+        let job = Job::new("", "--read-only");
+        let said = job.sh(&format!(
+            "root=$PWD; {before}; assess boundary commits HEAD
+            assess run --enforce --read-only -- rm $root/a.txt 2>&1 || cat $root/a.txt"
+        ));
+        assert!(said.ends_with("reverted a.txt\none\n"), "{before}: {said}");
+    }
+}
+
+#[test]
+fn git_decides_whether_another_users_repository_is_safe() {
+    if !can_test(rustix::process::geteuid().is_root(), "root, to give files away") {
+        return;
+    }
+    let dir = Dir::repo(FILES);
+    let run = "assess run --enforce --read-only -- rm a.txt";
+    dir.sh(&format!("chown -R 1234 .; {run}")).exits(125).says("dubious ownership");
+    let safe = "GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=safe.directory GIT_CONFIG_VALUE_0=$PWD";
+    dir.sh(&format!("{safe} {run}")).exits(125).says("reverted a.txt");
+}
