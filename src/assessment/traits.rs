@@ -92,13 +92,17 @@ pub(super) fn of_pulls<'a, I: Iterator<Item = &'a Pull>>(
 
 /// Those that a stored assessment can still give.
 pub(crate) fn add_answers(traits: &mut Traits, assessment: &Assessment) {
-    let Assessment { gate, worker, liveness, boundary, .. } = assessment;
+    add_answers_but_boundary(traits, assessment);
+    add_boundary(traits, &assessment.boundary);
+}
+
+pub(crate) fn add_answers_but_boundary(traits: &mut Traits, assessment: &Assessment) {
+    let Assessment { gate, worker, liveness, .. } = assessment;
     add_gate(traits, gate);
     traits.add("worker", worker.state.as_str());
     traits.add("liveness", liveness.state.as_str());
     traits.add_all("wake", liveness.wake_sources.iter().map(|source| source.as_str()));
     traits.add("stuck", if liveness.stuck { "true" } else { "false" });
-    add_boundary(traits, boundary);
 }
 
 const EXCUSES: [(&str, Excuse); 4] = [

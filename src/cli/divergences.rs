@@ -4,24 +4,22 @@ use anyhow::Result;
 
 use super::Exit;
 use super::args::Now;
+use super::listing::{ConditionArgs, ListArgs, Listing};
 use crate::cli::render::divergences;
 use crate::cli::render::out::Out;
-use crate::cli::render::screen::Screen;
 use crate::de::read::duration;
 use crate::model::glob::Wildcard;
 use crate::ops::context::Context;
-use crate::ops::query;
+use crate::ops::query::divergences::{DivergenceQuery, Row};
 use crate::readiness::triage::Status;
-use crate::store::query::Filter;
-
-/// Rows in a table, unless `--limit` says otherwise.
-pub(super) const SCREENFUL: usize = 20;
+use crate::store::read::Filter;
 
 /// List the disagreements in the log, the latest first
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   assess divergences --group
+  assess divergences --when check.failed=e2e --unless brief
   assess divergences --binding 'ENG-*' --status open --since 1d --json")]
 pub(super) struct Args {
     /// Only these bindings; * and ? are wildcards
@@ -33,65 +31,49 @@ pub(super) struct Args {
     /// Only what was last seen within this long, such as 12h
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     since: Option<Duration>,
-    /// Only these of: open (which includes regressed), regressed, waived, resolved
+    /// Only these of: open (which includes regressed), regressed, undecided, waived, resolved
     #[arg(long, value_delimiter = ',')]
     status: Vec<Status>,
-    /// A row per surface, old and new answer, with its number of bindings
+    /// A row per class, with its number of bindings
     #[arg(long)]
     group: bool,
-    /// At most this many rows [default: 20 in a table, all in JSON]
-    #[arg(long, value_name = "N")]
-    limit: Option<usize>,
+    #[command(flatten)]
+    conditions: ConditionArgs,
+    #[command(flatten)]
+    list: ListArgs,
     #[command(flatten)]
     now: Now,
-    /// Print a JSON array, with each row's inputs
-    #[arg(long)]
-    json: bool,
 }
 
 impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
-        let now = self.now.time();
+        let (now, conditions) = (self.now.time(), self.conditions.of_divergences()?);
         let filter = Filter {
-            binding: self.binding.clone(),
-            surface: self.surface.clone(),
-            inputs: self.json && !self.group,
+            binding: self.binding,
+            surface: self.surface,
+            since: self.since.map(|since| now.minus(since)),
         };
-        let mut rows = query::divergences(&mut context.open_logs()?, &filter, now)?;
-        rows.retain(|row| self.since.is_none_or(|since| now.since(row.divergence.seen.last_seen) <= since));
-        let wanted = |status: Status| {
-            self.status.contains(&status) || (status.is_open() && self.status.contains(&Status::Open))
-        };
-        rows.retain(|row| self.status.is_empty() || wanted(row.status));
+        let (query, logs) =
+            (DivergenceQuery { filter, conditions, statuses: self.status }, context.open_logs()?);
         if self.group {
-            self.print(&query::group(&rows), divergences::groups, out)?;
-        } else {
-            self.print(&rows, divergences::rows, out)?;
+            let mut listing = Listing::new(self.list, out);
+            for group in query.groups(&logs, now)? {
+                if listing.add(|| Ok(group))?.is_break() {
+                    break;
+                }
+            }
+            return listing.finish("divergences", divergences::groups, "").map(|()| Exit::Yes);
         }
-        Ok(Exit::Yes)
-    }
-
-    fn print<T: serde::Serialize>(
-        &self,
-        all: &[T],
-        table: fn(Screen, &[T]) -> String,
-        out: &mut Out,
-    ) -> Result<()> {
-        let shown =
-            &all[..self.limit.unwrap_or(if self.json { all.len() } else { SCREENFUL }).min(all.len())];
-        if self.json {
-            return out.json(&shown);
-        }
-        if all.is_empty() {
-            return out.line("no divergences match");
-        }
-        out.line(table(Screen::detect(), shown))?;
-        if shown.len() < all.len() {
-            let (shown, all, group) = (shown.len(), all.len(), if self.group { "" } else { ", --group" });
-            out.line(format_args!(
-                "showing {shown} of {all}; see the rest with --limit {all}{group} or --json"
-            ))?;
-        }
-        Ok(())
+        let (catalog, mut listing) = (logs.catalog()?, Listing::new(self.list, out));
+        query.each(&logs, &catalog, now, |divergence| {
+            listing.add(|| {
+                if self.list.json {
+                    Row::whole(divergence, &logs, &catalog)
+                } else {
+                    Ok(Row::new(divergence, &catalog))
+                }
+            })
+        })?;
+        listing.finish("divergences", divergences::rows, ", --group").map(|()| Exit::Yes)
     }
 }

@@ -28,7 +28,9 @@ pub(super) struct Args {
 
 impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
-        let text = metrics::render(&query::readiness(context, None, self.now.time())?)?;
+        let logs = context.open_logs()?;
+        let text =
+            metrics::render(&query::readiness(context, &logs, None, self.now.time())?, &logs.states()?)?;
         match &self.out {
             Some(path) => replace(path, &text).with_context(|| format!("cannot write {}", path.display()))?,
             None => out.line(text.trim_end())?,

@@ -2,12 +2,14 @@
 
 mod args;
 mod audit;
+mod bindings;
 mod commits;
 mod completions;
 mod divergences;
 mod eval;
 mod hook;
 mod init;
+mod listing;
 mod manifest;
 pub(crate) mod messages;
 mod metrics;
@@ -54,7 +56,7 @@ struct Cli {
     /// The policy [default: $ASSESS_CONFIG, else assess.toml here or at the repository's root]
     #[arg(long, global = true, value_name = "FILE", help_heading = "Files")]
     config: Option<PathBuf>,
-    /// The log [default: $ASSESS_DB, else .git/assess/assess.db, else ./assess.db]
+    /// The log [default: $ASSESS_DB, else .git/assess/assess.db, else ./assess.db]. To read, it may be a folder of logs
     #[arg(long, global = true, value_name = "FILE", help_heading = "Files")]
     db: Vec<PathBuf>,
     #[command(subcommand)]
@@ -67,6 +69,7 @@ enum Command {
     Record(record::Args),
     Eval(eval::Args),
     Divergences(divergences::Args),
+    Bindings(bindings::Args),
     Show(show::Args),
     Readiness(readiness::Args),
     Replay(replay::Args),
@@ -106,6 +109,7 @@ impl Command {
             Self::Record(args) => args.run(context, out),
             Self::Eval(args) => args.run(context, out),
             Self::Divergences(args) => args.run(context, out),
+            Self::Bindings(args) => args.run(context, out),
             Self::Show(args) => args.run(context, out),
             Self::Readiness(args) => args.run(context, out),
             Self::Replay(args) => args.run(context, out),

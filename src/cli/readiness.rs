@@ -44,7 +44,8 @@ enum Format {
 
 impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
-        let report = query::readiness(context, self.surface.as_ref(), self.now.time())?;
+        let report =
+            query::readiness(context, &context.open_logs()?, self.surface.as_ref(), self.now.time())?;
         match if self.json { Format::Json } else { self.format } {
             Format::Table => out.line(table::render(Screen::detect(), &report, &context.log_option())),
             Format::Json => out.json(&report),

@@ -6,10 +6,9 @@ use crate::cli::render::out::Out;
 use crate::cli::render::replay;
 use crate::cli::render::screen::Screen;
 use crate::ops::context::Context;
-use crate::readiness::replay::Replayer;
-use crate::store::history;
+use crate::ops::query;
 
-/// Assess the log's stored facts again, to see what a new policy would fix or break
+/// Judge the log's stored facts and values again, to see what a new policy would fix or break
 #[derive(clap::Args)]
 #[command(after_help = "\
 Example:
@@ -26,18 +25,7 @@ pub(super) struct Args {
 
 impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
-        let (policy, mut logs) = (context.policy()?.policy, context.open_logs()?);
-        let classes = history::classes(&mut logs)?;
-        let mut replayer = Replayer::new(&policy, &classes);
-        let mut progress = context.diagnostics.progress(Some(0));
-        for log in &mut logs {
-            log.each_case(|case| {
-                progress(1);
-                replayer.add(case);
-            })?;
-        }
-        drop(progress);
-        let found = replayer.finish(self.now.time());
+        let found = query::replay(context, self.now.time())?;
         if self.json {
             out.json(&found)?;
         } else {

@@ -1,13 +1,11 @@
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::Exit;
-use super::ruling::{RulingArgs, no_match};
-use crate::cli::messages;
+use super::ruling::RulingArgs;
 use crate::cli::render::out::Out;
-use crate::clock::Clock;
 use crate::model::text::{count, printable};
 use crate::ops::context::Context;
-use crate::store::history;
+use crate::ops::rulings;
 
 /// Mark classes of divergence as fixed; a later sighting makes one regressed
 #[derive(clap::Args)]
@@ -21,32 +19,10 @@ pub(super) struct Args {
 
 impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
-        let (ruling, mut logs) = (self.ruling.ruling()?, context.open_logs()?);
-        let classes = history::classes(&mut logs)?;
-        let matched: Vec<_> = classes.all.iter().filter(|(key, _)| ruling.selector.covers(key)).collect();
-        // Resolving restarts the clean run, which a typing mistake should not do.
-        ensure!(
-            !matched.is_empty(),
-            "no class matches, so nothing was resolved: {}",
-            no_match(&ruling.selector, &classes)
-        );
-        logs[0].add_ruling(&ruling)?;
-        let surface = printable(&ruling.selector.surface);
-        out.line(format_args!(
-            "resolved {} of {surface}; its clean run starts again at {}",
-            count(matched.len(), "class"),
-            ruling.at
-        ))?;
-        if matched.iter().any(|(_, class)| class.seen.last_seen > ruling.at) {
-            messages::warn(
-                "the log already has a later sighting, so that class is still open; resolve it at a later --now",
-            );
-        }
-        if Clock::default().admit(ruling.at, Clock::default().now()).is_err() {
-            messages::warn(
-                "that time is in the future, and hides every sighting until then; to correct it, run this again with the right --now",
-            );
-        }
+        let ruling = self.ruling.ruling()?;
+        let (surface, at) = (printable(&ruling.selector.surface), ruling.at);
+        let classes = count(rulings::resolve(ruling, context)?, "class");
+        out.line(format_args!("resolved {classes} of {surface}; its clean run starts again at {at}"))?;
         Ok(Exit::Yes)
     }
 }

@@ -1,18 +1,21 @@
+use std::ops::ControlFlow;
+
 use anyhow::Result;
 
 use super::Exit;
 use super::args::Now;
-use super::divergences::SCREENFUL;
-use crate::cli::render::out::Out;
-use crate::cli::render::screen::{Screen, Tone, minute};
-use crate::cli::render::{divergences, explain};
-use crate::model::glob::Wildcard;
+use super::listing::SCREENFUL;
+use super::render::out::Out;
+use super::render::screen::{Screen, Tone, minute};
+use super::render::{boundary, divergences, explain};
+use crate::assessment::Assessment;
+use crate::assessment::boundary::Boundary;
 use crate::model::text::quoted;
+use crate::model::time::Time;
 use crate::ops::context::Context;
-use crate::ops::query;
-use crate::store::query::Filter;
+use crate::ops::query::divergences::{DivergenceQuery, Row};
 
-/// Explain a binding's latest assessment, and list its divergences
+/// Explain a binding's latest assessment, and each of its divergences
 #[derive(clap::Args)]
 #[command(after_help = "\
 Example:
@@ -33,52 +36,75 @@ struct Shown<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     binding: Option<&'a str>,
     #[serde(flatten)]
-    assessment: Option<&'a crate::Assessment>,
-    observed_at: Option<crate::Time>,
-    divergences: &'a [query::Row],
+    assessment: Option<&'a Assessment>,
+    /// Of a binding that was only audited.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    boundary: Option<&'a Boundary>,
+    observed_at: Option<Time>,
+    divergences: &'a [Row],
 }
 
 impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
-        let mut logs = context.open_logs()?;
-        let binding = Wildcard::escape(&self.binding).parse().map_err(anyhow::Error::msg)?;
-        let rows = query::divergences(
-            &mut logs,
-            &Filter { binding: Some(binding), surface: None, inputs: self.json },
-            self.now.time(),
-        )?;
-        let stored = logs
-            .iter_mut()
-            .filter_map(|log| log.assessment(&self.binding).transpose())
-            .collect::<Result<Vec<_>>>()?;
+        let logs = context.open_logs()?;
+        let (catalog, mut rows) = (logs.catalog()?, Vec::new());
+        DivergenceQuery::of_binding(&self.binding)?.each(&logs, &catalog, self.now.time(), |divergence| {
+            rows.push(Row::whole(divergence, &logs, &catalog)?);
+            Ok(ControlFlow::Continue(()))
+        })?;
+        let stored = logs.binding(&self.binding)?;
         anyhow::ensure!(
-            !(stored.is_empty() && rows.is_empty()),
-            "the log has no binding {}; it may have been pruned, and `assess divergences` lists those that diverge",
+            stored.is_some() || !rows.is_empty(),
+            "the log has no binding {}; it may have been pruned, and `assess bindings` lists those that it has",
             quoted(&self.binding)
         );
-        let (observed_at, assessment) = stored.into_iter().flatten().max_by_key(|(at, _)| *at).unzip();
+        let boundary = stored.as_ref().and_then(|stored| stored.boundary());
+        let state = stored.as_ref().and_then(|stored| stored.assessed.as_ref());
+        let assessment = state.zip(boundary).map(|(state, (_, boundary))| Assessment {
+            boundary: boundary.clone(),
+            ..state.assessment.clone()
+        });
+        let observed_at = state.map(|state| state.at).or(boundary.map(|(at, _)| at));
+        let only_boundary = boundary.map(|(_, boundary)| boundary).filter(|_| assessment.is_none());
         if self.json {
             let binding = assessment.is_none().then_some(self.binding.as_str());
-            out.json(&Shown { binding, assessment: assessment.as_ref(), observed_at, divergences: &rows })?;
+            out.json(&Shown {
+                binding,
+                assessment: assessment.as_ref(),
+                boundary: only_boundary,
+                observed_at,
+                divergences: &rows,
+            })?;
             return Ok(Exit::Yes);
         }
 
         let screen = Screen::detect();
         let name = screen.paint(&self.binding, Tone::Strong);
-        match observed_at.zip(assessment) {
-            Some((at, assessment)) => out.line(format_args!(
-                "{name}, as of {} UTC\n\n{}\n",
-                minute(at),
-                explain::assessment(screen, &assessment)
-            ))?,
+        let explained = assessment
+            .map(|it| explain::assessment(screen, &it))
+            .or(only_boundary.map(|it| boundary::boundary(screen, it)));
+        match observed_at.zip(explained) {
+            Some((at, explained)) => {
+                out.line(format_args!("{name}, as of {} UTC\n\n{explained}\n", minute(at)))?
+            }
             None => out.line(format_args!("{name} has no assessment, only comparisons\n"))?,
         }
-        match rows.len() {
-            0 => out.line("no divergences")?,
-            all => out.line(divergences::rows(screen, &rows[..all.min(SCREENFUL)]))?,
-        }
+        let (shown, policy) = (&rows[..rows.len().min(SCREENFUL)], context.policy_or_default());
+        out.line(if shown.is_empty() {
+            "no divergences".to_owned()
+        } else {
+            divergences::rows(screen, shown)
+        })?;
         if rows.len() > SCREENFUL {
             out.line(format_args!("showing {SCREENFUL} of {}; see the rest with --json", rows.len()))?;
+        }
+        for row in shown {
+            // The assessment above already explains a divergence of the same time.
+            let is_current = state.is_some_and(|state| state.at == row.seen.last_seen);
+            let then = row.assessment(&policy).filter(|_| !is_current);
+            let sentences =
+                then.map(|(answer, assessment)| explain::answer(answer, &assessment)).unwrap_or_default();
+            out.line(format_args!("\n{}", divergences::explained(screen, row, sentences)))?;
         }
         Ok(Exit::Yes)
     }

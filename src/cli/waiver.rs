@@ -2,16 +2,14 @@ use anyhow::{Result, ensure};
 
 use super::Exit;
 use super::args::Now;
-use super::ruling::{RulingArgs, no_match};
-use crate::cli::messages;
+use super::ruling::RulingArgs;
 use crate::cli::render::divergences;
 use crate::cli::render::out::Out;
 use crate::cli::render::screen::Screen;
-use crate::model::text::count;
 use crate::model::time::Time;
 use crate::ops::context::Context;
-use crate::readiness::triage::{Ruling, WaiverState};
-use crate::store::{LOCK_TIMEOUT, Log, history};
+use crate::ops::rulings;
+use crate::readiness::triage::Ruling;
 
 /// Accept differences that are intended
 #[derive(clap::Subcommand)]
@@ -19,16 +17,21 @@ use crate::store::{LOCK_TIMEOUT, Log, history};
 Example:
   assess waiver add --surface workerBusy --new parked --reason 'the old check knows no parked workers'")]
 pub(super) enum Args {
-    /// Waive past and future sightings of some classes
+    /// Waive past and future sightings of some divergences
     #[command(after_help = "\
-Example:
+Examples:
+  assess waiver add --surface gate --when brief --reason 'the two read GitHub seconds apart'
+  assess waiver add --surface price --differs /total --change rounding --reason 'half-even now'
   assess waiver add --surface gate --new 'unmet:draft' --reason 'drafts must not merge' --until 2026-09-01")]
     Add {
         #[command(flatten)]
-        ruling: RulingArgs,
+        ruling: Box<RulingArgs>,
         /// Why the difference is intended
         #[arg(long, value_name = "TEXT")]
         reason: String,
+        /// Cover looser answers without naming their cause
+        #[arg(long)]
+        any_cause: bool,
         /// When the waiver expires
         #[arg(long, value_name = "TIME")]
         until: Option<Time>,
@@ -45,7 +48,7 @@ Example:
         #[arg(long)]
         json: bool,
     },
-    /// End a waiver; its classes are open again
+    /// End a waiver; its divergences are open again
     #[command(after_help = "Example:\n  assess waiver revoke 3")]
     Revoke {
         /// Its id in `assess waiver list`
@@ -58,14 +61,17 @@ Example:
 impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
         match self {
-            Self::Add { ruling, reason, until, json } => {
+            Self::Add { ruling, reason, any_cause, until, json } => {
                 ensure!(!reason.trim().is_empty(), "--reason is blank; say why the difference is intended");
-                add(Ruling { reason: Some(reason), until, ..ruling.ruling()? }, json, context, out)
+                let waiver = rulings::add_waiver(
+                    Ruling { reason: Some(reason), until, ..ruling.ruling()? },
+                    any_cause,
+                    context,
+                )?;
+                if json { out.json(&waiver) } else { out.line(divergences::added_waiver(&waiver)) }
             }
             Self::List { now, json } => {
-                let classes = history::classes(&mut context.open_logs()?)?;
-                let waivers: Vec<_> =
-                    classes.rulings.waivers.iter().map(|waiver| classes.listed(waiver, now.time())).collect();
+                let (waivers, _) = rulings::waivers(&context.open_logs()?, now.time())?;
                 match (json, waivers.is_empty()) {
                     (true, _) => out.json(&waivers),
                     (false, true) => out.line("no waivers"),
@@ -82,30 +88,4 @@ impl Args {
         }?;
         Ok(Exit::Yes)
     }
-}
-
-fn add(mut ruling: Ruling, json: bool, context: &Context, out: &mut Out) -> Result<()> {
-    // A waiver may come before the first tick.
-    let first = context.log_paths()?.swap_remove(0);
-    (ruling.id, ruling.log) =
-        (Log::create(&first, LOCK_TIMEOUT)?.add_ruling(&ruling)?, first.display().to_string());
-    let classes = history::classes(&mut context.open_logs()?)?;
-    let waiver = classes.listed(&ruling, ruling.at);
-    if waiver.state == WaiverState::Expired {
-        messages::warn("--until is in the past, so this waiver has already expired");
-    } else if waiver.hits == 0 {
-        messages::warn(format_args!(
-            "it matches nothing in {} yet: {}",
-            ruling.log,
-            no_match(&ruling.selector, &classes)
-        ));
-    }
-    if json {
-        return out.json(&waiver);
-    }
-    out.line(format_args!(
-        "added waiver {}, which covers {} so far",
-        ruling.id,
-        count(waiver.hits, "sighting")
-    ))
 }

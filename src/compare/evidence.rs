@@ -1,18 +1,20 @@
 //! What comparisons add up to. The log stores these, and readiness reads them.
 //!
-//! Each merges by sums, minimums and maximums, so the order of writes, and how they are split over
-//! batches or logs, changes nothing.
+//! Each merges by sums, minimums and maximums, so it does not matter how they are split over batches or logs.
 
 use compact_str::CompactString;
 use serde::Serialize;
-use serde_json::value::RawValue;
 
-use super::{Direction, Origin, Outcome};
+use super::difference::Difference;
+use super::{Direction, Lack, Outcome};
 use crate::de::words::words;
-use crate::model::time::{HOUR, MINUTE, Time};
+use crate::model::time::{DAY, HOUR, MINUTE, Time};
 
 /// Without it, a host that puts ids in its surfaces' names would grow the log for ever.
 pub(crate) const MAX_SURFACES: usize = 1000;
+
+/// How long hourly tallies are kept, and so the longest clean run that can be shown.
+pub(crate) const LONGEST_RUN: std::time::Duration = DAY.saturating_mul(400);
 
 /// The `old` and `new` of the class that takes all of a surface's classes past its cap.
 pub(crate) const OVERFLOW: &str = "(overflow)";
@@ -37,62 +39,95 @@ impl Seen {
     }
 }
 
-/// One distinct disagreement.
-#[derive(Clone, Debug, Serialize)]
-pub(crate) struct Divergence {
-    pub binding: CompactString,
-    #[serde(flatten)]
-    pub class: ClassKey,
-    pub direction: Direction,
-    pub origin: Origin,
-    #[serde(flatten)]
-    pub seen: Seen,
-    /// As of its last sighting. Queries that do not need it leave it out.
-    pub inputs: Option<Box<RawValue>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+/// A kind of divergence. For recorded values that are no short words, `old` and `new` are their kinds.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub(crate) struct ClassKey {
     pub surface: CompactString,
     pub old: CompactString,
     pub new: CompactString,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub differs: Vec<Difference>,
 }
 
 impl ClassKey {
-    pub fn overflow(surface: &str) -> Self {
-        Self { surface: surface.into(), old: OVERFLOW.into(), new: OVERFLOW.into() }
-    }
-
     pub fn is_overflow(&self) -> bool {
         self.old == OVERFLOW && self.new == OVERFLOW
+    }
+
+    /// Such as "(object): value at /price".
+    pub fn new_with_differences(&self) -> String {
+        let how = self.how_it_differs();
+        format!("{}{}{how}", self.new, if how.is_empty() { "" } else { ": " })
+    }
+
+    /// Such as "value at /price, added at /tax". Empty where the two words say it all.
+    pub fn how_it_differs(&self) -> String {
+        let place = |Difference { pointer, change }: &Difference| match pointer.as_str() {
+            "" => change.to_string(),
+            pointer => format!("{change} at {pointer}"),
+        };
+        let places = self.differs.iter().filter(|_| self.old.starts_with('(') || self.new.starts_with('('));
+        places.map(place).collect::<Vec<_>>().join(", ")
     }
 }
 
 /// When one binding last had each kind of outcome on one surface.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct LastOutcomes {
-    pub agreed: Option<Time>,
+    /// With the [`answer_id`] of the old answer.
+    pub agreed: Option<(Time, u16)>,
     pub diverged: Option<Time>,
-    /// Undecided, or an error: either way the two answers were not set side by side.
-    pub unseen: Option<Time>,
+    /// An error is undecided too, since only one side answered.
+    pub undecided: Option<(Time, Lack)>,
+    pub first_undecided: Option<Time>,
+}
+
+/// Tells a surface's old answers apart in two bytes.
+pub(crate) fn answer_id(group: &str) -> u16 {
+    crate::model::text::hash(group.as_bytes()) as u16
 }
 
 impl LastOutcomes {
-    pub fn of(outcome: Outcome, at: Time) -> Self {
+    pub fn of(outcome: Outcome, at: Time, old_answer: u16, lacks: Lack) -> Self {
+        let undecided =
+            |lacks| Self { undecided: Some((at, lacks)), first_undecided: Some(at), ..Self::default() };
         match outcome {
-            Outcome::Agreed => Self { agreed: Some(at), ..Self::default() },
-            Outcome::Undecided | Outcome::Diverged(Direction::Error) => {
-                Self { unseen: Some(at), ..Self::default() }
-            }
+            Outcome::Agreed => Self { agreed: Some((at, old_answer)), ..Self::default() },
+            Outcome::Undecided => undecided(lacks),
+            Outcome::Diverged(Direction::Error) => Self { diverged: Some(at), ..undecided(Lack::Success) },
             Outcome::Diverged(_) => Self { diverged: Some(at), ..Self::default() },
+            Outcome::NotCompared => Self::default(),
         }
     }
 
     pub fn merge(&mut self, other: Self) {
         self.agreed = self.agreed.max(other.agreed);
         self.diverged = self.diverged.max(other.diverged);
-        self.unseen = self.unseen.max(other.unseen);
+        self.undecided = self.undecided.max(other.undecided);
+        self.first_undecided = earliest(self.first_undecided, other.first_undecided);
     }
+
+    pub fn agreed_at(&self) -> Option<Time> {
+        self.agreed.map(|(at, _)| at)
+    }
+
+    /// When it last agreed or diverged.
+    pub fn decided_at(&self) -> Option<Time> {
+        self.agreed_at().max(self.diverged)
+    }
+
+    pub fn latest(&self) -> Option<Time> {
+        self.decided_at().max(self.undecided.map(|(at, _)| at))
+    }
+
+    /// When and why, if its last outcome was undecided.
+    pub fn still_undecided(&self) -> Option<(Time, Lack)> {
+        self.undecided.filter(|(at, _)| Some(*at) >= self.decided_at())
+    }
+}
+
+pub(crate) fn earliest(left: Option<Time>, right: Option<Time>) -> Option<Time> {
+    left.into_iter().chain(right).min()
 }
 
 /// One surface's outcomes in one hour.
@@ -101,6 +136,7 @@ pub(crate) struct Tally {
     pub agreed: u64,
     pub diverged: u64,
     pub undecided: u64,
+    pub not_compared: u64,
     pub first_seen: Time,
     pub first_agreed: Option<Time>,
     pub last_agreed: Option<Time>,
@@ -116,6 +152,7 @@ impl Tally {
             agreed: agreed.is_some().into(),
             diverged: matches!(outcome, Outcome::Diverged(_)).into(),
             undecided: (outcome == Outcome::Undecided).into(),
+            not_compared: (outcome == Outcome::NotCompared).into(),
             first_seen: at,
             first_agreed: agreed,
             last_agreed: agreed,
@@ -127,8 +164,9 @@ impl Tally {
         self.agreed += other.agreed;
         self.diverged += other.diverged;
         self.undecided += other.undecided;
+        self.not_compared += other.not_compared;
         self.first_seen = self.first_seen.min(other.first_seen);
-        self.first_agreed = self.first_agreed.into_iter().chain(other.first_agreed).min();
+        self.first_agreed = earliest(self.first_agreed, other.first_agreed);
         self.last_agreed = self.last_agreed.max(other.last_agreed);
         self.minutes |= other.minutes;
     }
@@ -139,7 +177,7 @@ impl Tally {
 }
 
 words! {
-    /// The kinds of thing whose last sighting on a surface is kept.
+    /// The kinds of thing whose first and last sighting on a surface are kept for each day.
     pub(crate) enum Sighted {
         Logic = "logic",
         Origin = "origin",
@@ -147,6 +185,10 @@ words! {
         Answer = "answer",
         /// A reason code, in an agreement.
         Reason = "reason",
+        /// A word of the old answer, in an agreement.
+        OldAnswer = "old",
+        /// A pointer at which the old code differed from itself.
+        Noise = "noise",
     }
 }
 
@@ -157,7 +199,7 @@ words! {
         Reconcile = "reconcile",
         /// A recorded comparison was rejected or dropped.
         Record = "record",
-        /// A binding whose last outcome was unseen left the log.
+        /// A binding whose last outcome was undecided left the log.
         Forgotten = "forgotten",
     }
 }

@@ -3,20 +3,24 @@
 pub(crate) mod difference;
 pub(crate) mod evidence;
 pub(crate) mod recorded;
+pub(crate) mod sample;
+pub(crate) mod sightings;
 pub(crate) mod stock;
 pub(crate) mod surfaces;
+pub(crate) mod timing;
 mod value;
 
-use compact_str::CompactString;
+use compact_str::{CompactString, format_compact};
 
+use self::difference::is_word;
 use crate::assessment::boundary::Cause;
 use crate::assessment::gate::Missing;
 use crate::de::words::words;
-use crate::model::text::{Key, hashed};
+use crate::model::text::{Key, hash};
 use crate::policy::answer::Answer;
 use crate::policy::surface::Surface;
 
-/// One surface's old and new answer for one binding. A skipped comparison is never built.
+/// One surface's old and new answer for one binding.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Comparison {
     pub surface: CompactString,
@@ -27,6 +31,8 @@ pub(crate) struct Comparison {
     pub old: CompactString,
     pub new: CompactString,
     pub reasons: Reasons,
+    /// Only for an undecided one.
+    pub lacks: Lack,
 }
 
 impl Comparison {
@@ -46,21 +52,44 @@ impl Comparison {
             old,
             new,
             reasons: Reasons::default(),
+            lacks: Lack::NewAnswer,
         }
+    }
+
+    /// The old answer of an agreement. A record's is the same as its new one.
+    pub fn agreed_old(&self) -> &CompactString {
+        if self.origin == Origin::Record { &self.new } else { &self.old }
     }
 }
 
-/// A new answer without its reason. A recorded value is all word, and is hashed unless it is a short, plain one:
-/// of values that agreed, readiness only needs to know that they were not all the same.
+/// An answer without its reason. A recorded value that is no short word becomes a few bits of its hash,
+/// since readiness only needs to know that the values were not all the same.
 pub(crate) fn word_of(answer: Option<Answer>, new: &str) -> CompactString {
-    const SHORT: usize = 12;
     let Some(answer) = answer else {
-        return if new.len() <= SHORT { Key::new(new.into()).0 } else { hashed(new) };
+        return if is_short_word(new) {
+            new.into()
+        } else {
+            format_compact!("#{:04x}", hash(new.as_bytes()) as u16)
+        };
     };
     match new.split_once(':').map_or(new, |(word, _)| word) {
         "true" if answer.takes_flags() => answer.words()[0].into(),
         "false" if answer.takes_flags() => answer.words()[1].into(),
         word => Key::new(word.into()).0,
+    }
+}
+
+/// Values that agreed are in no row that a purge could remove, so fewer pass for a word than in a class.
+fn is_short_word(text: &str) -> bool {
+    text.len() <= 12 && is_word(text)
+}
+
+/// As [`word_of`], but all recorded values that are no short word are alike.
+pub(crate) fn group_of(answer: Option<Answer>, text: &str) -> CompactString {
+    if answer.is_some() || is_short_word(text) {
+        word_of(answer, text)
+    } else {
+        CompactString::const_new("(value)")
     }
 }
 
@@ -90,8 +119,20 @@ impl std::fmt::Display for RulesFingerprint {
 pub(crate) enum Outcome {
     Agreed,
     Diverged(Direction),
-    /// The assessment says `unknown`.
+    /// The two answers could not be set side by side.
     Undecided,
+    /// The old check is not asked here, or it rightly had nothing to judge either.
+    NotCompared,
+}
+
+words! {
+    /// Why a comparison is undecided. The log stores a variant's place, so new ones go last.
+    pub(crate) enum Lack {
+        NewAnswer = "the new answer is unknown",
+        OldAnswer = "the old check gave no answer",
+        Stillness = "the old check's answer moved while the facts were read",
+        Success = "one side failed",
+    }
 }
 
 words! {
@@ -105,13 +146,18 @@ words! {
 }
 
 impl Direction {
-    /// For a divergence in which neither side failed.
+    /// For a divergence in which neither side failed, and the old word has no known meaning.
     pub fn of(answer: Option<Answer>, new_word: &str) -> Self {
-        match answer.filter(|answer| answer.words().contains(&new_word)).and_then(Answer::permitting) {
-            Some(permitting) if permitting == new_word => Self::Looser,
-            Some(_) => Self::Stricter,
-            None => Self::Changed,
-        }
+        Self::from_meaning(answer, &[], new_word)
+    }
+
+    /// `agrees_with` are the new answers that the old one stands for.
+    pub fn from_meaning(answer: Option<Answer>, agrees_with: &[&str], new_word: &str) -> Self {
+        let words = answer.filter(|answer| answer.permits()).map_or(&[][..], Answer::words);
+        let strictness = |word: &str| words.iter().position(|known| *known == word);
+        let Some(new) = strictness(new_word) else { return Self::Changed };
+        let old = agrees_with.iter().filter_map(|word| strictness(word)).max().unwrap_or(words.len() - 1);
+        if new < old { Self::Looser } else { Self::Stricter }
     }
 }
 
@@ -149,12 +195,16 @@ impl Reasons {
     }
 
     pub fn codes(self, answer: Option<Answer>) -> impl Iterator<Item = &'static str> {
-        self.numbered(answer).map(|(_, code)| code)
+        self.among(Self::all(answer))
     }
 
-    /// Each code with its place in [`Self::all`].
-    pub fn numbered(self, answer: Option<Answer>) -> impl Iterator<Item = (usize, &'static str)> {
-        let all = if self.0 == 0 { &[] } else { Self::all(answer) };
-        all.iter().copied().enumerate().filter(move |(place, _)| self.0 >> place & 1 == 1)
+    /// As [`Self::codes`], with those that stand for a missing fact.
+    pub fn codes_and_unknowns(self, answer: Option<Answer>) -> impl Iterator<Item = &'static str> {
+        self.among(if answer == Some(Answer::Gate) { Missing::WORDS } else { Self::all(answer) })
+    }
+
+    fn among(self, all: &'static [&'static str]) -> impl Iterator<Item = &'static str> {
+        let all = if self.0 == 0 { &[] } else { all };
+        all.iter().enumerate().filter(move |(place, _)| self.0 >> place & 1 == 1).map(|(_, code)| *code)
     }
 }

@@ -1,6 +1,6 @@
 //! Comparing an assessment with the legacy answers that a binding has.
 
-use super::{Comparison, Direction, Origin, Outcome, Reasons, stock};
+use super::{Comparison, Direction, Lack, Origin, Outcome, Reasons, stock};
 use crate::assessment::Assessment;
 use crate::assessment::boundary::{Boundary, BoundaryState};
 use crate::model::facts::Facts;
@@ -39,7 +39,8 @@ impl NewAnswer {
                     gate.pulls.iter().flat_map(|pull| &pull.missing).map(|code| *code as u32),
                 ),
             }),
-            Answer::Decision => gate.decision.map(|decider| plain(decider.as_str())),
+            Answer::Decision => (!gate.pulls.is_empty())
+                .then(|| plain(gate.decision.map_or("none", |decider| decider.as_str()))),
             Answer::Ready => gate.ready.map(flag),
             Answer::Worker => Some(plain(assessment.worker.state.as_str())),
             Answer::Liveness => Some(plain(assessment.liveness.state.as_str())),
@@ -62,21 +63,54 @@ impl NewAnswer {
     }
 }
 
-pub(crate) fn compare(surface: &Surface, origin: Origin, old: &Legacy, new: NewAnswer) -> Comparison {
+/// The answers that have something to judge.
+#[derive(Clone, Copy)]
+pub(crate) struct Judgeable(u8);
+
+impl Judgeable {
+    pub fn of(assessment: &Assessment) -> Self {
+        let bits = Answer::ALL
+            .iter()
+            .map(|answer| u8::from(NewAnswer::of(assessment, *answer).is_some()) << *answer as u8);
+        Self(bits.sum())
+    }
+
+    pub fn has(self, answer: Answer) -> bool {
+        self.0 >> answer as u8 & 1 == 1
+    }
+}
+
+/// Gives every old answer an outcome. `new` is `None` where there is nothing to judge.
+pub(crate) fn compare(surface: &Surface, origin: Origin, old: &Legacy, new: Option<NewAnswer>) -> Comparison {
     let meaning = surface.meaning(&old.word);
-    let outcome = if old.is_error() {
-        Outcome::Diverged(Direction::Error)
-    } else if new.word == "unknown" {
-        Outcome::Undecided
-    } else if meaning.is_some_and(|meaning| meaning.agrees_with.contains(&new.word)) {
-        Outcome::Agreed
-    } else {
-        Outcome::Diverged(Direction::of(surface.answer, new.word))
+    let agrees_with = meaning.map_or(&[][..], |meaning| &meaning.agrees_with);
+    let is_unknown = *old == Legacy::unknown();
+    let outcome = match new {
+        _ if old.is_error() => Outcome::Diverged(Direction::Error),
+        _ if old.is_not_asked() && meaning.is_none() => Outcome::NotCompared,
+        None if is_unknown => Outcome::NotCompared,
+        None => with_nothing_to_judge(surface.answer, agrees_with),
+        Some(new) if is_unknown || new.word == "unknown" => Outcome::Undecided,
+        Some(new) if agrees_with.contains(&new.word) => Outcome::Agreed,
+        Some(new) => Outcome::Diverged(Direction::from_meaning(surface.answer, agrees_with, new.word)),
     };
     let old = old.logged_as(meaning.map_or(old.word.as_str(), |meaning| &meaning.word));
-    let first_reason = new.reasons.codes(surface.answer).next();
-    let spelled = first_reason.map_or_else(|| new.word.into(), |reason| with_reason(new.word, reason));
-    Comparison { reasons: new.reasons, ..Comparison::new(surface, origin, outcome, old, spelled) }
+    let NewAnswer { word, reasons } = new.unwrap_or(NewAnswer { word: "none", reasons: Reasons::default() });
+    let first_reason = reasons.codes(surface.answer).next();
+    let new = first_reason.map_or_else(|| word.into(), |reason| with_reason(word, reason));
+    let lacks = if is_unknown { Lack::OldAnswer } else { Lack::NewAnswer };
+    Comparison { reasons, lacks, ..Comparison::new(surface, origin, outcome, old, new) }
+}
+
+/// With no pull nothing merges, and with no scope nothing is refused. An old check that says otherwise diverges.
+fn with_nothing_to_judge(answer: Option<Answer>, agrees_with: &[&str]) -> Outcome {
+    let (same_effect, otherwise) = match answer {
+        Some(Answer::Gate) => ("unmet", Direction::Stricter),
+        Some(Answer::Decision) => ("none", Direction::Looser),
+        Some(Answer::Boundary) => ("pass", Direction::Looser),
+        _ => return Outcome::Undecided,
+    };
+    if agrees_with.contains(&same_effect) { Outcome::NotCompared } else { Outcome::Diverged(otherwise) }
 }
 
 impl Assessed<'_> {
@@ -85,11 +119,23 @@ impl Assessed<'_> {
         if given.is_none() && surface.stock.is_none() {
             return None;
         }
-        let new = NewAnswer::of(self.assessment, surface.answer?)?;
-        Some(match given {
-            Some((origin, old)) => compare(surface, origin, old, new),
-            None => compare(surface, Origin::Stock, &stock::compute(surface.stock?, self)?, new),
-        })
+        let new = NewAnswer::of(self.assessment, surface.answer?);
+        let Some((origin, old)) = given else {
+            return Some(compare(
+                surface,
+                Origin::Stock,
+                &stock::compute(new.and(surface.stock)?, self)?,
+                new,
+            ));
+        };
+        let comparison = compare(surface, origin, old, new);
+        let word = |answer: &Legacy| {
+            surface.meaning(&answer.word).map_or(answer.word.as_str().into(), |meaning| meaning.word.clone())
+        };
+        if self.facts.legacy_again.get(&surface.name).is_some_and(|again| word(again) != word(old)) {
+            return Some(Comparison { outcome: Outcome::Undecided, lacks: Lack::Stillness, ..comparison });
+        }
+        Some(comparison)
     }
 }
 
@@ -99,7 +145,7 @@ pub(crate) fn github_verdict(pull: &Pull) -> Option<Legacy> {
         MergeState::Blocked | MergeState::Behind | MergeState::Dirty | MergeState::Draft => false,
         // Real drafts report CLEAN.
         MergeState::Clean | MergeState::HasHooks | MergeState::Unstable => pull.is_draft != Some(true),
-        MergeState::Unknown => return None,
+        MergeState::Unknown => return Some(Legacy::unknown()),
     };
-    Some(Legacy::new(if met { "met" } else { "unmet" }))
+    pull.is_own_and_open().then(|| Legacy::new(if met { "met" } else { "unmet" }))
 }

@@ -5,6 +5,7 @@ pub(crate) mod files;
 mod frame;
 pub(crate) mod json;
 mod lines;
+pub(crate) mod log_files;
 mod not_finite;
 pub(crate) mod parallel_reader;
 pub(crate) mod policy;

@@ -18,6 +18,16 @@ impl Legacy {
         Self { word: Token::new(word), reason: (!reason.trim().is_empty()).then(|| Token::new(reason)) }
     }
 
+    /// What the old check would have said cannot be known. No host's answer reads as this.
+    pub fn unknown() -> Self {
+        Self { word: Token::UNKNOWN, reason: None }
+    }
+
+    /// The host says that the old check is not asked here.
+    pub fn is_not_asked(&self) -> bool {
+        self.word.as_str() == "n/a"
+    }
+
     pub fn flag(value: bool) -> Self {
         Self { word: if value { Token::TRUE } else { Token::FALSE }, reason: None }
     }

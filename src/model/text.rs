@@ -16,6 +16,7 @@ pub(crate) struct Token(CompactString);
 
 impl Token {
     pub const TRUE: Self = Self(CompactString::const_new("true"));
+    pub const UNKNOWN: Self = Self(CompactString::const_new("(unknown)"));
     pub const FALSE: Self = Self(CompactString::const_new("false"));
 
     pub fn new(text: &str) -> Self {

@@ -31,7 +31,11 @@ const MILLISECONDS_FROM: f64 = 1e11;
 /// The start of the year 10000, which RFC 3339 cannot write.
 const END_MICROS: f64 = 253_402_300_800e6;
 
+const YEAR_2000: i64 = 946_684_800_000_000;
+
 impl Time {
+    pub(crate) const MAX: Self = Self(NonZeroU64::MAX);
+
     /// Stored with a bias that keeps the order, so that an `Option<Time>` is no larger than a `Time`.
     pub(crate) fn from_micros(micros: i64) -> Self {
         Self(NonZeroU64::new((micros ^ i64::MIN).cast_unsigned()).unwrap_or(NonZeroU64::MIN))
@@ -165,7 +169,14 @@ impl serde::Serialize for Time {
     }
 }
 
-scalar!(Time, "a time such as 2026-06-04T09:00:00Z", |value| read(value));
+scalar!(Time, "a time such as 2026-06-04T09:00:00Z", |value| match read(value)? {
+    Some(time) if time.micros() < YEAR_2000 => {
+        Err(format!(
+            "{value} is before the year 2000, so its unit is wrong; write it as 2026-06-04T09:00:00Z, or as null for never"
+        ))
+    }
+    time => Ok(time),
+});
 schema!(Time, { "type": ["string", "number"], "examples": ["2026-06-04T09:00:00Z", 1_780_563_600] });
 
 #[cfg(test)]

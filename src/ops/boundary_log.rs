@@ -5,18 +5,19 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
-use crate::assessment::assess;
 use crate::assessment::boundary::{Boundary, BoundaryState};
+use crate::assessment::traits;
+use crate::clock::Clock;
 use crate::compare::Origin;
 use crate::compare::surfaces::{NewAnswer, compare};
-use crate::model::facts::Facts;
 use crate::model::legacy::Legacy;
 use crate::model::text::Id;
 use crate::model::time::Time;
+use crate::model::traits::Traits;
 use crate::policy::Policy;
 use crate::store::Log;
-use crate::store::append::Totals;
-use crate::store::batch::{Batch, Observation, Subject};
+use crate::store::append::{AppendSettings, Totals};
+use crate::store::batch::{Batch, Evidence, Observation, Source};
 
 /// How long a push or a run waits for a locked log: someone is waiting for it in turn.
 pub(crate) const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
@@ -47,18 +48,29 @@ pub(crate) fn log(
     let new = NewAnswer::of_boundary(refused.as_ref().unwrap_or(judged.boundary));
 
     let mut comparisons = smallvec::SmallVec::new();
-    if let Some((old, new)) = judged.old.as_ref().zip(new).filter(|_| !surface.rules.retired) {
+    if let Some(old) = judged.old.as_ref().filter(|_| !surface.rules.retired) {
         let mut comparison = compare(&surface, Origin::Repository, old, new);
         comparison.new.extend(judged.refusal.into_iter().flat_map(|reason| [":", reason]));
         comparisons.push(comparison);
     }
-    let mut assessment = assess(&Facts { id, ..Facts::default() }, policy, at);
-    assessment.boundary = judged.boundary.clone();
-    let subject = Subject::Boundary(Box::new(assessment));
-    let inputs = Some(judged.inputs.to_string().into());
+    let mut traits = Traits::default();
+    traits::add_boundary(&mut traits, judged.boundary);
+    let breaches = judged.boundary.breaches.iter().map(|breach| &breach.path);
+    traits.add_paths(breaches.chain(&judged.boundary.touched).map(String::as_str));
+    if judged.boundary.state == BoundaryState::Unknown {
+        traits.doubt("path");
+    }
+    let evidence = Evidence { traits, facts: Some(judged.inputs.to_string().into()), ..Evidence::default() };
+    let source = Source::Repository(Box::new(judged.boundary.clone()));
 
     let mut batch = Batch::default();
-    batch.add(Observation { binding: judged.binding.into(), at, subject, comparisons, inputs });
-    let retention = || Some(&policy.file.retention);
-    Log::create(path, lock_timeout)?.append(&batch, std::iter::empty(), retention, &mut Totals::default())
+    batch.add(Observation { binding: id.0, at, source, comparisons, evidence: Some(evidence.into()) });
+    let settings = AppendSettings::new(policy, Clock(Some(at)));
+    Log::create(path, lock_timeout, policy)?.append(
+        &batch,
+        std::iter::empty(),
+        || true,
+        &settings,
+        &mut Totals::default(),
+    )
 }

@@ -8,10 +8,12 @@ use anyhow::{Context as _, Result, ensure};
 use crate::diagnostics::Diagnostics;
 use crate::git::discover::{Enclosing, enclosing};
 use crate::input::files::cannot_read;
+use crate::input::log_files;
 use crate::input::policy::PolicySource;
-use crate::policy::FILE_NAME;
-use crate::readiness::triage::option;
+use crate::policy::{FILE_NAME, Policy};
+use crate::readiness::selector::option;
 use crate::store::Log;
+use crate::store::read::{LogFile, Logs};
 
 pub(crate) struct Context {
     pub diagnostics: Diagnostics,
@@ -66,7 +68,7 @@ impl Context {
     }
 
     /// For the commands that read several logs as one.
-    pub fn log_paths(&self) -> Result<Vec<PathBuf>> {
+    fn log_paths(&self) -> Result<Vec<PathBuf>> {
         if !self.logs.is_empty() {
             return Ok(self.logs.clone());
         }
@@ -76,7 +78,18 @@ impl Context {
 
     pub fn log_path(&self) -> Result<PathBuf> {
         ensure!(self.logs.len() <= 1, "this command works on one log; give --db once");
-        Ok(self.log_paths()?.swap_remove(0))
+        self.first_log_path()
+    }
+
+    /// The one that is written.
+    pub fn first_log_path(&self) -> Result<PathBuf> {
+        let path = self.log_paths()?.swap_remove(0);
+        ensure!(
+            !path.is_dir(),
+            "{} is a folder, and this command writes; give the log's file as the first --db",
+            path.display()
+        );
+        Ok(path)
     }
 
     /// What a printed command needs in order to reach the same logs.
@@ -85,14 +98,31 @@ impl Context {
     }
 
     pub fn open_log(&self) -> Result<Log> {
-        Log::open(&self.log_path()?)
+        Log::open(&self.log_path()?, &self.policy_or_default())
     }
 
-    /// A log that is named twice is opened once, or its counts would double.
-    pub fn open_logs(&self) -> Result<Vec<Log>> {
-        let mut seen = std::collections::HashSet::new();
-        let distinct = |path: &PathBuf| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone()));
-        self.log_paths()?.into_iter().filter(distinct).map(|path| Log::open(&path)).collect()
+    /// A folder stands for every log beneath it.
+    pub fn open_logs(&self) -> Result<Logs> {
+        let mut files = Vec::new();
+        for path in self.log_paths()? {
+            if !path.is_dir() {
+                files.push(LogFile { path, folder: None });
+                continue;
+            }
+            let found = log_files::beneath(&path)?;
+            ensure!(!found.is_empty(), "there is no log beneath {}", path.display());
+            files.extend(found.into_iter().map(|found| LogFile { path: found, folder: Some(path.clone()) }));
+        }
+        let logs = Logs::open(files, &self.policy_or_default())?;
+        for (_, error) in &logs.unreadable {
+            self.diagnostics.warn(error);
+        }
+        Ok(logs)
+    }
+
+    /// For a command that works without one, but makes use of it.
+    pub fn policy_or_default(&self) -> Policy {
+        self.policy().unwrap_or_default().policy
     }
 
     fn repository(&self) -> Result<Option<&Enclosing>> {

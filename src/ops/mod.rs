@@ -9,6 +9,7 @@ pub(crate) mod push;
 pub(crate) mod query;
 pub(crate) mod reconcile;
 pub(crate) mod record;
+pub(crate) mod rulings;
 pub(crate) mod run;
 
 pub(crate) fn none_rejected(rejected: u64) -> anyhow::Result<()> {

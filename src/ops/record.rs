@@ -17,7 +17,7 @@ use crate::input::parallel_reader::{self, Chunk};
 use crate::input::policy::PolicySource;
 use crate::model::record::Record;
 use crate::store::LOCK_TIMEOUT;
-use crate::store::append::Counts;
+use crate::store::append::{AppendSettings, Counts};
 use crate::store::batch::Observation;
 use crate::store::writer::{BackgroundWriter, Finished, WriterMode, WriterSettings};
 
@@ -57,13 +57,9 @@ impl Recording {
         let (log, source, paths) = (context.log_path()?, context.policy()?, files::list(input)?);
         // A file can wait for the log. Behind a pipe is a host, which must not.
         let wait_when_full = if files::total_size(&paths).is_some() { LOCK_TIMEOUT } else { Duration::ZERO };
-        let retention = source.policy.file.retention.clone();
-        let settings = WriterSettings {
-            log: log.clone(),
-            retention,
-            clock,
-            mode: WriterMode::Stream { wait_when_full },
-        };
+        let append = AppendSettings::new(&source.policy, clock);
+        let settings =
+            WriterSettings { log: log.clone(), append, mode: WriterMode::Stream { wait_when_full } };
         let writer = BackgroundWriter::start(settings, &context.diagnostics);
         Ok(Self { writer, paths, log, source, clock, diagnostics: context.diagnostics.clone() })
     }
@@ -109,6 +105,9 @@ impl Recording {
         }
 
         let Finished { totals, unstored, .. } = writer.finish(FINISH);
+        if let Some(warning) = totals.pruned.warning().filter(|_| !quiet) {
+            diagnostics.warn(warning);
+        }
         let Counts { agreed, diverged, undecided, skipped, .. } = counts;
         read.map(|()| RecordSummary {
             records: agreed + diverged + undecided + skipped,
@@ -118,7 +117,7 @@ impl Recording {
             skipped,
             lost: unstored,
             new_divergences: totals.new_divergences,
-            pruned: totals.pruned,
+            pruned: totals.pruned.divergences,
             ..summary
         })
     }

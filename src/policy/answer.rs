@@ -20,7 +20,7 @@ impl Answer {
     pub fn words(self) -> &'static [&'static str] {
         match self {
             Self::Gate => &["met", "unmet"],
-            Self::Decision => &["project", "user"],
+            Self::Decision => &["none", "project", "user"],
             Self::Ready | Self::Stuck => &["true", "false"],
             Self::Worker => &["running", "hung", "parked", "finished", "failed", "stopped", "none"],
             Self::Liveness => &["ending", "live", "held", "stalled", "parked", "idle", "quiet"],
@@ -28,9 +28,9 @@ impl Answer {
         }
     }
 
-    /// The word that lets something through, for the answers that permit or refuse.
-    pub fn permitting(self) -> Option<&'static str> {
-        matches!(self, Self::Gate | Self::Decision | Self::Ready | Self::Boundary).then(|| self.words()[0])
+    /// Whether it lets something through or refuses it. If so, its words run from the loosest to the strictest.
+    pub fn permits(self) -> bool {
+        matches!(self, Self::Gate | Self::Decision | Self::Ready | Self::Boundary)
     }
 
     /// Whether a legacy `true` and `false` stand for its two words.

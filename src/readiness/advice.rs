@@ -2,10 +2,12 @@
 
 use serde::Serialize;
 
+use super::clean_run::Churn;
 use super::report::{ClassReport, Restart, SurfaceReport};
-use super::triage::{Selector, exactly};
+use super::selector::{Selector, exactly, option};
 use super::verdict::{Blocker, Measures, Verdict};
 use crate::compare::Direction;
+use crate::compare::evidence::LONGEST_RUN;
 use crate::model::text::count;
 use crate::model::time::spell;
 use crate::policy::file::Thresholds;
@@ -40,10 +42,30 @@ pub(super) fn next(surface: &SurfaceReport, run: &Measures, limits: &Thresholds)
         _ => {
             // The loop, and what it loses, must be mended before waiting is of any use.
             let mut blockers = surface.blockers.clone();
-            blockers.sort_by_key(|blocker| !matches!(blocker, Blocker::Silent | Blocker::Undecided));
-            blockers.into_iter().map(|blocker| unblock(blocker, run, limits)).collect()
+            blockers.sort_by_key(|blocker| {
+                !matches!(blocker, Blocker::Silent | Blocker::Undecided | Blocker::UnreadableLog)
+            });
+            let Some(churn) = run.churn else {
+                return blockers
+                    .into_iter()
+                    .map(|blocker| unblock(blocker, &surface.surface, run, limits))
+                    .collect();
+            };
+            blockers.retain(|blocker| *blocker >= Blocker::Undecided);
+            let others = blockers.into_iter().map(|blocker| unblock(blocker, &surface.surface, run, limits));
+            std::iter::once(stop_churn(churn, limits)).chain(others).collect()
         }
     }
+}
+
+fn stop_churn(churn: Churn, limits: &Thresholds) -> Step {
+    let clean_for = spell(limits.clean_for());
+    step(match (churn.is_version, churn.take_turns) {
+        (false, true) => "Two policies write this surface in turn, and each restarts the other's clean run. Give their jobs one policy, or a log each".to_owned(),
+        (true, true) => "Two versions write this surface in turn, and each restarts the other's clean run. Stop the older version".to_owned(),
+        (false, false) => format!("The policy keeps changing, which restarts the clean run. Leave this surface's settings alone for {clean_for}"),
+        (true, false) => format!("Its version keeps changing, which restarts the clean run. Keep one for {clean_for}, or change `version` only when the compared code changes"),
+    })
 }
 
 fn triage(class: &ClassReport) -> Vec<Step> {
@@ -68,37 +90,53 @@ fn triage(class: &ClassReport) -> Vec<Step> {
         }
     };
     let mut steps = vec![
-        Step { subject: Some(format!("{} → {}", key.old, key.new)), ..look },
+        Step { subject: Some(class.title()), ..look },
         Step { command: Some(format!("assess resolve {options}")), ..step("Once it is fixed") },
     ];
-    // Waiving the overflow class would waive every divergence to come.
-    if !key.is_overflow() {
-        steps.push(Step {
-            command: Some(format!("assess waiver add {options} --reason '...'")),
-            ..step("If it is intended")
-        });
-    }
+    // A waiver by the two answers alone would also hide every other cause that gives them.
+    let narrowing = match class.examples.first() {
+        _ if key.is_overflow() => None,
+        _ if !key.how_it_differs().is_empty() => Some(String::new()),
+        example => example.map(|binding| format!(" {}", exactly("binding", binding))),
+    };
+    steps.extend(narrowing.map(|narrowing| Step {
+        command: Some(format!("assess waiver add {options}{narrowing} --reason '...'")),
+        ..step("If it is intended")
+    }));
     steps
 }
 
-fn unblock(blocker: Blocker, run: &Measures, limits: &Thresholds) -> Step {
+fn unblock(blocker: Blocker, surface: &str, run: &Measures, limits: &Thresholds) -> Step {
     step(match blocker {
+        Blocker::TooShort if limits.clean_for() > LONGEST_RUN => {
+            format!("Lower clean_for: the log remembers no more than {}", spell(LONGEST_RUN))
+        }
+        Blocker::TooFewBindings if run.span >= limits.clean_for() => format!(
+            "Wait for {} to agree, or lower min_bindings if the fleet has no more",
+            count(limits.min_bindings() - run.bindings, "more binding")
+        ),
         Blocker::TooShort => {
             format!("Keep it running for {} more", spell(limits.clean_for().saturating_sub(run.span)))
         }
         Blocker::TooFewBindings => {
             format!("Wait for {} to agree", count(limits.min_bindings() - run.bindings, "more binding"))
         }
-        Blocker::OneAnswer => "Wait for a case with another answer, or stage one".to_owned(),
+        Blocker::OneAnswer => {
+            "Wait for a case in which the old check gives another answer, or stage one".to_owned()
+        }
         Blocker::Silent if run.last_agreed.is_none() => {
             "Wait for an agreement: there has been none since the clean run began".to_owned()
         }
+        Blocker::UnreadableLog => {
+            "Replace each log that cannot be read, since it may hold a divergence".to_owned()
+        }
         Blocker::Silent => "Check that the loop is running, and still gets legacy answers".to_owned(),
-        Blocker::Undecided if run.unseen_bindings.exceeds(limits.max_undecided()) => {
-            format!(
-                "Supply the missing facts, or fix the errors, of {}",
-                count(run.unseen_bindings.count, "undecided binding")
-            )
+        Blocker::Undecided if run.undecided_bindings.exceeds(limits.max_undecided()) => {
+            let bindings = count(run.undecided_bindings.count, "undecided binding");
+            return Step {
+                command: Some(format!("assess bindings {}", option("undecided", surface))),
+                ..step(format!("Supply the missing facts or old answers, or fix the errors, of {bindings}"))
+            };
         }
         Blocker::Undecided => {
             format!(

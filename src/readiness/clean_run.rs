@@ -1,16 +1,16 @@
 //! A surface's clean run: where it begins, and what it holds. It is worked out when the log is read.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use compact_str::CompactString;
 
 use super::history::{History, SurfaceHistory};
-use super::triage::Status;
 use crate::compare::evidence::{Loss, Sighted, Tally};
-use crate::compare::{Direction, Origin, word_of};
+use crate::compare::timing::{Percentiles, Side};
+use crate::compare::{Origin, word_of};
 use crate::de::words::words;
-use crate::model::time::{CLOCK_SKEW, MINUTE, Time};
+use crate::model::time::{DAY, MINUTE, Time};
 
 words! {
     /// What the clean run begins after.
@@ -24,32 +24,45 @@ words! {
     }
 }
 
+pub(super) struct SeenAnswers {
+    pub old: BTreeSet<CompactString>,
+    pub new: BTreeSet<CompactString>,
+    pub reasons: BTreeSet<CompactString>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Churn {
+    /// It is the recorded version that differs, and not the policy.
+    pub is_version: bool,
+    /// Two run side by side, rather than each after the last.
+    pub take_turns: bool,
+}
+
 pub(super) struct CleanRun<'a> {
     history: &'a History,
-    name: &'a str,
     surface: &'a SurfaceHistory,
-    now: Time,
     /// `None` if nothing ever restarted it.
     pub start: Option<(Time, Restart)>,
 }
 
 impl<'a> CleanRun<'a> {
-    pub fn new(history: &'a History, name: &'a str, surface: &'a SurfaceHistory, now: Time) -> Self {
-        let rulings = &history.classes.rulings;
-        let unwaived = history.classes.of_surface(name).filter(|(key, _)| rulings.waiver(key, now).is_none());
-        let mut logics: Vec<_> = surface.sighted(Sighted::Logic).map(|(_, at)| at).collect();
-        logics.sort_unstable();
+    pub fn new(history: &'a History, name: &str, surface: &'a SurfaceHistory) -> Self {
+        let logics = surface.logics();
         let restarts = [
-            (unwaived.map(|(_, class)| class.seen.last_seen).max(), Restart::Divergence),
-            (rulings.last_resolve(name), Restart::Resolve),
-            (logics.iter().rev().nth(1).copied(), Restart::Logic),
-            (logics.last().copied().filter(|_| surface.superseded), Restart::Edit),
+            (surface.last_unwaived, Restart::Divergence),
+            (history.classes.rulings.last_resolve(name), Restart::Resolve),
+            (logics.iter().rev().nth(1).map(|logic| logic.last), Restart::Logic),
+            (logics.last().map(|logic| logic.last).filter(|_| surface.superseded), Restart::Edit),
         ];
         let start = restarts.into_iter().filter_map(|(at, why)| Some((at?, why))).max();
-        Self { history, name, surface, now, start }
+        Self { history, surface, start }
     }
 
     pub fn holds(&self, at: Time) -> bool {
+        self.is_after_start(at) && at <= self.history.horizon()
+    }
+
+    fn is_after_start(&self, at: Time) -> bool {
         self.start.is_none_or(|(start, _)| at > start)
     }
 
@@ -65,11 +78,7 @@ impl<'a> CleanRun<'a> {
                 .chain(marked.filter(move |at| Some(*at) > first && Some(*at) < last))
                 .chain(last)
         };
-        self.surface
-            .tallies
-            .iter()
-            .flat_map(of_hour)
-            .filter(|at| self.holds(*at) && *at <= self.now.plus(CLOCK_SKEW))
+        self.surface.tallies.iter().flat_map(of_hour).filter(|at| self.holds(*at))
     }
 
     /// Its length, with no gap counting for more than `max_silence`, and its last agreement.
@@ -79,27 +88,54 @@ impl<'a> CleanRun<'a> {
         })
     }
 
-    /// The new answer's words, and its reason codes, among the agreed and waived sightings.
-    pub fn seen(&self) -> (BTreeSet<CompactString>, BTreeSet<CompactString>) {
+    /// The answers and reasons of the agreed and the waived sightings.
+    pub fn seen(&self) -> SeenAnswers {
         let agreed = |kind| {
-            self.surface.sighted(kind).filter(|(_, at)| self.holds(*at)).map(|(value, _)| value.clone())
+            let in_run = self.surface.sighted(kind).filter(|(_, at)| self.holds(*at));
+            in_run.map(|(value, _)| value.clone()).collect()
         };
-        let (mut words, mut reasons): (BTreeSet<_>, BTreeSet<_>) =
-            (agreed(Sighted::Answer).collect(), agreed(Sighted::Reason).collect());
-        let classes = &self.history.classes;
-        for (key, class) in
-            classes.of_surface(self.name).filter(|(_, class)| self.holds(class.seen.last_seen))
-        {
-            // An error shows nothing of how the two compare, and the overflow class shows no answer.
-            let informative = class.direction != Direction::Error && !key.is_overflow();
-            if informative && classes.rulings.status(key, class.seen, self.now) == Status::Waived {
-                words.insert(word_of(self.surface.answer, &key.new));
-                reasons.extend(
-                    self.surface.answer.and(key.new.split_once(':')).map(|(_, reason)| reason.into()),
-                );
+        let answer = self.surface.answer;
+        let mut seen = SeenAnswers {
+            old: agreed(Sighted::OldAnswer),
+            new: agreed(if answer.is_some() { Sighted::Answer } else { Sighted::OldAnswer }),
+            reasons: agreed(Sighted::Reason),
+        };
+        let waived = self.surface.waived.iter().filter(|it| !it.is_undecided && self.holds(it.last_seen));
+        for class in waived.map(|waived| waived.class).collect::<BTreeSet<_>>() {
+            let key = self.history.classes.key(class);
+            // A class that has only the kinds of its values does not show that they varied.
+            seen.old.extend((!key.old.starts_with('(')).then(|| word_of(answer, &key.old)));
+            seen.new.extend((!key.new.starts_with('(')).then(|| word_of(answer, &key.new)));
+            seen.reasons.extend(answer.and(key.new.split_once(':')).map(|(_, reason)| reason.into()));
+        }
+        seen
+    }
+
+    /// What keeps restarting the run, if waiting alone would not end that.
+    pub fn churn(&self, clean_for: Duration, max_silence: Duration) -> Option<Churn> {
+        let logics = self.surface.logics();
+        let [earlier @ .., previous, current] = &logics[..] else { return None };
+        let is_recent = |limit| self.history.now.since(previous.last) <= limit;
+        let take_turns = previous.last > current.first && is_recent(max_silence);
+        let changes_often =
+            is_recent(clean_for) && earlier.last().is_some_and(|it| previous.last.since(it.last) < clean_for);
+        let is_version = previous.name.split(' ').next() == current.name.split(' ').next();
+        (self.start.is_some_and(|(_, why)| why == Restart::Logic) && (take_turns || changes_often))
+            .then_some(Churn { is_version, take_turns })
+    }
+
+    /// Of the last week that the current logic ran in.
+    pub fn timings(&self, side: Side) -> Option<Percentiles> {
+        let days =
+            self.surface.timings.keys().map(|(_, day, _)| *day).filter(|day| *day <= self.history.horizon());
+        let first_day = days.max()?.minus(6 * DAY).max(self.surface.logics().last()?.first.floor(DAY));
+        let mut buckets = BTreeMap::new();
+        for ((of, day, bucket), count) in &self.surface.timings {
+            if *of == side && (first_day..=self.history.horizon()).contains(day) {
+                *buckets.entry(*bucket).or_default() += count;
             }
         }
-        (words, reasons)
+        Percentiles::of(&buckets)
     }
 
     /// The hour in which the run begins is left out, unless all of it is in the run.
@@ -121,13 +157,18 @@ impl<'a> CleanRun<'a> {
             .history
             .losses
             .iter()
-            .filter(|lost| kinds.contains(&lost.kind) && self.holds(lost.last_seen));
+            .filter(|lost| kinds.contains(&lost.kind) && self.is_after_start(lost.last_seen));
         losses.map(|lost| lost.count).sum()
     }
 
-    /// Bindings that were pruned or purged while unseen.
+    /// Bindings that were pruned or purged while undecided.
     pub fn forgotten_bindings(&self) -> u64 {
-        self.surface.losses.iter().filter(|lost| self.holds(lost.last_seen)).map(|lost| lost.count).sum()
+        self.surface
+            .losses
+            .iter()
+            .filter(|lost| self.is_after_start(lost.last_seen))
+            .map(|lost| lost.count)
+            .sum()
     }
 
     /// Whether any of its old answers were a stock predicate's, and not the host's own.

@@ -3,48 +3,72 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use compact_str::CompactString;
-use serde::Serialize;
 
-use super::triage::{Ruling, Rulings, Status, WaiverState};
-use crate::compare::evidence::{ClassKey, Loss, Seen, Sighted, Tally};
-use crate::compare::{Direction, RulesFingerprint};
-use crate::model::time::Time;
+use super::divergence::{Class, Classes, Divergence};
+use super::triage::{Status, WaiverState};
+use crate::compare::evidence::{ClassKey, Loss, Sighted, Tally};
+use crate::compare::sample::rank;
+use crate::compare::timing::Side;
+use crate::compare::{Direction, RulesFingerprint, group_of};
+use crate::model::time::{CLOCK_SKEW, Time};
 use crate::policy::Policy;
 use crate::policy::answer::Answer;
 
-#[derive(Default)]
+const EXAMPLES: usize = 3;
+
 pub(crate) struct History {
+    pub now: Time,
     pub classes: Classes,
+    /// By the class's place.
+    pub triage: Vec<ClassTriage>,
     pub surfaces: BTreeMap<CompactString, SurfaceHistory>,
     /// Those that no one surface can be blamed for.
     pub losses: Vec<Lost>,
-    /// Each log's name, and when it last compared anything.
-    pub logs: Vec<(String, Option<Time>)>,
+    pub logs: Vec<LogHistory>,
+}
+
+#[derive(Clone, serde::Serialize)]
+pub(crate) struct LogHistory {
+    pub path: String,
+    /// The one that it was found in.
+    pub folder: Option<String>,
+    /// When it last compared anything, up to now.
+    pub last_seen: Option<Time>,
+    /// The latest of its comparisons, if that is dated after now.
+    pub ahead: Option<Time>,
+    /// Why it could not be read.
+    pub error: Option<String>,
 }
 
 #[derive(Default)]
 pub(crate) struct SurfaceHistory {
     pub answer: Option<Answer>,
+    /// The places of its classes.
+    classes: Vec<usize>,
     /// By hour.
     pub tallies: BTreeMap<Time, Tally>,
-    pub sightings: BTreeMap<(Sighted, CompactString), Time>,
+    /// The first and the last, up to now.
+    sightings: BTreeMap<(Sighted, CompactString), (Time, Time)>,
+    /// By day, the count in each bucket.
+    pub timings: BTreeMap<(Side, Time, i32), u64>,
     pub losses: Vec<Lost>,
     /// The reader's policy sets other logic than that which ran last.
     pub superseded: bool,
+    /// The last sighting that no waiver covers.
+    pub last_unwaived: Option<Time>,
+    pub waived: Vec<WaivedBinding>,
 }
 
-impl History {
-    /// Evidence for the logic that ran says nothing of an edit that has not run yet. A policy that leaves a
-    /// surface as the defaults have it is not taken for such an edit: it may hold only the thresholds.
-    pub fn judge_by(&mut self, policy: &Policy) {
-        let defaults = Policy::default();
-        for (name, surface) in &mut self.surfaces {
-            let wanted = policy.recorded_surface(name).fingerprint;
-            let newest = surface.sighted(Sighted::Logic).max_by_key(|(_, at)| *at);
-            surface.superseded = wanted != defaults.recorded_surface(name).fingerprint
-                && newest.is_some_and(|(logic, _)| !RulesFingerprint::is_stored_as(logic, wanted));
-        }
-    }
+/// A divergence whose reasons are waived.
+pub(crate) struct WaivedBinding {
+    /// Its rank, which is a hash of its id. `None` if it was folded with others.
+    pub binding: Option<i64>,
+    pub bindings: u64,
+    pub last_seen: Time,
+    /// The place of its class.
+    pub class: usize,
+    /// A side failed, or facts are missing, so it shows nothing of how the two compare.
+    pub is_undecided: bool,
 }
 
 /// One hour's losses of one kind.
@@ -54,80 +78,175 @@ pub(crate) struct Lost {
     pub last_seen: Time,
 }
 
-impl SurfaceHistory {
-    pub fn sighted(&self, kind: Sighted) -> impl Iterator<Item = (&CompactString, Time)> {
-        self.sightings.iter().filter(move |((of, _), _)| *of == kind).map(|((_, value), at)| (value, *at))
+/// How a class's divergences were judged.
+#[derive(Default)]
+pub(crate) struct ClassTriage {
+    /// That of its most urgent divergence.
+    pub status: Option<Status>,
+    /// The divergences that have that status, and the first few of those that still have a row.
+    pub bindings: u64,
+    pub examples: BTreeSet<CompactString>,
+    /// Sightings.
+    pub waived: u64,
+    pub waiver_reason: Option<String>,
+    /// All of its sightings, by day.
+    pub days: BTreeMap<Time, u64>,
+}
+
+impl History {
+    pub fn new(classes: Classes, now: Time) -> Self {
+        let triage = classes.all.iter().map(|_| ClassTriage::default()).collect();
+        let mut surfaces = BTreeMap::<_, SurfaceHistory>::new();
+        for (place, key) in classes.all.keys().enumerate() {
+            surfaces.entry(key.surface.clone()).or_default().classes.push(place);
+        }
+        Self { now, classes, triage, surfaces, losses: Vec::new(), logs: Vec::new() }
+    }
+
+    /// Evidence that is dated after this counts for nothing.
+    pub fn horizon(&self) -> Time {
+        self.now.plus(CLOCK_SKEW)
+    }
+
+    pub fn surface(&mut self, name: &str) -> &mut SurfaceHistory {
+        self.surfaces.entry(name.into()).or_default()
+    }
+
+    pub fn of_surface<'a>(
+        &'a self,
+        name: &'a str,
+    ) -> impl Iterator<Item = (&'a ClassKey, &'a Class, &'a ClassTriage)> {
+        let places = self.surfaces.get(name).into_iter().flat_map(|surface| &surface.classes);
+        places.map(|place| (self.classes.key(*place), &self.classes.all[*place], &self.triage[*place]))
+    }
+
+    /// From one day's first and last sighting of something.
+    pub fn sight(&mut self, surface: &str, kind: Sighted, value: CompactString, first: Time, last: Time) {
+        let (now, horizon) = (self.now, self.horizon());
+        if first > horizon {
+            return;
+        }
+        // Where the last lies ahead, only the first is certain. Other logic may have run until now.
+        let last = if last <= horizon {
+            last
+        } else if kind == Sighted::Logic {
+            now.max(first)
+        } else {
+            first
+        };
+        let known = self.surface(surface).sightings.entry((kind, value)).or_insert((first, last));
+        *known = (known.0.min(first), known.1.max(last));
+    }
+
+    /// The group of a class's old answer.
+    pub fn old_answer_of(&self, class: usize) -> CompactString {
+        let key = self.classes.key(class);
+        group_of(self.surfaces.get(&key.surface).and_then(|surface| surface.answer), &key.old)
+    }
+
+    /// Evidence for the logic that ran says nothing of an edit that has not run yet.
+    pub fn judge_by(&mut self, policy: &Policy) {
+        for (name, surface) in &mut self.surfaces {
+            let wanted = policy.recorded_surface(name).fingerprint;
+            let logics = surface.logics();
+            let newest = logics.last().map(|logic| logic.last);
+            let mut latest = logics.iter().filter(|logic| Some(logic.last) == newest);
+            surface.superseded =
+                newest.is_some() && !latest.any(|logic| RulesFingerprint::is_stored_as(logic.name, wanted));
+        }
     }
 }
 
-/// Classes and the rulings on them: all that triage needs.
-#[derive(Default)]
-pub(crate) struct Classes {
-    pub all: BTreeMap<ClassKey, Class>,
-    pub rulings: Rulings,
+/// The parts of a [`History`] that divergences add to, so that they can be judged by its classes meanwhile.
+pub(crate) struct Triage<'a> {
+    pub classes: &'a Classes,
+    triage: &'a mut [ClassTriage],
+    surfaces: &'a mut BTreeMap<CompactString, SurfaceHistory>,
+    now: Time,
 }
 
-pub(crate) struct Class {
-    pub direction: Direction,
-    pub seen: Seen,
-    /// Sightings by day. Only a whole [`History`] has these and the examples.
-    pub days: BTreeMap<Time, u64>,
-    /// The first few bindings, by id, that still have a row.
-    pub examples: BTreeSet<CompactString>,
-}
+impl<'a> Triage<'a> {
+    pub fn new(history: &'a mut History) -> Self {
+        let History { now, classes, triage, surfaces, .. } = history;
+        Self { classes, triage, surfaces, now: *now }
+    }
 
-impl Class {
-    const EXAMPLES: usize = 3;
-
-    pub fn add_example(&mut self, binding: &str) {
-        if self.examples.len() < Self::EXAMPLES
-            || self.examples.last().is_some_and(|last| binding < last.as_str())
-        {
-            self.examples.insert(binding.into());
+    pub fn add(&mut self, divergence: &Divergence) {
+        let Divergence { row, status, sightings, .. } = divergence;
+        for (index, member) in divergence.rows().enumerate() {
+            let class = &mut self.triage[member.class];
+            if class.status.is_none_or(|worst| *status < worst) {
+                class.status = Some(*status);
+                class.bindings = 0;
+                class.examples.clear();
+            }
+            if class.status == Some(*status) && (index == 0 || member.class != row.class) {
+                class.bindings += member.rows;
+                class.add_example(member);
+            }
+            if *status == Status::Waived {
+                class.waived += member.sightings.seen.count;
+            }
         }
-        if self.examples.len() > Self::EXAMPLES {
+        let Some(surface) = self.surfaces.get_mut(&self.classes.key(row.class).surface) else { return };
+        let last_seen = sightings.seen.last_seen;
+        if matches!(status, Status::Waived | Status::Undecided) {
+            let mut waivers = divergence.waivers.iter().map(|place| &self.classes.rulings.waivers[*place]);
+            let reason = &mut self.triage[row.class].waiver_reason;
+            if reason.is_none() {
+                *reason = waivers
+                    .rfind(|waiver| waiver.state(self.now) == WaiverState::Active)
+                    .and_then(|waiver| waiver.reason.clone());
+            }
+            surface.waived.push(WaivedBinding {
+                binding: (!row.binding.is_empty()).then(|| rank(&row.binding)),
+                bindings: row.rows,
+                last_seen,
+                class: row.class,
+                is_undecided: *status == Status::Undecided || row.direction == Direction::Error,
+            });
+        } else if status.is_open() {
+            surface.last_unwaived = surface.last_unwaived.max(Some(last_seen.min(self.now.plus(CLOCK_SKEW))));
+        }
+    }
+}
+
+impl ClassTriage {
+    fn add_example(&mut self, row: &super::divergence::StoredRow) {
+        let is_early =
+            self.examples.len() < EXAMPLES || self.examples.last().is_some_and(|last| row.binding < *last);
+        if is_early
+            && !row.place.is_pruned
+            && self.examples.insert(row.binding.clone())
+            && self.examples.len() > EXAMPLES
+        {
             self.examples.pop_last();
         }
     }
 }
 
-/// A waiver as it is listed.
-#[derive(Serialize)]
-pub(crate) struct Waiver<'a> {
-    #[serde(flatten)]
-    pub ruling: &'a Ruling,
-    pub state: WaiverState,
-    /// The sightings of the classes that it matches.
-    pub hits: u64,
+/// A policy's settings, release of the rules and recorded version, and when they ran.
+pub(crate) struct Logic<'a> {
+    pub name: &'a str,
+    pub first: Time,
+    pub last: Time,
 }
 
-impl Classes {
-    pub fn add(&mut self, key: ClassKey, direction: Direction, seen: Seen) -> &mut Class {
-        let merge = |class: &mut Class| {
-            class.seen.merge(seen);
-            class.direction = class.direction.min(direction);
-        };
-        let fresh = Class { direction, seen, days: BTreeMap::new(), examples: BTreeSet::new() };
-        self.all.entry(key).and_modify(merge).or_insert(fresh)
+impl SurfaceHistory {
+    /// Each value, and when it was last seen.
+    pub fn sighted(&self, kind: Sighted) -> impl Iterator<Item = (&CompactString, Time)> {
+        self.sightings
+            .iter()
+            .filter(move |((of, _), _)| *of == kind)
+            .map(|((_, value), (_, last))| (value, *last))
     }
 
-    pub fn of_surface<'a>(&'a self, surface: &'a str) -> impl Iterator<Item = (&'a ClassKey, &'a Class)> {
-        let first = ClassKey { surface: surface.into(), old: "".into(), new: "".into() };
-        self.all.range(first..).take_while(move |(key, _)| key.surface == surface)
-    }
-
-    /// The class that a row was counted in: its own, or the overflow class.
-    pub fn containing(&self, row: &ClassKey) -> Option<(&ClassKey, &Class)> {
-        self.all.get_key_value(row).or_else(|| self.all.get_key_value(&ClassKey::overflow(&row.surface)))
-    }
-
-    /// The status of a row's class.
-    pub fn status(&self, row: &ClassKey, now: Time) -> Status {
-        self.containing(row).map_or(Status::Open, |(key, class)| self.rulings.status(key, class.seen, now))
-    }
-
-    pub fn listed<'a>(&self, ruling: &'a Ruling, now: Time) -> Waiver<'a> {
-        let matched = self.all.iter().filter(|(key, _)| ruling.selector.covers(key));
-        Waiver { ruling, state: ruling.state(now), hits: matched.map(|(_, class)| class.seen.count).sum() }
+    /// The one that ran last comes last.
+    pub fn logics(&self) -> Vec<Logic<'_>> {
+        let all = self.sightings.iter().filter(|((kind, _), _)| *kind == Sighted::Logic);
+        let mut logics: Vec<_> =
+            all.map(|((_, name), (first, last))| Logic { name, first: *first, last: *last }).collect();
+        logics.sort_by_key(|logic| logic.last);
+        logics
     }
 }

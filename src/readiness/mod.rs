@@ -3,8 +3,10 @@
 pub(crate) mod advice;
 pub(crate) mod binding_counts;
 mod clean_run;
+pub(crate) mod divergence;
 pub(crate) mod history;
 pub(crate) mod replay;
 pub(crate) mod report;
+pub(crate) mod selector;
 pub(crate) mod triage;
 pub(crate) mod verdict;

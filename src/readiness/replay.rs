@@ -1,34 +1,45 @@
-//! Assessing stored facts again, to see what a new policy or release would change before it runs.
+//! Judging stored facts and values again, to see what a new policy or release would change before it runs.
 
 use std::collections::BTreeMap;
-use std::hash::BuildHasher;
 
 use compact_str::CompactString;
-use foldhash::HashSet;
 use serde::Serialize;
 
-use super::history::Classes;
-use super::triage::Selector;
+use super::divergence::{Classes, Divergence};
+use super::selector::Selector;
 use crate::assessment::assess;
 use crate::compare::evidence::ClassKey;
+use crate::compare::recorded::Recorder;
 use crate::compare::surfaces::{Assessed, NewAnswer, compare};
-use crate::compare::{Comparison, Origin, Outcome, RulesFingerprint, stock};
+use crate::compare::{Origin, Outcome, RulesFingerprint, stock};
 use crate::model::facts::Facts;
 use crate::model::legacy::Legacy;
 use crate::model::time::Time;
 use crate::policy::Policy;
 
-/// A stored comparison: a divergence, or a sampled agreement.
+/// A stored comparison: a divergence or an agreement.
+#[derive(Clone, Copy)]
 pub(crate) struct Case<'a> {
     pub binding: &'a str,
-    pub class: ClassKey,
+    pub surface: &'a str,
+    pub old: &'a str,
+    pub new: &'a str,
     pub origin: Origin,
     pub at: Time,
-    pub facts: &'a str,
-    /// The sightings that its row counts, or zero for an agreement.
-    pub divergences: u64,
-    /// For an agreement under logic that no longer runs, the logic that does.
-    pub newer_logic: Option<String>,
+    /// JSON: a binding's facts, or a record's inputs.
+    pub facts: Option<&'a str>,
+    /// JSON: a record's values. An agreement has none if they were equal.
+    pub recorded: Option<&'a str>,
+}
+
+pub(crate) struct KeptAgreement<'a> {
+    pub case: Case<'a>,
+    /// As the log stores them.
+    pub traits: &'a str,
+    /// If it agreed under logic that no longer runs, the logic that does.
+    pub newer_logic: Option<&'a str>,
+    /// The share of agreements like it that is kept: those whose rank is in that part of its range.
+    pub share: f64,
 }
 
 #[derive(Default, Serialize)]
@@ -41,15 +52,18 @@ pub(crate) struct Replay {
     /// Agreed, and still do.
     pub unchanged: u64,
     pub not_replayed: u64,
+    /// How many agreements were tried, and how many the logs know of.
+    pub agreements_tried: u64,
+    pub agreements: u64,
     /// What was not a plain agreement both times, the worst first.
-    pub groups: Vec<Group>,
+    pub groups: Vec<ReplayGroup>,
     /// The command for each open class that is wholly fixed.
     pub resolve: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(tag = "result", content = "now", rename_all = "snake_case")]
-pub(crate) enum Change {
+pub(crate) enum ReplayResult {
     /// Each has the new answer that it gets now.
     Broken(CompactString),
     Still(CompactString),
@@ -59,136 +73,168 @@ pub(crate) enum Change {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Group {
+pub(crate) struct ReplayGroup {
     #[serde(flatten)]
     pub class: ClassKey,
     #[serde(flatten)]
-    pub change: Change,
+    pub result: ReplayResult,
     pub count: u64,
     pub examples: Vec<CompactString>,
 }
 
-pub(crate) struct Replayer<'a> {
+/// Judges cases under one policy.
+pub(crate) struct Rejudge<'a> {
     policy: &'a Policy,
+    recorder: Recorder,
+}
+
+impl<'a> Rejudge<'a> {
+    pub fn new(policy: &'a Policy) -> Self {
+        Self { policy, recorder: Recorder::new(policy.clone()) }
+    }
+
+    /// Its outcome and new answer now, or why it has none.
+    pub fn case(&self, case: Case<'_>, agreed: bool) -> Result<(Outcome, CompactString), &'static str> {
+        let (outcome, new) = match (case.origin, case.recorded) {
+            (Origin::Repository, _) => return Err("it was judged on a repository"),
+            (Origin::Record, None) if agreed => (Outcome::Agreed, case.new.into()),
+            (Origin::Record, values) => {
+                let judged = values.and_then(|values| self.recorder.judge_again(case.surface, values));
+                let (outcome, class) = judged.ok_or("its values were not kept whole")?;
+                (outcome, class.map_or_else(|| "equal".into(), |class| class.new))
+            }
+            _ => self.facts(case)?,
+        };
+        match outcome {
+            Outcome::Undecided => Err("the new answer is unknown"),
+            Outcome::NotCompared => Err("there is no longer anything to compare"),
+            _ => Ok((outcome, new)),
+        }
+    }
+
+    fn facts(&self, case: Case<'_>) -> Result<(Outcome, CompactString), &'static str> {
+        let (policy, surface) = (self.policy, self.policy.surface(case.surface));
+        let (surface, answer) = surface
+            .and_then(|surface| Some((surface, surface.answer?)))
+            .ok_or("the policy lacks its surface")?;
+        let facts: Facts =
+            case.facts.and_then(|json| serde_json::from_str(json).ok()).ok_or("its facts cannot be read")?;
+        let assessment = assess(&facts, policy, case.at);
+        // A stock predicate reads the policy too, so the next tick would not get its stored answer.
+        let old = match case.surface.parse().ok().filter(|_| case.origin == Origin::Stock) {
+            Some(predicate) => stock::compute(
+                predicate,
+                &Assessed { facts: &facts, policy, at: case.at, assessment: &assessment },
+            ),
+            None => Some(Legacy::new(case.old)),
+        };
+        let old = old.ok_or("there is no longer anything to compare")?;
+        let comparison = compare(surface, case.origin, &old, NewAnswer::of(&assessment, answer));
+        Ok((comparison.outcome, comparison.new))
+    }
+}
+
+pub(crate) struct Replayer<'a> {
+    rejudge: Rejudge<'a>,
     classes: &'a Classes,
     replay: Replay,
-    groups: BTreeMap<(Change, ClassKey), (u64, Vec<CompactString>)>,
-    /// Per class, the sightings that still have rows, and whether all of those are fixed.
-    rows: BTreeMap<&'a ClassKey, (u64, bool)>,
-    /// Hashes of the cases so far, since two logs may hold the same one.
-    met: HashSet<u64>,
+    groups: BTreeMap<(ReplayResult, ClassKey), (u64, Vec<CompactString>)>,
+    /// For each class with an open divergence, whether all of those are fixed.
+    open: BTreeMap<&'a ClassKey, bool>,
+    /// The agreements that were kept, by surface.
+    kept: BTreeMap<CompactString, u64>,
 }
 
 impl<'a> Replayer<'a> {
     pub fn new(policy: &'a Policy, classes: &'a Classes) -> Self {
-        let rows = classes.all.keys().map(|key| (key, (0, true))).collect();
-        Self {
-            policy,
-            classes,
-            replay: Replay::default(),
-            groups: BTreeMap::new(),
-            rows,
-            met: HashSet::default(),
-        }
+        let (replay, groups, open, kept) = Default::default();
+        Self { rejudge: Rejudge::new(policy), classes, replay, groups, open, kept }
     }
 
-    fn is_retired(&self, class: &ClassKey) -> bool {
-        self.policy.surface(&class.surface).is_some_and(|surface| surface.rules.retired)
+    fn is_retired(&self, surface: &str) -> bool {
+        self.rejudge.policy.surface(surface).is_some_and(|surface| surface.rules.retired)
     }
 
-    pub fn add(&mut self, case: Case<'_>) {
-        let diverged = case.divergences > 0;
-        let counted_in = self.classes.containing(&case.class).filter(|_| diverged).map(|(key, _)| key);
-        let mut rows = counted_in.and_then(|key| self.rows.get_mut(key));
-        rows.iter_mut().for_each(|(sightings, _)| *sightings += case.divergences);
-        let identity = self.met.hasher().hash_one((case.binding, &case.class, case.at, diverged));
-        if !self.met.insert(identity) || self.is_retired(&case.class) {
+    /// `facts` and `recorded` are those of its row.
+    pub fn add_divergence(&mut self, divergence: &Divergence, facts: Option<&str>, recorded: Option<&str>) {
+        let (row, class) = (&divergence.row, self.classes.key(divergence.row.class));
+        if self.is_retired(&class.surface) || (row.place.is_pruned && !divergence.status.is_open()) {
             return;
         }
-        let change = match again(&case, self.policy) {
-            Ok(Comparison { outcome: Outcome::Agreed, .. }) if !diverged => {
-                return self.replay.unchanged += 1;
-            }
-            Ok(Comparison { outcome: Outcome::Agreed, new, .. }) => Change::Fixed(new),
-            Ok(Comparison { outcome: Outcome::Undecided, .. }) => {
-                Change::NotReplayed("the new answer is unknown")
-            }
-            Ok(now) if diverged => Change::Still(now.new),
-            // Adopting the policy that already runs can break nothing.
-            Ok(now)
-                if case
-                    .newer_logic
-                    .is_some_and(|logic| RulesFingerprint::is_stored_as(&logic, now.logic.fingerprint)) =>
-            {
-                Change::NotReplayed("it agreed only under an earlier policy")
-            }
-            Ok(now) => Change::Broken(now.new),
-            Err(why) => Change::NotReplayed(why),
+        let (binding, old, new, at) = (&*row.binding, &*row.old, &*row.new, row.sightings.seen.last_seen);
+        let case =
+            Case { binding, surface: &class.surface, old, new, origin: row.origin, at, facts, recorded };
+        let result = match self.rejudge.case(case, false) {
+            _ if row.place.is_pruned => ReplayResult::NotReplayed("it was pruned or purged"),
+            Ok((Outcome::Agreed, new)) => ReplayResult::Fixed(new),
+            Ok((_, new)) => ReplayResult::Still(new),
+            Err(why) => ReplayResult::NotReplayed(why),
         };
-        if let Some((_, fixed)) = counted_in.and_then(|key| self.rows.get_mut(key)) {
-            *fixed &= matches!(change, Change::Fixed(_));
+        if divergence.status.is_open() {
+            *self.open.entry(class).or_insert(true) &= matches!(result, ReplayResult::Fixed(_));
         }
-        let examples = self.count(change, counted_in.cloned().unwrap_or(case.class), 1);
-        examples.extend((examples.len() < 3).then(|| case.binding.into()));
+        self.count(result, class.clone(), row.rows, binding);
     }
 
-    /// Returns the group's examples.
-    fn count(&mut self, change: Change, class: ClassKey, cases: u64) -> &mut Vec<CompactString> {
-        *match change {
-            Change::Broken(_) => &mut self.replay.broken,
-            Change::Still(_) => &mut self.replay.still,
-            Change::Fixed(_) => &mut self.replay.fixed,
-            Change::NotReplayed(_) => &mut self.replay.not_replayed,
+    pub fn add_agreement(&mut self, KeptAgreement { case, newer_logic, .. }: KeptAgreement<'_>) {
+        if self.is_retired(case.surface) {
+            return;
+        }
+        *self.kept.entry(case.surface.into()).or_default() += 1;
+        let already_runs = |logic| {
+            RulesFingerprint::is_stored_as(
+                logic,
+                self.rejudge.policy.recorded_surface(case.surface).fingerprint,
+            )
+        };
+        let result = match self.rejudge.case(case, true) {
+            Ok((Outcome::Agreed, _)) => return self.replay.unchanged += 1,
+            // Adopting the policy that already runs can break nothing.
+            Ok(_) if newer_logic.is_some_and(already_runs) => {
+                ReplayResult::NotReplayed("it agreed only under an earlier policy")
+            }
+            Ok((_, new)) => ReplayResult::Broken(new),
+            Err(why) => ReplayResult::NotReplayed(why),
+        };
+        let class = ClassKey {
+            surface: case.surface.into(),
+            old: case.old.into(),
+            new: case.new.into(),
+            differs: Vec::new(),
+        };
+        self.count(result, class, 1, case.binding);
+    }
+
+    fn count(&mut self, result: ReplayResult, class: ClassKey, cases: u64, example: &str) {
+        *match result {
+            ReplayResult::Broken(_) => &mut self.replay.broken,
+            ReplayResult::Still(_) => &mut self.replay.still,
+            ReplayResult::Fixed(_) => &mut self.replay.fixed,
+            ReplayResult::NotReplayed(_) => &mut self.replay.not_replayed,
         } += cases;
-        let (count, examples) = self.groups.entry((change, class)).or_default();
+        let (count, examples) = self.groups.entry((result, class)).or_default();
         *count += cases;
-        examples
-    }
-
-    pub fn finish(mut self, now: Time) -> Replay {
-        for (key, (sightings, fixed)) in std::mem::take(&mut self.rows) {
-            if self.is_retired(key) || !self.classes.status(key, now).is_open() {
-                continue;
-            }
-            match self.classes.all[key].seen.count.saturating_sub(sightings) {
-                0 if fixed => {
-                    self.replay.resolve.push(format!("assess resolve {}", Selector::options_for(key)))
-                }
-                0 => {}
-                gone => {
-                    _ = self.count(
-                        Change::NotReplayed("these sightings were pruned or purged"),
-                        key.clone(),
-                        gone,
-                    )
-                }
-            }
+        if !example.is_empty() {
+            examples.push(example.into());
+            examples.sort_unstable();
+            examples.truncate(3);
         }
-        let group = |((change, class), (count, examples))| Group { class, change, count, examples };
-        Replay { groups: self.groups.into_iter().map(group).collect(), ..self.replay }
     }
-}
 
-fn again(case: &Case<'_>, policy: &Policy) -> Result<Comparison, &'static str> {
-    match case.origin {
-        Origin::Record => return Err("the host computed both answers"),
-        Origin::Repository => return Err("it was judged on a repository"),
-        _ => {}
+    /// `sampled` has, for each surface whose agreements are only sampled, how many bindings agreed on it.
+    pub fn finish(self, sampled: &BTreeMap<CompactString, u64>) -> Replay {
+        let known =
+            self.kept.iter().map(|(surface, kept)| sampled.get(surface).map_or(*kept, |all| *all.max(kept)));
+        let fixed = self.open.iter().filter(|(_, is_fixed)| **is_fixed);
+        let group = |((result, class), (count, examples))| ReplayGroup { class, result, count, examples };
+        Replay {
+            agreements_tried: self.replay.unchanged + self.replay.broken,
+            agreements: known.sum(),
+            resolve: fixed
+                .map(|(class, _)| format!("assess resolve {}", Selector::options_for(class)))
+                .collect(),
+            groups: self.groups.into_iter().map(group).collect(),
+            ..self.replay
+        }
     }
-    let surface = policy.surface(&case.class.surface);
-    let (surface, answer) =
-        surface.and_then(|surface| Some((surface, surface.answer?))).ok_or("the policy lacks its surface")?;
-    let facts: Facts = serde_json::from_str(case.facts).map_err(|_| "its facts cannot be read")?;
-    let assessment = assess(&facts, policy, case.at);
-    // A stock predicate reads the policy too, so the next tick would not get its stored answer.
-    let old = match case.class.surface.parse().ok().filter(|_| case.origin == Origin::Stock) {
-        Some(predicate) => stock::compute(
-            predicate,
-            &Assessed { facts: &facts, policy, at: case.at, assessment: &assessment },
-        ),
-        None => Some(Legacy::new(&case.class.old)),
-    };
-    let (old, new) =
-        old.zip(NewAnswer::of(&assessment, answer)).ok_or("there is no longer anything to compare")?;
-    Ok(compare(surface, case.origin, &old, new))
 }

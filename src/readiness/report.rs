@@ -6,13 +6,14 @@ use compact_str::CompactString;
 use serde::Serialize;
 
 use super::advice::{self, Step};
-use super::binding_counts::BindingCounts;
+use super::binding_counts::{BindingCounts, WaivedAnswer};
 use super::clean_run::CleanRun;
 pub(crate) use super::clean_run::Restart;
-use super::history::{History, SurfaceHistory};
+use super::history::{History, LogHistory, SurfaceHistory};
 use super::triage::Status;
 use super::verdict::{Blocker, Condition, Measures, Share, Verdict, conditions};
-use crate::compare::evidence::{ClassKey, Seen, Tally};
+use crate::compare::evidence::{ClassKey, Seen, Sighted, Tally};
+use crate::compare::timing::{Percentiles, Side};
 use crate::compare::{Direction, Reasons};
 use crate::model::glob::Wildcard;
 use crate::model::time::{DAY, Time};
@@ -24,7 +25,7 @@ use crate::policy::surface::{PRE_PUSH, RUN};
 const CHART_DAYS: std::ops::RangeInclusive<u32> = 7..=90;
 
 #[derive(Serialize)]
-pub(crate) struct Report {
+pub(crate) struct ReadinessReport {
     /// There is a surface, and every one is ready.
     pub ready: bool,
     pub now: Time,
@@ -36,8 +37,8 @@ pub(crate) struct Report {
 
 #[derive(Serialize)]
 pub(crate) struct LogReport {
-    pub path: String,
-    pub last_seen: Option<Time>,
+    #[serde(flatten)]
+    pub log: LogHistory,
     pub silent: bool,
 }
 
@@ -53,12 +54,22 @@ pub(crate) struct SurfaceReport {
     pub last_agreed: Option<Time>,
     /// Distinct and agreed, in the clean run.
     pub bindings: u64,
-    /// With 95% confidence, if bindings are independent.
+    /// Distinct, with a waived divergence: in the clean run, or ever while the surface diverges.
+    pub waived_bindings: u64,
+    pub waived_by_old_answer: Vec<WaivedAnswer>,
+    #[serde(skip)]
+    pub answer: Option<Answer>,
+    /// Of divergences that are not waived, with 95% confidence, if bindings are independent.
     pub rate_upper_bound: Option<f64>,
     pub undecided_bindings: Share,
     pub lost_observations: Share,
-    pub answers: Coverage,
-    pub reasons: Coverage,
+    pub answers: AnswerCoverage,
+    pub old_answers: BTreeSet<CompactString>,
+    pub reasons: AnswerCoverage,
+    /// The pointers at which the old code differed from itself.
+    pub noisy: Vec<CompactString>,
+    pub old_ms: Option<Percentiles>,
+    pub new_ms: Option<Percentiles>,
     pub retires: Option<String>,
     /// A stock predicate gave the old answers, and not the host.
     pub computed: bool,
@@ -72,12 +83,12 @@ pub(crate) struct SurfaceReport {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Coverage {
+pub(crate) struct AnswerCoverage {
     pub seen: BTreeSet<CompactString>,
     pub never_seen: Vec<&'static str>,
 }
 
-impl Coverage {
+impl AnswerCoverage {
     fn new(seen: BTreeSet<CompactString>, all: &[&'static str]) -> Self {
         Self { never_seen: all.iter().copied().filter(|word| !seen.contains(*word)).collect(), seen }
     }
@@ -91,8 +102,18 @@ pub(crate) struct ClassReport {
     pub direction: Direction,
     #[serde(flatten)]
     pub seen: Seen,
+    /// The divergences that have its status, pruned ones included.
+    pub bindings: u64,
+    /// The sightings that are waived, which may be only some.
+    pub waived: u64,
     pub waiver_reason: Option<String>,
     pub examples: Vec<CompactString>,
+}
+
+impl ClassReport {
+    pub fn title(&self) -> String {
+        format!("{} → {}", self.key.old, self.key.new_with_differences())
+    }
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -101,6 +122,7 @@ pub(crate) struct Outcomes {
     pub waived: u64,
     pub diverged: u64,
     pub undecided: u64,
+    pub not_compared: u64,
 }
 
 impl Outcomes {
@@ -112,11 +134,13 @@ impl Outcomes {
         self.agreed += tally.agreed;
         self.diverged += tally.diverged;
         self.undecided += tally.undecided;
+        self.not_compared += tally.not_compared;
     }
 
     fn waive(&mut self, sightings: u64) {
         let moved = sightings.min(self.diverged);
-        (self.waived, self.diverged) = (self.waived + moved, self.diverged - moved);
+        self.waived += moved;
+        self.diverged -= moved;
     }
 }
 
@@ -129,14 +153,14 @@ pub(crate) struct Day {
     pub silent: bool,
 }
 
-impl Report {
+impl ReadinessReport {
     pub fn new(
         history: &History,
-        counts: &BindingCounts,
+        mut counts: BindingCounts,
         policy: &Policy,
         only: Option<&Wildcard>,
-        now: Time,
     ) -> Self {
+        let now = history.now;
         let never_compared = SurfaceHistory::default();
         let configured = policy.surfaces.iter().filter(|surface| surface.configured);
         let mut all: BTreeMap<_, _> = configured.map(|surface| (&surface.name, &never_compared)).collect();
@@ -151,19 +175,18 @@ impl Report {
             .map_or(now, |hour| hour.floor(DAY));
         let days = u32::try_from(now.since(first).as_secs() / DAY.as_secs() + 1).unwrap_or(u32::MAX);
         let days = days.clamp(*CHART_DAYS.start(), *CHART_DAYS.end());
-        let judge = Judge { history, counts, policy, now, days };
+        let judge = Judge { history, policy, now, days };
         let mut surfaces: Vec<_> =
-            all.into_iter().map(|(name, surface)| judge.surface(name, surface)).collect();
+            all.into_iter().map(|(name, surface)| judge.surface(name, surface, &mut counts)).collect();
         surfaces.sort_by_key(|surface| {
             let worst = surface.classes.first().filter(|class| class.status.is_open());
             (surface.verdict, worst.map(|class| class.direction))
         });
 
         let max_silence = policy.file.readiness.max_silence();
-        let log = |(path, last_seen): &(String, Option<Time>)| LogReport {
-            path: path.clone(),
-            last_seen: *last_seen,
-            silent: last_seen.is_none_or(|last_seen| now.since(last_seen) > max_silence),
+        let log = |log: &LogHistory| LogReport {
+            log: log.clone(),
+            silent: log.last_seen.is_none_or(|last_seen| now.since(last_seen) > max_silence),
         };
         Self {
             ready: !surfaces.is_empty() && surfaces.iter().all(|surface| surface.verdict == Verdict::Ready),
@@ -174,6 +197,17 @@ impl Report {
         }
     }
 
+    /// Each readable log with when it last compared anything, and whether that is too long ago. A folder's logs
+    /// count as one, since most of them belong to runs that have ended.
+    pub fn loops(&self) -> Vec<(&str, Option<Time>, bool)> {
+        let mut loops = indexmap::IndexMap::<&str, (Option<Time>, bool)>::new();
+        for LogReport { log, silent } in self.logs.iter().filter(|it| it.log.error.is_none()) {
+            let latest = loops.entry(log.folder.as_ref().unwrap_or(&log.path)).or_insert((None, true));
+            *latest = (latest.0.max(log.last_seen), latest.1 && *silent);
+        }
+        loops.into_iter().map(|(name, (last_seen, silent))| (name, last_seen, silent)).collect()
+    }
+
     pub fn count(&self, verdict: Verdict) -> usize {
         self.surfaces.iter().filter(|surface| surface.verdict == verdict).count()
     }
@@ -181,27 +215,36 @@ impl Report {
 
 struct Judge<'a> {
     history: &'a History,
-    counts: &'a BindingCounts,
     policy: &'a Policy,
     now: Time,
     days: u32,
 }
 
 impl Judge<'_> {
-    fn surface(&self, name: &CompactString, surface: &SurfaceHistory) -> SurfaceReport {
+    fn surface(
+        &self,
+        name: &CompactString,
+        surface: &SurfaceHistory,
+        counts: &mut BindingCounts,
+    ) -> SurfaceReport {
         let (limits, settings) = (&self.policy.file.readiness, self.policy.surface(name));
-        let run = CleanRun::new(self.history, name, surface, self.now);
+        let run = CleanRun::new(self.history, name, surface);
         let (span, last_agreed) = run.span(limits.max_silence());
-        let (answers, reasons) = run.seen();
-        let bindings = self.counts.of(name);
-        let (unseen, lost) = (bindings.unseen + run.forgotten_bindings(), run.lost_observations());
+        let seen = run.seen();
+        let bindings = counts.take(name);
+        let (undecided, lost) = (bindings.undecided + run.forgotten_bindings(), run.lost_observations());
         let measures = Measures {
             span,
             last_agreed,
             bindings: bindings.agreed,
-            answers: answers.len(),
+            answers: seen.old.len(),
+            unreadable_logs: self.history.logs.iter().filter(|log| log.error.is_some()).count(),
+            churn: run.churn(limits.clean_for(), limits.max_silence()),
             one_answer_will_do: name == RUN || name == PRE_PUSH,
-            unseen_bindings: Share { count: unseen, of: unseen + bindings.agreed + bindings.waived },
+            undecided_bindings: Share {
+                count: undecided,
+                of: undecided + bindings.agreed + bindings.only_waived + bindings.forgotten_decided,
+            },
             lost_observations: Share { count: lost, of: lost + run.observations() },
         };
         let conditions = conditions(&measures, limits, self.now);
@@ -227,10 +270,17 @@ impl Judge<'_> {
             last_agreed,
             bindings: bindings.agreed,
             rate_upper_bound: (bindings.agreed > 0).then(|| 1.0 - 0.05f64.powf(1.0 / bindings.agreed as f64)),
-            undecided_bindings: measures.unseen_bindings,
+            undecided_bindings: measures.undecided_bindings,
             lost_observations: measures.lost_observations,
-            answers: Coverage::new(answers, answer.map_or(&[], Answer::words)),
-            reasons: Coverage::new(reasons, Reasons::all(answer)),
+            answers: AnswerCoverage::new(seen.new, answer.map_or(&[], Answer::words)),
+            reasons: AnswerCoverage::new(seen.reasons, Reasons::all(answer)),
+            old_answers: seen.old,
+            waived_bindings: bindings.waived,
+            waived_by_old_answer: bindings.waived_by_old_answer,
+            answer,
+            noisy: surface.sighted(Sighted::Noise).map(|(pointer, _)| pointer.clone()).collect(),
+            old_ms: run.timings(Side::Old),
+            new_ms: run.timings(Side::New),
             retires: settings.and_then(|settings| settings.rules.retires.clone()),
             computed: run.is_computed(),
             conditions,
@@ -244,16 +294,18 @@ impl Judge<'_> {
     }
 
     fn classes(&self, name: &str) -> Vec<ClassReport> {
-        let rulings = &self.history.classes.rulings;
-        let classes = self.history.classes.of_surface(name).map(|(key, class)| ClassReport {
+        let classes = self.history.of_surface(name).map(|(key, class, triage)| ClassReport {
             key: key.clone(),
-            status: rulings.status(key, class.seen, self.now),
+            status: triage.status.unwrap_or(Status::Open),
             direction: class.direction,
             seen: class.seen,
-            waiver_reason: rulings.waiver(key, self.now).and_then(|waiver| waiver.reason.clone()),
-            examples: class.examples.iter().cloned().collect(),
+            bindings: triage.bindings,
+            waived: triage.waived,
+            waiver_reason: triage.waiver_reason.clone(),
+            examples: triage.examples.iter().cloned().collect(),
         });
         let mut classes: Vec<_> = classes.collect();
+        classes.sort_by(|left, right| left.key.cmp(&right.key));
         classes.sort_by_key(|class| {
             (
                 !class.status.is_open(),
@@ -275,13 +327,13 @@ impl Judge<'_> {
             all.add(tally);
             days.entry(hour.floor(DAY)).and_modify(|day| day.add(tally));
         }
-        let classes = &self.history.classes;
-        for (_, class) in
-            classes.of_surface(name).filter(|(key, _)| classes.rulings.waiver(key, self.now).is_some())
-        {
-            all.waive(class.seen.count);
-            for (day, sightings) in &class.days {
-                days.entry(*day).and_modify(|day| day.waive(*sightings));
+        for (_, class, triage) in self.history.of_surface(name).filter(|(_, _, triage)| triage.waived > 0) {
+            all.waive(triage.waived);
+            // The log does not say on which days the others were seen, so they are drawn on the last ones.
+            let mut others = class.seen.count.saturating_sub(triage.waived);
+            for (day, sightings) in triage.days.iter().rev() {
+                days.entry(*day).and_modify(|day| day.waive(sightings.saturating_sub(others)));
+                others = others.saturating_sub(*sightings);
             }
         }
         let began = surface.tallies.keys().next();

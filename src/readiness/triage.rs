@@ -1,13 +1,15 @@
-//! Waivers and resolutions, and the status that they give a class.
+//! Waivers and resolutions, and the status that they give a divergence.
 
-use compact_str::CompactString;
-use serde::Serialize;
+use std::collections::BTreeMap;
 
-use crate::compare::evidence::{ClassKey, Seen};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::selector::{Selector, Subject};
+use crate::compare::sightings::Sightings;
 use crate::de::words::words;
-use crate::model::glob::Wildcard;
-use crate::model::text::{is_unprintable, same_name, shell_word};
-use crate::model::time::Time;
+use crate::model::text::same_name;
+use crate::model::time::{CLOCK_SKEW, Time};
 
 words! {
     /// The most urgent first.
@@ -15,6 +17,8 @@ words! {
         /// Seen again after it was resolved.
         Regressed = "regressed",
         Open = "open",
+        /// All of its reasons are waived, but for facts that are missing.
+        Undecided = "undecided",
         /// The difference is intended.
         Waived = "waived",
         Resolved = "resolved",
@@ -25,45 +29,6 @@ impl Status {
     pub fn is_open(self) -> bool {
         self <= Self::Open
     }
-}
-
-/// Which of a surface's classes a ruling is about.
-#[derive(Clone, Debug, Serialize)]
-pub(crate) struct Selector {
-    pub surface: CompactString,
-    pub old: Wildcard,
-    pub new: Wildcard,
-}
-
-impl Selector {
-    pub fn covers(&self, class: &ClassKey) -> bool {
-        same_name(&self.surface, &class.surface)
-            // Anything may be in the overflow class, so only a ruling on everything covers it.
-            && if class.is_overflow() {
-                self.old.as_str() == "*" && self.new.as_str() == "*"
-            } else {
-                self.old.matches(&class.old) && self.new.matches(&class.new)
-            }
-    }
-
-    /// The options that select just this class.
-    pub fn options_for(class: &ClassKey) -> String {
-        let surface = option("surface", &class.surface);
-        if class.is_overflow() {
-            return format!("{surface} --all");
-        }
-        format!("{surface} {} {}", exactly("old", &class.old), exactly("new", &class.new))
-    }
-}
-
-/// An option whose glob matches this text. A character that cannot be printed, and so not pasted, becomes `?`.
-pub(super) fn exactly(name: &str, text: &str) -> String {
-    option(name, &Wildcard::escape(text).replace(is_unprintable, "?"))
-}
-
-/// An option and its value, for a command that is printed.
-pub(crate) fn option(name: &str, value: &str) -> String {
-    format!("--{name}{}{}", if value.starts_with('-') { '=' } else { ' ' }, shell_word(value))
 }
 
 /// A waiver, or a resolution.
@@ -80,6 +45,20 @@ pub(crate) struct Ruling {
     pub at: Time,
     pub until: Option<Time>,
     pub revoked_at: Option<Time>,
+    /// Only a resolution has one.
+    #[serde(skip)]
+    pub reach: Reach,
+}
+
+/// How late a sighting from before a resolution may be stored, and still be covered by it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Reach {
+    /// The resolution's time, plus `max_silence`.
+    pub reported_until: Option<Time>,
+    /// The last write of each log that was read when it was made, by the log's identity.
+    pub known: BTreeMap<String, u64>,
+    /// The machine's clock at that moment, which `--now` does not change.
+    pub clock: Option<Time>,
 }
 
 words! {
@@ -94,6 +73,45 @@ impl Ruling {
             _ => WaiverState::Active,
         }
     }
+
+    /// Whether this resolution came after all of these sightings, which are in the log with this identity.
+    /// A sighting that it knew of and that is dated after `now` counts as before it.
+    pub fn comes_after(&self, sightings: &Sightings, log: &str, now: Time) -> bool {
+        let is_known = self.reach.known.get(log).is_some_and(|write| sightings.write <= *write);
+        if sightings.seen.last_seen <= self.at {
+            is_known || sightings.reported_at <= self.reach.reported_until.unwrap_or(self.at)
+        } else {
+            is_known && sightings.seen.last_seen > self.reach.clock.unwrap_or(now).min(now).plus(CLOCK_SKEW)
+        }
+    }
+}
+
+/// The waivers that cover each part of a divergence, in force or not. `Id` names a waiver.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Coverage<Id = usize>(Vec<PartCoverage<Id>>);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct PartCoverage<Id> {
+    is_missing_fact: bool,
+    waivers: SmallVec<[Id; 2]>,
+}
+
+impl<Id: Copy + Ord> Coverage<Id> {
+    pub fn waivers(&self) -> impl Iterator<Item = Id> {
+        self.0.iter().flat_map(|part| part.waivers.iter().copied())
+    }
+
+    /// The same, with other names for the waivers.
+    pub fn renamed<To: Ord>(&self, name: impl Fn(Id) -> Option<To>) -> Coverage<To> {
+        let part = |part: &PartCoverage<Id>| PartCoverage {
+            is_missing_fact: part.is_missing_fact,
+            waivers: part.waivers.iter().filter_map(|id| name(*id)).collect(),
+        };
+        let mut parts: Vec<_> = self.0.iter().map(part).collect();
+        parts.sort_unstable();
+        parts.dedup();
+        Coverage(parts)
+    }
 }
 
 #[derive(Default)]
@@ -103,27 +121,41 @@ pub(crate) struct Rulings {
 }
 
 impl Rulings {
-    pub fn status(&self, class: &ClassKey, seen: Seen, now: Time) -> Status {
-        let resolutions = self.resolutions.iter().filter(|ruling| ruling.selector.covers(class));
-        match resolutions.map(|ruling| ruling.at).max() {
-            Some(resolved) if seen.last_seen <= resolved => Status::Resolved,
-            _ if self.waiver(class, now).is_some() => Status::Waived,
-            Some(resolved) if seen.first_seen <= resolved => Status::Regressed,
-            _ => Status::Open,
+    /// By the waivers' places in the list.
+    pub fn coverage(&self, subject: Subject<'_>) -> Coverage {
+        let waivers = self.waivers.iter().enumerate();
+        let applying: SmallVec<[_; 4]> =
+            waivers.filter(|(_, waiver)| waiver.selector.applies(subject)).collect();
+        if applying.is_empty() {
+            return Coverage::default();
         }
+        let parts = subject.sightings.parts.iter().map(|part| {
+            let covering = applying.iter().filter(|(_, waiver)| waiver.selector.covers(subject, part));
+            PartCoverage {
+                is_missing_fact: part.is_missing_fact(),
+                waivers: covering.map(|(place, _)| *place).collect(),
+            }
+        });
+        Coverage(parts.collect())
     }
 
-    pub fn waiver(&self, class: &ClassKey, now: Time) -> Option<&Ruling> {
-        self.waivers
-            .iter()
-            .rfind(|waiver| waiver.state(now) == WaiverState::Active && waiver.selector.covers(class))
+    /// `Waived`, `Undecided` or `Open`.
+    pub fn status(&self, coverage: &Coverage, now: Time) -> Status {
+        let of_part = |part: &PartCoverage<usize>| {
+            if part.waivers.iter().any(|place| self.waivers[*place].state(now) == WaiverState::Active) {
+                Status::Waived
+            } else if part.is_missing_fact {
+                Status::Undecided
+            } else {
+                Status::Open
+            }
+        };
+        coverage.0.iter().map(of_part).min().unwrap_or(Status::Open)
     }
 
     pub fn last_resolve(&self, surface: &str) -> Option<Time> {
-        self.resolutions
-            .iter()
-            .filter(|ruling| same_name(&ruling.selector.surface, surface))
-            .map(|ruling| ruling.at)
-            .max()
+        let of_surface =
+            self.resolutions.iter().filter(|ruling| same_name(&ruling.selector.surface, surface));
+        of_surface.map(|ruling| ruling.at).max()
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::clean_run::Churn;
 use crate::de::words::words;
 use crate::model::text::count;
 use crate::model::time::{Time, spell};
@@ -21,6 +22,7 @@ words! {
         OneAnswer = "one_answer",
         Silent = "silent",
         Undecided = "undecided",
+        UnreadableLog = "unreadable_log",
     }
 }
 
@@ -29,11 +31,14 @@ pub(super) struct Measures {
     pub span: Duration,
     pub last_agreed: Option<Time>,
     pub bindings: u64,
+    /// The distinct answers of the old check.
     pub answers: usize,
+    pub churn: Option<Churn>,
     /// A run or a push that never breaches is the goal, not a gap in the evidence.
     pub one_answer_will_do: bool,
-    pub unseen_bindings: Share,
+    pub undecided_bindings: Share,
     pub lost_observations: Share,
+    pub unreadable_logs: usize,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -60,7 +65,7 @@ pub(crate) struct Condition {
 
 pub(super) fn conditions(run: &Measures, limits: &Thresholds, now: Time) -> Vec<Condition> {
     let silence = run.last_agreed.map(|last| now.since(last));
-    let (unseen, lost) = (run.unseen_bindings, run.lost_observations);
+    let (undecided, lost) = (run.undecided_bindings, run.lost_observations);
     let condition = |&blocker: &Blocker| {
         let (name, met, found, needed) = match blocker {
             Blocker::TooShort => (
@@ -77,7 +82,7 @@ pub(super) fn conditions(run: &Measures, limits: &Thresholds, now: Time) -> Vec<
             ),
             Blocker::OneAnswer => {
                 let needed = if run.one_answer_will_do { 0 } else { 2 };
-                ("Different answers", run.answers >= needed, run.answers.to_string(), needed.to_string())
+                ("Different old answers", run.answers >= needed, run.answers.to_string(), needed.to_string())
             }
             Blocker::Silent => (
                 "Last agreement",
@@ -87,25 +92,28 @@ pub(super) fn conditions(run: &Measures, limits: &Thresholds, now: Time) -> Vec<
             ),
             Blocker::Undecided => (
                 "Undecided or lost",
-                !unseen.exceeds(limits.max_undecided()) && !lost.exceeds(limits.max_undecided()),
-                match (unseen.count, lost.count) {
+                !undecided.exceeds(limits.max_undecided()) && !lost.exceeds(limits.max_undecided()),
+                match (undecided.count, lost.count) {
                     (0, 0) => "none".to_owned(),
-                    (_, 0) => format!("{} of {}", unseen.count, count(unseen.of, "binding")),
+                    (_, 0) => format!("{} of {}", undecided.count, count(undecided.of, "binding")),
                     (0, _) => format!("{} of {}", lost.count, count(lost.of, "observation")),
                     _ => format!(
                         "{} of {}, {} of {}",
-                        unseen.count,
-                        count(unseen.of, "binding"),
+                        undecided.count,
+                        count(undecided.of, "binding"),
                         lost.count,
                         count(lost.of, "observation")
                     ),
                 },
                 format!("at most {}%", (limits.max_undecided() * 1e4).round() / 100.0),
             ),
+            Blocker::UnreadableLog => {
+                ("Unreadable logs", run.unreadable_logs == 0, run.unreadable_logs.to_string(), "0".to_owned())
+            }
         };
         Condition { blocker, met, name, found, needed }
     };
-    Blocker::ALL.iter().map(condition).collect()
+    Blocker::ALL.iter().map(condition).filter(|it| it.blocker != Blocker::UnreadableLog || !it.met).collect()
 }
 
 /// Rounded down to what [`spell`] shows, so that a run that is too short never reads as long enough.

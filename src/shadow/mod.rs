@@ -17,6 +17,7 @@ use crate::diagnostics::Diagnostics;
 use crate::model::text::{Id, Key};
 use crate::panic_guard;
 use crate::policy::Policy;
+use crate::store::append::AppendSettings;
 use crate::store::writer::{BackgroundWriter, WriterMode, WriterSettings};
 
 /// Compares a candidate with a legacy value on background threads, and logs the outcome.
@@ -104,12 +105,8 @@ impl ShadowBuilder {
         let log = std::path::absolute(&self.log).unwrap_or_else(|_| self.log.clone());
         let diagnostics = Diagnostics::new(self.on_failure.clone());
         let mode = WriterMode::Stream { wait_when_full: Duration::ZERO };
-        let settings = WriterSettings {
-            log,
-            retention: self.policy.file.retention.clone(),
-            clock: Clock::default(),
-            mode,
-        };
+        let settings =
+            WriterSettings { log, append: AppendSettings::new(&self.policy, Clock::default()), mode };
         let writer = BackgroundWriter::start(settings, &diagnostics);
         let ((queue, jobs), (open, closed), (finishing, finished)) =
             (bounded(self.queue), bounded(0), bounded(0));

@@ -1,18 +1,38 @@
 //! The one way into the log.
 
-use std::time::SystemTime;
+use std::sync::Arc;
 
-use rusqlite::{Result, Transaction, params};
+use rusqlite::{Result, Transaction};
 
-use super::batch::{Batch, Observation, Packed, Rejected, Sample, Subject};
-use super::bindings::Rows;
+use super::agreements::{Agreement, Sample, SampleFilter};
+use super::batch::{Batch, Observation, Rejected, Source};
+use super::bindings::{BindingRow, Bindings};
+use super::divergences::{Divergences, NewDivergence, Target};
+use super::prune::{self, Pruned};
 use super::sums::Sums;
-use super::{Log, prune, write};
-use crate::assessment::Assessment;
-use crate::compare::evidence::{Divergence, Loss};
-use crate::compare::{Comparison, Outcome};
-use crate::model::time::Time;
-use crate::policy::file::Retention;
+use super::unanswered::Unanswered;
+use super::{Log, surfaces};
+use crate::clock::Clock;
+use crate::compare::Outcome;
+use crate::compare::evidence::{Loss, earliest};
+use crate::model::time::{CLOCK_SKEW, Time};
+use crate::policy::Policy;
+
+/// How many new divergences are described; the rest are only counted.
+const DESCRIBED: usize = 50;
+
+#[derive(Clone)]
+pub(crate) struct AppendSettings {
+    pub policy: Arc<Policy>,
+    pub clock: Clock,
+    pub sample: SampleFilter,
+}
+
+impl AppendSettings {
+    pub fn new(policy: &Policy, clock: Clock) -> Self {
+        Self { policy: Arc::new(policy.clone()), clock, sample: SampleFilter::default() }
+    }
+}
 
 #[derive(Clone, Copy, Default, serde::Serialize)]
 pub(crate) struct Counts {
@@ -20,6 +40,7 @@ pub(crate) struct Counts {
     pub agreed: u64,
     pub diverged: u64,
     pub undecided: u64,
+    /// Old answers that were not compared.
     pub skipped: u64,
 }
 
@@ -29,6 +50,7 @@ impl Counts {
             Outcome::Agreed => self.agreed += 1,
             Outcome::Diverged(_) => self.diverged += 1,
             Outcome::Undecided => self.undecided += 1,
+            Outcome::NotCompared => self.skipped += 1,
         }
     }
 }
@@ -37,35 +59,51 @@ impl Counts {
 #[derive(Clone, Default)]
 pub(crate) struct Totals {
     pub observations: u64,
-    /// Of the assessed observations.
+    /// Of the observations that are no records.
     pub counts: Counts,
     pub new_divergences: u64,
     /// The first few of them.
-    pub new: Vec<Divergence>,
+    pub new: Vec<NewDivergence>,
     /// Comparisons on surfaces past the limit. They were counted as lost.
     pub refused: u64,
-    pub pruned: u64,
-    /// The latest observation since the last pruning, from which age is measured.
+    pub pruned: Pruned,
+    /// Of the observations since the last pruning. Age is measured from the latest.
+    earliest: Option<Time>,
     latest: Option<Time>,
 }
 
 impl Log {
-    /// Stores batches in one transaction, and adds what became of them to `totals`.
-    /// It then prunes, if `retention` gives bounds.
-    pub fn append<'a>(
+    /// Stores batches in one transaction, and adds what became of them to `totals`. It then prunes, if `prunes` says so.
+    pub fn append(
         &mut self,
         first: &Batch,
         mut more: impl Iterator<Item = Batch>,
-        retention: impl FnOnce() -> Option<&'a Retention>,
+        prunes: impl FnOnce() -> bool,
+        settings: &AppendSettings,
         totals: &mut Totals,
     ) -> anyhow::Result<()> {
         let mut after = totals.clone();
-        let pruned = self.write(|transaction| {
-            store(transaction, first, &mut after)?;
-            more.try_for_each(|batch| store(transaction, &batch, &mut after))?;
-            let Some(retention) = retention() else { return Ok(false) };
-            after.pruned += prune::prune(transaction, retention, after.latest.take())?;
-            Ok(true)
+        let pruned = self.write(|transaction, write| {
+            let now = settings.clock.now();
+            let mut append = Append {
+                transaction,
+                horizon: now.plus(CLOCK_SKEW),
+                divergences: Divergences::new(transaction, now, write)?,
+                sample: Sample::load(transaction, &settings.sample)?,
+                unanswered: Unanswered::load(transaction, &settings.policy)?,
+                totals: &mut after,
+            };
+            append.batch(first)?;
+            more.try_for_each(|batch| append.batch(&batch))?;
+            let mut facts = append.divergences.finish()?;
+            append.sample.save(transaction, &mut facts)?;
+            facts.delete_unused(transaction)?;
+            let prunes = prunes();
+            if prunes {
+                let stored = after.earliest.take().zip(after.latest.take());
+                prune::prune(transaction, &settings.policy.file.retention, stored, &mut after.pruned)?;
+            }
+            Ok(prunes)
         })?;
         *totals = after;
         if pruned {
@@ -76,97 +114,184 @@ impl Log {
     }
 }
 
-fn store(transaction: &Transaction<'_>, batch: &Batch, totals: &mut Totals) -> Result<()> {
-    totals.observations += batch.observations();
-    totals.latest =
-        batch.waiting.iter().map(|seen| seen.at).chain(batch.sums.latest).chain(totals.latest).max();
-    if !batch.waiting.is_empty() {
-        let sums = add_up(transaction, &batch.waiting, &mut totals.counts)?;
-        let ids = write::flush(transaction, &sums, &batch.waiting, totals)?;
-        for observation in &batch.waiting {
-            match &observation.subject {
-                Subject::Assessed { samples, .. } => keep(transaction, observation, samples, &sums, &ids)?,
-                Subject::Boundary(assessment) => replace_boundary(transaction, assessment)?,
-                Subject::Recorded => {}
-            }
-        }
-    }
-    write::flush(transaction, &batch.sums, &[], totals)?;
-    count_rejected(transaction, batch.rejected, totals)
+struct Append<'a> {
+    transaction: &'a Transaction<'a>,
+    /// What is stored with a later time was written under a wrong clock.
+    horizon: Time,
+    divergences: Divergences<'a>,
+    sample: Sample<'a>,
+    unanswered: Unanswered<'a>,
+    totals: &'a mut Totals,
 }
 
-/// Adds up the observations that are not outdated.
-fn add_up(transaction: &Transaction<'_>, observations: &[Observation], counts: &mut Counts) -> Result<Sums> {
-    let clock = Time::from(SystemTime::now());
-    let (mut sums, mut rows) = (Sums::default(), Rows::new(transaction)?);
-    sums.bindings.reserve(observations.len());
-    for (index, seen) in observations.iter().enumerate() {
-        let place = sums.binding(&seen.binding);
-        if let Subject::Assessed { live, skipped, .. } = seen.subject {
-            let delta = &mut sums.bindings[place];
-            if delta.stored.is_none() {
-                delta.stored = Some(rows.load(&seen.binding)?);
+impl Append<'_> {
+    fn batch(&mut self, batch: &Batch) -> Result<()> {
+        if !batch.waiting.is_empty() {
+            let missed = self.unanswered.learn(
+                self.transaction,
+                &batch.waiting,
+                self.totals.earliest,
+                &mut self.totals.counts,
+            )?;
+            self.save(&missed, Vec::new())?;
+            let (sums, rows) = self.add_up(&batch.waiting)?;
+            self.save(&sums, rows)?;
+        }
+        self.save(&batch.sums, Vec::new())?;
+        self.totals.observations += batch.observations();
+        self.count_rejected(batch.rejected)
+    }
+
+    /// Adds up the observations that are not outdated. Also returns their bindings' rows, in the same order.
+    fn add_up<'b>(&mut self, observations: &'b [Observation]) -> Result<(Sums, Vec<BindingRow<'b>>)> {
+        let (mut sums, mut bindings) = (Sums::default(), Bindings::new(self.transaction)?);
+        let mut rows = Vec::with_capacity(observations.len());
+        sums.bindings.reserve(observations.len());
+        let counts = &mut self.totals.counts;
+        for seen in observations {
+            let place = sums.binding(&seen.binding);
+            if place == rows.len() {
+                rows.push(bindings.load(&seen.binding)?);
             }
-            let in_batch = delta.assessment.map(|index| observations[index].at);
-            let stored = in_batch.or(delta.stored.as_ref().and_then(|stored| stored.observed_at));
-            // A tick that began later may have stored first. This one still saw the binding afresh.
-            if stored
-                .is_some_and(|stored| seen.at == stored || (seen.at < stored && (!live || stored > clock)))
-            {
-                counts.outdated += 1;
-                sums.add_outdated(place, seen);
+            let row: &mut BindingRow<'b> = &mut rows[place];
+            self.totals.latest = self.totals.latest.max(Some(seen.at));
+            match &seen.source {
+                Source::Tick(assessed) => {
+                    let stored = row.observed_at.filter(|stored| *stored <= self.horizon);
+                    // A tick that began later may have stored first. This one still saw the binding afresh.
+                    if stored == Some(seen.at) || (stored > Some(seen.at) && !assessed.live) {
+                        counts.outdated += 1;
+                        sums.add_outdated(place, seen, stored == Some(seen.at));
+                        continue;
+                    }
+                    if stored < Some(seen.at) {
+                        row.assess(seen.at, assessed);
+                    }
+                    counts.skipped += assessed.skipped;
+                    for comparison in self.unanswered.of(assessed.judgeable, &seen.comparisons) {
+                        counts.add(comparison.outcome);
+                        sums.count(place, seen.at, comparison, None);
+                    }
+                }
+                Source::Repository(boundary) => row.audit(seen.at, boundary),
+                Source::Record { .. } => {}
+            }
+            sums.touch(place, seen.at);
+            sums.bindings[place].surfaces.reserve_exact(seen.comparisons.len());
+            for comparison in &seen.comparisons {
+                counts.add(comparison.outcome);
+                sums.count(place, seen.at, comparison, seen.evidence.as_ref());
+                if comparison.outcome == Outcome::Agreed && seen.evidence.is_some() {
+                    self.sample.offer(
+                        &comparison.surface,
+                        &seen.binding,
+                        &Agreement::new(seen.at, comparison, seen.evidence.clone()),
+                    );
+                }
+            }
+        }
+        Ok((sums, rows))
+    }
+
+    /// `rows` has the rows of the first bindings, as far as they were already read.
+    fn save(&mut self, sums: &Sums, rows: Vec<BindingRow<'_>>) -> Result<()> {
+        for ((_, kind), lost) in &sums.losses {
+            surfaces::lose(self.transaction, *kind, 0, lost.count, lost.last_seen)?;
+        }
+        if sums.bindings.is_empty() {
+            return Ok(());
+        }
+        self.totals.earliest = earliest(self.totals.earliest, sums.earliest);
+        self.totals.latest = self.totals.latest.max(sums.latest);
+        let ids = self.save_surfaces(sums)?;
+        let target = |binding: usize, surface: usize| {
+            Some(Target {
+                binding: sums.bindings.get_index(binding)?.0,
+                surface: sums.surfaces.get_index(surface)?.0,
+                surface_id: ids[surface]?,
+            })
+        };
+
+        let (mut bindings, mut rows) = (Bindings::new(self.transaction)?, rows.into_iter());
+        let mut disordered = Vec::new();
+        for (place, (binding, delta)) in sums.bindings.iter().enumerate() {
+            let mut row = rows.next().map_or_else(|| bindings.load(binding), Ok)?;
+            if delta.last_seen.is_none() {
                 continue;
             }
-            if in_batch < Some(seen.at) {
-                delta.assessment = Some(index);
+            row.last_seen = row.last_seen.max(delta.last_seen);
+            for cell in delta.surfaces.iter().filter(|cell| cell.outcomes.latest().is_some()) {
+                let Some(target) = target(place, cell.surface) else { continue };
+                let stored = row.marks.current(target.surface_id, self.horizon);
+                let is_late = cell.first.is_some_and(|(at, _)| Some(at) < stored.decided_at());
+                if cell.is_disordered || (is_late && cell.outcomes.diverged.is_some()) {
+                    disordered.push(target);
+                } else if let Some((_, sequel)) = cell.first
+                    && stored.diverged.is_some_and(|at| Some(at) >= stored.agreed_at())
+                    && cell.outcomes.decided_at() >= stored.diverged
+                {
+                    self.divergences.follow(target, sequel)?;
+                }
+                stored.merge(cell.outcomes);
             }
-            counts.skipped += skipped;
-            seen.comparisons.iter().for_each(|comparison| counts.add(comparison.outcome));
+            bindings.save(binding, &row, self.horizon)?;
         }
-        sums.count(place, seen);
-    }
-    Ok(sums)
-}
+        let sql =
+            "UPDATE log_state SET oldest_binding = ?1 WHERE oldest_binding IS NULL OR oldest_binding > ?1";
+        self.transaction.prepare_cached(sql)?.execute([sums.earliest])?;
 
-fn keep(
-    transaction: &Transaction<'_>,
-    seen: &Observation,
-    samples: &[Sample],
-    sums: &Sums,
-    ids: &[Option<i64>],
-) -> Result<()> {
-    let sql =
-        "INSERT INTO samples (surface_id, covers, slot, binding, old, new, origin, last_seen, inputs, logic)
-               VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) ON CONFLICT DO UPDATE
-               SET (binding, old, new, origin, last_seen, inputs, logic) = (?4, ?5, ?6, ?7, ?8, ?9, ?10)
-               WHERE ?8 >= last_seen";
-    for Sample { comparison, covers, slot } in samples {
-        let Comparison { surface, old, new, origin, logic, .. } = &seen.comparisons[*comparison];
-        let Some(id) = sums.surfaces.get_index_of(surface).and_then(|place| ids[place]) else { continue };
-        let (binding, inputs, logic) = (&*seen.binding, seen.inputs.as_deref(), logic.to_string());
-        let values = params![id, covers, slot, binding, &**old, &**new, origin, seen.at, inputs, logic];
-        transaction.prepare_cached(sql)?.execute(values)?;
+        for (key, delta) in &sums.rows {
+            let Some(target) = target(key.binding, key.surface) else { continue };
+            if self.divergences.save(target, key, delta)? {
+                self.totals.new_divergences += 1;
+                if self.totals.new.len() < DESCRIBED {
+                    let (binding, surface) = (target.binding.into(), target.surface.into());
+                    self.totals.new.push(NewDivergence {
+                        binding,
+                        surface,
+                        old: key.old.clone(),
+                        new: key.new.clone(),
+                        direction: delta.direction,
+                    });
+                }
+            }
+        }
+        disordered.into_iter().try_for_each(|target| self.divergences.doubt_sequels(target))?;
+        for (binding, surface, agreement) in &sums.agreements {
+            self.sample.offer(&sums.surfaces.keys()[*surface], &sums.bindings.keys()[*binding], agreement);
+        }
+        Ok(())
     }
-    Ok(())
-}
 
-/// The rest of a stored assessment, and its time, stay: an audit knows nothing of pulls or workers.
-fn replace_boundary(transaction: &Transaction<'_>, assessment: &Assessment) -> Result<()> {
-    let sql = "SELECT assessment FROM assessments WHERE binding = ?";
-    let stored: Option<Assessment> = transaction.query_row(sql, [&assessment.binding], |row| row.get(0))?;
-    let merged = stored.map(|stored| Assessment { boundary: assessment.boundary.clone(), ..stored });
-    let packed = Packed::new(merged.as_ref().unwrap_or(assessment))?;
-    let sql = "UPDATE assessments SET assessment = ? WHERE binding = ?";
-    transaction.execute(sql, (packed, &assessment.binding)).map(drop)
-}
-
-/// A file that is loaded again counts for nothing, and nor do its bad lines.
-fn count_rejected(transaction: &Transaction<'_>, rejected: Rejected, totals: &Totals) -> Result<()> {
-    let Some(at) = rejected.at else { return Ok(()) };
-    let sql = "UPDATE log_state SET rejections = ?1 WHERE rejections IS NOT ?1";
-    let repeated = transaction.execute(sql, [rejected.digest.cast_signed()])? == 0;
-    if repeated && totals.observations > 0 && totals.counts.outdated == totals.observations {
-        return Ok(());
+    /// Returns the log's id for each. The comparisons on one that the log has no room for are counted as lost.
+    fn save_surfaces(&mut self, sums: &Sums) -> Result<Vec<Option<i64>>> {
+        let mut ids = Vec::new();
+        for (name, surface) in &sums.surfaces {
+            let id = surface.save(self.transaction, name)?;
+            for tally in surface.tallies.values().filter(|_| id.is_none()) {
+                self.totals.refused += tally.total();
+                surfaces::lose(
+                    self.transaction,
+                    Loss::Record,
+                    0,
+                    tally.total(),
+                    tally.last_agreed.unwrap_or(tally.first_seen),
+                )?;
+            }
+            ids.push(id);
+        }
+        Ok(ids)
     }
-    write::lose(transaction, Loss::Reconcile, 0, rejected.records, at)
+
+    /// A file that is loaded again counts for nothing, and nor do its bad lines.
+    fn count_rejected(&self, rejected: Rejected) -> Result<()> {
+        let Some(at) = rejected.at else { return Ok(()) };
+        let sql = "UPDATE log_state SET rejections = ?1 WHERE rejections IS NOT ?1";
+        let repeated = self.transaction.execute(sql, [rejected.digest.cast_signed()])? == 0;
+        if repeated && self.totals.observations > 0 && self.totals.counts.outdated == self.totals.observations
+        {
+            return Ok(());
+        }
+        surfaces::lose(self.transaction, Loss::Reconcile, 0, rejected.records, at)
+    }
 }

@@ -5,56 +5,107 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use smallvec::SmallVec;
 
-pub(crate) use super::columns::Packed;
+use super::layout;
 use super::sums::Sums;
 use crate::assessment::Assessment;
+use crate::assessment::boundary::{Boundary, BoundaryState};
+use crate::assessment::gate::GateState;
+use crate::assessment::liveness::LivenessState;
+use crate::assessment::worker::WorkerState;
 use crate::compare::Comparison;
+use crate::compare::difference::ValueClass;
 use crate::compare::recorded::JudgedRecord;
+use crate::compare::surfaces::Judgeable;
 use crate::model::time::Time;
+use crate::model::traits::Traits;
 
 /// One binding at one time. Every source builds this.
 pub(crate) struct Observation {
     pub binding: CompactString,
     pub at: Time,
-    pub subject: Subject,
+    pub source: Source,
     pub comparisons: SmallVec<[Comparison; 1]>,
-    /// JSON that is kept with a divergence or a sample.
-    pub inputs: Option<Arc<str>>,
+    /// A tick gives it only for a divergence, or for an agreement that the sample wants.
+    pub evidence: Option<Arc<Evidence>>,
+}
+
+pub(crate) enum Source {
+    /// The host computed both answers. Every one counts.
+    Record { old_ms: Option<f64>, new_ms: Option<f64>, noisy: Vec<CompactString> },
+    /// It counts only if it is newer than the binding's stored assessment.
+    Tick(Box<StoredAssessment>),
+    /// An audit, a push or a run, which knows nothing of the binding but its boundary.
+    Repository(Box<Boundary>),
+}
+
+/// What is kept with a divergence or an agreement.
+#[derive(Default)]
+pub(crate) struct Evidence {
+    pub traits: Traits,
+    /// JSON: a binding's facts, or a record's inputs.
+    pub facts: Option<Arc<str>>,
+    /// JSON: a record's values.
+    pub recorded: Option<Arc<str>>,
+    pub class: Option<ValueClass>,
+}
+
+/// A binding's assessment, ready to store.
+pub(crate) struct StoredAssessment {
+    pub(super) packed: Vec<u8>,
+    pub(super) gate: GateState,
+    pub(super) worker: WorkerState,
+    pub(super) liveness: LivenessState,
+    pub(super) boundary: BoundaryState,
+    pub(super) judgeable: Judgeable,
+    /// Those of its facts.
+    pub traits: Traits,
+    /// The bindings that it is held behind, a line each.
+    pub behind: Option<String>,
+    /// Its time was read from this machine's clock when the tick began.
+    pub live: bool,
+    /// Legacy answers for surfaces that are unknown or retired.
+    pub skipped: u64,
+}
+
+impl StoredAssessment {
+    pub fn new(assessment: &Assessment, traits: Traits) -> rusqlite::Result<Self> {
+        Ok(Self {
+            packed: layout::pack(assessment)?,
+            gate: assessment.gate.state,
+            worker: assessment.worker.state,
+            liveness: assessment.liveness.state,
+            boundary: assessment.boundary.state,
+            judgeable: Judgeable::of(assessment),
+            traits,
+            behind: None,
+            live: false,
+            skipped: 0,
+        })
+    }
 }
 
 impl Observation {
     pub fn recorded(binding: CompactString, at: Time, judged: JudgedRecord) -> Self {
+        let JudgedRecord { comparison, inputs, class, traits, values, noisy, old_ms, new_ms } = judged;
+        let has_evidence = class.is_some() || values.is_some() || traits != Traits::default();
+        let evidence =
+            has_evidence.then(|| Arc::new(Evidence { traits, facts: inputs, recorded: values, class }));
         Self {
             binding,
             at,
-            subject: Subject::Recorded,
-            comparisons: [judged.comparison].into(),
-            inputs: judged.inputs,
+            source: Source::Record { old_ms, new_ms, noisy },
+            comparisons: [comparison].into(),
+            evidence,
         }
     }
 }
 
-pub(crate) enum Subject {
-    /// The host computed both answers. Every one counts.
-    Recorded,
-    /// It counts only if it is newer than the binding's stored assessment.
-    Assessed {
-        assessment: Packed,
-        /// `at` was read from this machine's clock when the tick began.
-        live: bool,
-        skipped: u64,
-        samples: Vec<Sample>,
-    },
-    /// Only the assessment's boundary is known, and it replaces only the stored boundary.
-    Boundary(Box<Assessment>),
-}
-
-/// Keeps one of an observation's agreements for replay.
-pub(crate) struct Sample {
-    pub comparison: usize,
-    /// The word or reason code that it stands for.
-    pub covers: &'static str,
-    pub slot: u8,
+impl Evidence {
+    /// Roughly the memory that it holds.
+    pub(super) fn bytes(&self) -> usize {
+        let json = [&self.facts, &self.recorded].into_iter().flatten().map(|json| json.len());
+        size_of::<Self>() + self.traits.as_stored().len() + json.sum::<usize>()
+    }
 }
 
 /// The records of a tick that could not be read.
@@ -81,14 +132,13 @@ pub(crate) struct Batch {
 impl Batch {
     pub fn add(&mut self, observation: Observation) {
         self.observations += 1;
-        if let Subject::Recorded = observation.subject {
-            let binding = self.sums.binding(&observation.binding);
-            return self.sums.count(binding, &observation);
+        if let Source::Record { .. } = observation.source {
+            return self.sums.add_record(&observation);
         }
         self.waiting_bytes += (2 + observation.comparisons.len()) * size_of::<Comparison>();
-        self.waiting_bytes += observation.inputs.as_ref().map_or(0, |json| json.len());
-        if let Subject::Assessed { assessment, .. } = &observation.subject {
-            self.waiting_bytes += assessment.len();
+        self.waiting_bytes += observation.evidence.as_ref().map_or(0, |evidence| evidence.bytes());
+        if let Source::Tick(assessed) = &observation.source {
+            self.waiting_bytes += assessed.packed.len() + assessed.traits.as_stored().len();
         }
         self.waiting.push(observation);
     }

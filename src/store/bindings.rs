@@ -1,24 +1,29 @@
-//! A binding's row: its latest assessment, and its marks for every surface in one column.
-//!
-//! A row per binding and surface would cost a tick three to four times as much.
+//! Reading and writing a binding's row.
 
-use rusqlite::{OptionalExtension, Result, Row, Transaction, params};
-use smallvec::SmallVec;
+use rusqlite::{CachedStatement, OptionalExtension, Result, Row, Transaction, params};
 
-use super::batch::{Observation, Subject};
-use super::columns::damaged;
-use super::sums::BindingDelta;
-use crate::compare::evidence::LastOutcomes;
+use super::batch::StoredAssessment;
+use super::layout;
+use super::marks::Marks;
+use crate::assessment::boundary::Boundary;
+use crate::assessment::liveness::LivenessState;
+use crate::assessment::worker::WorkerState;
 use crate::model::text::hash;
 use crate::model::time::Time;
 
-/// What a binding's row, or its remains in `pruned_bindings`, held.
+/// What a binding's row, or its remains in `pruned_bindings`, held, with a batch's news so far.
 #[derive(Default)]
-pub(super) struct Stored {
+pub(super) struct BindingRow<'a> {
     place: Place,
+    pub last_seen: Option<Time>,
+    pub marks: Marks,
     pub observed_at: Option<Time>,
-    last_seen: Option<Time>,
-    marks: SmallVec<[u8; 32]>,
+    /// Each state, and since when it has been in it.
+    worker: Option<(WorkerState, Time)>,
+    liveness: Option<(LivenessState, Time)>,
+    /// What is to replace the stored ones.
+    assessed: Option<&'a StoredAssessment>,
+    audit: Option<(Time, &'a Boundary)>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -29,147 +34,153 @@ enum Place {
     Pruned,
 }
 
-/// The key of a binding in `pruned_bindings`, and its identity across logs.
+impl<'a> BindingRow<'a> {
+    pub fn assess(&mut self, at: Time, assessed: &'a StoredAssessment) {
+        fn since<T: PartialEq>(known: Option<(T, Time)>, state: T, at: Time) -> Option<(T, Time)> {
+            known.filter(|(known, since)| *known == state && *since <= at).or(Some((state, at)))
+        }
+        self.observed_at = Some(at);
+        self.worker = since(self.worker, assessed.worker, at);
+        self.liveness = since(self.liveness, assessed.liveness, at);
+        self.assessed = Some(assessed);
+    }
+
+    pub fn audit(&mut self, at: Time, boundary: &'a Boundary) {
+        self.audit = self.audit.filter(|(known, _)| *known > at).or(Some((at, boundary)));
+    }
+}
+
+/// The key of a binding in `pruned_bindings`.
 pub(super) fn key(binding: &str) -> i64 {
     hash(binding.as_bytes()).cast_signed()
 }
 
-/// The column is a run of these in postcard's stable format: a surface's id, then how long before the
-/// row's `last_seen` it agreed, diverged and went unseen. Most take six bytes.
-type PackedMark = (i64, [Option<u64>; 3]);
-
-pub(super) fn unpack(
-    mut bytes: &[u8],
-    last_seen: Time,
-    mut each: impl FnMut(i64, LastOutcomes),
-) -> Result<()> {
-    while !bytes.is_empty() {
-        let ((surface, ages), rest): (PackedMark, _) = postcard::take_from_bytes(bytes).map_err(damaged)?;
-        let [agreed, diverged, unseen] =
-            ages.map(|age| age.map(|age| Time::from_micros(last_seen.micros().saturating_sub_unsigned(age))));
-        each(surface, LastOutcomes { agreed, diverged, unseen });
-        bytes = rest;
-    }
-    Ok(())
-}
-
-/// Prepared once per transaction, as a tick runs these for every binding.
-pub(super) struct Rows<'a> {
+/// Prepared once per batch, as a tick runs these for every binding.
+pub(super) struct Bindings<'a> {
     transaction: &'a Transaction<'a>,
-    select: rusqlite::CachedStatement<'a>,
-    select_next: rusqlite::CachedStatement<'a>,
+    select: CachedStatement<'a>,
+    select_next: CachedStatement<'a>,
     /// The last row found, and whether it came right after the one before.
     last: (i64, bool),
-    insert: rusqlite::CachedStatement<'a>,
-    update: rusqlite::CachedStatement<'a>,
+    insert: CachedStatement<'a>,
+    update: CachedStatement<'a>,
     any_pruned: bool,
-    marks: Vec<(i64, LastOutcomes)>,
     packed: Vec<u8>,
 }
 
-impl<'a> Rows<'a> {
+const SELECT: &str = "SELECT observed_at, last_seen, marks, id, worker, worker_since, liveness, liveness_since FROM assessments";
+const ASSESSED: &str =
+    "observed_at, gate, worker, liveness, boundary, worker_since, liveness_since, traits, behind, assessment";
+
+impl<'a> Bindings<'a> {
     pub fn new(transaction: &'a Transaction<'a>) -> Result<Self> {
+        let prepare = |sql: String| transaction.prepare_cached(&sql);
+        let values = "?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13";
         Ok(Self {
             transaction,
-            select: transaction
-                .prepare_cached("SELECT observed_at, last_seen, marks, id FROM assessments WHERE binding = ?")?,
-            select_next: transaction.prepare_cached(
-                "SELECT observed_at, last_seen, marks, id FROM assessments WHERE id = ? AND +binding = ?",
-            )?,
+            select: prepare(format!("{SELECT} WHERE binding = ?"))?,
+            select_next: prepare(format!("{SELECT} WHERE id = ? AND +binding = ?"))?,
             last: (0, false),
-            insert: transaction.prepare_cached(
-                "INSERT OR FAIL INTO assessments (binding, last_seen, marks, observed_at, assessment) VALUES (?, ?, ?, ?, ?)",
+            insert: prepare(format!(
+                "INSERT OR FAIL INTO assessments (binding, last_seen, marks, {ASSESSED}) VALUES (?1, {values})"
+            ))?,
+            update: prepare(format!(
+                "UPDATE OR FAIL assessments SET (last_seen, marks, {ASSESSED}) = ({values}) WHERE id = ?1"
+            ))?,
+            any_pruned: transaction.query_row(
+                "SELECT EXISTS (SELECT 1 FROM pruned_bindings)",
+                [],
+                |row| row.get(0),
             )?,
-            update: transaction.prepare_cached(
-                "UPDATE OR FAIL assessments
-                 SET last_seen = ?2, marks = ?3, observed_at = ?4, assessment = coalesce(?5, assessment) WHERE id = ?1",
-            )?,
-            any_pruned: transaction.query_row("SELECT EXISTS (SELECT 1 FROM pruned_bindings)", [], |row| row.get(0))?,
-            marks: Vec::new(),
             packed: Vec::new(),
         })
     }
 
-    pub fn load(&mut self, binding: &str) -> Result<Stored> {
-        let stored = |row: &Row<'_>, place| {
-            let marks = row.get_ref(2)?.as_blob()?.into();
-            Ok(Stored { place, observed_at: row.get(0)?, last_seen: row.get(1)?, marks })
+    pub fn load<'b>(&mut self, binding: &str) -> Result<BindingRow<'b>> {
+        let remains = |row: &Row<'_>| {
+            let last_seen = row.get(1)?;
+            let marks = Marks::unpack(row.get_ref(2)?.as_blob()?, last_seen)?;
+            Ok(BindingRow {
+                place: Place::Pruned,
+                observed_at: row.get(0)?,
+                last_seen: Some(last_seen),
+                marks,
+                ..BindingRow::default()
+            })
         };
-        let in_row = |row: &Row<'_>| stored(row, Place::Row(row.get(3)?));
+        let whole = |row: &Row<'_>| {
+            let stored = remains(row)?;
+            let since =
+                |column| Ok::<_, rusqlite::Error>(row.get::<_, Option<Time>>(column)?.or(stored.observed_at));
+            Ok(BindingRow {
+                place: Place::Row(row.get(3)?),
+                worker: row.get::<_, Option<_>>(4)?.zip(since(5)?),
+                liveness: row.get::<_, Option<_>>(6)?.zip(since(7)?),
+                ..stored
+            })
+        };
         // A fleet tends to come in the order in which it was first stored, and then the index need not be searched.
         let (last, in_order) = self.last;
         let mut found =
-            match in_order.then(|| self.select_next.query_row((last + 1, binding), in_row).optional()) {
-                None | Some(Ok(None)) => self.select.query_row([binding], in_row).optional()?,
-                Some(found) => found?,
-            };
+            if in_order { self.select_next.query_row((last + 1, binding), whole).optional()? } else { None };
+        if found.is_none() {
+            found = self.select.query_row([binding], whole).optional()?;
+        }
         self.last = match found {
-            Some(Stored { place: Place::Row(id), .. }) => (id, id == last + 1),
+            Some(BindingRow { place: Place::Row(id), .. }) => (id, id == last + 1),
             _ => (last, false),
         };
         if found.is_none() && self.any_pruned {
             let sql = "SELECT observed_at, last_seen, marks FROM pruned_bindings WHERE hash = ?";
-            let mut select = self.transaction.prepare_cached(sql)?;
-            found = select.query_row([key(binding)], |row| stored(row, Place::Pruned)).optional()?;
+            found = self.transaction.prepare_cached(sql)?.query_row([key(binding)], remains).optional()?;
         }
         Ok(found.unwrap_or_default())
     }
 
-    /// Merges a batch's news into the row. `surfaces` gives the log's id for each of the batch's surfaces.
-    pub fn save(
-        &mut self,
-        binding: &str,
-        delta: &BindingDelta,
-        surfaces: &[Option<i64>],
-        observations: &[Observation],
-    ) -> Result<()> {
-        let Some(seen) = delta.last_seen else { return Ok(()) };
-        let loaded;
-        let stored = match &delta.stored {
-            Some(stored) => stored,
-            None => {
-                loaded = self.load(binding)?;
-                &loaded
-            }
-        };
-        let before = stored.last_seen.unwrap_or(seen);
-        let last_seen = before.max(seen);
-
-        self.marks.clear();
-        unpack(&stored.marks, before, |surface, mark| self.marks.push((surface, mark)))?;
-        for (surface, mark) in delta.marks.iter().filter_map(|(place, mark)| Some((surfaces[*place]?, *mark)))
-        {
-            match self.marks.iter_mut().find(|known| known.0 == surface) {
-                Some(known) => known.1.merge(mark),
-                None => self.marks.push((surface, mark)),
-            }
-        }
-        self.packed.clear();
-        for (surface, mark) in &self.marks {
-            let age = |time: Option<Time>| time.map(|time| last_seen.micros().abs_diff(time.micros()));
-            let packed: PackedMark = (*surface, [mark.agreed, mark.diverged, mark.unseen].map(age));
-            postcard::to_io(&packed, &mut self.packed).map_err(damaged)?;
-        }
-
-        let (observed_at, assessment) = match delta.assessment.map(|index| &observations[index]) {
-            Some(Observation { at, subject: Subject::Assessed { assessment, .. }, .. })
-                if Some(*at) >= stored.observed_at =>
-            {
-                (Some(*at), Some(assessment))
-            }
-            _ => (stored.observed_at, None),
-        };
-        if let Place::Row(id) = stored.place {
-            return self
-                .update
-                .execute(params![id, last_seen, self.packed, observed_at, assessment])
-                .map(drop);
-        }
-        if let Place::Pruned = stored.place {
+    /// A stored audit that is newer stays, unless it is dated after `horizon`.
+    pub fn save(&mut self, binding: &str, row: &BindingRow<'_>, horizon: Time) -> Result<()> {
+        let Some(last_seen) = row.last_seen else { return Ok(()) };
+        row.marks.pack(last_seen, &mut self.packed)?;
+        if let Place::Pruned = row.place {
             self.transaction
                 .prepare_cached("DELETE FROM pruned_bindings WHERE hash = ?")?
                 .execute([key(binding)])?;
         }
-        self.insert.execute(params![binding, last_seen, self.packed, observed_at, assessment]).map(drop)
+        let id = if let Place::Row(id) = row.place { Some(id) } else { None };
+        if id.is_some() && row.assessed.is_none() {
+            let sql = "UPDATE OR FAIL assessments SET last_seen = ?, marks = ? WHERE id = ?";
+            self.transaction.prepare_cached(sql)?.execute((last_seen, &self.packed, id))?;
+        } else {
+            let (statement, first): (_, &dyn rusqlite::ToSql) =
+                if id.is_some() { (&mut self.update, &id) } else { (&mut self.insert, &binding) };
+            let earlier = |since: Option<Time>| since.filter(|_| since != row.observed_at);
+            statement.execute(params![
+                first,
+                last_seen,
+                self.packed,
+                row.observed_at,
+                row.assessed.map(|it| it.gate),
+                row.assessed.map(|it| it.worker),
+                row.assessed.map(|it| it.liveness),
+                row.assessed.map(|it| it.boundary),
+                earlier(row.worker.map(|(_, since)| since)),
+                earlier(row.liveness.map(|(_, since)| since)),
+                row.assessed.map(|it| it.traits.as_stored()),
+                row.assessed.and_then(|it| it.behind.as_deref()),
+                row.assessed.map(|it| &it.packed),
+            ])?;
+        }
+        if let Some((at, boundary)) = row.audit {
+            let sql = "UPDATE assessments SET (audited_at, audit_state, audit) = (?1, ?2, ?3)
+                       WHERE binding = ?4 AND NOT coalesce(audited_at > ?1 AND audited_at <= ?5, false)";
+            self.transaction.prepare_cached(sql)?.execute((
+                at,
+                boundary.state,
+                layout::pack_boundary(boundary)?,
+                binding,
+                horizon,
+            ))?;
+        }
+        Ok(())
     }
 }

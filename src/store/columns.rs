@@ -4,8 +4,13 @@ use compact_str::CompactString;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, ValueRef};
 use rusqlite::{Result, Row};
 
-use crate::assessment::Assessment;
+use crate::assessment::boundary::BoundaryState;
+use crate::assessment::gate::GateState;
+use crate::assessment::liveness::LivenessState;
+use crate::assessment::worker::WorkerState;
 use crate::compare::evidence::{Loss, Seen, Sighted, Tally};
+use crate::compare::sightings::Sequel;
+use crate::compare::timing::Side;
 use crate::compare::{Direction, Origin};
 use crate::model::time::Time;
 use crate::policy::answer::Answer;
@@ -38,7 +43,8 @@ macro_rules! as_words {
     )+};
 }
 
-as_words!(Answer, Direction, Loss, Origin, Sighted);
+as_words!(Answer, Direction, Loss, Origin, Sequel, Side, Sighted);
+as_words!(BoundaryState, GateState, LivenessState, WorkerState);
 
 pub(super) fn text(row: &Row<'_>, column: usize) -> Result<CompactString> {
     Ok(row.get_ref(column)?.as_str()?.into())
@@ -49,7 +55,7 @@ pub(super) fn seen(row: &Row<'_>, first: usize) -> Result<Seen> {
     Ok(Seen { count: row.get(first)?, first_seen: row.get(first + 1)?, last_seen: row.get(first + 2)? })
 }
 
-/// Seven columns in a row, as in the table `tallies`.
+/// Eight columns in a row, as in the table `tallies`.
 pub(super) fn tally(row: &Row<'_>, first: usize) -> Result<Tally> {
     Ok(Tally {
         agreed: row.get(first)?,
@@ -59,6 +65,7 @@ pub(super) fn tally(row: &Row<'_>, first: usize) -> Result<Tally> {
         first_agreed: row.get(first + 4)?,
         last_agreed: row.get(first + 5)?,
         minutes: row.get(first + 6)?,
+        not_compared: row.get(first + 7)?,
     })
 }
 
@@ -67,29 +74,18 @@ pub(super) fn damaged(error: impl std::error::Error + Send + Sync + 'static) -> 
     FromSqlError::Other(Box::new(error)).into()
 }
 
-/// An assessment as it is stored. Writing it is most of a tick's I/O, so it is kept small.
-pub(crate) struct Packed(Vec<u8>);
+/// A column of JSON text.
+#[derive(Default)]
+pub(super) struct Json<T>(pub T);
 
-impl Packed {
-    pub fn new(assessment: &Assessment) -> Result<Self> {
-        let mut bytes = Vec::with_capacity(192);
-        rmp_serde::encode::write(&mut bytes, assessment).map_err(damaged)?;
-        Ok(Self(bytes))
-    }
-
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-}
-
-impl ToSql for Packed {
+impl<T: serde::Serialize> ToSql for Json<T> {
     fn to_sql(&self) -> Result<ToSqlOutput<'_>> {
-        self.0.to_sql()
+        serde_json::to_string(&self.0).map(Into::into).map_err(damaged)
     }
 }
 
-impl FromSql for Assessment {
+impl<T: serde::de::DeserializeOwned> FromSql for Json<T> {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        rmp_serde::from_slice(value.as_blob()?).map_err(FromSqlError::other)
+        serde_json::from_str(value.as_str()?).map(Self).map_err(FromSqlError::other)
     }
 }

@@ -1,196 +1,219 @@
-//! Writing a batch's divergences, and then their classes.
+//! Writing a batch's divergences.
 
-use std::collections::BTreeMap;
+use compact_str::CompactString;
+use rusqlite::{OptionalExtension, Result, Transaction, params};
 
-use foldhash::{HashMap, HashMapExt};
-use rusqlite::{OptionalExtension, Result, Transaction};
-
-use super::append::Totals;
-use super::columns;
-use super::sums::{RowDelta, RowKey, Sums};
+use super::classes::ClassSums;
+use super::facts::Facts;
+use super::rows::{self, DivergenceRow};
+use super::sums::{RowDelta, RowKey};
 use crate::compare::Direction;
-use crate::compare::evidence::{ClassKey, Divergence, OVERFLOW, Seen};
+use crate::compare::evidence::Seen;
+use crate::compare::sightings::{Sequel, Sightings};
 use crate::model::time::{DAY, Time};
 
-/// Per surface. Without it, recorded values would grow the file for ever.
-const MAX_CLASSES: u64 = 1000;
-/// How many new divergences a write describes; the rest are only counted.
-const DESCRIBED: usize = 50;
+/// A divergence that the log did not have.
+#[derive(Clone)]
+pub(crate) struct NewDivergence {
+    pub binding: CompactString,
+    pub surface: CompactString,
+    pub old: CompactString,
+    pub new: CompactString,
+    pub direction: Direction,
+}
 
 pub(super) struct Divergences<'a> {
     transaction: &'a Transaction<'a>,
-    batch: &'a Sums,
-    ids: &'a [Option<i64>],
-    written: &'a mut Totals,
-    select: rusqlite::CachedStatement<'a>,
-    update: rusqlite::CachedStatement<'a>,
-    insert: rusqlite::CachedStatement<'a>,
-    class_ids: HashMap<(i64, &'a str, &'a str), i64>,
-    class_counts: HashMap<i64, u64>,
-    classes: BTreeMap<i64, (Seen, Direction)>,
-    days: BTreeMap<(Time, i64), u64>,
+    /// The writer's clock, and the number of this write.
+    now: Time,
+    write: u64,
+    any_pruned: bool,
+    classes: ClassSums,
+    pub facts: Facts,
+}
+
+/// A binding on a surface, by their names and the surface's id.
+#[derive(Clone, Copy)]
+pub(super) struct Target<'a> {
+    pub binding: &'a str,
+    pub surface: &'a str,
+    pub surface_id: i64,
 }
 
 impl<'a> Divergences<'a> {
-    pub fn new(
-        transaction: &'a Transaction<'a>,
-        batch: &'a Sums,
-        ids: &'a [Option<i64>],
-        written: &'a mut Totals,
-    ) -> Result<Self> {
-        let select = transaction.prepare_cached(
-            "SELECT count, first_seen, last_seen, id FROM assessment_divergences WHERE (binding, surface, old, new) = (?, ?, ?, ?)",
-        )?;
-        let update = transaction.prepare_cached(
-            "UPDATE OR FAIL assessment_divergences SET count = ?, first_seen = ?, last_seen = ?,
-             origin = coalesce(?, origin), inputs = coalesce(?, inputs) WHERE id = ?",
-        )?;
-        let insert = transaction.prepare_cached(
-            "INSERT OR IGNORE INTO assessment_divergences
-             (binding, surface, old, new, origin, count, first_seen, last_seen, inputs, direction)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        )?;
-        let (class_ids, class_counts) = (HashMap::new(), HashMap::new());
-        let (classes, days) = (BTreeMap::new(), BTreeMap::new());
+    pub fn new(transaction: &'a Transaction<'a>, now: Time, write: u64) -> Result<Self> {
+        let any_pruned =
+            transaction
+                .query_row("SELECT EXISTS (SELECT 1 FROM pruned_divergences)", [], |row| row.get(0))?;
         Ok(Self {
             transaction,
-            batch,
-            ids,
-            written,
-            select,
-            update,
-            insert,
-            class_ids,
-            class_counts,
-            classes,
-            days,
+            now,
+            write,
+            any_pruned,
+            classes: ClassSums::default(),
+            facts: Facts::default(),
         })
     }
 
-    pub fn count(&mut self, key: &'a RowKey, row: &RowDelta) -> Result<()> {
-        let Some(surface) = self.ids[key.surface] else { return Ok(()) };
-        self.save(key, row, row.seen, true)?;
-        let class = self.class(surface, key, row)?;
-        self.add_to_class(class, row, row.seen, &row.days);
+    /// Gives the stored sighting that is waiting for one its sequel.
+    pub fn follow(&self, target: Target<'_>, sequel: Sequel) -> Result<()> {
+        self.set_sequel(target, sequel, "sequel = 'pending'")
+    }
+
+    /// After a sighting that came out of order, nothing says what followed the others.
+    pub fn doubt_sequels(&self, target: Target<'_>) -> Result<()> {
+        self.set_sequel(target, Sequel::Diverged, "sequel != 'diverged'")
+    }
+
+    fn set_sequel(&self, target: Target<'_>, sequel: Sequel, condition: &str) -> Result<()> {
+        for table in
+            [false, true].into_iter().filter(|is_pruned| self.any_pruned || !is_pruned).map(rows::table)
+        {
+            let sql = format!(
+                "UPDATE OR FAIL {table} SET sequel = ? WHERE binding = ? AND surface = ? AND {condition}"
+            );
+            self.transaction.prepare_cached(&sql)?.execute((sequel, target.binding, target.surface))?;
+        }
         Ok(())
     }
 
-    /// An outdated observation raises no count, but a class that it alone shows is logged once, and a
-    /// known class's `last_seen` moves: no sighting may fall inside a run that is called clean.
-    pub fn note_late(&mut self, key: &'a RowKey, row: &RowDelta) -> Result<()> {
-        let Some(surface) = self.ids[key.surface] else { return Ok(()) };
-        let once = Seen::once(row.seen.last_seen);
-        let is_new =
-            self.find_class(surface, &key.old, &key.new)?.is_none() && self.save(key, row, once, false)?;
-        let class = self.class(surface, key, row)?;
-        let days = [(once.last_seen.floor(DAY), 1)];
-        self.add_to_class(class, row, Seen { count: is_new.into(), ..once }, &days[..is_new.into()]);
-        Ok(())
-    }
-
-    /// Whether it added a row.
-    fn save(&mut self, key: &RowKey, row: &RowDelta, seen: Seen, raise: bool) -> Result<bool> {
-        let binding = self.batch.bindings.get_index(key.binding).map_or("", |(id, _)| id);
-        let surface = self.batch.surfaces.get_index(key.surface).map_or("", |(name, _)| name);
-        let (old, new, inputs) = (key.old.as_str(), key.new.as_str(), row.inputs.as_deref().unwrap_or("{}"));
-        let (origin, direction) = (row.origin, row.direction);
-        let stored = self.select.query_row((binding, surface, old, new), |row| {
-            Ok((columns::seen(row, 0)?, row.get::<_, i64>(3)?))
-        });
-        if let Some((mut sum, id)) = stored.optional()? {
-            if raise {
-                let (origin, inputs) = (seen.last_seen >= sum.last_seen).then_some((origin, inputs)).unzip();
-                sum.merge(seen);
-                self.update.execute((sum.count, sum.first_seen, sum.last_seen, origin, inputs, id))?;
+    /// Returns whether it added a row.
+    ///
+    /// An outdated sighting raises no count, but it is never ignored: it is logged once if it is new, and
+    /// otherwise noted as reported again.
+    pub fn save(&mut self, target: Target<'_>, key: &RowKey, delta: &RowDelta) -> Result<bool> {
+        let mut sightings = Sightings { reported_at: self.now, write: self.write, ..delta.sightings.clone() };
+        let identity = (target.binding, target.surface, &*key.old, &*key.new);
+        let sql = "SELECT count, first_seen, last_seen, reported_at, write, sequel, parts, traits, id, class_id, resolved, facts_id
+                   FROM assessment_divergences WHERE (binding, surface, old, new) = (?, ?, ?, ?)";
+        let read = |row: &rusqlite::Row<'_>| {
+            Ok((rows::sightings(row, 0)?, (row.get::<_, i64>(8)?, row.get(9)?, row.get(10)?, row.get(11)?)))
+        };
+        let stored = self.transaction.prepare_cached(sql)?.query_row(identity, read).optional()?;
+        let Some((mut stored, (id, class, is_resolved, old_facts))) = stored else {
+            if key.is_outdated
+                && self.any_pruned
+                && self.report_pruned(target, key, delta, sightings.clone())?
+            {
+                return Ok(false);
             }
+            return self.insert(target, key, delta, sightings).map(|()| true);
+        };
+
+        if key.is_outdated {
+            self.outdate(target, delta, &mut sightings, stored.seen)?;
+        }
+        self.classes.add(
+            class,
+            sightings.seen,
+            delta.direction,
+            if key.is_outdated { &[] } else { &delta.days },
+        );
+        // Facts that are dated in the writer's future must not keep the true ones out.
+        let is_latest = sightings.seen.last_seen >= stored.seen.last_seen || stored.seen.last_seen > self.now;
+        if is_resolved {
+            stored = Sightings { seen: stored.seen, reported_at: stored.reported_at, ..sightings.clone() };
+        }
+        stored.merge(&sightings);
+        let sql = "UPDATE OR FAIL assessment_divergences
+                   SET (count, first_seen, last_seen, reported_at, write, sequel, parts, traits) = (?, ?, ?, ?, ?, ?, ?, ?),
+                   resolved = false, origin = coalesce(?, origin), recorded = coalesce(?, recorded) WHERE id = ?";
+        let (origin, recorded) =
+            is_latest.then_some((delta.origin, delta.evidence.recorded.as_deref())).unzip();
+        rows::execute(self.transaction, sql, &stored, params![origin, recorded.flatten(), id])?;
+        if is_latest {
+            let facts = self.facts.store(self.transaction, delta.evidence.facts.as_deref())?;
+            if facts != old_facts {
+                self.facts.release(old_facts);
+                self.transaction
+                    .prepare_cached("UPDATE OR FAIL assessment_divergences SET facts_id = ? WHERE id = ?")?
+                    .execute((facts, id))?;
+            }
+        }
+        Ok(false)
+    }
+
+    /// Makes outdated sightings fit to merge with those that are `known`.
+    fn outdate(
+        &self,
+        target: Target<'_>,
+        delta: &RowDelta,
+        sightings: &mut Sightings,
+        known: Seen,
+    ) -> Result<()> {
+        let ends = [known.first_seen, known.last_seen];
+        let is_reloaded =
+            ends.contains(&sightings.seen.first_seen) && ends.contains(&sightings.seen.last_seen);
+        sightings.seen.count = 0;
+        sightings.sequel = if is_reloaded && !delta.is_repeated { Sequel::Agreed } else { Sequel::Diverged };
+        if is_reloaded { Ok(()) } else { self.doubt_sequels(target) }
+    }
+
+    /// Whether the divergence is among the pruned ones.
+    fn report_pruned(
+        &mut self,
+        target: Target<'_>,
+        key: &RowKey,
+        delta: &RowDelta,
+        mut sightings: Sightings,
+    ) -> Result<bool> {
+        let sql = format!("{} WHERE (binding, surface, old, new) = (?, ?, ?, ?)", rows::select(true));
+        let identity = (target.binding, target.surface, &*key.old, &*key.new);
+        let Some(row) =
+            self.transaction.prepare_cached(&sql)?.query_row(identity, DivergenceRow::read).optional()?
+        else {
             return Ok(false);
-        }
-        let Seen { count, first_seen, last_seen } = seen;
-        self.insert
-            .execute((binding, surface, old, new, origin, count, first_seen, last_seen, inputs, direction))?;
-        self.written.new_divergences += 1;
-        if self.written.new.len() < DESCRIBED {
-            let class = ClassKey { surface: surface.into(), old: old.into(), new: new.into() };
-            self.written.new.push(Divergence {
-                binding: binding.into(),
-                class,
-                direction,
-                origin,
-                seen,
-                inputs: None,
-            });
-        }
-        Ok(true)
-    }
-
-    fn find_class(&mut self, surface: i64, old: &'a str, new: &'a str) -> Result<Option<i64>> {
-        if let Some(id) = self.class_ids.get(&(surface, old, new)) {
-            return Ok(Some(*id));
-        }
-        let sql = "SELECT id FROM classes WHERE surface_id = ? AND old = ? AND new = ?";
-        let id = self
-            .transaction
-            .prepare_cached(sql)?
-            .query_row((surface, old, new), |row| row.get(0))
-            .optional()?;
-        self.class_ids.extend(id.map(|id| ((surface, old, new), id)));
-        Ok(id)
-    }
-
-    /// The row's class, made if it is new, or the surface's overflow class.
-    fn class(&mut self, surface: i64, key: &'a RowKey, row: &RowDelta) -> Result<i64> {
-        let (mut old, mut new) = (key.old.as_str(), key.new.as_str());
-        if let Some(id) = self.find_class(surface, old, new)? {
-            return Ok(id);
-        }
-        let sql = "SELECT count(*) FROM classes WHERE surface_id = ?";
-        let known = match self.class_counts.get(&surface) {
-            Some(known) => *known,
-            None => self.transaction.prepare_cached(sql)?.query_row([surface], |row| row.get(0))?,
         };
-        self.class_counts.insert(surface, known + 1);
-        if known >= MAX_CLASSES {
-            (old, new) = (OVERFLOW, OVERFLOW);
-            if let Some(id) = self.find_class(surface, old, new)? {
-                return Ok(id);
-            }
-        }
-        let sql = "INSERT INTO classes (surface_id, old, new, direction, count, first_seen, last_seen)
-                   VALUES (?1, ?2, ?3, ?4, 0, ?5, ?5)";
-        self.transaction.prepare_cached(sql)?.insert((surface, old, new, row.direction, row.seen.last_seen))
+        self.outdate(target, delta, &mut sightings, row.sightings.seen)?;
+        self.classes.add(row.class_id, sightings.seen, delta.direction, &[]);
+        DivergenceRow { sightings, ..row }.merge_into_pruned(self.transaction).map(|()| true)
     }
 
-    fn add_to_class(&mut self, class: i64, row: &RowDelta, seen: Seen, days: &[(Time, u64)]) {
-        let merge = |(sum, direction): &mut (Seen, Direction)| {
-            sum.merge(seen);
-            *direction = row.direction.min(*direction);
+    fn insert(
+        &mut self,
+        target: Target<'_>,
+        key: &RowKey,
+        delta: &RowDelta,
+        mut sightings: Sightings,
+    ) -> Result<()> {
+        let once = [(sightings.seen.last_seen.floor(DAY), 1)];
+        if key.is_outdated {
+            sightings.seen.count = 1;
+            sightings.sequel = Sequel::Diverged;
+            self.doubt_sequels(target)?;
+        }
+        let evidence = &delta.evidence;
+        let class_id = self.classes.find(
+            self.transaction,
+            target.surface_id,
+            [&key.old, &key.new],
+            evidence.class.as_ref(),
+            sightings.seen.last_seen,
+        )?;
+        self.classes.add(
+            class_id,
+            sightings.seen,
+            delta.direction,
+            if key.is_outdated { &once } else { &delta.days },
+        );
+        let row = DivergenceRow {
+            id: 0,
+            binding: target.binding.into(),
+            surface: target.surface.into(),
+            old: key.old.clone(),
+            new: key.new.clone(),
+            direction: delta.direction,
+            origin: delta.origin,
+            class_id,
+            sightings,
+            rows: 1,
+            folded: None,
+            facts_id: self.facts.store(self.transaction, evidence.facts.as_deref())?,
         };
-        self.classes.entry(class).and_modify(merge).or_insert((seen, row.direction));
-        for (day, count) in days {
-            *self.days.entry((*day, class)).or_default() += count;
-        }
+        row.insert(self.transaction, evidence.recorded.as_deref())
     }
 
-    pub fn finish(self) -> Result<()> {
-        // The overflow class mixes directions, and shows the most urgent.
-        let mut select = self
-            .transaction
-            .prepare_cached("SELECT count, first_seen, last_seen FROM classes WHERE id = ?")?;
-        let sql = "UPDATE classes SET count = ?2, first_seen = ?3, last_seen = ?4, direction = iif(?5 = 'looser', ?5, direction) WHERE id = ?1";
-        for (id, (mut seen, direction)) in self.classes {
-            seen.merge(select.query_row([id], |row| columns::seen(row, 0))?);
-            self.transaction.prepare_cached(sql)?.execute((
-                id,
-                seen.count,
-                seen.first_seen,
-                seen.last_seen,
-                direction,
-            ))?;
-        }
-        let sql = "INSERT INTO class_days VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET count = count + ?3";
-        for ((day, class), count) in self.days {
-            self.transaction.prepare_cached(sql)?.execute((day, class, count))?;
-        }
-        Ok(())
+    pub fn finish(self) -> Result<Facts> {
+        self.classes.save(self.transaction).map(|()| self.facts)
     }
 }

@@ -1,25 +1,40 @@
 //! The log: one SQLite file. All SQL is here.
 
+mod agreements;
 pub(crate) mod append;
 pub(crate) mod batch;
 mod bindings;
+mod classes;
 mod columns;
 mod divergences;
-pub(crate) mod history;
+mod facts;
+mod fold;
+mod forget;
+mod layout;
+mod marks;
 mod open;
 mod prune;
-pub(crate) mod query;
+mod purge;
+#[cfg(feature = "cli")]
+pub(crate) mod read;
+mod rows;
 mod rulings;
 mod sums;
-mod write;
+mod surfaces;
+mod unanswered;
+mod upgrade;
 pub(crate) mod writer;
 
+use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use rusqlite::{Connection, ErrorCode, Params, Row, Transaction, TransactionBehavior};
 
+pub(crate) use self::agreements::SampleFilter;
+pub(crate) use self::divergences::NewDivergence;
 pub(crate) use self::open::{LOCK_TIMEOUT, skip_memory_statistics};
+pub(crate) use self::rulings::Settled;
 
 pub(crate) struct Log {
     connection: Connection,
@@ -27,25 +42,21 @@ pub(crate) struct Log {
 }
 
 impl Log {
-    /// Does all of `work` or none. The lock is taken first, as a reader that upgrades cannot wait for it.
-    fn write<T>(&mut self, work: impl FnOnce(&Transaction<'_>) -> rusqlite::Result<T>) -> Result<T> {
-        self.transaction(TransactionBehavior::Immediate, work)
-    }
-
-    /// Sees the log as it was at one moment.
-    fn read<T>(&mut self, work: impl FnOnce(&Transaction<'_>) -> rusqlite::Result<T>) -> Result<T> {
-        self.transaction(TransactionBehavior::Deferred, work)
-    }
-
-    fn transaction<T>(
-        &mut self,
-        behavior: TransactionBehavior,
-        work: impl FnOnce(&Transaction<'_>) -> rusqlite::Result<T>,
-    ) -> Result<T> {
-        let done = self.connection.transaction_with_behavior(behavior).and_then(|transaction| {
-            let result = work(&transaction)?;
-            transaction.commit().map(|()| result)
-        });
+    /// Does all of `work` or none, and gives it the write's number.
+    /// The lock is taken first, as a reader that upgrades cannot wait for it.
+    fn write<T>(&mut self, work: impl FnOnce(&Transaction<'_>, u64) -> rusqlite::Result<T>) -> Result<T> {
+        let done = self.connection.transaction_with_behavior(TransactionBehavior::Immediate).and_then(
+            |transaction| {
+                let token = RandomState::new().hash_one(std::process::id()).cast_signed();
+                let number = transaction.query_row(
+                    "INSERT INTO writes (token) VALUES (?) RETURNING number",
+                    [token],
+                    |row| row.get(0),
+                )?;
+                let result = work(&transaction, number)?;
+                transaction.commit().map(|()| result)
+            },
+        );
         done.map_err(|error| explain(&self.path, &error))
     }
 }

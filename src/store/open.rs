@@ -7,19 +7,20 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use rusqlite::{Connection, ErrorCode, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, TransactionBehavior};
 
-use super::{Log, explain};
+use super::{Log, explain, upgrade};
+use crate::policy::Policy;
 
 refinery::embed_migrations!("migrations");
 
 /// How long a command waits for another process's lock.
 pub(crate) const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// "asss" in ASCII, set by the first migration.
-const APPLICATION_ID: i64 = 0x6173_7373;
+/// That of the first migration. A log is known by it, since a restored `.dump` has lost its application id.
+const FIRST_CHECKSUM: &str = "3379182732782182974";
 /// The number of the last migration.
-const VERSION: i64 = 1;
+const VERSION: i64 = 2;
 
 /// Spares a lock around each of SQLite's allocations. It is for the whole process, so the library never calls it.
 #[expect(unsafe_code, reason = "rusqlite has no safe wrapper for it")]
@@ -29,8 +30,8 @@ pub(crate) fn skip_memory_statistics() {
 }
 
 impl Log {
-    /// Opens the log, and makes it if there is none.
-    pub fn create(path: &Path, lock_timeout: Duration) -> Result<Self> {
+    /// Opens the log, and makes it if there is none. `policy` helps to migrate an older one.
+    pub fn create(path: &Path, lock_timeout: Duration, policy: &Policy) -> Result<Self> {
         let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
         // SQLite gives its side files the same mode. An existing file is never opened here: closing
         // it would release the locks that other connections in this process hold.
@@ -40,40 +41,35 @@ impl Log {
             Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error).with_context(|| {
                 format!("cannot create the log {}; choose another with --db", path.display())
             }),
-            _ => Self::connect(path, lock_timeout),
+            _ => Self::prepared(connect(path, lock_timeout)?, path, lock_timeout, policy),
         }
     }
 
     /// Opens a log that must be there.
-    pub fn open(path: &Path) -> Result<Self> {
-        let missing = matches!(path.try_exists(), Ok(false));
-        ensure!(
-            !missing,
-            "there is no log at {}; run `assess reconcile` first, or name one with --db",
-            path.display()
-        );
-        Self::connect(path, LOCK_TIMEOUT)
+    pub fn open(path: &Path, policy: &Policy) -> Result<Self> {
+        ensure_exists(path)?;
+        Self::prepared(connect(path, LOCK_TIMEOUT)?, path, LOCK_TIMEOUT, policy)
     }
 
-    fn connect(path: &Path, lock_timeout: Duration) -> Result<Self> {
-        block_file_size_signal();
-        // The bundled SQLite reads `file:` names as URIs, and `:memory:` as no file at all.
-        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let mut connection = Connection::open_with_flags(Path::new(".").join(path), flags)
-            .map_err(|error| explain(path, &error))?;
-        connection.set_prepared_statement_cache_capacity(32);
-        connection.busy_timeout(lock_timeout).map_err(|error| explain(path, &error))?;
-
+    pub(super) fn prepared(
+        mut connection: Connection,
+        path: &Path,
+        lock_timeout: Duration,
+        policy: &Policy,
+    ) -> Result<Self> {
         // Switching to WAL ignores the busy timeout, and of two first runs one loses the race to migrate.
         let deadline = Instant::now() + lock_timeout;
         loop {
-            let Err(error) = prepare(&mut connection, path) else {
+            let Err(error) = prepare(&mut connection, path, policy) else {
                 return Ok(Self { connection, path: path.into() });
             };
             let Some(cause) = error.chain().find_map(|cause| cause.downcast_ref::<rusqlite::Error>()) else {
                 return Err(error);
             };
-            let overtaken = || error.is::<refinery::Error>() && version(&connection) == Ok(Some(VERSION));
+            let overtaken = || {
+                error.is::<refinery::Error>()
+                    && format(&connection).is_ok_and(|format| format >= Format::HalfMigrated)
+            };
             let busy = cause.sqlite_error_code() == Some(ErrorCode::DatabaseBusy);
             if !(overtaken() || (busy && Instant::now() < deadline)) {
                 return Err(explain(path, cause));
@@ -81,6 +77,27 @@ impl Log {
             std::thread::sleep(Duration::from_millis(5));
         }
     }
+}
+
+pub(super) fn ensure_exists(path: &Path) -> Result<()> {
+    let missing = matches!(path.try_exists(), Ok(false));
+    ensure!(
+        !missing,
+        "there is no log at {}; run `assess reconcile` first, or name one with --db",
+        path.display()
+    );
+    Ok(())
+}
+
+pub(super) fn connect(path: &Path, lock_timeout: Duration) -> Result<Connection> {
+    block_file_size_signal();
+    // The bundled SQLite reads `file:` names as URIs, and `:memory:` as no file at all.
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let connection = Connection::open_with_flags(Path::new(".").join(path), flags)
+        .map_err(|error| explain(path, &error))?;
+    connection.set_prepared_statement_cache_capacity(64);
+    connection.busy_timeout(lock_timeout).map_err(|error| explain(path, &error))?;
+    Ok(connection)
 }
 
 /// Past a limit on file size, a write must fail and not end the process. This holds for the calling thread
@@ -96,48 +113,80 @@ fn block_file_size_signal() {
     }
 }
 
-fn prepare(connection: &mut Connection, path: &Path) -> Result<()> {
-    let path = path.display();
-    match version(connection)? {
-        None => {
-            bail!("{path} is another program's database, and was left untouched; name a new file with --db")
+fn prepare(connection: &mut Connection, path: &Path, policy: &Policy) -> Result<()> {
+    let found = format(connection)?.check(path)?;
+    if found == Format::Older {
+        connection.execute_batch("PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL;")?;
+    }
+    // A log that was restored from a dump, or copied with `VACUUM INTO`, has lost its journal mode.
+    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")?;
+    if found == Format::Older {
+        migrations::runner().set_grouped(true).run(connection)?;
+    }
+    if found != Format::Current {
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        if format(&transaction)? == Format::HalfMigrated {
+            upgrade::from_format_1(&transaction, policy)?;
         }
-        Some(VERSION) => {}
-        Some(newer) if newer > VERSION => {
-            bail!(
-                "{path} was written by a newer release (format {newer}), and was left untouched; upgrade assess"
-            )
-        }
-        Some(_) => {
-            connection.execute_batch("PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL;")?;
-            connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")?;
-            migrations::runner().set_grouped(true).run(connection)?;
-        }
+        transaction.commit()?;
     }
     // In WAL mode, NORMAL can lose the last commits to a power cut but cannot corrupt the file.
     Ok(connection.execute_batch(
-        "PRAGMA synchronous = NORMAL;
-         PRAGMA cache_size = -16384;
+        "PRAGMA cache_size = -16384;
          PRAGMA wal_autocheckpoint = 4096;
          PRAGMA journal_size_limit = 4194304;",
     )?)
 }
 
-/// The last migration applied: 0 for an empty file, and `None` for one that is not a log.
-fn version(connection: &Connection) -> rusqlite::Result<Option<i64>> {
-    let (id, tables): (i64, i64) = connection.query_row(
-        "SELECT application_id, (SELECT count(*) FROM sqlite_schema WHERE tbl_name != 'refinery_schema_history')
-         FROM pragma_application_id",
-        [],
-        |row| row.try_into(),
-    )?;
-    match (id, tables) {
-        (APPLICATION_ID, _) => {
-            connection.query_row("SELECT max(version) FROM refinery_schema_history", [], |row| row.get(0))
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Format {
+    Foreign,
+    /// An empty file is too.
+    Older,
+    /// The tables of format 1 are set aside, and not yet converted.
+    HalfMigrated,
+    Current,
+    Newer(i64),
+}
+
+impl Format {
+    pub fn check(self, path: &Path) -> Result<Self> {
+        let path = path.display();
+        match self {
+            Self::Foreign => bail!(
+                "{path} is another program's database, and was left untouched; name a new file with --db"
+            ),
+            Self::Newer(newer) => bail!(
+                "{path} was written by a newer release (format {newer}), and was left untouched; upgrade assess"
+            ),
+            usable => Ok(usable),
         }
-        (0, 0) => Ok(Some(0)),
-        _ => Ok(None),
     }
+}
+
+pub(super) fn format(connection: &Connection) -> rusqlite::Result<Format> {
+    // Another process may be migrating it, and both answers must be of the same moment.
+    let _snapshot = connection.is_autocommit().then(|| connection.unchecked_transaction()).transpose()?;
+    let sql = "SELECT count(*) FILTER (WHERE tbl_name != 'refinery_schema_history'), count(*) FILTER (WHERE name = 'refinery_schema_history'),
+               count(*) FILTER (WHERE name = 'v1_classes') FROM sqlite_schema";
+    let (tables, has_history, is_half_migrated): (u64, bool, bool) =
+        connection.query_row(sql, [], |row| row.try_into())?;
+    if tables == 0 || !has_history {
+        return Ok(if tables == 0 { Format::Older } else { Format::Foreign });
+    }
+    let sql = "SELECT (SELECT max(version) FROM refinery_schema_history) FROM refinery_schema_history WHERE version = 1 AND checksum = ?";
+    Ok(match connection.query_row(sql, [FIRST_CHECKSUM], |row| row.get(0)).optional()? {
+        None => Format::Foreign,
+        Some(VERSION) if is_half_migrated => Format::HalfMigrated,
+        Some(VERSION) => Format::Current,
+        Some(newer) if newer > VERSION => Format::Newer(newer),
+        Some(_) => Format::Older,
+    })
+}
+
+/// The time of a log's first migration, which has nanoseconds. A copy keeps it.
+pub(super) fn identity(log: &Connection) -> rusqlite::Result<String> {
+    log.query_row("SELECT applied_on FROM refinery_schema_history WHERE version = 1", [], |row| row.get(0))
 }
 
 #[cfg(test)]
@@ -149,7 +198,7 @@ mod tests {
         let mut found: Vec<_> =
             runner.get_migrations().iter().map(|one| (i64::from(one.version()), one.checksum())).collect();
         found.sort_unstable();
-        assert_eq!(found, [(1, 3379182732782182974)]);
+        assert_eq!(found, [(1, 3379182732782182974), (2, 13652881410271652983)]);
         assert_eq!(found.len() as i64, super::VERSION);
     }
 }

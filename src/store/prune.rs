@@ -1,109 +1,90 @@
-//! The only code that deletes. It leaves behind whatever counts against a surface, so no verdict improves.
+//! Keeping the log within its bounds. What counts against a surface is left behind, so no verdict improves.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rusqlite::{Result, Transaction, params};
 
-use super::bindings::{key, unpack};
-use super::columns::text;
-use super::{Log, each, write};
-use crate::compare::evidence::{Loss, Seen};
-use crate::model::glob::Wildcard;
-use crate::model::time::{DAY, HOUR, Time};
+use super::bindings::key;
+use super::facts::Facts;
+use super::fold::Folder;
+use super::forget::Forgotten;
+use super::rows::{self, DivergenceRow};
+use super::{agreements, each};
+use crate::compare::evidence::LONGEST_RUN;
+use crate::compare::sample::MAX_AGREEMENTS;
+use crate::model::text::count;
+use crate::model::time::{DAY, HOUR, Time, spell};
 use crate::policy::file::Retention;
 
-/// How long hourly tallies are kept, and so the longest clean run that can be shown.
-const TALLY_AGE: Duration = DAY.saturating_mul(400);
-/// How long daily counts per class are kept. Only the report's chart reads them.
-const CLASS_DAY_AGE: Duration = DAY.saturating_mul(92);
+/// How long daily counts per class, and timings, are kept.
+const CHART_AGE: Duration = DAY.saturating_mul(92);
+/// Finding the oldest bindings takes a scan. From this many on, one scan takes a hundredth more than it must,
+/// so that the next writes need none.
+const SLOW_TO_SCAN: u64 = 10_000;
+const WRITES_KEPT: u64 = 10_000;
 
-/// What a purge takes.
-#[derive(Default)]
-pub(crate) struct Purged {
-    pub bindings: u64,
+#[derive(Clone, Default)]
+pub(crate) struct Pruned {
     pub divergences: u64,
+    /// Rows that went as soon as they were stored, for being older than this `max_age`.
+    too_old: Option<(u64, Duration)>,
 }
 
-impl Log {
-    /// Takes the matching bindings' assessments, divergences and facts; under `dry_run`, only counts them.
-    pub fn purge(&mut self, glob: &Wildcard, dry_run: bool) -> anyhow::Result<Purged> {
-        let purged = self.write(|transaction| {
-            let sql = "SELECT binding FROM assessments UNION SELECT binding FROM assessment_divergences
-                       UNION SELECT binding FROM samples";
-            let mut select = transaction.prepare(sql)?;
-            let all = select.query_map([], |row| text(row, 0))?;
-            let mut bindings =
-                all.filter(|id| !matches!(id, Ok(id) if !glob.matches(id))).collect::<Result<Vec<_>>>()?;
-            let mut purged = Purged { bindings: bindings.len() as u64, divergences: 0 };
-            for binding in &bindings {
-                let sql = "SELECT count(*) FROM assessment_divergences WHERE binding = ?";
-                purged.divergences +=
-                    transaction.prepare_cached(sql)?.query_row([&**binding], |row| row.get::<_, u64>(0))?;
-            }
-            if !dry_run {
-                bindings.extend(glob.is_literal().then(|| glob.prefix().into()));
-                erase(transaction, &bindings)?;
-            }
-            Ok(purged)
-        })?;
-        if !dry_run {
-            // Pages that were split or freed earlier may still hold the text, and so may the WAL.
-            let scrub = self.connection.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);");
-            scrub.map_err(|error| super::explain(&self.path, &error))?;
+impl Pruned {
+    pub fn warning(&self) -> Option<String> {
+        let (rows, max_age) = self.too_old?;
+        Some(format!(
+            "pruned {} that this input had just brought, as over {} older than its latest observation; to keep them for \
+             `show`, `why` and `replay`, raise [retention] max_age and load it into a new log",
+            count(rows, "row"),
+            spell(max_age)
+        ))
+    }
+
+    fn add_too_old(&mut self, rows: u64, max_age: Duration) {
+        if rows > 0 {
+            self.too_old.get_or_insert((0, max_age)).0 += rows;
         }
-        Ok(purged)
     }
 }
 
-fn erase(transaction: &Transaction<'_>, bindings: &[compact_str::CompactString]) -> Result<()> {
-    let mut forgotten = Forgotten::default();
-    for binding in bindings {
-        forgotten.take(
-            transaction,
-            "DELETE FROM assessments WHERE binding = ? RETURNING marks, last_seen",
-            &**binding,
-        )?;
-        forgotten.take(
-            transaction,
-            "DELETE FROM pruned_bindings WHERE hash = ? RETURNING marks, last_seen",
-            key(binding),
-        )?;
-    }
-    let list = serde_json::json!(bindings).to_string();
-    transaction.execute("DELETE FROM samples WHERE binding IN (SELECT value FROM json_each(?))", [&list])?;
-    delete_divergences(transaction, "binding IN (SELECT value FROM json_each(?))", &list)?;
-    forgotten.save(transaction)
-}
-
-/// Applies both bounds, with age measured from `latest`. Returns how many divergences went.
+/// `stored` has the times of the first and the last observation of this write. Age is measured from the last.
 pub(super) fn prune(
     transaction: &Transaction<'_>,
     retention: &Retention,
-    latest: Option<Time>,
-) -> Result<u64> {
-    let retention = &in_force(transaction, retention)?;
-    let cutoff = latest.map_or(Time::from_micros(i64::MIN), |latest| latest.minus(retention.max_age()));
-    let mut pruned = 0;
-    let sql = "SELECT EXISTS (SELECT 1 FROM assessment_divergences WHERE last_seen < ?)";
-    if transaction.query_row(sql, [cutoff], |row| row.get(0))? {
-        pruned += delete_divergences(transaction, "last_seen < ?", cutoff)?;
+    stored: Option<(Time, Time)>,
+    pruned: &mut Pruned,
+) -> Result<()> {
+    let retention = in_force(transaction, retention)?;
+    let (max_age, max_rows) = (retention.max_age(), retention.max_rows());
+    let (earliest, latest) = stored.unzip();
+    let oldest = latest.map(|latest| latest.minus(max_age));
+    let is_too_old = |last_seen: Time| Some(last_seen) < oldest && Some(last_seen) >= earliest;
+    let mut facts = Facts::default();
+
+    let sql = "SELECT count(*) FROM assessment_divergences WHERE last_seen < ?";
+    let aged: u64 = transaction.query_row(sql, [oldest], |row| row.get(0))?;
+    let going = aged.max(rows_in(transaction, "assessment_divergences")?.saturating_sub(max_rows));
+    if going > 0 {
+        let too_old = prune_divergences(transaction, going, max_rows, is_too_old, &mut facts)?;
+        pruned.divergences += going;
+        pruned.add_too_old(too_old, max_age);
     }
-    if let over @ 1.. = excess(transaction, "assessment_divergences", retention)? {
-        let oldest = "id IN (SELECT id FROM assessment_divergences ORDER BY last_seen, id LIMIT ?)";
-        pruned += delete_divergences(transaction, oldest, over)?;
-    }
-    prune_bindings(transaction, retention, cutoff)?;
+    pruned.add_too_old(prune_bindings(transaction, &retention, oldest, is_too_old)?, max_age);
+    agreements::prune(transaction, MAX_AGREEMENTS.min(max_rows as usize), max_age, latest, &mut facts)?;
+    facts.delete_unused(transaction)?;
     if let Some(latest) = latest {
         prune_tallies(transaction, latest)?;
     }
+    transaction
+        .execute("DELETE FROM writes WHERE number <= (SELECT max(number) FROM writes) - ?", [WRITES_KEPT])?;
 
     // A little room is kept, since the next tick would only ask for it again.
     let sql = "SELECT freelist_count > 8 + page_count / 16 FROM pragma_freelist_count, pragma_page_count";
     if transaction.query_row(sql, [], |row| row.get(0))? {
         each(transaction, "PRAGMA incremental_vacuum", [], |_| Ok(()))?;
     }
-    Ok(pruned)
+    Ok(())
 }
 
 /// A hook or a script that was given no policy must not prune what the loop's policy says to keep.
@@ -119,66 +100,121 @@ fn in_force(transaction: &Transaction<'_>, given: &Retention) -> Result<Retentio
     })
 }
 
-fn excess(transaction: &Transaction<'_>, table: &str, retention: &Retention) -> Result<u64> {
-    let rows: u64 = transaction.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0))?;
-    Ok(rows.saturating_sub(retention.max_rows()))
+fn rows_in(transaction: &Transaction<'_>, table: &str) -> Result<u64> {
+    transaction.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0))
 }
 
-fn delete_divergences(
+/// How many of a table's rows must go, with the room that spares the next writes a scan.
+fn excess(rows: u64, max_rows: u64) -> u64 {
+    let room = if max_rows >= SLOW_TO_SCAN { max_rows / 100 } else { 0 };
+    if rows > max_rows { rows - max_rows + room } else { 0 }
+}
+
+/// Runs `delete`, which the table's trigger would otherwise refuse.
+pub(super) fn with_deletion_allowed(
     transaction: &Transaction<'_>,
-    condition: &str,
-    value: impl rusqlite::ToSql,
-) -> Result<u64> {
+    delete: impl FnOnce() -> Result<()>,
+) -> Result<()> {
     transaction.execute("UPDATE log_state SET may_delete = 1", [])?;
-    let deleted =
-        transaction.execute(&format!("DELETE FROM assessment_divergences WHERE {condition}"), [value])?;
-    transaction.execute("UPDATE log_state SET may_delete = 0", [])?;
-    Ok(deleted as u64)
+    delete()?;
+    transaction.execute("UPDATE log_state SET may_delete = 0", []).map(drop)
 }
 
-/// A pruned binding leaves its marks under a hash, so that it still counts once, and an old
-/// observation of it is still outdated. Those are bounded by `max_rows` too.
-fn prune_bindings(transaction: &Transaction<'_>, retention: &Retention, cutoff: Time) -> Result<()> {
-    let oldest: Option<Time> =
+/// Moves the `going` oldest to `pruned_divergences`, and folds that table's oldest. Returns how many were too old.
+fn prune_divergences(
+    transaction: &Transaction<'_>,
+    going: u64,
+    max_rows: u64,
+    is_too_old: impl Fn(Time) -> bool,
+    facts: &mut Facts,
+) -> Result<u64> {
+    let (mut folder, mut left, mut too_old) = (Folder::new(transaction), going, 0);
+    let oldest = "ORDER BY last_seen, id LIMIT ?";
+    each(transaction, &format!("{} {oldest}", rows::select(false)), [going], |row| {
+        let row = DivergenceRow::read(row)?;
+        facts.release(row.facts_id);
+        too_old += u64::from(is_too_old(row.sightings.seen.last_seen));
+        left -= 1;
+        if left >= max_rows { folder.add(row) } else { row.merge_into_pruned(transaction) }
+    })?;
+    let sql = format!(
+        "DELETE FROM assessment_divergences WHERE id IN (SELECT id FROM assessment_divergences {oldest})"
+    );
+    with_deletion_allowed(transaction, || transaction.execute(&sql, [going]).map(drop))?;
+
+    let folded: u64 =
+        transaction
+            .query_row("SELECT count(*) FROM pruned_divergences WHERE binding = ''", [], |row| row.get(0))?;
+    if let over @ 1.. = excess(rows_in(transaction, "pruned_divergences")? - folded, max_rows) {
+        let first = "WHERE +binding != '' ORDER BY id LIMIT ?";
+        each(transaction, &format!("{} {first}", rows::select(true)), [over], |row| {
+            folder.add(DivergenceRow::read(row)?)
+        })?;
+        transaction.execute(
+            &format!(
+                "DELETE FROM pruned_divergences WHERE id IN (SELECT id FROM pruned_divergences {first})"
+            ),
+            [over],
+        )?;
+    }
+    folder.save().map(|()| too_old)
+}
+
+/// A pruned binding leaves its marks under a hash, so that it still counts once, and an old observation of it is
+/// still outdated. Those are bounded by `max_rows` too. Returns how many were too old.
+fn prune_bindings(
+    transaction: &Transaction<'_>,
+    retention: &Retention,
+    oldest: Option<Time>,
+    is_too_old: impl Fn(Time) -> bool,
+) -> Result<u64> {
+    let max_rows = retention.max_rows();
+    let first: Option<Time> =
         transaction.query_row("SELECT oldest_binding FROM log_state", [], |row| row.get(0))?;
-    let over = excess(transaction, "assessments", retention)? as usize;
-    if over == 0 && oldest.is_none_or(|oldest| oldest >= cutoff) {
-        return Ok(());
+    let all = rows_in(transaction, "assessments")?;
+    let grace = if all >= SLOW_TO_SCAN { retention.max_age() / 100 } else { Duration::ZERO };
+    let over = excess(all, max_rows) as usize;
+    if over == 0 && first.is_none_or(|first| Some(first.plus(grace)) >= oldest) {
+        return Ok(0);
     }
     let mut select = transaction.prepare("SELECT last_seen, id FROM assessments")?;
     let mut rows: Vec<(Time, i64)> = select.query_map([], |row| row.try_into())?.collect::<Result<_>>()?;
     rows.sort_unstable();
     let (going, staying) =
-        rows.split_at(over.max(rows.partition_point(|(last_seen, _)| *last_seen < cutoff)));
+        rows.split_at(over.max(rows.partition_point(|(last_seen, _)| Some(*last_seen) < oldest)));
     transaction.execute("UPDATE log_state SET oldest_binding = ?", [staying.first().map(|row| row.0)])?;
 
-    let mut forgotten = Forgotten::default();
-    let mut read =
-        transaction.prepare("SELECT marks, last_seen, binding, observed_at FROM assessments WHERE id = ?")?;
-    let mut keep = transaction.prepare("INSERT OR REPLACE INTO pruned_bindings VALUES (?, ?, ?, ?)")?;
+    let mut forgotten = Forgotten::new(transaction)?;
+    let mut read = transaction.prepare("SELECT marks, binding, observed_at FROM assessments WHERE id = ?")?;
+    let mut keep = transaction.prepare("REPLACE INTO pruned_bindings VALUES (?, ?, ?, ?)")?;
     let mut delete = transaction.prepare("DELETE FROM assessments WHERE id = ?")?;
     for (index, (last_seen, id)) in going.iter().enumerate() {
         read.query_row([id], |row| {
-            let (marks, observed_at) = (row.get_ref(0)?.as_blob()?, row.get::<_, Option<Time>>(3)?);
-            if (going.len() - index) as u64 > retention.max_rows() {
-                return forgotten.add(marks, *last_seen);
+            let (marks, hash) = (row.get_ref(0)?.as_blob()?, key(row.get_ref(1)?.as_str()?));
+            if (going.len() - index) as u64 > max_rows {
+                return forgotten.add(hash, marks, *last_seen);
             }
-            keep.execute(params![key(row.get_ref(2)?.as_str()?), last_seen, marks, observed_at]).map(drop)
+            keep.execute(params![hash, last_seen, marks, row.get::<_, Option<Time>>(2)?]).map(drop)
         })?;
         delete.execute([id])?;
     }
-    if let over @ 1.. = excess(transaction, "pruned_bindings", retention)? {
+    if let over @ 1.. = excess(rows_in(transaction, "pruned_bindings")?, max_rows) {
         let sql = "DELETE FROM pruned_bindings WHERE hash IN (SELECT hash FROM pruned_bindings ORDER BY last_seen LIMIT ?)
-                   RETURNING marks, last_seen";
-        forgotten.take(transaction, sql, over)?;
+                   RETURNING hash, marks, last_seen";
+        each(transaction, sql, [over], |row| {
+            forgotten.add(row.get(0)?, row.get_ref(1)?.as_blob()?, row.get(2)?)
+        })?;
     }
-    forgotten.save(transaction)
+    forgotten.save()?;
+    Ok(going.iter().filter(|(last_seen, _)| is_too_old(*last_seen)).count() as u64)
 }
 
 /// Old agreements just go. Old losses are summed into the first hour that stays.
 fn prune_tallies(transaction: &Transaction<'_>, latest: Time) -> Result<()> {
-    let first_hour = latest.minus(TALLY_AGE).floor(HOUR);
-    transaction.execute("DELETE FROM class_days WHERE day < ?", [latest.minus(CLASS_DAY_AGE)])?;
+    let first_hour = latest.minus(LONGEST_RUN).floor(HOUR);
+    transaction.execute("DELETE FROM class_days WHERE day < ?", [latest.minus(CHART_AGE)])?;
+    transaction.execute("DELETE FROM timings WHERE day < ?", [latest.minus(CHART_AGE)])?;
+    transaction.execute("DELETE FROM sightings WHERE day < ?", [first_hour.floor(DAY)])?;
     transaction.execute("DELETE FROM tallies WHERE hour < ?", [first_hour])?;
     transaction.execute(
         "INSERT INTO losses SELECT ?1, kind, surface_id, sum(count), max(last_seen) FROM losses WHERE hour < ?1
@@ -186,31 +222,4 @@ fn prune_tallies(transaction: &Transaction<'_>, latest: Time) -> Result<()> {
         [first_hour],
     )?;
     transaction.execute("DELETE FROM losses WHERE hour < ?", [first_hour]).map(drop)
-}
-
-/// Bindings that leave the log while their last outcome on a surface was unseen, by surface and hour.
-#[derive(Default)]
-struct Forgotten(BTreeMap<(i64, Time), Seen>);
-
-impl Forgotten {
-    fn add(&mut self, marks: &[u8], last_seen: Time) -> Result<()> {
-        unpack(marks, last_seen, |surface, mark| {
-            if let Some(at) = mark.unseen.filter(|at| Some(*at) > mark.agreed.max(mark.diverged)) {
-                let once = Seen::once(at);
-                self.0.entry((surface, at.floor(HOUR))).and_modify(|seen| seen.merge(once)).or_insert(once);
-            }
-        })
-    }
-
-    /// Runs a `DELETE` that returns `marks, last_seen`.
-    fn take(&mut self, transaction: &Transaction<'_>, sql: &str, value: impl rusqlite::ToSql) -> Result<()> {
-        let mut delete = transaction.prepare_cached(sql)?;
-        delete.query_map([value], |row| self.add(row.get_ref(0)?.as_blob()?, row.get(1)?))?.collect()
-    }
-
-    fn save(self, transaction: &Transaction<'_>) -> Result<()> {
-        self.0.into_iter().try_for_each(|((surface, _), seen)| {
-            write::lose(transaction, Loss::Forgotten, surface, seen.count, seen.last_seen)
-        })
-    }
 }

@@ -7,50 +7,51 @@ use compact_str::CompactString;
 use indexmap::IndexMap;
 use smallvec::SmallVec;
 
-use super::batch::Observation;
-use super::bindings::Stored;
-use crate::compare::evidence::{LastOutcomes, Loss, Seen, Tally};
-use crate::compare::{Comparison, Direction, Origin, Outcome, RulesFingerprint, word_of};
+use super::agreements::Agreement;
+use super::batch::{Evidence, Observation, Source};
+use super::surfaces::SurfaceDelta;
+use crate::compare::evidence::{LastOutcomes, Loss, Seen, answer_id, earliest};
+use crate::compare::sightings::{Part, Sequel, Sightings};
+use crate::compare::timing::Side;
+use crate::compare::{Comparison, Direction, Origin, Outcome, group_of};
 use crate::model::time::{DAY, HOUR, Time};
-use crate::policy::answer::Answer;
+use crate::model::traits::Traits;
 
-/// How many of a surface's logics, answers and so on are kept. Readiness needs the latest two.
-pub(super) const LATEST: usize = 16;
+pub(super) type Map<K, V> = IndexMap<K, V, foldhash::fast::RandomState>;
 
-type Map<K, V> = IndexMap<K, V, foldhash::fast::RandomState>;
-
-/// Bindings and surfaces are known by their places in the batch.
+/// Bindings and surfaces are known by their places in it.
 #[derive(Default)]
-pub(crate) struct Sums {
-    pub(super) bindings: Map<CompactString, BindingDelta>,
-    pub(super) surfaces: Map<CompactString, SurfaceDelta>,
-    pub(super) rows: Map<RowKey, RowDelta>,
-    /// Divergences of outdated observations. They raise no count.
-    pub(super) late_rows: Map<RowKey, RowDelta>,
-    pub(super) losses: BTreeMap<(Time, Loss), Seen>,
-    pub(super) latest: Option<Time>,
+pub(super) struct Sums {
+    pub bindings: Map<CompactString, BindingDelta>,
+    pub surfaces: Map<CompactString, SurfaceDelta>,
+    pub rows: Map<RowKey, RowDelta>,
+    /// Each binding's latest recorded agreement on each surface.
+    pub agreements: Vec<(usize, usize, Agreement)>,
+    pub losses: BTreeMap<(Time, Loss), Seen>,
+    pub earliest: Option<Time>,
+    pub latest: Option<Time>,
     bytes: usize,
 }
 
 #[derive(Default)]
 pub(super) struct BindingDelta {
-    /// Its row before this batch, if that was already read.
-    pub stored: Option<Stored>,
     /// `None` while nothing about it has counted.
     pub last_seen: Option<Time>,
-    pub marks: SmallVec<[(usize, LastOutcomes); 4]>,
-    /// The place of its latest assessment among the batch's observations.
-    pub assessment: Option<usize>,
+    pub surfaces: SmallVec<[Cell; 1]>,
 }
 
-#[derive(Default)]
-pub(super) struct SurfaceDelta {
-    pub answer: Option<Answer>,
-    pub tallies: BTreeMap<Time, Tally>,
-    pub logics: Latest<RulesFingerprint>,
-    pub origins: Latest<Origin>,
-    pub answers: Latest<CompactString>,
-    pub reasons: Latest<&'static str>,
+/// One binding on one surface.
+pub(super) struct Cell {
+    pub surface: usize,
+    pub outcomes: LastOutcomes,
+    /// Its first agreement or divergence, which is the sequel to a stored sighting.
+    pub first: Option<(Time, Sequel)>,
+    /// A divergence came after a comparison with a later time.
+    pub is_disordered: bool,
+    /// The row of its last comparison, if that diverged.
+    pending: Option<u32>,
+    /// Its place in `agreements`.
+    agreement: Option<u32>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -59,39 +60,20 @@ pub(super) struct RowKey {
     pub surface: usize,
     pub old: CompactString,
     pub new: CompactString,
+    /// Of outdated observations, which raise no count.
+    pub is_outdated: bool,
 }
 
 pub(super) struct RowDelta {
     pub direction: Direction,
     pub origin: Origin,
-    pub seen: Seen,
+    /// The writer sets `reported_at` and `write`.
+    pub sightings: Sightings,
     pub days: SmallVec<[(Time, u64); 1]>,
-    pub inputs: Option<Arc<str>>,
-}
-
-/// The most recently seen few of something.
-pub(super) struct Latest<T>(pub Vec<(T, Time)>);
-
-impl<T> Default for Latest<T> {
-    fn default() -> Self {
-        Self(Vec::new())
-    }
-}
-
-impl<T: Clone + PartialEq> Latest<T> {
-    fn see(&mut self, value: &T, at: Time) {
-        if self.0.len() == LATEST && self.0.iter().all(|(_, last)| *last >= at) {
-            // Nothing can change, and this spares comparing a stream of distinct values with all the others.
-        } else if let Some((_, last)) = self.0.iter_mut().find(|(known, _)| known == value) {
-            *last = at.max(*last);
-        } else if self.0.len() < LATEST {
-            self.0.push((value.clone(), at));
-        } else if let Some(oldest) =
-            self.0.iter_mut().min_by_key(|(_, last)| *last).filter(|oldest| oldest.1 < at)
-        {
-            *oldest = (value.clone(), at);
-        }
-    }
+    /// Of the last sighting.
+    pub evidence: Arc<Evidence>,
+    /// It was reported again as the binding's current state.
+    pub is_repeated: bool,
 }
 
 impl Sums {
@@ -107,101 +89,188 @@ impl Sums {
         self.bytes
     }
 
-    pub(super) fn binding(&mut self, id: &str) -> usize {
+    pub fn binding(&mut self, id: &str) -> usize {
         self.bindings.get_index_of(id).unwrap_or_else(|| {
             self.bytes += size_of::<(CompactString, BindingDelta)>() + id.len();
             self.bindings.insert_full(id.into(), BindingDelta::default()).0
         })
     }
 
-    pub(super) fn surface(&mut self, comparison: &Comparison) -> usize {
+    pub fn surface(&mut self, comparison: &Comparison) -> usize {
         self.surfaces.get_index_of(comparison.surface.as_str()).unwrap_or_else(|| {
             self.bytes += 4096;
-            let surface = SurfaceDelta { answer: comparison.answer, ..SurfaceDelta::default() };
-            self.surfaces.insert_full(comparison.surface.clone(), surface).0
+            self.surfaces.insert_full(comparison.surface.clone(), SurfaceDelta::new(comparison.answer)).0
         })
     }
 
-    pub(super) fn count(&mut self, binding: usize, seen: &Observation) {
+    pub fn touch(&mut self, binding: usize, at: Time) {
         let delta = &mut self.bindings[binding];
-        delta.last_seen = Some(seen.at).max(delta.last_seen);
-        delta.marks.reserve_exact(seen.comparisons.len().saturating_sub(delta.marks.len()));
-        self.latest = Some(seen.at).max(self.latest);
+        delta.last_seen = Some(at).max(delta.last_seen);
+        self.earliest = earliest(self.earliest, Some(at));
+        self.latest = Some(at).max(self.latest);
+    }
+
+    pub fn add_record(&mut self, seen: &Observation) {
+        let binding = self.binding(&seen.binding);
+        self.touch(binding, seen.at);
         for comparison in &seen.comparisons {
-            self.count_comparison(binding, seen.at, comparison, seen.inputs.as_ref());
+            let (surface, cell) = self.count(binding, seen.at, comparison, seen.evidence.as_ref());
+            if let Source::Record { old_ms, new_ms, noisy } = &seen.source {
+                self.bytes += self.surfaces[surface].add_details(
+                    seen.at,
+                    [(Side::Old, *old_ms), (Side::New, *new_ms)],
+                    noisy,
+                );
+            }
+            if comparison.outcome != Outcome::Agreed {
+                continue;
+            }
+            let agreement = Agreement::new(seen.at, comparison, seen.evidence.clone());
+            let place = &mut self.bindings[binding].surfaces[cell].agreement;
+            let size =
+                |agreement: &Agreement| agreement.evidence.as_ref().map_or(0, |evidence| evidence.bytes());
+            self.bytes += size(&agreement);
+            if let Some(place) = *place {
+                self.bytes -= size(&std::mem::replace(&mut self.agreements[place as usize].2, agreement));
+            } else {
+                *place = Some(self.agreements.len() as u32);
+                self.bytes += size_of::<(usize, usize, Agreement)>();
+                self.agreements.push((binding, surface, agreement));
+            }
         }
     }
 
-    fn count_comparison(
+    /// Returns the place of the surface, and of its cell in the binding.
+    pub fn count(
         &mut self,
         binding: usize,
         at: Time,
         comparison: &Comparison,
-        inputs: Option<&Arc<str>>,
-    ) {
-        let (place, outcome) = (self.surface(comparison), comparison.outcome);
-        let marks = &mut self.bindings[binding].marks;
-        match marks.iter_mut().find(|(surface, _)| *surface == place) {
-            Some((_, mark)) => mark.merge(LastOutcomes::of(outcome, at)),
-            None => {
-                self.bytes += size_of::<(usize, LastOutcomes)>();
-                marks.push((place, LastOutcomes::of(outcome, at)));
-            }
-        }
+        evidence: Option<&Arc<Evidence>>,
+    ) -> (usize, usize) {
+        let surface = self.surface(comparison);
+        self.bytes += self.surfaces[surface].add(at, comparison);
+        let row = self.sight((binding, surface), at, comparison, evidence, false);
 
-        let (surface, tally) = (&mut self.surfaces[place], Tally::of(outcome, at));
-        surface.tallies.entry(at.floor(HOUR)).and_modify(|sum| sum.merge(tally)).or_insert_with(|| {
-            self.bytes += 2 * size_of::<Tally>();
-            tally
+        let cells = &mut self.bindings[binding].surfaces;
+        let place = cells.iter().position(|cell| cell.surface == surface).unwrap_or_else(|| {
+            self.bytes += size_of::<Cell>();
+            let outcomes = LastOutcomes::default();
+            cells.push(Cell {
+                surface,
+                outcomes,
+                first: None,
+                is_disordered: false,
+                pending: None,
+                agreement: None,
+            });
+            cells.len() - 1
         });
-        surface.logics.see(&comparison.logic, at);
-        surface.origins.see(&comparison.origin, at);
-        if outcome == Outcome::Agreed {
-            surface.answers.see(&word_of(comparison.answer, &comparison.new), at);
-            for code in comparison.reasons.codes(comparison.answer) {
-                surface.reasons.see(&code, at);
+        let cell = &mut cells[place];
+        if row.is_some() || comparison.outcome == Outcome::Agreed {
+            let sequel = if row.is_some() { Sequel::Diverged } else { Sequel::Agreed };
+            if Some(at) < cell.outcomes.decided_at() {
+                cell.is_disordered |= row.is_some();
+            } else {
+                cell.first.get_or_insert((at, sequel));
+                if let Some(previous) = std::mem::replace(&mut cell.pending, row) {
+                    let known = &mut self.rows[previous as usize].sightings.sequel;
+                    *known = if *known == Sequel::Diverged { *known } else { sequel };
+                }
+            }
+            if let Some(row) = row {
+                let known = &mut self.rows[row as usize].sightings.sequel;
+                *known = Sequel::Pending.max(*known);
             }
         }
-        self.bytes += sight(&mut self.rows, (binding, place), at, comparison, inputs);
+        let old_answer = match comparison.outcome {
+            Outcome::Agreed => answer_id(&group_of(comparison.answer, comparison.agreed_old())),
+            _ => 0,
+        };
+        cell.outcomes.merge(LastOutcomes::of(comparison.outcome, at, old_answer, comparison.lacks));
+        (surface, place)
     }
 
-    pub(super) fn add_outdated(&mut self, binding: usize, seen: &Observation) {
+    /// `is_current` says that it has the very time of the binding's stored assessment.
+    pub fn add_outdated(&mut self, binding: usize, seen: &Observation, is_current: bool) {
         for comparison in seen.comparisons.iter().filter(|it| matches!(it.outcome, Outcome::Diverged(_))) {
-            let place = self.surface(comparison);
-            sight(&mut self.late_rows, (binding, place), seen.at, comparison, seen.inputs.as_ref());
+            let surface = self.surface(comparison);
+            if let Some(row) =
+                self.sight((binding, surface), seen.at, comparison, seen.evidence.as_ref(), true)
+            {
+                self.rows[row as usize].is_repeated |= is_current;
+            }
         }
     }
-}
 
-/// Notes the comparison in `rows` if it diverged, and returns the bytes that this added.
-fn sight(
-    rows: &mut Map<RowKey, RowDelta>,
-    (binding, surface): (usize, usize),
-    at: Time,
-    comparison: &Comparison,
-    inputs: Option<&Arc<str>>,
-) -> usize {
-    let Outcome::Diverged(direction) = comparison.outcome else { return 0 };
-    let size = |inputs: Option<&Arc<str>>| inputs.map_or(0, |json| json.len());
-    let key = RowKey { binding, surface, old: comparison.old.clone(), new: comparison.new.clone() };
-    let mut bytes = 0;
-    let row = rows.entry(key).or_insert_with_key(|key| {
-        bytes = size_of::<(RowKey, RowDelta)>() + key.old.len() + key.new.len();
-        let seen = Seen { count: 0, ..Seen::once(at) };
-        RowDelta { direction, origin: comparison.origin, seen, days: SmallVec::new(), inputs: None }
-    });
-    if at >= row.seen.last_seen {
-        bytes += size(inputs).saturating_sub(size(row.inputs.as_ref()));
-        row.inputs = inputs.cloned();
-        row.origin = comparison.origin;
-    }
-    row.seen.merge(Seen::once(at));
-    match row.days.last_mut() {
-        Some((day, count)) if *day == at.floor(DAY) => *count += 1,
-        _ => {
-            bytes += size_of::<(Time, u64)>();
-            row.days.push((at.floor(DAY), 1));
+    /// Notes the comparison if it diverged, and returns its row.
+    fn sight(
+        &mut self,
+        (binding, surface): (usize, usize),
+        at: Time,
+        comparison: &Comparison,
+        evidence: Option<&Arc<Evidence>>,
+        is_outdated: bool,
+    ) -> Option<u32> {
+        let Outcome::Diverged(direction) = comparison.outcome else { return None };
+        let evidence = evidence
+            .cloned()
+            .unwrap_or_else(|| Arc::new(Evidence { traits: Traits::unknown(), ..Evidence::default() }));
+        let parts = Part::all_of(comparison, evidence.class.as_ref());
+        let key = RowKey {
+            binding,
+            surface,
+            old: comparison.old.clone(),
+            new: comparison.new.clone(),
+            is_outdated,
+        };
+        let entry = self.rows.entry(key);
+        let place = entry.index();
+        let row = match entry {
+            indexmap::map::Entry::Vacant(entry) => {
+                self.bytes += size_of::<(RowKey, RowDelta)>()
+                    + comparison.old.len()
+                    + comparison.new.len()
+                    + evidence.bytes();
+                self.bytes += evidence.traits.as_stored().len() + size_of_val(&parts[..]);
+                let traits = vec![evidence.traits.clone()];
+                let sightings = Sightings {
+                    seen: Seen::once(at),
+                    reported_at: at,
+                    write: 0,
+                    sequel: Sequel::Agreed,
+                    parts,
+                    traits,
+                };
+                entry.insert(RowDelta {
+                    direction,
+                    origin: comparison.origin,
+                    sightings,
+                    days: SmallVec::new(),
+                    evidence,
+                    is_repeated: false,
+                })
+            }
+            indexmap::map::Entry::Occupied(entry) => {
+                let row = entry.into_mut();
+                row.sightings.add_parts(&parts);
+                row.sightings.add_traits(&evidence.traits);
+                if at >= row.sightings.seen.last_seen {
+                    self.bytes += evidence.bytes().saturating_sub(row.evidence.bytes());
+                    row.evidence = evidence;
+                    row.origin = comparison.origin;
+                }
+                row.sightings.seen.merge(Seen::once(at));
+                row
+            }
+        };
+        match row.days.last_mut() {
+            Some((day, count)) if *day == at.floor(DAY) => *count += 1,
+            _ => {
+                self.bytes += size_of::<(Time, u64)>();
+                row.days.push((at.floor(DAY), 1));
+            }
         }
+        Some(place as u32)
     }
-    bytes
 }

@@ -7,15 +7,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 
-use super::append::Totals;
+use super::append::{AppendSettings, Totals};
 use super::batch::{Batch, Observation, Rejected};
 use super::{LOCK_TIMEOUT, Log};
-use crate::clock::Clock;
 use crate::compare::evidence::{Loss, MAX_SURFACES};
 use crate::diagnostics::{Diagnostics, RateLimited};
 use crate::model::text::count;
 use crate::panic_guard;
-use crate::policy::file::Retention;
 
 /// Well inside the second in which a recorded line must be visible. No transaction takes new batches for longer.
 const FLUSH_EVERY: Duration = Duration::from_millis(500);
@@ -28,8 +26,7 @@ const HUNG: Duration = Duration::from_secs(30);
 
 pub(crate) struct WriterSettings {
     pub log: PathBuf,
-    pub retention: Retention,
-    pub clock: Clock,
+    pub append: AppendSettings,
     pub mode: WriterMode,
 }
 
@@ -184,7 +181,7 @@ impl BackgroundWriter {
 
     /// The batch, once it is worth writing or `limit` has passed, and whether it is the last.
     fn take(&self, limit: Duration) -> (Batch, bool) {
-        let WriterSettings { mode, clock, .. } = self.0.settings;
+        let (mode, clock) = (self.0.settings.mode, self.0.settings.append.clock);
         let mut state = self.lock();
         state.writing = None;
         state =
@@ -260,7 +257,10 @@ impl Thread {
             WriterMode::Stream { .. } if writer.lock().closing => (LOCK_TIMEOUT, false, true),
             WriterMode::Stream { .. } => (ATTEMPT, false, true),
         };
-        let mut log = self.log.take().map_or_else(|| Log::create(&settings.log, lock_timeout), Ok)?;
+        let mut log = self
+            .log
+            .take()
+            .map_or_else(|| Log::create(&settings.log, lock_timeout, &settings.append.policy), Ok)?;
         let (began, last) = (Instant::now(), std::cell::Cell::from_mut(last));
         let more = std::iter::from_fn(|| {
             (shares && !last.get() && began.elapsed() < FLUSH_EVERY).then_some(())?;
@@ -270,7 +270,7 @@ impl Thread {
         });
         let mut totals = writer.lock().totals.clone();
         let refused_before = totals.refused;
-        log.append(batch, more, || (is_stream || last.get()).then_some(&settings.retention), &mut totals)?;
+        log.append(batch, more, || is_stream || last.get(), &settings.append, &mut totals)?;
         if totals.refused > refused_before {
             writer.0.lost.fetch_add(totals.refused - refused_before, Ordering::Relaxed);
             self.failures.failed(format_args!(

@@ -33,7 +33,7 @@ fn object(fields: Vec<(&'static str, BoxedStrategy<Value>)>) -> BoxedStrategy<Va
 }
 
 pub fn binding() -> BoxedStrategy<Value> {
-    let time = || one_of(json!([0, START, "2026-06-04 11:45:00", "9999-12-31T23:59:59Z", ""]));
+    let time = || one_of(json!([946_684_800, START, "2026-06-04 11:45:00", "9999-12-31T23:59:59Z", ""]));
     let (flag, sha) = (|| one_of(json!([false, false, true])), || one_of(json!(["head", "head", "older"])));
     let author = || one_of(json!(["boss", "app/bot", "Author", "two words"]));
     let path = || {
@@ -128,7 +128,7 @@ proptest! {
 
     #[test]
     fn no_pattern_path_or_time_panics(pattern in r"[a/*?{},\[\]\\.é!-]{1,12}", path in r"[a/.é\[\\\x00]{1,8}", now in 0..253_402_300_799_000u64) {
-        let binding = json!({"scope": {"writes": [pattern], "denied": [pattern]}, "changes": [path], "observed_at": now, "phase": "build", "created_at": 0});
+        let binding = json!({"scope": {"writes": [pattern], "denied": [pattern]}, "changes": [path], "observed_at": now, "phase": "build", "created_at": 946_684_800});
         if let Ok(facts) = serde_json::from_value::<Facts>(binding) {
             let boundary = assess(&facts, &POLICY.parse().unwrap(), facts.observed_at().unwrap()).boundary;
             prop_assert_eq!(boundary.touched.len() + boundary.breaches.len(), 1);

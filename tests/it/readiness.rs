@@ -19,16 +19,21 @@ pub fn clean_run(from_hour: u64) -> Vec<Value> {
 }
 
 impl Dir {
-    fn at(&self, hour: u64, command: &str) -> crate::support::Ran {
+    pub fn at(&self, hour: u64, command: &str) -> crate::support::Ran {
         self.assess(&format!("{command} --now {}", START + hour * HOUR))
     }
 
-    fn surface(&self, hour: u64) -> Value {
+    /// A tick whose clock says this hour.
+    pub fn tick_at(&self, hour: u64, bindings: impl IntoIterator<Item = Value>) -> Value {
+        self.pipe(&format!("reconcile - --json --now {}", START + hour * HOUR), lines(bindings)).ok().json()
+    }
+
+    pub fn surface(&self, hour: u64) -> Value {
         self.at(hour, "readiness --json").ok().json()["surfaces"][0].clone()
     }
 
     /// "ready", "diverging", or the blockers.
-    fn verdict(&self, hour: u64) -> String {
+    pub fn verdict(&self, hour: u64) -> String {
         let surface = self.surface(hour);
         let blockers: Vec<_> =
             surface["blockers"].as_array().unwrap().iter().map(|blocker| blocker.as_str().unwrap()).collect();
@@ -39,12 +44,12 @@ impl Dir {
         }
     }
 
-    fn status(&self, hour: u64) -> Value {
+    pub fn status(&self, hour: u64) -> Value {
         self.at(hour, "divergences --json").json()[0]["status"].clone()
     }
 }
 
-fn after(bindings: Vec<Value>) -> Dir {
+pub fn after(bindings: Vec<Value>) -> Dir {
     let dir = Dir::with_policy(POLICY);
     dir.tick(bindings);
     dir
@@ -95,13 +100,15 @@ fn too_few_bindings_counts_bindings_and_not_ticks() {
 }
 
 #[test]
-fn one_answer_blocks_until_a_second_is_agreed_or_waived() {
+fn one_answer_blocks_until_a_second_old_one_is_agreed_or_waived() {
     let dir = after((0..4).map(|step| worker(step, START + step * HOUR, "running", "running")).collect());
     assert_eq!(dir.verdict(3), "one_answer");
     dir.at(3, "waiver add --surface worker --all --reason intended").ok();
-    dir.tick([worker(0, START + HOUR, "failed", "error:timeout")]);
+    dir.tick([worker("flaky", START + HOUR, "failed", "error:timeout")]);
     assert_eq!(dir.verdict(3), "one_answer", "a waived error shows no answer");
-    dir.tick([diverging("waived", START + HOUR)]);
+    dir.tick([diverging("same", START + HOUR)]);
+    assert_eq!(dir.verdict(3), "one_answer", "only the new answer is another");
+    dir.tick([worker("waived", START + HOUR, "running", "failed")]);
     assert_eq!((dir.verdict(3), &dir.surface(3)["bindings"]), ("ready".to_owned(), &json!(4)));
 }
 
@@ -182,7 +189,8 @@ fn after_resolve_a_late_report_does_not_regress_and_a_later_sighting_does() {
         "too_short too_few_bindings one_answer silent",
         "what came before the fix proves nothing"
     );
-    dir.tick([clean_run(5), vec![diverging("late", START + 3 * HOUR)]].concat());
+    dir.tick_at(6, [diverging("late", START + 3 * HOUR)]);
+    dir.tick(clean_run(5));
     assert_eq!((dir.verdict(8), dir.status(8)), ("ready".to_owned(), json!("resolved")));
     // Even as an outdated observation, which raises no count.
     dir.tick([diverging("clean-3", START + 5 * HOUR)]);
@@ -194,7 +202,7 @@ fn after_resolve_a_late_report_does_not_regress_and_a_later_sighting_does() {
             .as_array()
             .unwrap()
             .len()),
-        [2, 0]
+        [1, 2]
     );
 }
 
@@ -232,15 +240,24 @@ fn in_a_rolling_deploy_the_run_begins_when_the_old_version_was_last_seen() {
 }
 
 #[test]
-fn only_a_ruling_on_everything_covers_the_overflow_class() {
+fn the_overflow_class_is_ruled_on_by_its_rows_and_a_resolved_class_frees_its_place() {
     let dir = Dir::new();
-    dir.record((0..1001).map(|price| pair("A", price, -1)));
-    dir.assess("waiver add --surface price --new -1 --reason intended").ok();
+    let word =
+        |number: usize| number.to_string().bytes().map(|digit| char::from(digit + 49)).collect::<String>();
+    dir.record((0..1002).map(|number| pair("A", word(number), if number == 1001 { "last" } else { "none" })));
+    dir.assess("waiver add --surface price --new none --reason intended").ok();
     dir.assess("waiver add --surface price --old (* --reason intended").ok();
-    assert_eq!(dir.assess("divergences --json --status open").json().as_array().unwrap().len(), 1);
+    let open = dir.assess("divergences --group --json --status open").json();
+    assert_eq!(
+        [&open[0]["old"], &open[0]["bindings"], &open[1]],
+        [&json!("(overflow)"), &json!(1), &json!(null)]
+    );
+    dir.assess("purge --binding A").ok();
     assert_eq!(dir.verdict(0), "diverging");
     dir.assess("resolve --surface price --all").ok();
     assert_ne!(dir.verdict(0), "diverging");
+    dir.record([pair("B", "fresh", "other")]);
+    assert_eq!(dir.assess("divergences --group --json").json()[0]["old"], "fresh");
 }
 
 #[test]
@@ -268,7 +285,7 @@ fn an_edit_that_has_not_run_yet_is_not_ready() {
 
 #[test]
 fn evidence_from_after_now_does_not_count() {
-    assert_eq!(after(clean_run(10)).verdict(3), "too_short silent");
+    assert_eq!(after(clean_run(10)).verdict(3), "too_short too_few_bindings one_answer silent");
 }
 
 #[test]

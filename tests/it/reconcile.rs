@@ -76,7 +76,19 @@ fn each_comparison_has_one_outcome() {
         (draft, json!({"gate": true}), "gate met unmet:draft stricter"),
         (json!({"pulls": [{}]}), json!({"gate": true}), "undecided"),
         (json!({"pulls": [{}]}), json!({"gate": "error:timeout"}), "gate error:timeout unknown error"),
-        (json!({"pulls": []}), json!({"gate": true, "gate.decision": "user", "gate.ready": true, "boundary": true}), "skipped"),
+        (json!({"pulls": []}), json!({"gate": false, "gate.decision": "none", "boundary": true}), "skipped"),
+        (json!({"pulls": []}), json!({"gate": true}), "gate met none stricter"),
+        (json!({"pulls": []}), json!({"gate": "error"}), "gate error none error"),
+        (json!({}), json!({"boundary": false}), "boundary breach none looser"),
+        (json!({}), json!({"gate.decision": "project"}), "gate.decision project none looser"),
+        (json!({"pulls": []}), json!({"gate.decision": "user"}), "gate.decision user none looser"),
+        (json!({}), json!({"gate.decision": "none"}), "agreed"),
+        (json!({"pulls": [with(pull(7), json!({"owner_review": true}))]}), json!({"gate.decision": "none"}), "gate.decision none user stricter"),
+        (json!({}), json!({"gate.ready": true}), "undecided"),
+        (json!({}), json!({"gate": "N/A", "worker": "n/a"}), "skipped"),
+        (json!({"legacy_again": {"gate": true}}), json!({"gate": false}), "undecided"),
+        (json!({"legacy_again": {"gate": false}}), json!({"gate": true}), "undecided"),
+        (json!({"legacy_again": {"GATE": "unmet:other"}}), json!({"gate": false}), "gate unmet met looser"),
         (json!({}), json!({"gate": null, "worker": "", "gone": true}), "skipped"),
         (json!({"spec_hash": 1}), json!({"gate.ready": true}), "gate.ready true false stricter"),
         (json!({"scope": {"writes": []}}), json!({"boundary": true}), "boundary pass breach:outside_scope stricter"),
@@ -86,7 +98,7 @@ fn each_comparison_has_one_outcome() {
     ] {
         let dir = Dir::with_policy(&policy.replace("['runningWorkerReason']", "[]"));
         let summary = dir.tick([with(with(met("T", pull(7)), changes), json!({"legacy": legacy}))]);
-        let outcome = ["agreed", "undecided", "skipped"].into_iter().find(|outcome| summary[outcome] != 0).unwrap();
+        let outcome = ["agreed", "undecided", "skipped"].into_iter().find(|outcome| summary[outcome] != 0).unwrap_or("");
         let found = dir.rows().pop().map_or(outcome.to_owned(), |row| row[2..].to_owned());
         assert!(found.starts_with(expected), "{legacy}: {found}");
     }
@@ -110,8 +122,8 @@ fn githubs_verdict_is_compared_with_the_gate_only_under_from_gh() {
     assert_eq!(dir.tick([met("T", pulls[0].clone())])["diverged"], 0);
     let summary = dir.pipe("reconcile - --from gh --json", json!(pulls).to_string()).ok().json();
     assert_eq!(
-        (&summary["agreed"], dir.rows()),
-        (&json!(2), vec!["#1 mergeStateStatus unmet met looser 1".to_owned()])
+        (&summary["agreed"], &summary["undecided"], dir.rows()),
+        (&json!(2), &json!(1), vec!["#1 mergeStateStatus unmet met looser 1".to_owned()])
     );
 }
 

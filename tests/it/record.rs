@@ -146,7 +146,7 @@ fn a_million_distinct_values_and_bindings_leave_the_file_and_the_memory_bounded(
     assert_eq!(dir.number("SELECT sum(agreed + diverged) FROM tallies"), 1_000_000);
     assert_eq!(
         [dir.number("SELECT count(*) FROM classes"), dir.number("SELECT sum(count) FROM classes")],
-        [1001, 100_000]
+        [1, 100_000]
     );
     assert!(dir.log_size() < 1 << 20, "{}", dir.log_size());
 }

@@ -18,7 +18,7 @@ fn sample_fleet() -> (Dir, &'static str) {
 fn hostile() -> Dir {
     let dir = Dir::new();
     dir.record([
-        with(pair(format!("id{MARKUP}"), MARKUP, 1), json!({"surface": MARKUP})),
+        with(pair(format!("id{MARKUP}"), MARKUP, 1), json!({"surface": MARKUP.trim_end()})),
         pair("A", 1, 2),
         pair("B", "-*", "other"),
     ]);
@@ -97,7 +97,7 @@ fn metrics_replace_their_file_and_hold_no_binding() {
     assert_eq!(dir.path("out/assess.prom").metadata().unwrap().permissions().mode() & 0o777, 0o644);
     let text = hostile().assess("metrics").ok().stdout;
     assert!(
-        text.lines().all(|line| line.starts_with(['#', 'a'])) && text.contains(r#"\"*'$(touch pwned)\n"#),
+        text.lines().all(|line| line.starts_with(['#', 'a'])) && text.contains(r#"\"*'$(touch pwned)"#),
         "{text}"
     );
 }

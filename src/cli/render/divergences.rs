@@ -1,9 +1,12 @@
 //! Tables of divergences and waivers.
 
+use crate::model::text::{count, shell_word};
+use serde_json::value::RawValue;
+
 use super::screen::{Cell, LAST_SEEN, Screen, Tone, minute};
 use crate::compare::Direction;
-use crate::ops::query::{Group, Row};
-use crate::readiness::history::Waiver;
+use crate::ops::query::divergences::{Group, Row};
+use crate::ops::rulings::Waiver;
 use crate::readiness::triage::{Status, WaiverState};
 
 pub(crate) fn direction(direction: Direction) -> Cell {
@@ -18,27 +21,56 @@ pub(crate) fn direction(direction: Direction) -> Cell {
 fn status(status: Status) -> Cell {
     let tone = match status {
         Status::Regressed => Tone::Bad,
-        Status::Open => Tone::Caution,
+        Status::Open | Status::Undecided => Tone::Caution,
         Status::Waived | Status::Resolved => Tone::Good,
     };
     Cell::new(status, tone)
 }
 
 pub(crate) fn rows(screen: Screen, rows: &[Row]) -> String {
-    let rows = rows.iter().map(|Row { divergence: row, status: state }| {
-        let (class, seen) = (&row.class, row.seen);
+    let rows = rows.iter().map(|row| {
         cells![
             row.binding,
-            class.surface,
-            class.old,
-            class.new,
+            row.surface,
+            row.old,
+            row.new,
             direction(row.direction),
-            status(*state),
-            seen.count,
-            minute(seen.last_seen)
+            status(row.status),
+            row.seen.count,
+            minute(row.seen.last_seen)
         ]
     });
     screen.table(Some(["BINDING", "SURFACE", "OLD", "NEW", "DIRECTION", "STATUS", "COUNT", LAST_SEEN]), rows)
+}
+
+/// A row's heading, then why its new answer was what it was, where its values differ, and its traits.
+pub(crate) fn explained(screen: Screen, row: &Row, mut lines: Vec<String>) -> String {
+    #[derive(serde::Deserialize)]
+    struct Place<'a> {
+        pointer: &'a RawValue,
+        change: &'a str,
+        #[serde(default, deserialize_with = "even_null")]
+        old: Option<&'a RawValue>,
+        #[serde(default, deserialize_with = "even_null")]
+        new: Option<&'a RawValue>,
+    }
+    fn even_null<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<&'de RawValue>, D::Error> {
+        serde::Deserialize::deserialize(input).map(Some)
+    }
+    let places: Option<Vec<Place<'_>>> =
+        row.differences.as_ref().and_then(|json| serde_json::from_str(json.get()).ok());
+    for Place { pointer, change, old, new } in places.into_iter().flatten() {
+        let pointer =
+            Some(pointer.get().trim_matches('"')).filter(|it| !it.is_empty()).unwrap_or("the whole value");
+        let [old, new] = [old, new].map(|value| value.map_or("nothing", RawValue::get));
+        lines.push(format!("{pointer}: {old} → {new} ({change})"));
+    }
+    let traits: Vec<_> = row.traits.iter().map(shell_word).collect();
+    lines.extend((!traits.is_empty()).then(|| format!("traits: {}", traits.join(" "))));
+    let heading =
+        format!("{}: {} → {}, as of {} UTC", row.surface, row.old, row.new, minute(row.seen.last_seen));
+    let lines = lines.iter().map(|line| screen.paint(format_args!("  {line}"), Tone::Plain));
+    std::iter::once(screen.paint(heading, Tone::Strong)).chain(lines).collect::<Vec<_>>().join("\n")
 }
 
 pub(crate) fn groups(screen: Screen, groups: &[Group]) -> String {
@@ -46,7 +78,7 @@ pub(crate) fn groups(screen: Screen, groups: &[Group]) -> String {
         cells![
             class.surface,
             class.old,
-            class.new,
+            class.new_with_differences(),
             direction(*way),
             status(*state),
             bindings,
@@ -57,9 +89,11 @@ pub(crate) fn groups(screen: Screen, groups: &[Group]) -> String {
     screen.table(Some(["SURFACE", "OLD", "NEW", "DIRECTION", "STATUS", "BINDINGS", "COUNT", LAST_SEEN]), rows)
 }
 
-pub(crate) fn waivers(screen: Screen, waivers: &[Waiver<'_>]) -> String {
+pub(crate) fn waivers(screen: Screen, waivers: &[Waiver]) -> String {
+    let only =
+        if waivers.iter().all(|waiver| waiver.ruling.selector.narrowing.is_empty()) { "" } else { "ONLY" };
     let several_logs = waivers.windows(2).any(|pair| pair[0].ruling.log != pair[1].ruling.log);
-    let rows = waivers.iter().map(|Waiver { ruling, state, hits }| {
+    let rows = waivers.iter().map(|Waiver { ruling, state, hits, .. }| {
         let state = match (state, ruling.until) {
             (WaiverState::Active, Some(until)) => format!("until {}", minute(until)),
             _ => state.to_string(),
@@ -75,11 +109,22 @@ pub(crate) fn waivers(screen: Screen, waivers: &[Waiver<'_>]) -> String {
             selector.surface,
             selector.old.as_str(),
             selector.new.as_str(),
+            selector.narrowing.options().join(" "),
             state,
             hits,
             added,
             ruling.reason.as_deref().unwrap_or("")
         ]
     });
-    screen.table(Some(["ID", "SURFACE", "OLD", "NEW", "STATE", "HITS", "ADDED", "REASON"]), rows)
+    screen.table(Some(["ID", "SURFACE", "OLD", "NEW", only, "STATE", "HITS", "ADDED", "REASON"]), rows)
+}
+
+pub(crate) fn added_waiver(waiver: &Waiver) -> String {
+    let rest = match waiver.still_open {
+        open @ 1.. if waiver.state == WaiverState::Active => {
+            format!("; {open} of them also differ in another way, and stay open")
+        }
+        _ => String::new(),
+    };
+    format!("added waiver {}, which covers {} so far{rest}", waiver.ruling.id, count(waiver.hits, "sighting"))
 }

@@ -3,6 +3,7 @@
 use super::boundary;
 use super::screen::{Cell, Screen, Tone};
 use crate::model::text::count;
+use crate::policy::answer::Answer;
 use crate::{
     Assessment, Decider, Dropped, DroppedReview, Excuse, Gate, GateState, Liveness, LivenessState, Missing,
     PullGate, WakeSource, Worker, WorkerState,
@@ -57,6 +58,16 @@ pub(crate) fn assessment(screen: Screen, assessment: &Assessment) -> String {
         })
     });
     screen.table(None, rows)
+}
+
+/// The sentences behind one answer.
+pub(crate) fn answer(answer: Answer, assessment: &Assessment) -> Vec<String> {
+    match answer {
+        Answer::Gate | Answer::Decision | Answer::Ready => gate_lines(&assessment.gate),
+        Answer::Worker => vec![worker_line(&assessment.worker)],
+        Answer::Liveness | Answer::Stuck => liveness_lines(&assessment.liveness),
+        Answer::Boundary => boundary::lines(&assessment.boundary),
+    }
 }
 
 fn gate_lines(gate: &Gate) -> Vec<String> {

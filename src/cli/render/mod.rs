@@ -6,6 +6,7 @@ macro_rules! cells {
 }
 
 pub(crate) mod answer;
+pub(crate) mod bindings;
 pub(crate) mod boundary;
 pub(crate) mod divergences;
 pub(crate) mod explain;

@@ -45,8 +45,14 @@ impl Out {
 
     /// Writes one line of JSON.
     pub fn json(&mut self, value: &impl serde::Serialize) -> Result<()> {
-        serde_json::to_writer(&mut self.0, value).context(CANNOT_WRITE)?;
+        self.json_after("", value)?;
         self.line("")
+    }
+
+    /// Writes the punctuation and JSON, and no line break.
+    pub fn json_after(&mut self, punctuation: &str, value: &impl serde::Serialize) -> Result<()> {
+        self.0.write_all(punctuation.as_bytes()).context(CANNOT_WRITE)?;
+        serde_json::to_writer(&mut self.0, value).context(CANNOT_WRITE)
     }
 
     /// What cannot be written is dropped, so that one failure is reported once.

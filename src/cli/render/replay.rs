@@ -1,7 +1,8 @@
 //! What a replay found.
 
 use super::screen::{Cell, Screen, Tone};
-use crate::readiness::replay::{Change, Replay};
+use crate::model::text::count;
+use crate::readiness::replay::{Replay, ReplayResult};
 
 const LISTED: usize = 40;
 
@@ -10,11 +11,11 @@ pub(crate) fn render(screen: Screen, replay: &Replay, options: &str) -> String {
     let mut lines = Vec::new();
     if !replay.groups.is_empty() {
         let rows = replay.groups.iter().take(LISTED).map(|group| {
-            let (result, tone, now) = match &group.change {
-                Change::Broken(now) => ("broken", Tone::Bad, now.as_str()),
-                Change::Still(now) => ("still", Tone::Caution, now.as_str()),
-                Change::Fixed(now) => ("fixed", Tone::Good, now.as_str()),
-                Change::NotReplayed(why) => ("not replayed", Tone::Plain, *why),
+            let (result, tone, now) = match &group.result {
+                ReplayResult::Broken(now) => ("broken", Tone::Bad, now.as_str()),
+                ReplayResult::Still(now) => ("still", Tone::Caution, now.as_str()),
+                ReplayResult::Fixed(now) => ("fixed", Tone::Good, now.as_str()),
+                ReplayResult::NotReplayed(why) => ("not replayed", Tone::Plain, *why),
             };
             let (class, example) = (&group.class, group.examples.first().map_or("", |binding| binding));
             cells![Cell::new(result, tone), class.surface, class.old, class.new, now, group.count, example]
@@ -31,6 +32,7 @@ pub(crate) fn render(screen: Screen, replay: &Replay, options: &str) -> String {
     }
     let Replay { fixed, still, broken, unchanged, not_replayed, .. } = replay;
     lines.push(format!("{fixed} fixed, {still} still diverging, {broken} broken, {unchanged} still agreeing, {not_replayed} not replayed"));
+    lines.push(format!("tried {} of {}", replay.agreements_tried, count(replay.agreements, "agreement")));
     if !replay.resolve.is_empty() {
         lines.push("\nOnce the change is live, mark what it wholly fixes:".to_owned());
         lines.extend(

@@ -13,9 +13,10 @@ pub(crate) fn tick(screen: Screen, summary: &TickSummary) -> String {
     if !summary.new.is_empty() {
         let mut new: Vec<_> = summary.new.iter().collect();
         new.sort_by_key(|row| row.direction);
-        let rows = new.iter().take(LISTED).map(|row| {
-            cells![row.binding, row.class.surface, row.class.old, row.class.new, direction(row.direction)]
-        });
+        let rows = new
+            .iter()
+            .take(LISTED)
+            .map(|row| cells![row.binding, row.surface, row.old, row.new, direction(row.direction)]);
         text = screen.table(Some(["BINDING", "SURFACE", "OLD", "NEW", "DIRECTION"]), rows) + "\n";
         if let more @ 1.. = summary.new_divergences.saturating_sub(LISTED as u64) {
             text += &format!("and {more} more: see `assess divergences`\n");
@@ -48,10 +49,11 @@ pub(crate) fn tick(screen: Screen, summary: &TickSummary) -> String {
 
 pub(crate) fn record(done: &crate::ops::record::RecordSummary) -> String {
     format!(
-        "{}: {} agreed, {} diverged, {} skipped; {}, {} pruned (log: {}, policy: {})",
+        "{}: {} agreed, {} diverged, {} undecided, {} skipped; {}, {} pruned (log: {}, policy: {})",
         count(done.records, "record"),
         done.agreed,
         done.diverged,
+        done.undecided,
         done.skipped,
         count(done.new_divergences, "new divergence"),
         done.pruned,

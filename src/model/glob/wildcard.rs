@@ -47,6 +47,12 @@ impl Wildcard {
     }
 }
 
+impl<'de> serde::Deserialize<'de> for Wildcard {
+    fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        String::deserialize(input)?.parse().map_err(serde::de::Error::custom)
+    }
+}
+
 impl std::str::FromStr for Wildcard {
     type Err = String;
 

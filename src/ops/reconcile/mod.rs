@@ -13,7 +13,6 @@ use serde::Serialize;
 
 use self::observe::{Observed, Observer, Pending};
 use crate::clock::Clock;
-use crate::compare::evidence::Divergence;
 use crate::diagnostics::{Diagnostics, Level, Progress, RateLimited};
 use crate::input::bindings::Format;
 use crate::input::json::Rejection;
@@ -23,10 +22,10 @@ use crate::model::text::hash;
 use crate::model::time::Time;
 use crate::ops::assessor::Assessor;
 use crate::process::stop;
-use crate::store::LOCK_TIMEOUT;
-use crate::store::append::Counts;
+use crate::store::append::{AppendSettings, Counts};
 use crate::store::batch::{Observation, Rejected};
 use crate::store::writer::{BackgroundWriter, Finished, WriterMode, WriterSettings};
+use crate::store::{LOCK_TIMEOUT, NewDivergence};
 
 /// A sidecar has another tick coming, so it waits less long for a lock.
 const SIDECAR_LOCK_TIMEOUT: Duration = Duration::from_secs(3);
@@ -67,7 +66,7 @@ pub(crate) struct TickSummary {
     pub policy: String,
     /// The first few new divergences.
     #[serde(skip)]
-    pub new: Vec<Divergence>,
+    pub new: Vec<NewDivergence>,
     /// The first failure to read a file.
     #[serde(skip)]
     unreadable: Option<String>,
@@ -126,13 +125,13 @@ impl<'a> Reconciler<'a> {
         self.failed = Some((now, lost_before));
         let assessor =
             Assessor::new(source.policy.clone(), format, Some(log.to_owned()), self.commands.clone());
-        let observer = Arc::new(Observer::new(source, assessor, clock, now));
+        let append = AppendSettings::new(&source.policy, clock);
+        let observer = Arc::new(Observer::new(source, assessor, clock, now, append.sample.clone()));
         let mode = WriterMode::Tick {
             lock_timeout: if is_sidecar { SIDECAR_LOCK_TIMEOUT } else { LOCK_TIMEOUT },
             share_transactions: !observer.runs_commands(),
         };
-        let retention = source.policy.file.retention.clone();
-        let settings = WriterSettings { log: log.to_owned(), retention, clock: Clock(Some(now)), mode };
+        let settings = WriterSettings { log: log.to_owned(), append, mode };
         let mut reading = Reading {
             rejections: &self.rejections,
             observer: &observer,
@@ -158,12 +157,15 @@ impl<'a> Reconciler<'a> {
             self.lost = lost_before + unstored + rejected.records;
             return Err(error);
         }
+        if let Some(warning) = totals.pruned.warning().filter(|_| !quiet) {
+            self.diagnostics.warn(warning);
+        }
         self.lost = 0;
         self.failed = None;
         read.map(|()| TickSummary {
             counts: totals.counts,
             new_divergences: totals.new_divergences,
-            pruned: totals.pruned,
+            pruned: totals.pruned.divergences,
             new: totals.new,
             ..summary
         })

@@ -1,15 +1,13 @@
 //! From bindings to observations: assess, gather the legacy answers, compare.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::AtomicU16;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use compact_str::CompactString;
 
 use super::commands::{self, Question};
-use crate::assessment::Assessment;
+use crate::assessment::{Assessment, traits};
 use crate::clock::Clock;
 use crate::compare::surfaces::{Assessed, NewAnswer, github_verdict};
 use crate::compare::{Comparison, Origin, Outcome};
@@ -19,17 +17,16 @@ use crate::input::json::Records;
 use crate::input::policy::PolicySource;
 use crate::model::facts::Facts;
 use crate::model::legacy::Legacy;
-use crate::model::text::{hash, quoted};
+use crate::model::text::quoted;
 use crate::model::time::Time;
+use crate::model::traits::Traits;
 use crate::ops::assessor::Assessor;
 use crate::panic_guard::lock;
 use crate::policy::Policy;
-use crate::policy::answer::Answer;
 use crate::policy::surface::{GITHUB, Surface};
-use crate::store::batch::{Observation, Packed, Sample, Subject};
+use crate::store::SampleFilter;
+use crate::store::batch::{Evidence, Observation, Source, StoredAssessment};
 
-/// How many agreements are kept for replay, per surface and answer or reason.
-const SAMPLE_SLOTS: u64 = u16::BITS as u64;
 /// How many unknown surfaces a warning names.
 const NAMED: usize = 10;
 
@@ -43,7 +40,8 @@ pub(super) struct Pending {
     json: Vec<u8>,
     /// The legacy answers so far, by the surface's place in the policy.
     given: Vec<(usize, Origin, Legacy)>,
-    unknown_surfaces: u64,
+    /// Its legacy answers for surfaces that are unknown or retired.
+    skipped: u64,
 }
 
 /// One tick's comparing. Several threads share it.
@@ -55,12 +53,11 @@ pub(super) struct Observer {
     clock: Clock,
     /// The time of bindings that have none.
     now: Time,
-    /// The places of the surfaces that are tried for every binding, and not only where it has an answer.
-    always: Vec<usize>,
+    /// The places of the surfaces that have a stock predicate, a command or GitHub's verdict.
+    stock: Vec<usize>,
     commands: Vec<usize>,
     github: Option<usize>,
-    /// Per surface, and per word or reason of its answer, a bit for each slot that this tick has filled.
-    sampled: Vec<[AtomicU16; 16]>,
+    sample: SampleFilter,
     unknown: Mutex<BTreeSet<CompactString>>,
 }
 
@@ -71,7 +68,13 @@ pub(super) enum Observed {
 }
 
 impl Observer {
-    pub fn new(source: &PolicySource, assessor: Assessor, clock: Clock, now: Time) -> Self {
+    pub fn new(
+        source: &PolicySource,
+        assessor: Assessor,
+        clock: Clock,
+        now: Time,
+        sample: SampleFilter,
+    ) -> Self {
         let format = assessor.format;
         let places = |wanted: &dyn Fn(&Surface) -> bool| -> Vec<usize> {
             let surfaces = source.policy.surfaces.iter().enumerate();
@@ -84,12 +87,10 @@ impl Observer {
             found: (!source.named).then(|| source.name()),
             clock,
             now,
-            always: places(&|surface| {
-                surface.configured || is_github(surface) || Answer::WORDS.contains(&&*surface.name)
-            }),
+            stock: places(&|surface| surface.stock.is_some()),
             commands: places(&|surface| surface.rules.command.is_some()),
             github: places(&is_github).pop(),
-            sampled: source.policy.surfaces.iter().map(|_| Default::default()).collect(),
+            sample,
             unknown: Mutex::default(),
         }
     }
@@ -108,17 +109,17 @@ impl Observer {
             (facts.observed_at.unwrap_or(self.now), facts.observed_at.or(self.clock.0).is_none());
         self.clock.admit(at, self.now).map_err(|why| format!("observed_at: {why}"))?;
         let assessment = self.assessor.assess(&mut facts, at, records)?;
-        let (mut given, mut unknown_surfaces) = (Vec::new(), 0);
+        let (mut given, mut skipped) = (Vec::new(), 0);
         for (name, answer) in std::mem::take(&mut facts.legacy.0).into_iter().rev() {
             match self.policy().place_of(&name).map(|place| (place, &self.policy().surfaces[place])) {
-                Some((_, surface)) if surface.rules.retired => {}
+                Some((_, surface)) if surface.rules.retired => skipped += 1,
                 Some((place, surface)) if surface.answer.is_some() => {
                     if given.iter().all(|(known, _, _)| *known != place) {
                         given.push((place, Origin::Legacy, answer));
                     }
                 }
                 _ => {
-                    unknown_surfaces += 1;
+                    skipped += 1;
                     let mut unknown = lock(&self.unknown);
                     if unknown.len() <= NAMED {
                         unknown.insert(name);
@@ -126,7 +127,7 @@ impl Observer {
                 }
             }
         }
-        let mut binding = Pending { facts, at, live, assessment, json: Vec::new(), given, unknown_surfaces };
+        let mut binding = Pending { facts, at, live, assessment, json: Vec::new(), given, skipped };
         if self.runs_commands() {
             binding.json = self.assessor.format.json(&binding.facts, records.raw());
             return Ok(Observed::Pending(Box::new(binding)));
@@ -158,44 +159,38 @@ impl Observer {
     }
 
     pub fn compare(&self, binding: Pending) -> Result<Observation> {
-        let Pending { facts, at, live, assessment, mut given, unknown_surfaces, .. } = binding;
-        if let Some(place) = self.github {
+        let Pending { facts, at, live, assessment, mut given, skipped, .. } = binding;
+        if let Some(place) = self.github.filter(|place| given.iter().all(|(known, ..)| known != place)) {
             given.extend(
                 facts.pulls.first().and_then(github_verdict).map(|answer| (place, Origin::GitHub, answer)),
             );
         }
+        given.sort_unstable_by_key(|(place, ..)| *place);
         let seen = Assessed { facts: &facts, policy: self.policy(), at, assessment: &assessment };
-        let slot = (hash(facts.id().as_bytes()) % SAMPLE_SLOTS) as u8;
-        let (mut comparisons, mut samples, mut skipped) =
-            (smallvec::SmallVec::<[_; 1]>::with_capacity(given.len()), Vec::new(), unknown_surfaces);
-        let others = given.iter().map(|(place, _, _)| place).filter(|place| !self.always.contains(place));
-        for &place in self.always.iter().chain(others) {
-            let answer = given
-                .iter()
-                .find(|(known, _, _)| *known == place)
-                .map(|(_, origin, answer)| (*origin, answer));
-            let Some(comparison) = seen.compare(&seen.policy.surfaces[place], answer) else {
-                skipped += 1;
-                continue;
-            };
-            for (index, covers) in covered(&comparison) {
-                let is_free = |filled: &AtomicU16| {
-                    filled.load(Relaxed) >> slot & 1 == 0
-                        && filled.fetch_or(1 << slot, Relaxed) >> slot & 1 == 0
-                };
-                if self.sampled[place].get(index).is_none_or(is_free) {
-                    samples.push(Sample { comparison: comparisons.len(), covers, slot });
-                }
-            }
-            comparisons.push(comparison);
+        let surfaces = &seen.policy.surfaces;
+        let mut comparisons = smallvec::SmallVec::with_capacity(given.len() + self.stock.len());
+        for (place, origin, answer) in &given {
+            comparisons.extend(seen.compare(&surfaces[*place], Some((*origin, answer))));
+        }
+        for place in self.stock.iter().filter(|place| given.iter().all(|(known, ..)| known != *place)) {
+            comparisons.extend(seen.compare(&surfaces[*place], None));
         }
 
-        let diverged =
-            comparisons.iter().any(|comparison| matches!(comparison.outcome, Outcome::Diverged(_)));
-        let inputs = (diverged || !samples.is_empty()).then(|| json(&facts)).transpose()?;
-        let assessment = Packed::new(&assessment)?;
-        let subject = Subject::Assessed { assessment, live, skipped, samples };
-        Ok(Observation { binding: facts.id.0, at, subject, comparisons, inputs })
+        let mut stored = Box::new(StoredAssessment::new(&assessment, traits::of_facts(&facts))?);
+        stored.live = live;
+        stored.skipped = skipped;
+        let behind = facts.hold.iter().flat_map(|hold| &hold.behind);
+        stored.behind = Some(behind.flat_map(|id| [id.0.as_str(), "\n"]).collect::<String>())
+            .filter(|ids| !ids.is_empty());
+        let diverged = comparisons.iter().any(|it: &Comparison| matches!(it.outcome, Outcome::Diverged(_)));
+        let mut evidence = None;
+        if diverged || self.sample.wants(facts.id(), &comparisons) {
+            let mut traits = Traits::with_capacity(384);
+            traits::add_answers(&mut traits, &assessment);
+            traits.extend(&stored.traits);
+            evidence = Some(Arc::new(Evidence { traits, facts: Some(json(&facts)?), ..Evidence::default() }));
+        }
+        Ok(Observation { binding: facts.id.0, at, source: Source::Tick(stored), comparisons, evidence })
     }
 
     /// What is worth saying once a tick.
@@ -225,13 +220,4 @@ fn json(facts: &Facts) -> Result<Arc<str>> {
     let mut bytes = Vec::with_capacity(2048);
     serde_json::to_writer(&mut bytes, facts)?;
     Ok(str::from_utf8(&bytes)?.into())
-}
-
-/// What an agreement is an example of: each of its reasons, or else its word. Each has its own number.
-fn covered(comparison: &Comparison) -> impl Iterator<Item = (usize, &'static str)> {
-    let answer = comparison.answer.filter(|_| comparison.outcome == Outcome::Agreed);
-    let words = answer.map_or(&[][..], Answer::words);
-    let word = words.iter().copied().enumerate().find(|(_, word)| comparison.new == *word);
-    word.into_iter()
-        .chain(comparison.reasons.numbered(answer).map(|(place, code)| (words.len() + place, code)))
 }

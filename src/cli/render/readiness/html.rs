@@ -2,10 +2,10 @@
 
 use askama::Template;
 
-use super::{gist, headline, rate_bound, silent_logs};
+use super::{gist, headline, log_alerts, notes, rate_bound};
 use crate::cli::render::screen::minute;
 use crate::model::text::printable;
-use crate::readiness::report::{Day, Report, Restart, SurfaceReport};
+use crate::readiness::report::{Day, ReadinessReport, Restart, SurfaceReport};
 use crate::readiness::verdict::Verdict;
 
 const CLASSES: usize = 12;
@@ -16,10 +16,10 @@ type Group<'a> = (Verdict, &'static str, Vec<(usize, &'a SurfaceReport)>);
 #[derive(Template)]
 #[template(path = "readiness.html")]
 struct Page<'a> {
-    report: &'a Report,
+    report: &'a ReadinessReport,
 }
 
-pub(crate) fn render(report: &Report) -> askama::Result<String> {
+pub(crate) fn render(report: &ReadinessReport) -> askama::Result<String> {
     Page { report }.render()
 }
 

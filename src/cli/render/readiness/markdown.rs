@@ -1,18 +1,18 @@
 //! For a pull request comment.
 
-use super::{gist, headline, rate_bound, silent_logs};
+use super::{gist, headline, log_alerts, notes, rate_bound};
 use crate::cli::render::screen::minute;
 use crate::model::text::{count, cut, printable};
-use crate::readiness::report::{Report, SurfaceReport};
+use crate::readiness::report::{ReadinessReport, SurfaceReport};
 use crate::readiness::verdict::Verdict;
 
 /// GitHub takes 65,536 characters. The summary may use half, and the details what is left.
 const MAX_BYTES: usize = 60_000;
 const CLASSES: usize = 5;
 
-pub(crate) fn render(report: &Report) -> String {
+pub(crate) fn render(report: &ReadinessReport) -> String {
     let mut text = format!("## {}\n\n", headline(report));
-    for (log, silence) in silent_logs(report).take(20) {
+    for (log, silence) in log_alerts(report).take(20) {
         text += &format!("> The log {} {silence}.\n\n", code(&cut(log, 200)));
     }
     if !report.surfaces.is_empty() {
@@ -25,7 +25,12 @@ pub(crate) fn render(report: &Report) -> String {
             Verdict::Ready => "✅",
         };
         let computed = if surface.computed { " (computed here)" } else { "" };
-        format!("| {}{computed} | {mark} {} | {} |\n", cell(&surface.surface), surface.verdict, gist(surface))
+        format!(
+            "| {}{computed} | {mark} {} | {} |\n",
+            cell(&surface.surface),
+            surface.verdict,
+            gist(surface, cell)
+        )
     });
     add_while_it_fits(&mut text, rows, MAX_BYTES / 2);
     add_while_it_fits(&mut text, report.surfaces.iter().map(details), MAX_BYTES);
@@ -54,17 +59,26 @@ fn details(surface: &SurfaceReport) -> String {
             .collect();
         text += &format!("- {}{quoted}\n", step.advice);
     }
+    for note in notes(surface, code) {
+        text += &format!("- {note}\n");
+    }
     if let Some(bound) = rate_bound(surface).filter(|_| surface.verdict == Verdict::Ready) {
-        text += &format!("\nWith 95% confidence, under {bound} of bindings diverge.\n");
+        text += &format!(
+            "\nWith 95% confidence, under {bound} of bindings diverge in a way that is not waived.\n"
+        );
     }
     if !surface.classes.is_empty() {
         text += "\n| Old | New | Direction | Status | Count | Example |\n|---|---|---|---|--:|---|\n";
     }
     for class in surface.classes.iter().take(CLASSES) {
-        let reason =
-            class.waiver_reason.as_ref().map(|reason| format!(": {}", cell(reason))).unwrap_or_default();
+        let reason = class
+            .waiver_reason
+            .as_ref()
+            .filter(|_| !class.status.is_open())
+            .map(|reason| format!(": {}", cell(reason)))
+            .unwrap_or_default();
         let example = class.examples.first().map(|binding| cell(binding)).unwrap_or_default();
-        let (old, new) = (cell(&class.key.old), cell(&class.key.new));
+        let (old, new) = (cell(&class.key.old), cell(&class.key.new_with_differences()));
         text += &format!(
             "| {old} | {new} | {} | {}{reason} | {} | {example} |\n",
             class.direction, class.status, class.seen.count

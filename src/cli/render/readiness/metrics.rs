@@ -1,18 +1,25 @@
 //! For Prometheus. Labels hold surfaces, logs and our own words: never a binding or a value.
 
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
+
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use crate::compare::Direction;
 use crate::model::time::Time;
-use crate::readiness::report::{Report, SurfaceReport};
+use crate::readiness::report::{ReadinessReport, SurfaceReport};
 use crate::readiness::triage::Status;
 use crate::readiness::verdict::{Blocker, Verdict};
 
 type Labels = Vec<(&'static str, String)>;
 
-pub(crate) fn render(report: &Report) -> Result<String, std::fmt::Error> {
+/// `states` counts the bindings by answer and state.
+pub(crate) fn render(
+    report: &ReadinessReport,
+    states: &BTreeMap<(&str, String), u64>,
+) -> Result<String, std::fmt::Error> {
     let mut registry = Registry::with_prefix("assess");
     let mut gauge = |name: &str, help: &str, samples: Vec<(Labels, u64)>| {
         let family = Family::<Labels, Gauge>::default();
@@ -69,6 +76,7 @@ pub(crate) fn render(report: &Report) -> Result<String, std::fmt::Error> {
             ("waived", all.waived),
             ("diverged", all.diverged),
             ("undecided", all.undecided),
+            ("not_compared", all.not_compared),
         ];
         counts.map(|(outcome, count)| (label("outcome", outcome), count)).into()
     });
@@ -85,11 +93,43 @@ pub(crate) fn render(report: &Report) -> Result<String, std::fmt::Error> {
         one(&|surface| surface.lost_observations.count),
     );
 
+    gauge(
+        "waived_bindings",
+        "Distinct bindings with a waived divergence",
+        one(&|surface| surface.waived_bindings),
+    );
+    gauge(
+        "undecided_bindings",
+        "Bindings in the clean run whose last outcome was undecided",
+        one(&|surface| surface.undecided_bindings.count),
+    );
+    let by_state = states
+        .iter()
+        .map(|((answer, state), count)| ([label("answer", answer), label("state", state)].concat(), *count));
+    gauge("bindings", "Bindings by their latest state", by_state.collect());
+
     let logs = |value: &dyn Fn(Option<Time>) -> u64| {
-        report.logs.iter().map(|log| (label("log", &log.path), value(log.last_seen))).collect()
+        report.loops().into_iter().map(|(log, last_seen, _)| (label("log", log), value(last_seen))).collect()
     };
     gauge("last_comparison_timestamp_seconds", "When the log last compared anything, or 0", logs(&seconds));
     gauge("max_silence_seconds", "The policy's max_silence", logs(&|_| report.max_silence_seconds));
+
+    let durations = Family::<Labels, Gauge<f64, AtomicU64>>::default();
+    for surface in &report.surfaces {
+        for (side, timings) in [("old", surface.old_ms), ("new", surface.new_ms)] {
+            for (percentile, milliseconds) in
+                timings.iter().flat_map(|it| [("50", it.median), ("99", it.p99)])
+            {
+                let labels = [
+                    label("surface", &surface.surface),
+                    label("side", side),
+                    label("percentile", percentile),
+                ];
+                durations.get_or_create(&labels.concat()).set(milliseconds / 1000.0);
+            }
+        }
+    }
+    registry.register("duration_seconds", "How long the old and the new code took", durations);
 
     let mut text = String::new();
     prometheus_client::encoding::text::encode_registry(&mut text, &registry)?;

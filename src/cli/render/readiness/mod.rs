@@ -7,10 +7,12 @@ pub(crate) mod table;
 
 use super::screen::minute;
 use crate::model::text::count;
-use crate::readiness::report::{Report, Restart, SurfaceReport};
+use crate::policy::answer::Answer;
+use crate::readiness::binding_counts::WaivedAnswer;
+use crate::readiness::report::{ReadinessReport, Restart, SurfaceReport};
 use crate::readiness::verdict::{Blocker, Verdict};
 
-fn headline(report: &Report) -> String {
+fn headline(report: &ReadinessReport) -> String {
     let (ready, all) = (report.count(Verdict::Ready), report.surfaces.len());
     match (ready, all) {
         (_, 0) => "No surface has been compared or configured".to_owned(),
@@ -21,8 +23,29 @@ fn headline(report: &Report) -> String {
     }
 }
 
-/// The one fact that decides the verdict. It holds no user's text.
-fn gist(surface: &SurfaceReport) -> String {
+/// The one fact that decides the verdict, and the bindings that are waived. `quote` makes a user's word safe.
+fn gist(surface: &SurfaceReport, quote: fn(&str) -> String) -> String {
+    let by_answer = surface.waived_by_old_answer.iter().take(3).map(|WaivedAnswer { old, waived, of }| {
+        let words = surface
+            .answer
+            .filter(|answer| answer.permits() && answer.words().len() == 2)
+            .map_or(&[][..], Answer::words);
+        let what = match words.iter().position(|word| old == word) {
+            Some(0) => "that the old check allowed".to_owned(),
+            Some(_) => "that the old check refused".to_owned(),
+            None => format!("where the old check said {}", quote(old)),
+        };
+        (old != "(value)").then(|| format!("{waived} of the {of} {what}"))
+    });
+    let by_answer = by_answer.flatten().collect::<Vec<_>>().join(" and ");
+    let among = if by_answer.is_empty() { "" } else { ", among them " };
+    match surface.waived_bindings {
+        0 => reason(surface),
+        waived => format!("{}; {waived} waived{among}{by_answer}", reason(surface)),
+    }
+}
+
+fn reason(surface: &SurfaceReport) -> String {
     let found = |blocker| {
         surface
             .conditions
@@ -50,9 +73,10 @@ fn gist(surface: &SurfaceReport) -> String {
                 match condition.blocker {
                     Blocker::TooShort => format!("clean for {found} of {needed}"),
                     Blocker::TooFewBindings => format!("{found} of {needed} bindings"),
-                    Blocker::OneAnswer => format!("{found} of {needed} answers"),
+                    Blocker::OneAnswer => format!("{found} of {needed} old answers"),
                     Blocker::Silent => format!("last agreement: {found}"),
-                    Blocker::Undecided => format!("{found} unseen"),
+                    Blocker::Undecided => format!("{found} undecided"),
+                    Blocker::UnreadableLog => format!("{found} of the logs cannot be read"),
                 }
             });
             failed.collect::<Vec<_>>().join(", ")
@@ -60,12 +84,50 @@ fn gist(surface: &SurfaceReport) -> String {
     }
 }
 
-/// Each silent log's name, and the rest of a sentence about it.
-fn silent_logs(report: &Report) -> impl Iterator<Item = (&str, String)> {
-    report.logs.iter().filter(|log| log.silent).map(|log| {
-        let since = log.last_seen.map(|at| format!("has been silent since {} UTC", minute(at)));
-        (log.path.as_str(), since.unwrap_or_else(|| "has never compared anything".to_owned()))
-    })
+/// The name of each log that cannot be read, is silent or has a wrong clock, and the rest of a sentence about it.
+fn log_alerts(report: &ReadinessReport) -> impl Iterator<Item = (&str, String)> {
+    let logs = || report.logs.iter().map(|report| &report.log);
+    let unreadable =
+        logs().filter(|log| log.error.is_some()).map(|log| (log.path.as_str(), "cannot be read".to_owned()));
+    let silent = report.loops().into_iter().filter(|(.., silent)| *silent).map(|(name, last_seen, _)| {
+        let since = last_seen.map(|at| format!("has been silent since {} UTC", minute(at)));
+        (name, since.unwrap_or_else(|| "has not compared anything yet".to_owned()))
+    });
+    let ahead = logs().filter_map(|log| {
+        let until = minute(log.ahead?);
+        Some((log.path.as_str(), format!("has evidence dated in the future, up to {until} UTC, which does not count; check its writers' clocks")))
+    });
+    unreadable.chain(silent).chain(ahead.take(10))
+}
+
+/// What was not compared, what was noise, and how long each side took. `quote` makes a user's word safe.
+fn notes(surface: &SurfaceReport, quote: fn(&str) -> String) -> Vec<String> {
+    let mut notes = Vec::new();
+    if let not_compared @ 1.. = surface.comparisons.not_compared {
+        notes.push(format!(
+            "{} not compared, as n/a or with nothing to judge.",
+            count(not_compared, "old answer")
+        ));
+    }
+    if !surface.noisy.is_empty() {
+        let pointers =
+            surface.noisy.iter().take(10).map(|pointer| {
+                if pointer.is_empty() { "the whole value".to_owned() } else { quote(pointer) }
+            });
+        notes.push(format!(
+            "Noise, where the old code differed from itself: {}.",
+            pointers.collect::<Vec<_>>().join(", ")
+        ));
+    }
+    for (side, timings) in [("old", surface.old_ms), ("new", surface.new_ms)] {
+        notes.extend(timings.map(|it| {
+            format!(
+                "The {side} code took {} ms at the median, and {} ms at the 99th percentile.",
+                it.median, it.p99
+            )
+        }));
+    }
+    notes
 }
 
 /// Rounded up, as it is a bound.

@@ -1,14 +1,14 @@
 //! For a terminal.
 
-use super::{gist, headline, silent_logs};
+use super::{gist, headline, log_alerts, notes};
 use crate::cli::render::screen::{Cell, Screen, Tone};
-use crate::readiness::report::Report;
+use crate::readiness::report::ReadinessReport;
 use crate::readiness::verdict::Verdict;
 
 /// `options` is added to each command, so that it reaches the same log and policy.
-pub(crate) fn render(screen: Screen, report: &Report, options: &str) -> String {
+pub(crate) fn render(screen: Screen, report: &ReadinessReport, options: &str) -> String {
     let mut lines = vec![screen.paint(format_args!("{}.", headline(report)), Tone::Strong)];
-    for (log, silence) in silent_logs(report) {
+    for (log, silence) in log_alerts(report) {
         lines.push(screen.paint(format_args!("The log {log} {silence}."), Tone::Caution));
     }
     if report.surfaces.is_empty() {
@@ -22,7 +22,7 @@ pub(crate) fn render(screen: Screen, report: &Report, options: &str) -> String {
             Verdict::Ready => Tone::Good,
         };
         let name = format!("{}{}", surface.surface, if surface.computed { " (computed here)" } else { "" });
-        cells![name, Cell::new(surface.verdict, tone), gist(surface)]
+        cells![name, Cell::new(surface.verdict, tone), gist(surface, str::to_owned)]
     });
     lines.extend([String::new(), screen.table(Some(["SURFACE", "VERDICT", "WHY"]), rows)]);
 
@@ -40,6 +40,11 @@ pub(crate) fn render(screen: Screen, report: &Report, options: &str) -> String {
                     .map(|command| screen.paint(format_args!("    {command}{options}"), Tone::Plain)),
             );
         }
+        lines.extend(
+            notes(surface, str::to_owned)
+                .iter()
+                .map(|note| screen.paint(format_args!("  {note}"), Tone::Plain)),
+        );
     }
     lines.join("\n")
 }

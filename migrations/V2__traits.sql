@@ -1,0 +1,238 @@
+-- Times are microseconds since 1970, UTC. Once released, this file never changes: add another.
+--
+-- The tables that change shape are set aside as `v1_*`. The next transaction (`store/upgrade.rs`) converts and
+-- drops them, so a kill at any point leaves a log that can be opened again.
+DROP TRIGGER divergences_keep_their_identity;
+DROP TRIGGER divergences_only_grow;
+DROP TRIGGER divergences_leave_only_by_pruning;
+DROP INDEX divergences_by_last_seen;
+ALTER TABLE assessments RENAME TO v1_assessments;
+ALTER TABLE assessment_divergences RENAME TO v1_divergences;
+ALTER TABLE classes RENAME TO v1_classes;
+ALTER TABLE class_days RENAME TO v1_class_days;
+ALTER TABLE sightings RENAME TO v1_sightings;
+
+-- Some of its old answers came from a `legacy` map, so a binding without one is undecided.
+ALTER TABLE surfaces ADD COLUMN takes_legacy INTEGER NOT NULL DEFAULT 0;
+-- At least the number of its rows in `agreements`.
+ALTER TABLE surfaces ADD COLUMN agreements INTEGER NOT NULL DEFAULT 0;
+-- If those are sampled: JSON with a cutoff for each stratum, and when they were last lowered.
+ALTER TABLE surfaces ADD COLUMN cutoffs TEXT;
+ALTER TABLE surfaces ADD COLUMN sampled_at INTEGER;
+ALTER TABLE tallies ADD COLUMN not_compared INTEGER NOT NULL DEFAULT 0;
+-- JSON: a ruling's traits, bindings and pointers, and how late a sighting may be stored for a resolution.
+ALTER TABLE rulings ADD COLUMN narrowing TEXT;
+ALTER TABLE rulings ADD COLUMN reach TEXT;
+-- `forgotten_bindings` has those that rank below this.
+ALTER TABLE log_state ADD COLUMN forgotten_below INTEGER NOT NULL DEFAULT 9223372036854775807;
+
+-- The latest transactions. A log whose last one is in another log is an earlier copy of that.
+CREATE TABLE writes (
+    number INTEGER PRIMARY KEY,
+    token  INTEGER NOT NULL
+) STRICT;
+
+-- One row per binding.
+CREATE TABLE assessments (
+    id             INTEGER PRIMARY KEY,
+    binding        TEXT NOT NULL UNIQUE,
+    last_seen      INTEGER NOT NULL,
+    -- Per surface, when the binding last agreed, diverged and was undecided.
+    marks          BLOB NOT NULL,
+    -- These are null for a binding that no tick has assessed.
+    observed_at    INTEGER,
+    gate           TEXT,
+    worker         TEXT,
+    liveness       TEXT,
+    boundary       TEXT,
+    -- Null if that is `observed_at`.
+    worker_since   INTEGER,
+    liveness_since INTEGER,
+    -- The traits of its facts, and the bindings that it is held behind, a line each.
+    traits         TEXT,
+    behind         TEXT,
+    -- A version byte and MessagePack (`store/layout.rs`). `assess show --json` prints it.
+    assessment     BLOB,
+    -- The boundary from its latest audit, push or run.
+    audited_at     INTEGER,
+    audit_state    TEXT,
+    audit          BLOB
+) STRICT;
+
+-- A fair sample of the bindings that have left `pruned_bindings`, which keeps the undecided share true.
+CREATE TABLE forgotten_bindings (
+    rank      INTEGER PRIMARY KEY,
+    last_seen INTEGER NOT NULL,
+    marks     BLOB NOT NULL
+) STRICT;
+
+-- A binding's facts or a record's inputs, once however many divergences and agreements have them.
+CREATE TABLE facts (
+    id   INTEGER PRIMARY KEY,
+    hash INTEGER NOT NULL UNIQUE,
+    json TEXT NOT NULL
+) STRICT;
+
+-- A kind of divergence. It holds no recorded values but short words, and outlives its rows.
+CREATE TABLE classes (
+    id         INTEGER PRIMARY KEY,
+    surface_id INTEGER NOT NULL,
+    old        TEXT NOT NULL,
+    new        TEXT NOT NULL,
+    -- JSON: where and how recorded values differ.
+    differs    TEXT NOT NULL,
+    direction  TEXT NOT NULL,
+    count      INTEGER NOT NULL,
+    first_seen INTEGER NOT NULL,
+    last_seen  INTEGER NOT NULL,
+    -- Resolved and not seen since, so it takes none of the surface's places.
+    resolved   INTEGER NOT NULL DEFAULT 0,
+    UNIQUE (surface_id, old, new, differs)
+) STRICT;
+
+CREATE TABLE class_days (
+    day      INTEGER NOT NULL,
+    class_id INTEGER NOT NULL,
+    count    INTEGER NOT NULL,
+    PRIMARY KEY (day, class_id)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE assessment_divergences (
+    id          INTEGER PRIMARY KEY,
+    binding     TEXT NOT NULL,
+    surface     TEXT NOT NULL,
+    old         TEXT NOT NULL,
+    new         TEXT NOT NULL,
+    direction   TEXT NOT NULL,
+    origin      TEXT NOT NULL,
+    class_id    INTEGER NOT NULL,
+    count       INTEGER NOT NULL,
+    first_seen  INTEGER NOT NULL,
+    last_seen   INTEGER NOT NULL,
+    -- When it was last reported, by the writer's clock, and in which of the `writes`.
+    reported_at INTEGER NOT NULL,
+    write       INTEGER NOT NULL,
+    -- What the binding's next comparison did after each sighting.
+    sequel      TEXT NOT NULL,
+    -- JSON: its reasons, or where and how its values differ.
+    parts       TEXT NOT NULL,
+    -- Each distinct set of traits that it was seen with: a trait a line, and an empty line between sets.
+    traits      TEXT NOT NULL,
+    -- Resolved and not seen since, so the next sighting starts `sequel`, `parts` and `traits` afresh.
+    resolved    INTEGER NOT NULL DEFAULT 0,
+    -- As of its last sighting. `recorded` is JSON with a record's values.
+    facts_id    INTEGER,
+    recorded    TEXT,
+    UNIQUE (binding, surface, old, new)
+) STRICT;
+
+CREATE INDEX divergences_by_last_seen ON assessment_divergences (last_seen);
+CREATE INDEX divergences_by_facts ON assessment_divergences (facts_id) WHERE facts_id IS NOT NULL;
+
+-- Pruned rows without their facts, so that a ruling still knows what it covers. The oldest, and those that
+-- are purged, are folded: they lose their binding and values, and share a row for each class and set of rulings.
+CREATE TABLE pruned_divergences (
+    id          INTEGER PRIMARY KEY,
+    binding     TEXT NOT NULL,
+    surface     TEXT NOT NULL,
+    old         TEXT NOT NULL,
+    new         TEXT NOT NULL,
+    direction   TEXT NOT NULL,
+    origin      TEXT NOT NULL,
+    class_id    INTEGER NOT NULL,
+    count       INTEGER NOT NULL,
+    first_seen  INTEGER NOT NULL,
+    last_seen   INTEGER NOT NULL,
+    reported_at INTEGER NOT NULL,
+    write       INTEGER NOT NULL,
+    sequel      TEXT NOT NULL,
+    parts       TEXT NOT NULL,
+    traits      TEXT NOT NULL,
+    rows        INTEGER NOT NULL,
+    -- Empty, or for a folded row JSON with its class and its rulings.
+    folded      TEXT NOT NULL,
+    UNIQUE (binding, surface, old, new, folded)
+) STRICT;
+
+-- With ABORT, SQLite would keep a journal for every statement that raises a count.
+CREATE TRIGGER divergences_keep_their_identity
+BEFORE UPDATE OF id, binding, surface, old, new, direction ON assessment_divergences
+BEGIN
+    SELECT RAISE(ROLLBACK, 'assessment_divergences is append-only: a row keeps its identity');
+END;
+
+CREATE TRIGGER divergences_only_grow
+BEFORE UPDATE OF count, first_seen, last_seen ON assessment_divergences
+WHEN NEW.count < OLD.count OR NEW.first_seen > OLD.first_seen OR NEW.last_seen < OLD.last_seen
+BEGIN
+    SELECT RAISE(ROLLBACK, 'assessment_divergences is append-only: a count or a span of time never shrinks');
+END;
+
+CREATE TRIGGER divergences_leave_only_by_pruning
+BEFORE DELETE ON assessment_divergences
+WHEN NOT (SELECT may_delete FROM log_state)
+BEGIN
+    SELECT RAISE(ROLLBACK, 'assessment_divergences is append-only: use assess purge');
+END;
+
+-- A binding's latest agreement on each pair of answers, for replay (`compare/sample.rs`).
+CREATE TABLE agreements (
+    surface_id INTEGER NOT NULL,
+    rank       INTEGER NOT NULL,
+    old        TEXT NOT NULL,
+    new        TEXT NOT NULL,
+    stratum    INTEGER NOT NULL,
+    last_seen  INTEGER NOT NULL,
+    binding    TEXT NOT NULL,
+    origin     TEXT NOT NULL,
+    logic      TEXT NOT NULL,
+    facts_id   INTEGER,
+    traits     TEXT NOT NULL,
+    recorded   TEXT,
+    PRIMARY KEY (surface_id, rank, old, new)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX agreements_by_facts ON agreements (facts_id) WHERE facts_id IS NOT NULL;
+
+-- Each day's latest few logics, origins, agreed answers, agreed reasons and noisy pointers of each surface.
+CREATE TABLE sightings (
+    day        INTEGER NOT NULL,
+    surface_id INTEGER NOT NULL,
+    kind       TEXT NOT NULL,
+    value      TEXT NOT NULL,
+    first_seen INTEGER NOT NULL,
+    last_seen  INTEGER NOT NULL,
+    PRIMARY KEY (day, surface_id, kind, value)
+) STRICT, WITHOUT ROWID;
+
+-- Bucket n has the calls that took about 1.02^n milliseconds.
+CREATE TABLE timings (
+    day        INTEGER NOT NULL,
+    surface_id INTEGER NOT NULL,
+    side       TEXT NOT NULL,
+    bucket     INTEGER NOT NULL,
+    count      INTEGER NOT NULL,
+    PRIMARY KEY (day, surface_id, side, bucket)
+) STRICT, WITHOUT ROWID;
+
+-- The views are for other programs, and keep their columns from one release to the next.
+CREATE VIEW bindings_view AS
+SELECT binding, gate, worker, liveness,
+       CASE WHEN audited_at >= coalesce(observed_at, audited_at) THEN audit_state ELSE boundary END AS boundary,
+       strftime('%Y-%m-%dT%H:%M:%SZ', coalesce(worker_since, observed_at) / 1000000, 'unixepoch') AS worker_since,
+       strftime('%Y-%m-%dT%H:%M:%SZ', coalesce(liveness_since, observed_at) / 1000000, 'unixepoch') AS liveness_since,
+       strftime('%Y-%m-%dT%H:%M:%SZ', last_seen / 1000000, 'unixepoch') AS last_seen
+FROM assessments;
+
+CREATE VIEW divergences_view AS
+SELECT binding, surface, old, new, direction, origin, count,
+       strftime('%Y-%m-%dT%H:%M:%SZ', first_seen / 1000000, 'unixepoch') AS first_seen,
+       strftime('%Y-%m-%dT%H:%M:%SZ', last_seen / 1000000, 'unixepoch') AS last_seen,
+       class_id, traits, coalesce(json, '{}') AS inputs
+FROM assessment_divergences LEFT JOIN facts ON facts.id = facts_id;
+
+CREATE VIEW classes_view AS
+SELECT classes.id, name AS surface, old, new, differs, direction, count,
+       strftime('%Y-%m-%dT%H:%M:%SZ', first_seen / 1000000, 'unixepoch') AS first_seen,
+       strftime('%Y-%m-%dT%H:%M:%SZ', last_seen / 1000000, 'unixepoch') AS last_seen
+FROM classes JOIN surfaces ON surfaces.id = surface_id;

@@ -1,0 +1,35 @@
+//! Finding the logs beneath a folder.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::files::cannot_read;
+
+/// By name. A file is one if it is named like one, even if it is damaged, or if it begins like one.
+/// Links to folders are not followed.
+pub(crate) fn beneath(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut logs = Vec::new();
+    for entry in fs::read_dir(folder).with_context(|| cannot_read(folder))? {
+        let entry = entry.with_context(|| cannot_read(folder))?;
+        let path = entry.path();
+        if entry.file_type().with_context(|| cannot_read(&path))?.is_dir() {
+            logs.extend(beneath(&path)?);
+        } else if path.is_file() && is_log(&path) {
+            logs.push(path);
+        }
+    }
+    logs.sort();
+    Ok(logs)
+}
+
+fn is_log(path: &Path) -> bool {
+    let mut start = [0; 16];
+    let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
+    ["db", "sqlite", "sqlite3"].iter().any(|known| ending == *known)
+        || File::open(path)
+            .and_then(|mut file| file.read_exact(&mut start))
+            .is_ok_and(|()| start == *b"SQLite format 3\0")
+}

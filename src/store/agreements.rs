@@ -1,0 +1,227 @@
+//! Keeping agreements for replay. They are sampled in memory first, so that a large tick writes few.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
+
+use compact_str::CompactString;
+use foldhash::HashMap;
+use rusqlite::{OptionalExtension, Result, Transaction, params};
+
+use super::batch::Evidence;
+use super::columns::{Json, text};
+use super::each;
+use super::facts::Facts;
+use crate::compare::sample::{Cutoffs, MAX_AGREEMENTS, rank, stratum};
+use crate::compare::{Comparison, Origin, Outcome, RulesFingerprint, group_of};
+use crate::model::time::{DAY, Time};
+
+#[derive(Clone)]
+pub(super) struct Agreement {
+    at: Time,
+    old: CompactString,
+    new: CompactString,
+    stratum: u8,
+    origin: Origin,
+    logic: RulesFingerprint,
+    pub evidence: Option<Arc<Evidence>>,
+}
+
+impl Agreement {
+    pub fn new(at: Time, comparison: &Comparison, evidence: Option<Arc<Evidence>>) -> Self {
+        let (old, new) = if comparison.origin == Origin::Record {
+            let group = group_of(comparison.answer, &comparison.new);
+            (group.clone(), group)
+        } else {
+            (comparison.old.clone(), comparison.new.clone())
+        };
+        Self {
+            at,
+            old,
+            new,
+            stratum: stratum(comparison),
+            origin: comparison.origin,
+            logic: comparison.logic.clone(),
+            evidence,
+        }
+    }
+}
+
+/// The cutoffs of each surface that is sampled. The threads that assess ask it, to spare making evidence that would not be kept.
+#[derive(Clone, Default)]
+pub(crate) struct SampleFilter(Arc<RwLock<HashMap<CompactString, Cutoffs>>>);
+
+impl SampleFilter {
+    pub fn wants(&self, binding: &str, comparisons: &[Comparison]) -> bool {
+        let (surfaces, rank) = (self.0.read().unwrap_or_else(PoisonError::into_inner), rank(binding));
+        let mut agreed = comparisons.iter().filter(|comparison| comparison.outcome == Outcome::Agreed);
+        agreed.any(|it| surfaces.get(&it.surface).is_none_or(|cutoffs| cutoffs.keeps(stratum(it), rank)))
+    }
+
+    fn set(&self, surfaces: &HashMap<CompactString, SurfaceSample>) {
+        let cutoffs = surfaces.iter().map(|(name, sample)| (name.clone(), sample.cutoffs.clone())).collect();
+        *self.0.write().unwrap_or_else(PoisonError::into_inner) = cutoffs;
+    }
+}
+
+/// The agreements of one transaction.
+pub(super) struct Sample<'a> {
+    surfaces: HashMap<CompactString, SurfaceSample>,
+    filter: &'a SampleFilter,
+}
+
+#[derive(Default)]
+struct SurfaceSample {
+    cutoffs: Cutoffs,
+    is_thinned: bool,
+    /// By rank and answers, with the binding.
+    kept: BTreeMap<(i64, CompactString, CompactString), (CompactString, Agreement)>,
+}
+
+impl<'a> Sample<'a> {
+    pub fn load(transaction: &Transaction<'_>, filter: &'a SampleFilter) -> Result<Self> {
+        let mut surfaces = HashMap::default();
+        each(transaction, "SELECT name, cutoffs FROM surfaces WHERE cutoffs IS NOT NULL", [], |row| {
+            let Json(cutoffs) = row.get(1)?;
+            surfaces.insert(text(row, 0)?, SurfaceSample { cutoffs, ..SurfaceSample::default() });
+            Ok(())
+        })?;
+        filter.set(&surfaces);
+        Ok(Self { surfaces, filter })
+    }
+
+    pub fn offer(&mut self, surface: &CompactString, binding: &CompactString, agreement: &Agreement) {
+        let (sample, rank) = (self.surfaces.entry(surface.clone()).or_default(), rank(binding));
+        if !sample.cutoffs.keeps(agreement.stratum, rank) {
+            return;
+        }
+        let key = (rank, agreement.old.clone(), agreement.new.clone());
+        sample.kept.insert(key, (binding.clone(), agreement.clone()));
+        if sample.kept.len() > MAX_AGREEMENTS {
+            let SurfaceSample { cutoffs, kept, .. } = sample;
+            cutoffs.thin(kept.iter().map(|(key, (_, agreement))| (agreement.stratum, key.0)), MAX_AGREEMENTS);
+            kept.retain(|key, (_, agreement)| cutoffs.keeps(agreement.stratum, key.0));
+            sample.is_thinned = true;
+            self.filter.set(&self.surfaces);
+        }
+    }
+
+    pub fn save(self, transaction: &Transaction<'_>, facts: &mut Facts) -> Result<()> {
+        let mut select = transaction.prepare_cached(
+            "SELECT facts_id, last_seen, logic = ?5 AND traits = ?6 AND recorded IS ?7 FROM agreements
+             WHERE (surface_id, rank, old, new) = (?1, ?2, ?3, ?4)",
+        )?;
+        let mut replace = transaction
+            .prepare_cached("REPLACE INTO agreements VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+        for (name, sample) in self.surfaces.into_iter().filter(|(_, sample)| !sample.kept.is_empty()) {
+            let mut find =
+                transaction.prepare_cached("SELECT id, agreements FROM surfaces WHERE name = ?")?;
+            let Some((id, before)) =
+                find.query_row([&*name], |row| <(i64, usize)>::try_from(row)).optional()?
+            else {
+                continue;
+            };
+            let (mut rows, mut latest) = (before, None);
+            let mut logic = (None, String::new());
+            for ((rank, old, new), (binding, agreement)) in &sample.kept {
+                let Agreement { at, stratum, origin, evidence, .. } = agreement;
+                if logic.0 != Some(&agreement.logic) {
+                    logic = (Some(&agreement.logic), agreement.logic.to_string());
+                }
+                latest = latest.max(Some(*at));
+                let traits = evidence.as_ref().map_or("", |evidence| evidence.traits.as_stored());
+                let recorded = evidence.as_ref().and_then(|evidence| evidence.recorded.as_deref());
+                let facts_id = facts
+                    .store(transaction, evidence.as_ref().and_then(|evidence| evidence.facts.as_deref()))?;
+                let key = params![id, rank, &**old, &**new, logic.1, traits, recorded];
+                let stored = if before > 0 {
+                    select.query_row(key, |row| <(Option<i64>, Time, bool)>::try_from(row)).optional()?
+                } else {
+                    None
+                };
+                match stored {
+                    // A fleet that stands still is written once a day, which keeps it from ageing out.
+                    Some((same_facts, last_seen, true))
+                        if same_facts == facts_id && last_seen.floor(DAY) == at.floor(DAY) =>
+                    {
+                        continue;
+                    }
+                    Some((replaced, ..)) => facts.release(replaced.filter(|_| replaced != facts_id)),
+                    None => rows += 1,
+                }
+                replace.execute(params![
+                    id, rank, &**old, &**new, stratum, at, &**binding, origin, logic.1, facts_id, traits,
+                    recorded
+                ])?;
+            }
+            if sample.is_thinned {
+                // The stored ones must follow the new cutoffs, which pruning sees to if it thinks that there are too many.
+                rows += if before > 0 { MAX_AGREEMENTS } else { 0 };
+                set_cutoffs(transaction, id, &sample.cutoffs, latest)?;
+            }
+            transaction
+                .prepare_cached("UPDATE surfaces SET agreements = ? WHERE id = ?")?
+                .execute((rows, id))?;
+        }
+        Ok(())
+    }
+}
+
+fn set_cutoffs(
+    transaction: &Transaction<'_>,
+    surface: i64,
+    cutoffs: &Cutoffs,
+    at: Option<Time>,
+) -> Result<()> {
+    let sql = "UPDATE surfaces SET cutoffs = ?, sampled_at = ? WHERE id = ?";
+    transaction.execute(sql, (Some(Json(cutoffs)).filter(|_| !cutoffs.is_empty()), at, surface)).map(drop)
+}
+
+/// Where a surface has more than `limit`, those older than `max_age` go, and then the rest are sampled.
+pub(super) fn prune(
+    transaction: &Transaction<'_>,
+    limit: usize,
+    max_age: Duration,
+    latest: Option<Time>,
+    facts: &mut Facts,
+) -> Result<()> {
+    let oldest = latest.map(|latest| latest.minus(max_age));
+    // Otherwise one large load would leave a small fleet sampled for good.
+    transaction
+        .execute("UPDATE surfaces SET cutoffs = NULL, sampled_at = NULL WHERE sampled_at < ?", [oldest])?;
+    let mut full = Vec::new();
+    each(transaction, "SELECT id, cutoffs FROM surfaces WHERE agreements > ?", [limit], |row| {
+        full.push((row.get::<_, i64>(0)?, row.get::<_, Option<Json<Cutoffs>>>(1)?));
+        Ok(())
+    })?;
+    for (id, cutoffs) in full {
+        let mut cutoffs = cutoffs.map_or_else(Cutoffs::default, |Json(cutoffs)| cutoffs);
+        let mut select = transaction
+            .prepare("SELECT stratum, rank, last_seen, old, new FROM agreements WHERE surface_id = ?")?;
+        let all: Vec<(u8, i64, Time, String, String)> =
+            select.query_map([id], |row| row.try_into())?.collect::<Result<_>>()?;
+        let is_over = all.iter().filter(|row| cutoffs.keeps(row.0, row.1)).count() > limit;
+        let is_recent = |last_seen: Time| !is_over || Some(last_seen) >= oldest;
+        let recent: Vec<_> = all
+            .iter()
+            .filter(|row| is_recent(row.2) && cutoffs.keeps(row.0, row.1))
+            .map(|row| (row.0, row.1))
+            .collect();
+        if is_over && recent.len() > limit - limit / 4 {
+            cutoffs.thin(recent.into_iter(), limit);
+            set_cutoffs(transaction, id, &cutoffs, latest.or(all.iter().map(|row| row.2).max()))?;
+        }
+        let mut delete = transaction.prepare(
+            "DELETE FROM agreements WHERE (surface_id, rank, old, new) = (?, ?, ?, ?) RETURNING facts_id",
+        )?;
+        let mut left = all.len();
+        for (_, rank, _, old, new) in
+            all.iter().filter(|row| !(is_recent(row.2) && cutoffs.keeps(row.0, row.1)))
+        {
+            facts.release(delete.query_row((id, rank, old, new), |row| row.get(0))?);
+            left -= 1;
+        }
+        transaction.execute("UPDATE surfaces SET agreements = ? WHERE id = ?", (left, id))?;
+    }
+    Ok(())
+}

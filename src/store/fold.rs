@@ -1,0 +1,64 @@
+//! Folding divergences: they lose their binding and values, and keep the status that the log's rulings give them.
+
+use foldhash::HashMap;
+use rusqlite::{Result, Transaction};
+
+use super::classes;
+use super::columns::damaged;
+use super::rows::DivergenceRow;
+use crate::readiness::divergence::{Classes, Folded};
+
+pub(super) struct Folder<'a> {
+    transaction: &'a Transaction<'a>,
+    /// Read when they are first needed, with the place of each class's id.
+    classes: Option<(Classes, HashMap<i64, usize>)>,
+    folded: Vec<DivergenceRow>,
+    /// By the class's id.
+    places: HashMap<i64, Vec<usize>>,
+}
+
+impl<'a> Folder<'a> {
+    pub fn new(transaction: &'a Transaction<'a>) -> Self {
+        Self { transaction, classes: None, folded: Vec::new(), places: HashMap::default() }
+    }
+
+    pub fn add(&mut self, row: DivergenceRow) -> Result<()> {
+        self.add_as(row, |_| {})
+    }
+
+    /// `erase` can take more out of the row, once its rulings are known.
+    pub fn add_as(&mut self, mut row: DivergenceRow, erase: impl FnOnce(&mut DivergenceRow)) -> Result<()> {
+        let (classes, places) = match &mut self.classes {
+            Some(known) => known,
+            empty => {
+                let mut classes = Classes::default();
+                let places = classes::read(self.transaction, "", &mut classes)?;
+                empty.insert((classes, places))
+            }
+        };
+        let class = *places
+            .get(&row.class_id)
+            .ok_or_else(|| damaged(std::io::Error::other("a divergence has no class")))?;
+        let folded: Folded = classes.fold(&row.clone().into_stored(true, 0, class));
+        row.binding = "".into();
+        row.old = classes.key(class).old.clone();
+        row.new = classes.key(class).new.clone();
+        row.sightings.traits = vec![row.sightings.common_traits()];
+        row.folded = Some(folded);
+        erase(&mut row);
+
+        let of_class = self.places.entry(row.class_id).or_default();
+        match of_class.iter().find(|place| self.folded[**place].folded == row.folded) {
+            Some(place) => self.folded[*place].merge(&row),
+            None => {
+                of_class.push(self.folded.len());
+                self.folded.push(row);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn save(self) -> Result<()> {
+        self.folded.into_iter().try_for_each(|row| row.merge_into_pruned(self.transaction))
+    }
+}

@@ -1,0 +1,200 @@
+//! Reading bindings: one, or all in the order of their ids and a page at a time.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+
+use anyhow::Result;
+use compact_str::CompactString;
+use foldhash::HashMap;
+use rusqlite::{Connection, Row, ToSql};
+
+use super::Logs;
+use crate::assessment::Assessment;
+use crate::assessment::boundary::Boundary;
+use crate::compare::evidence::LastOutcomes;
+use crate::model::time::Time;
+use crate::model::traits::Traits;
+use crate::store::columns::text;
+use crate::store::marks::Marks;
+use crate::store::{each, layout};
+
+const PAGE: usize = 256;
+
+pub(crate) struct StoredBinding {
+    pub binding: CompactString,
+    pub last_seen: Time,
+    /// From its latest tick.
+    pub assessed: Option<BindingState>,
+    /// From its latest audit, push or run.
+    pub audit: Option<(Time, Boundary)>,
+    /// By surface.
+    pub outcomes: Vec<(CompactString, LastOutcomes)>,
+}
+
+pub(crate) struct BindingState {
+    pub at: Time,
+    pub assessment: Assessment,
+    pub worker_since: Time,
+    pub liveness_since: Time,
+    /// Those of its facts.
+    pub traits: Traits,
+    pub behind: Vec<CompactString>,
+}
+
+impl StoredBinding {
+    /// The later of its assessment's and its audit's.
+    pub fn boundary(&self) -> Option<(Time, &Boundary)> {
+        let assessed = self.assessed.as_ref().map(|state| (state.at, &state.assessment.boundary));
+        assessed
+            .into_iter()
+            .chain(self.audit.as_ref().map(|(at, boundary)| (*at, boundary)))
+            .max_by_key(|(at, _)| *at)
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.last_seen = self.last_seen.max(other.last_seen);
+        self.assessed = self.assessed.take().into_iter().chain(other.assessed).max_by_key(|state| state.at);
+        self.audit = self.audit.take().into_iter().chain(other.audit).max_by_key(|(at, _)| *at);
+        for (surface, outcomes) in other.outcomes {
+            match self.outcomes.iter_mut().find(|known| known.0 == surface) {
+                Some(known) => known.1.merge(outcomes),
+                None => self.outcomes.push((surface, outcomes)),
+            }
+        }
+    }
+
+    fn read(row: &Row<'_>, surfaces: &HashMap<i64, CompactString>) -> rusqlite::Result<Self> {
+        let (binding, last_seen) = (text(row, 0)?, row.get(1)?);
+        let assessed = row.get_ref(3)?.as_blob_or_null()?.map(|bytes| {
+            let at: Time = row.get(4)?;
+            let since = |column| row.get::<_, Option<Time>>(column).map(|since| since.unwrap_or(at));
+            Ok::<_, rusqlite::Error>(BindingState {
+                at,
+                assessment: layout::unpack(&binding, bytes)?,
+                worker_since: since(5)?,
+                liveness_since: since(6)?,
+                traits: Traits::from_stored(row.get_ref(7)?.as_str()?),
+                behind: row
+                    .get_ref(8)?
+                    .as_str_or_null()?
+                    .unwrap_or_default()
+                    .lines()
+                    .map(Into::into)
+                    .collect(),
+            })
+        });
+        let audit = row.get_ref(10)?.as_blob_or_null()?.map(layout::unpack_boundary).transpose()?;
+        let marks = Marks::unpack(row.get_ref(2)?.as_blob()?, last_seen)?;
+        let current = marks.entries().filter(|(_, _, is_current)| *is_current);
+        let outcomes = current
+            .filter_map(|(surface, outcomes, _)| Some((surfaces.get(&surface)?.clone(), outcomes)))
+            .collect();
+        Ok(Self {
+            assessed: assessed.transpose()?,
+            audit: row.get::<_, Option<Time>>(9)?.zip(audit),
+            binding,
+            last_seen,
+            outcomes,
+        })
+    }
+}
+
+fn select(log: &Connection, condition: &str, value: &dyn ToSql) -> rusqlite::Result<Vec<StoredBinding>> {
+    let mut surfaces = log.prepare_cached("SELECT id, name FROM surfaces")?;
+    let surfaces =
+        surfaces.query_map([], |row| Ok((row.get(0)?, text(row, 1)?)))?.collect::<Result<_, _>>()?;
+    let sql = format!(
+        "SELECT binding, last_seen, marks, assessment, observed_at, worker_since, liveness_since, traits, behind, audited_at, audit
+         FROM assessments WHERE {condition}"
+    );
+    log.prepare_cached(&sql)?.query_map([value], |row| StoredBinding::read(row, &surfaces))?.collect()
+}
+
+impl Logs {
+    /// By id, with one that is in several logs merged.
+    fn bindings_where(&self, condition: &str, value: &dyn ToSql, limit: usize) -> Result<Vec<StoredBinding>> {
+        let mut all = Vec::new();
+        for log in &self.logs {
+            all.extend(log.query(|log| select(log, condition, value))?);
+            if self.logs.len() > 1 {
+                all.sort_by(|left: &StoredBinding, right| left.binding.cmp(&right.binding));
+                all = all.into_iter().fold(Vec::new(), |mut merged: Vec<StoredBinding>, next| {
+                    match merged.last_mut().filter(|last| last.binding == next.binding) {
+                        Some(last) => last.merge(next),
+                        None => merged.push(next),
+                    }
+                    merged
+                });
+                all.truncate(limit);
+            }
+        }
+        Ok(all)
+    }
+
+    pub fn binding(&self, id: &str) -> Result<Option<StoredBinding>> {
+        Ok(self.bindings_where("binding = ?", &id, 1)?.pop())
+    }
+
+    /// No lock is held while `visit` runs, so it may be slow.
+    pub fn each_binding(
+        &self,
+        mut visit: impl FnMut(StoredBinding) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let mut after = CompactString::default();
+        loop {
+            let page = self.bindings_where(
+                &format!("binding > ? ORDER BY binding LIMIT {PAGE}"),
+                &after.as_str(),
+                PAGE,
+            )?;
+            let Some(last) = page.last() else { return Ok(()) };
+            after = last.binding.clone();
+            for binding in page {
+                if visit(binding)?.is_break() {
+                    return Ok(());
+                }
+            }
+        }
+    }
+
+    /// How many bindings are in each state, by the answer's name and the state.
+    pub fn states(&self) -> Result<BTreeMap<(&'static str, String), u64>> {
+        const ANSWERS: [&str; 4] = ["gate", "worker", "liveness", "boundary"];
+        let mut words = indexmap::IndexSet::<CompactString>::new();
+        // The latest of each binding.
+        let mut latest = HashMap::<i64, (Time, [Option<u8>; 4])>::default();
+        for log in &self.logs {
+            let sql = "SELECT binding, last_seen, gate, worker, liveness, iif(audited_at >= coalesce(observed_at, audited_at), audit_state, boundary)
+                       FROM assessments WHERE gate NOT NULL OR audit_state NOT NULL";
+            log.query(|log| {
+                each(log, sql, [], |row| {
+                    let mut states = [None; 4];
+                    for (place, state) in states.iter_mut().enumerate() {
+                        *state = row
+                            .get_ref(2 + place)?
+                            .as_str_or_null()?
+                            .map(|word| words.insert_full(word.into()).0 as u8);
+                    }
+                    let state = (row.get(1)?, states);
+                    latest
+                        .entry(super::history::rank_in(row)?)
+                        .and_modify(|known| *known = state.max(*known))
+                        .or_insert(state);
+                    Ok(())
+                })
+            })?;
+        }
+        let mut counts = BTreeMap::<_, u64>::new();
+        for (_, states) in latest.values() {
+            for (answer, word) in
+                ANSWERS.into_iter().zip(states).filter_map(|(answer, word)| Some((answer, (*word)?)))
+            {
+                *counts.entry((answer, word)).or_default() += 1;
+            }
+        }
+        Ok(counts
+            .into_iter()
+            .map(|((answer, word), count)| ((answer, words[usize::from(word)].to_string()), count))
+            .collect())
+    }
+}

@@ -1,0 +1,166 @@
+//! Reading one log, or several as one. Nothing here changes a log.
+
+mod bindings;
+mod cases;
+mod divergences;
+mod history;
+mod open;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use foldhash::HashMap;
+use rusqlite::{Connection, OptionalExtension};
+
+pub(crate) use self::bindings::StoredBinding;
+pub(crate) use self::divergences::{Details, Filter};
+use super::{Log, classes, explain};
+use crate::policy::Policy;
+use crate::policy::answer::Answer;
+use crate::readiness::divergence::Classes;
+
+pub(crate) struct Logs {
+    logs: Vec<Log>,
+    /// For each, the folder that it was found in.
+    folders: Vec<Option<PathBuf>>,
+    /// Logs in a folder that could not be opened, with why.
+    pub unreadable: Vec<(String, String)>,
+}
+
+pub(crate) struct LogFile {
+    pub path: PathBuf,
+    /// If it was only found in one. Such a log that cannot be read is noted, and is no error.
+    pub folder: Option<PathBuf>,
+}
+
+/// The classes and rulings of all the logs, with the place there of each log's class ids.
+pub(crate) struct Catalog {
+    pub classes: Classes,
+    places: Vec<HashMap<i64, usize>>,
+}
+
+impl Logs {
+    pub fn open(files: Vec<LogFile>, policy: &Policy) -> Result<Self> {
+        open::allow_many_files(files.len());
+        let mut logs = Self { logs: Vec::new(), folders: Vec::new(), unreadable: Vec::new() };
+        let mut last_writes = Vec::new();
+        for LogFile { path, folder } in files {
+            let opened = Log::open_to_read(&path, policy).and_then(|log| {
+                if folder.is_some() {
+                    log.ensure_sound()?;
+                }
+                Ok((log.query(last_write)?, log))
+            });
+            match opened {
+                Ok((last_write, log)) => {
+                    last_writes.push(last_write);
+                    logs.logs.push(log);
+                    logs.folders.push(folder);
+                }
+                Err(error) if folder.is_none() => return Err(error),
+                Err(error) => logs.unreadable.push((path.display().to_string(), format!("{error:#}"))),
+            }
+        }
+        logs.drop_copies(&last_writes)?;
+        Ok(logs)
+    }
+
+    /// A log whose last write is in another is an earlier copy of it. Of two equal ones, the first stays.
+    fn drop_copies(&mut self, last_writes: &[LastWrite]) -> Result<()> {
+        let mut families = HashMap::<&str, Vec<usize>>::default();
+        for (place, last) in last_writes.iter().enumerate() {
+            families.entry(&last.identity).or_default().push(place);
+        }
+        let mut is_copy = vec![false; self.logs.len()];
+        for (place, last) in last_writes.iter().enumerate() {
+            for &other in &families[last.identity.as_str()] {
+                if !is_copy[place] && (last_writes[other].number, place) > (last.number, other) {
+                    let sql = "SELECT token FROM writes WHERE number = ?";
+                    let token = self.logs[other]
+                        .query(|log| log.query_row(sql, [last.number], |row| row.get(0)).optional())?;
+                    is_copy[place] = token == Some(last.token);
+                }
+            }
+        }
+        let logs = std::mem::take(&mut self.logs).into_iter().zip(std::mem::take(&mut self.folders));
+        (self.logs, self.folders) =
+            logs.zip(is_copy).filter(|(_, is_copy)| !is_copy).map(|(log, _)| log).unzip();
+        Ok(())
+    }
+
+    /// Runs `work` while every log stays as it is at one moment, so that no divergence slips in between two queries.
+    pub fn frozen<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let free = self.logs.iter().filter(|log| log.connection.is_autocommit());
+        let begin =
+            |log: &'_ Log| log.connection.execute_batch("BEGIN").map_err(|error| explain(&log.path, &error));
+        let begun: Vec<_> = free.collect();
+        let result = begun.iter().try_for_each(|log| begin(log)).and_then(|()| work());
+        for log in begun {
+            let _ = log.connection.execute_batch("ROLLBACK");
+        }
+        result
+    }
+
+    pub fn catalog(&self) -> Result<Catalog> {
+        let mut classes = Classes::default();
+        let read = |log: &Log| {
+            log.query(|connection| classes::read(connection, &log.path.display().to_string(), &mut classes))
+        };
+        let places = self.logs.iter().map(read).collect::<Result<_>>()?;
+        Ok(Catalog { classes, places })
+    }
+
+    /// The part of the assessment that the logs compare on this surface.
+    pub fn answer_of(&self, surface: &str) -> Result<Option<Answer>> {
+        let sql = "SELECT max(answer) FROM surfaces WHERE name = ? COLLATE NOCASE";
+        let mut answers =
+            self.logs.iter().map(|log| log.query(|log| log.query_row(sql, [surface], |row| row.get(0))));
+        answers.find_map(Result::transpose).transpose()
+    }
+
+    /// By each log's identity. Two that went apart after a copy share one, and have the earlier of their writes.
+    pub fn last_writes(&self) -> Result<std::collections::BTreeMap<String, u64>> {
+        let mut writes = std::collections::BTreeMap::new();
+        for log in &self.logs {
+            let LastWrite { identity, number, .. } = log.query(last_write)?;
+            writes
+                .entry(identity)
+                .and_modify(|known: &mut u64| *known = number.min(*known))
+                .or_insert(number);
+        }
+        Ok(writes)
+    }
+}
+
+impl Catalog {
+    /// The ids that a log has for these classes.
+    pub fn ids_of(&self, log: usize, wanted: impl Fn(usize) -> bool) -> Vec<i64> {
+        self.places
+            .get(log)
+            .into_iter()
+            .flatten()
+            .filter(|(_, place)| wanted(**place))
+            .map(|(id, _)| *id)
+            .collect()
+    }
+}
+
+struct LastWrite {
+    identity: String,
+    number: u64,
+    token: i64,
+}
+
+fn last_write(log: &Connection) -> rusqlite::Result<LastWrite> {
+    let (number, token) =
+        log.query_row("SELECT number, token FROM writes ORDER BY number DESC LIMIT 1", [], |row| {
+            row.try_into()
+        })?;
+    Ok(LastWrite { identity: super::open::identity(log)?, number, token })
+}
+
+impl Log {
+    fn query<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        query(&self.connection).map_err(|error| explain(&self.path, &error))
+    }
+}

@@ -1,0 +1,83 @@
+//! Opening a log without changing it, and without write access.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use rustix::fs::{Access, access};
+
+use crate::policy::Policy;
+use crate::store::open::{Format, connect, ensure_exists, format};
+use crate::store::{LOCK_TIMEOUT, Log, explain};
+
+impl Log {
+    /// SQLite makes side files even to read, and another user's would lock the owner out. So only the owner reads
+    /// the log itself. Anyone else reads a private copy, and so does everyone while the log is in an older format.
+    pub(super) fn open_to_read(path: &Path, policy: &Policy) -> Result<Self> {
+        ensure_exists(path)?;
+        let cannot_read = || format!("cannot read the log {}", path.display());
+        let real = path.canonicalize().with_context(cannot_read)?;
+        if is_ours(&real).with_context(cannot_read)? {
+            let connection = connect(path, LOCK_TIMEOUT)?;
+            let format = format(&connection).map_err(|error| explain(path, &error))?;
+            if format.check(path)? == Format::Current {
+                return Ok(Self { connection, path: path.into() });
+            }
+        }
+        let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let copy = folder.path().join("copy.db");
+        copy_at_rest(&real, &copy).with_context(cannot_read)?;
+        let log = Self::prepared(connect(&copy, LOCK_TIMEOUT)?, path, LOCK_TIMEOUT, policy)?;
+        // It then needs no side files, and the copy can lose its name at once.
+        log.query(|copy| copy.execute_batch("PRAGMA journal_mode = OFF"))?;
+        Ok(log)
+    }
+
+    /// A download that was cut short may well open, and lack the rows that matter.
+    pub(super) fn ensure_sound(&self) -> Result<()> {
+        let check: String = self.query(|log| log.query_row("PRAGMA quick_check(1)", [], |row| row.get(0)))?;
+        let is_empty = self.path.metadata().is_ok_and(|file| file.len() == 0);
+        ensure!(check == "ok" && !is_empty, "{}: it is empty or damaged; restore it", self.path.display());
+        Ok(())
+    }
+}
+
+/// Each open log takes three descriptors, and the usual limit is 1,024.
+pub(super) fn allow_many_files(logs: usize) {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let limit = getrlimit(Resource::Nofile);
+    if limit.current.is_some_and(|current| current < 3 * logs as u64 + 64) {
+        // If it stays too low, opening a log says so.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    }
+}
+
+fn is_ours(path: &Path) -> std::io::Result<bool> {
+    let user = rustix::process::geteuid();
+    // SQLite gives the side files that root makes to the log's owner.
+    let is_owner = user.is_root() || user.as_raw() == path.metadata()?.uid();
+    Ok(is_owner
+        && [path, path.parent().unwrap_or(path)].iter().all(|path| access(*path, Access::WRITE_OK).is_ok()))
+}
+
+/// Copies a log and its WAL, again and again until no writer has touched either meanwhile.
+fn copy_at_rest(from: &Path, to: &Path) -> Result<()> {
+    let wal = |path: &Path| PathBuf::from([path.as_os_str(), "-wal".as_ref()].join("".as_ref()));
+    let stamps =
+        || [from, &wal(from)].map(|path| path.metadata().ok().map(|file| (file.len(), file.modified().ok())));
+    let copy = |from: &Path, to: &Path| std::io::copy(&mut fs::File::open(from)?, &mut fs::File::create(to)?);
+    let deadline = Instant::now() + LOCK_TIMEOUT;
+    loop {
+        let before = stamps();
+        copy(from, to)?;
+        let copied =
+            if before[1].is_some() { copy(&wal(from), &wal(to)).map(drop) } else { fs::write(wal(to), "") };
+        if stamps() == before {
+            return Ok(copied?);
+        }
+        ensure!(Instant::now() < deadline, "it keeps changing; read it as its owner, or read a backup of it");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}

@@ -1,0 +1,152 @@
+//! The columns that `assessment_divergences` and `pruned_divergences` share.
+
+use compact_str::CompactString;
+use rusqlite::{OptionalExtension, Result, Row, Transaction, params};
+
+use super::columns::{damaged, seen, text};
+use crate::compare::sightings::{Part, Sightings};
+use crate::compare::{Direction, Origin};
+use crate::model::traits::Traits;
+use crate::readiness::divergence::{Folded, RowPlace, StoredRow};
+
+pub(super) const SIGHTINGS: &str = "count, first_seen, last_seen, reported_at, write, sequel, parts, traits";
+const IDENTITY: &str = "binding, surface, old, new, direction, origin, class_id";
+
+pub(super) fn table(is_pruned: bool) -> &'static str {
+    if is_pruned { "pruned_divergences" } else { "assessment_divergences" }
+}
+
+/// The start of a query whose rows [`DivergenceRow::read`] reads.
+pub(super) fn select(is_pruned: bool) -> String {
+    let rest = if is_pruned { "rows, folded, NULL" } else { "1, '', facts_id" };
+    format!("SELECT id, {IDENTITY}, {SIGHTINGS}, {rest} FROM {}", table(is_pruned))
+}
+
+/// From the columns of [`SIGHTINGS`].
+pub(super) fn sightings(row: &Row<'_>, first: usize) -> Result<Sightings> {
+    // A set of traits may be empty, and each of its lines ends with a line break.
+    let mut traits = Vec::new();
+    let mut rest = row.get_ref(first + 7)?.as_str()?;
+    while let Some(end) = if rest.starts_with('\n') { Some(0) } else { rest.find("\n\n").map(|end| end + 1) }
+    {
+        traits.push(Traits::from_stored(&rest[..end]));
+        rest = &rest[end + 1..];
+    }
+    traits.push(Traits::from_stored(rest));
+    Ok(Sightings {
+        seen: seen(row, first)?,
+        reported_at: row.get(first + 3)?,
+        write: row.get(first + 4)?,
+        sequel: row.get(first + 5)?,
+        parts: Part::from_stored(row.get_ref(first + 6)?.as_str()?).map_err(damaged)?,
+        traits,
+    })
+}
+
+/// Runs a statement whose first parameters are the columns of [`SIGHTINGS`].
+pub(super) fn execute(
+    transaction: &Transaction<'_>,
+    sql: &str,
+    sightings: &Sightings,
+    rest: &[&dyn rusqlite::ToSql],
+) -> Result<usize> {
+    let Sightings { seen, reported_at, write, sequel, parts, traits } = sightings;
+    let (parts, traits) =
+        (Part::store(parts), traits.iter().map(Traits::as_stored).collect::<Vec<_>>().join("\n"));
+    let first =
+        params![seen.count, seen.first_seen, seen.last_seen, reported_at, write, sequel, parts, traits];
+    transaction.prepare_cached(sql)?.execute(rusqlite::params_from_iter(first.iter().chain(rest)))
+}
+
+/// A row of either table, with its log's own ids.
+#[derive(Clone)]
+pub(super) struct DivergenceRow {
+    pub id: i64,
+    pub binding: CompactString,
+    pub surface: CompactString,
+    pub old: CompactString,
+    pub new: CompactString,
+    pub direction: Direction,
+    pub origin: Origin,
+    pub class_id: i64,
+    pub sightings: Sightings,
+    pub rows: u64,
+    pub folded: Option<Folded>,
+    pub facts_id: Option<i64>,
+}
+
+impl DivergenceRow {
+    pub fn read(row: &Row<'_>) -> Result<Self> {
+        let folded = Some(row.get_ref(17)?.as_str()?).filter(|json| !json.is_empty());
+        let folded = folded.map(serde_json::from_str::<(i64, Folded)>).transpose().map_err(damaged)?;
+        Ok(Self {
+            id: row.get(0)?,
+            binding: text(row, 1)?,
+            surface: text(row, 2)?,
+            old: text(row, 3)?,
+            new: text(row, 4)?,
+            direction: row.get(5)?,
+            origin: row.get(6)?,
+            class_id: row.get(7)?,
+            sightings: sightings(row, 8)?,
+            rows: row.get(16)?,
+            folded: folded.map(|(_, folded)| folded),
+            facts_id: row.get(18)?,
+        })
+    }
+
+    /// `class` is the place of its class among those that were read.
+    pub fn into_stored(self, is_pruned: bool, log: usize, class: usize) -> StoredRow {
+        let Self { id, binding, old, new, direction, origin, sightings, rows, folded, .. } = self;
+        StoredRow {
+            place: RowPlace { is_pruned, log, id },
+            class,
+            binding,
+            old,
+            new,
+            direction,
+            origin,
+            sightings,
+            rows,
+            folded,
+        }
+    }
+
+    pub fn insert(&self, transaction: &Transaction<'_>, recorded: Option<&str>) -> Result<()> {
+        let sql = "INSERT OR FAIL INTO assessment_divergences (count, first_seen, last_seen, reported_at, write, sequel, parts, traits,
+                   binding, surface, old, new, direction, origin, class_id, facts_id, recorded)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let Self { binding, surface, old, new, direction, origin, class_id, facts_id, .. } = self;
+        let rest =
+            params![&**binding, &**surface, &**old, &**new, direction, origin, class_id, facts_id, recorded];
+        execute(transaction, sql, &self.sightings, rest).map(drop)
+    }
+
+    /// Adds it to `pruned_divergences`, which may have the same divergence already.
+    pub fn merge_into_pruned(mut self, transaction: &Transaction<'_>) -> Result<()> {
+        let folded = self.folded.as_ref().map(|folded| serde_json::to_string(&(self.class_id, folded)));
+        let folded = folded.transpose().map_err(damaged)?.unwrap_or_default();
+        let sql = format!("{} WHERE (binding, surface, old, new, folded) = (?, ?, ?, ?, ?)", select(true));
+        let key = (&*self.binding, &*self.surface, &*self.old, &*self.new, &folded);
+        if let Some(stored) = transaction.prepare_cached(&sql)?.query_row(key, Self::read).optional()? {
+            self.class_id = stored.class_id;
+            self.merge(&stored);
+        }
+        let sql = format!(
+            "REPLACE INTO pruned_divergences ({SIGHTINGS}, {IDENTITY}, rows, folded) VALUES ({}?)",
+            "?, ".repeat(16)
+        );
+        let Self { binding, surface, old, new, direction, origin, class_id, rows, .. } = &self;
+        let rest = params![&**binding, &**surface, &**old, &**new, direction, origin, class_id, rows, folded];
+        execute(transaction, &sql, &self.sightings, rest).map(drop)
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.sightings.merge(&other.sightings);
+        self.direction = self.direction.min(other.direction);
+        if self.folded.is_some() {
+            self.rows += other.rows;
+            self.sightings.traits = vec![self.sightings.common_traits()];
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! What is kept per surface: hourly tallies, what was seen on each day, timings and losses.
+
+use std::collections::BTreeMap;
+
+use compact_str::CompactString;
+use rusqlite::{OptionalExtension, Result, Transaction, params};
+
+use super::columns;
+use crate::compare::evidence::{Loss, MAX_SURFACES, Sighted, Tally};
+use crate::compare::timing::{Side, bucket};
+use crate::compare::{Comparison, Origin, Outcome, RulesFingerprint, word_of};
+use crate::model::time::{DAY, HOUR, Time};
+use crate::policy::answer::Answer;
+
+/// How many of a day's logics, answers and so on are kept. Readiness needs the latest few.
+const LATEST: usize = 16;
+
+/// One surface's part of a batch.
+pub(super) struct SurfaceDelta {
+    answer: Option<Answer>,
+    pub tallies: BTreeMap<Time, Tally>,
+    days: BTreeMap<Time, Day>,
+    timings: BTreeMap<(Time, Side, i32), u64>,
+}
+
+#[derive(Default)]
+struct Day {
+    logics: Latest<RulesFingerprint>,
+    origins: Latest<Origin>,
+    /// Of agreements. The answers are kept whole here, and as their words in the log.
+    old_answers: Latest<CompactString>,
+    new_answers: Latest<CompactString>,
+    reasons: Latest<&'static str>,
+    noisy: Latest<CompactString>,
+}
+
+/// The most recently seen few of something, each with its first and last time.
+struct Latest<T>(Vec<(T, Time, Time)>);
+
+impl<T> Default for Latest<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> Latest<T> {
+    fn see<V: PartialEq<T> + ?Sized>(&mut self, value: &V, at: Time, own: impl FnOnce(&V) -> T) {
+        if self.0.len() == LATEST && self.0.iter().all(|(_, _, last)| *last >= at) {
+            // Nothing can change, and this spares comparing a stream of distinct values with all the others.
+        } else if let Some((_, first, last)) = self.0.iter_mut().find(|(known, ..)| *value == *known) {
+            *first = at.min(*first);
+            *last = at.max(*last);
+        } else if self.0.len() < LATEST {
+            self.0.push((own(value), at, at));
+        } else if let Some(oldest) = self.0.iter_mut().min_by_key(|(_, _, last)| *last) {
+            *oldest = (own(value), at, at);
+        }
+    }
+
+    fn as_text(&self, text: impl Fn(&T) -> CompactString) -> Vec<(CompactString, Time, Time)> {
+        self.0.iter().map(|(value, first, last)| (text(value), *first, *last)).collect()
+    }
+}
+
+impl SurfaceDelta {
+    pub fn new(answer: Option<Answer>) -> Self {
+        Self { answer, tallies: BTreeMap::new(), days: BTreeMap::new(), timings: BTreeMap::new() }
+    }
+
+    /// Returns the bytes that this added.
+    pub fn add(&mut self, at: Time, comparison: &Comparison) -> usize {
+        let (tally, mut bytes) = (Tally::of(comparison.outcome, at), 0);
+        self.tallies.entry(at.floor(HOUR)).and_modify(|sum| sum.merge(tally)).or_insert_with(|| {
+            bytes = 8 * size_of::<Tally>();
+            tally
+        });
+        let day = self.days.entry(at.floor(DAY)).or_default();
+        day.logics.see(&comparison.logic, at, Clone::clone);
+        day.origins.see(&comparison.origin, at, Clone::clone);
+        if comparison.outcome == Outcome::Agreed {
+            day.old_answers.see(comparison.agreed_old(), at, Clone::clone);
+            if comparison.answer.is_some() {
+                day.new_answers.see(&comparison.new, at, Clone::clone);
+            }
+            for code in comparison.reasons.codes(comparison.answer) {
+                day.reasons.see(&code, at, Clone::clone);
+            }
+        }
+        bytes
+    }
+
+    /// Those of a record. Returns the bytes that this added.
+    pub fn add_details(
+        &mut self,
+        at: Time,
+        timings: [(Side, Option<f64>); 2],
+        noisy: &[CompactString],
+    ) -> usize {
+        let before = self.timings.len();
+        for (side, milliseconds) in timings {
+            if let Some(milliseconds) = milliseconds {
+                *self.timings.entry((at.floor(DAY), side, bucket(milliseconds))).or_default() += 1;
+            }
+        }
+        for pointer in noisy {
+            self.days.entry(at.floor(DAY)).or_default().noisy.see(pointer, at, Clone::clone);
+        }
+        48 * (self.timings.len() - before)
+    }
+
+    /// Returns the surface's id, or `None` if the log has no room for another.
+    pub fn save(&self, transaction: &Transaction<'_>, name: &str) -> Result<Option<i64>> {
+        let sql = "INSERT INTO surfaces (name, answer) SELECT ?1, ?2
+                   WHERE ?2 IS NOT NULL OR EXISTS (SELECT 1 FROM surfaces WHERE name = ?1)
+                       OR (SELECT count(*) FROM surfaces) < ?3
+                   ON CONFLICT DO UPDATE SET answer = coalesce(excluded.answer, answer) RETURNING id";
+        let id = transaction
+            .prepare_cached(sql)?
+            .query_row(params![name, self.answer, MAX_SURFACES], |row| row.get(0));
+        let Some(id) = id.optional()? else { return Ok(None) };
+        self.save_tallies(transaction, id)?;
+        let word = |answer: &CompactString| word_of(self.answer, answer);
+        for day in self.days.values() {
+            sight(transaction, id, Sighted::Logic, day.logics.as_text(|logic| logic.to_string().into()))?;
+            sight(transaction, id, Sighted::Origin, day.origins.as_text(|origin| origin.as_str().into()))?;
+            sight(transaction, id, Sighted::OldAnswer, day.old_answers.as_text(word))?;
+            sight(transaction, id, Sighted::Answer, day.new_answers.as_text(word))?;
+            sight(transaction, id, Sighted::Reason, day.reasons.as_text(|code| (*code).into()))?;
+            sight(transaction, id, Sighted::Noise, day.noisy.as_text(Clone::clone))?;
+        }
+        let sql =
+            "INSERT INTO timings VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET count = count + ?5";
+        for ((day, side, bucket), count) in &self.timings {
+            transaction.prepare_cached(sql)?.execute((day, id, side, bucket, count))?;
+        }
+        Ok(Some(id))
+    }
+
+    fn save_tallies(&self, transaction: &Transaction<'_>, id: i64) -> Result<()> {
+        let mut select =
+            transaction.prepare_cached("SELECT * FROM tallies WHERE hour = ? AND surface_id = ?")?;
+        let mut replace =
+            transaction.prepare_cached("REPLACE INTO tallies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+        for (hour, mut sum) in self.tallies.iter().map(|(hour, sum)| (hour, *sum)) {
+            if let Some(stored) = select.query_row((hour, id), |row| columns::tally(row, 2)).optional()? {
+                sum.merge(stored);
+            }
+            let Tally {
+                agreed,
+                diverged,
+                undecided,
+                first_seen,
+                first_agreed,
+                last_agreed,
+                minutes,
+                not_compared,
+            } = sum;
+            replace.execute((
+                hour,
+                id,
+                agreed,
+                diverged,
+                undecided,
+                first_seen,
+                first_agreed,
+                last_agreed,
+                minutes,
+                not_compared,
+            ))?;
+        }
+        Ok(())
+    }
+}
+
+/// Each value has its first and last time, on one day.
+pub(super) fn sight(
+    transaction: &Transaction<'_>,
+    surface: i64,
+    kind: Sighted,
+    values: Vec<(CompactString, Time, Time)>,
+) -> Result<()> {
+    let Some(day) = values.first().map(|(_, first, _)| first.floor(DAY)) else { return Ok(()) };
+    let sql = "INSERT INTO sightings VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+               ON CONFLICT DO UPDATE SET first_seen = min(first_seen, ?5), last_seen = max(last_seen, ?6)";
+    for (value, first, last) in values {
+        transaction.prepare_cached(sql)?.execute((day, surface, kind, value.as_str(), first, last))?;
+    }
+    let sql = "DELETE FROM sightings WHERE (day, surface_id, kind) = (?1, ?2, ?3) AND value IN (
+               SELECT value FROM sightings WHERE (day, surface_id, kind) = (?1, ?2, ?3) ORDER BY last_seen DESC LIMIT -1 OFFSET ?4)";
+    transaction.prepare_cached(sql)?.execute((day, surface, kind, LATEST)).map(drop)
+}
+
+/// Surface 0 is every surface that the source writes.
+pub(super) fn lose(
+    transaction: &Transaction<'_>,
+    kind: Loss,
+    surface: i64,
+    count: u64,
+    at: Time,
+) -> Result<()> {
+    let sql = "INSERT INTO losses VALUES (?1, ?2, ?3, ?4, ?5)
+               ON CONFLICT DO UPDATE SET count = count + ?4, last_seen = max(last_seen, ?5)";
+    transaction.prepare_cached(sql)?.execute(params![at.floor(HOUR), kind, surface, count, at]).map(drop)
+}
