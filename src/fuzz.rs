@@ -9,6 +9,7 @@ use crate::input::files::Stream;
 use crate::input::json::Records;
 use crate::model::glob::{Grant, Pattern, WidePattern, Wildcard, normal};
 use crate::model::record::Record;
+use crate::policy::codeowners::CodeOwners;
 use crate::worktree::Snapshot;
 use crate::{Facts, Policy, Time};
 
@@ -17,6 +18,7 @@ type Parser = fn(&[u8]);
 const PARSERS: &[(&str, Parser)] = &[
     ("patterns", patterns),
     ("grants", grants),
+    ("codeowners", codeowners),
     ("times", times),
     ("frontmatter", frontmatter),
     ("snapshot", snapshot),
@@ -44,6 +46,7 @@ fn patterns(bytes: &[u8]) {
     text_and_path(bytes, |text, path| {
         if let (Ok(narrow), Ok(wide)) = (Pattern::new(text), WidePattern::new(text)) {
             assert!(!narrow.matches(path) || wide.matches(path), "a denial must cover all that a grant does");
+            assert!(!narrow.matches(path) || narrow.guards(path), "and so must a guard");
         }
         let _ = text.parse::<Wildcard>().map(|glob| glob.matches(path));
         assert!(Wildcard::escape(text).parse::<Wildcard>().is_ok_and(|glob| glob.matches(text)));
@@ -53,6 +56,12 @@ fn patterns(bytes: &[u8]) {
 fn grants(bytes: &[u8]) {
     text_and_path(bytes, |text, path| {
         assert!(!Grant::new(text).is_ok_and(|grant| grant.matches(path)) || path.contains('/'))
+    });
+}
+
+fn codeowners(bytes: &[u8]) {
+    text_and_path(bytes, |text, path| {
+        let _ = CodeOwners::new(text).0.line_of(path);
     });
 }
 
@@ -96,6 +105,7 @@ mod tests {
         let samples = [
             "**/{a,é}?/*\nx/é1/y",
             "bin/**\nbin/a",
+            "[a-é]/é@(a|(b))/{1..2}[[:x:]] @a/b #\nx",
             "2026-06-04 09:00+02",
             "---\ntask_id: a\n---",
             r#"[{"id":1}]"#,

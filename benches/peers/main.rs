@@ -8,6 +8,7 @@ mod commits;
 mod fleet;
 mod harness;
 mod observe;
+mod patterns;
 mod queries;
 mod record;
 mod run;
@@ -20,6 +21,7 @@ type Case = fn(&Bench) -> Result<()>;
 
 const CASES: &[(&str, Case)] = &[
     ("tick", tick::bench),
+    ("patterns", patterns::bench),
     ("record", record::bench),
     ("queries", queries::bench),
     ("audit", audit::bench),

@@ -25,7 +25,7 @@ const POLICY: &str = "
         { name = 'risky', when = ['label=risky'], min_approvals = 2 },
     ]";
 
-/// Facts from "When a fact is absent" in docs/assessment.md, by the end of their pointers.
+/// Facts that docs/assessment.md lists under "When a fact is absent", by the end of their pointers.
 const MEANINGFUL: &[&str] = &[
     "/approvals",
     "/owner_review",

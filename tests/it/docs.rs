@@ -36,9 +36,20 @@ fn follow(page: &str) {
 #[test]
 fn the_readme_shows_what_its_commands_print() {
     follow("README.md");
+}
+
+#[test]
+fn the_documented_gh_command_is_the_one_that_is_advised() {
     let advice = Dir::new().pipe("eval - --from gh", r#"{"number": 1}"#).stderr;
     let fields = advice.split_once("--json ").unwrap().1.trim();
-    assert!(blocks("README.md", "sh")[0].contains(&format!("--json {fields} |")));
+    assert!(blocks("docs/github.md", "sh")[2].contains(&format!("--json {fields} |")));
+}
+
+#[test]
+fn the_example_policies_are_read() {
+    for example in ["docs/gate.md", "docs/assessment.md"].map(|page| blocks(page, "toml")).concat() {
+        example.parse::<assess::Policy>().unwrap();
+    }
 }
 
 #[test]

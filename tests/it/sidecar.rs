@@ -68,6 +68,27 @@ fn the_policy_is_reread_and_a_broken_edit_keeps_the_last_good_one() {
 }
 
 #[test]
+fn codeowners_is_reread_too() {
+    let dir = Dir::with_policy("gate.codeowners = 'CODEOWNERS'");
+    dir.write("CODEOWNERS", "* @reviewer");
+    dir.write(
+        "feed",
+        json!({"id": "A", "pulls": [crate::samples::pull(7)], "legacy": {"gate": "unmet"}}).to_string(),
+    );
+    let sidecar = start(&dir, "cat feed", "");
+    let last_tick_agreed =
+        || sidecar.stdout().lines().last().is_some_and(|tick| tick.contains(r#""agreed":1"#));
+    wait_for_ticks(&sidecar, 1);
+    assert!(!last_tick_agreed());
+    replace(&dir, "CODEOWNERS", "* @someone\n!x @a");
+    eventually("the new owners are used", last_tick_agreed);
+    replace(&dir, "CODEOWNERS", "");
+    wait_for_ticks(&sidecar, 3);
+    assert!(last_tick_agreed(), "an empty file is being saved, and frees nothing");
+    assert_eq!(sidecar.stderr().matches("CODEOWNERS:2: skipped").count(), 1);
+}
+
+#[test]
 fn ticks_never_overlap_and_memory_stays_flat() {
     let dir = Dir::new();
     let source =
