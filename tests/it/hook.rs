@@ -68,7 +68,7 @@ fn the_shadow_logs_a_breach_and_lets_it_through() {
     assert_eq!(divergences(&dir), ["work pre-push pass breach:outside_scope"]);
     assert_eq!(rows(&dir, "SELECT concat(sum(agreed), sum(diverged), sum(undecided)) FROM tallies"), ["111"]);
     assert_eq!(
-        rows(&dir, "SELECT inputs ->> '$.commits[0].breaches[0].path' FROM assessment_divergences"),
+        rows(&dir, "SELECT inputs ->> '$.commits[0].breaches[0].path' FROM divergences_view"),
         ["stray"]
     );
     assert_not_logged(&dir, "confidential");
