@@ -66,7 +66,9 @@ impl CodeOwners {
     /// Also returns the bad lines, which are skipped.
     pub fn new(text: &str) -> (Self, Vec<PolicyError>) {
         let (mut lines, mut skipped, mut counted) = (Vec::new(), Vec::new(), String::new());
-        for (place, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
+        for (place, line) in
+            text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r')).enumerate()
+        {
             // A NUL holds the place of an escaped space while the line is split.
             let line = line.split('#').next().unwrap_or("").replace(r"\ ", "\0");
             let words: SmallVec<[&str; 4]> = line.split_whitespace().collect();

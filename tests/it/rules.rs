@@ -158,6 +158,7 @@ fn codeowners_gives_the_owners_that_github_does() {
         ("my\\ docs/ @a", "my docs/x", "a"),
         ("/app/\\[id\\]/ @a", "app/[id]/x", "a"),
         ("* @a\n!x @b\n[xy] @b\nx b", "x", "a"),
+        ("# a comment\r* @a\r", "x", "a"),
         ("\u{feff}* @A\r\n\r\n\t# @b\r\n", "x", "a"),
     ] {
         assert_eq!(words(&owned(lines, json!({"files": [path]}))["missing_code_owners"]), expected, "{lines} on {path}");
