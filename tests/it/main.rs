@@ -16,6 +16,7 @@ mod concurrency;
 mod divergences;
 mod docs;
 mod eval;
+mod evidence;
 mod faults;
 mod gate;
 mod github;

@@ -1,0 +1,110 @@
+//! Folders of logs, copies, and readers that are not the owner.
+
+use std::os::unix::process::CommandExt;
+
+use serde_json::json;
+
+use crate::readiness::{POLICY, clean_run};
+use crate::samples::{START, diverging, lines, pair};
+use crate::support::{Dir, can_test, run};
+
+#[test]
+fn a_folder_is_every_log_beneath_it_and_a_copy_counts_once_as_the_later() {
+    let dir = Dir::with_policy(POLICY);
+    let agreed = || {
+        dir.at(3, "readiness --db logs --json").ok().json()["surfaces"][0]["comparisons"]["agreed"].clone()
+    };
+    for (index, binding) in clean_run(0).into_iter().enumerate() {
+        dir.pipe(&format!("reconcile - --db logs/run-{}/assess.db", index.min(2)), lines([binding])).ok();
+        if index == 2 {
+            dir.sh("cp logs/run-2/assess.db logs/early.db; cp logs/run-0/assess.db logs/twin; echo notes > logs/README").ok();
+        }
+    }
+    assert_eq!(agreed(), 4);
+    assert!(!dir.at(3, "readiness --db logs --check").ok().stdout.contains("silent"));
+
+    // A copy that is written to is a log of its own.
+    dir.pipe("reconcile - --db logs/early.db", lines([diverging("A", START)])).ok();
+    dir.at(3, "readiness --db logs --check").exits(1);
+    dir.assess("waiver add --db logs --surface worker --all --reason why").exits(2).says("is a folder");
+    dir.assess("waiver add --db team.db --db logs --surface worker --all --reason why").ok();
+    dir.at(3, "readiness --db team.db --db logs --check").ok();
+}
+
+#[test]
+fn a_damaged_or_newer_log_in_a_folder_is_named_and_nothing_is_ready() {
+    let dir = Dir::with_policy(POLICY);
+    dir.pipe("reconcile - --db logs/good.db", lines(clean_run(0))).ok();
+    dir.tick([diverging("A", START)]);
+    let whole = std::fs::read(dir.path("assess.db")).unwrap();
+    dir.db()
+        .execute("INSERT INTO refinery_schema_history VALUES (99, 'future', '2030-01-01T00:00:00Z', '1')", [])
+        .unwrap();
+    let newer = std::fs::read(dir.path("assess.db")).unwrap();
+    let mut scrambled = whole.clone();
+    scrambled[whole.len() / 2..].fill(7);
+    for bad in [&b"garbage"[..], b"", &whole[..whole.len() / 2], &scrambled, &newer] {
+        dir.write("logs/bad.db", bad);
+        let ran = dir.at(3, "readiness --db logs --check").exits(1).says("logs/bad.db");
+        assert!(ran.stdout.contains("The log logs/bad.db cannot be read"), "{}", ran.stdout);
+    }
+}
+
+#[test]
+fn another_user_reads_without_write_access_and_leaves_nothing_behind() {
+    if !can_test(rustix::process::geteuid().is_root(), "root, to become another user") {
+        return;
+    }
+    for folder_mode in ["755", "777"] {
+        let dir = Dir::new();
+        dir.tick([diverging("A", START)]);
+        dir.sh(&format!("cp \"$(command -v assess)\" reader; chmod 644 assess.db; chmod {folder_mode} ."))
+            .ok();
+        let rows = || {
+            let mut reader = dir.command(dir.path("reader").to_str().unwrap());
+            reader.args(["divergences", "--json", "--db", "assess.db"]).uid(65_534).gid(65_534);
+            run(reader, "").ok().json().as_array().unwrap().len()
+        };
+        assert_eq!(rows(), 1);
+        assert!(!dir.path("assess.db-wal").exists() && !dir.path("assess.db-shm").exists());
+
+        // While a reader pins the file, the next tick is only in the WAL.
+        let open = dir.db();
+        open.execute_batch("BEGIN; SELECT * FROM assessments").unwrap();
+        dir.tick([diverging("B", START)]);
+        assert_eq!(rows(), 2);
+    }
+}
+
+#[test]
+fn a_restored_dump_and_a_vacuumed_copy_are_logs() {
+    if !crate::support::is_installed("sqlite3") {
+        return;
+    }
+    let dir = Dir::new();
+    dir.tick([diverging("A", START)]);
+    dir.sh("sqlite3 assess.db .dump | sqlite3 restored.db; sqlite3 assess.db \"VACUUM INTO 'vacuumed.db'\"")
+        .ok();
+    let rows = dir.assess("divergences --json").stdout;
+    for copy in ["restored.db", "vacuumed.db"] {
+        assert_eq!(dir.assess(&format!("divergences --json --db {copy} --db assess.db")).ok().stdout, rows);
+        dir.pipe(&format!("reconcile - --db {copy}"), lines([diverging("A", START + 1)])).ok();
+        assert_eq!(
+            dir.sh(&format!("sqlite3 {copy} 'PRAGMA journal_mode; SELECT count FROM divergences_view'"))
+                .stdout,
+            "wal\n2\n"
+        );
+    }
+}
+
+#[test]
+fn a_purge_that_a_reader_holds_up_fails_and_works_afterwards() {
+    let dir = Dir::new();
+    dir.record([pair("A", json!("4111 secret"), 2)]);
+    let reader = dir.db();
+    reader.execute_batch("BEGIN; SELECT * FROM assessments").unwrap();
+    dir.assess("purge --binding A").exits(2).says("another program is reading the log");
+    reader.execute_batch("COMMIT").unwrap();
+    dir.assess("purge --binding A").ok();
+    assert!(!dir.log_holds("4111 secret"));
+}
