@@ -82,7 +82,7 @@ impl Args {
         let name = screen.paint(&self.binding, Tone::Strong);
         let explained = assessment
             .map(|it| explain::assessment(screen, &it))
-            .or(only_boundary.map(|it| boundary::boundary(screen, it)));
+            .or(only_boundary.map(|it| boundary::alone(screen, it)));
         match observed_at.zip(explained) {
             Some((at, explained)) => {
                 out.line(format_args!("{name}, as of {} UTC\n\n{explained}\n", minute(at)))?

@@ -62,7 +62,7 @@ layout! { DroppedReview { reviewer, approves, because } }
 layout! { Worker { state, id } }
 layout! { Liveness { state, wake_sources, stuck } }
 layout! { Boundary { state, touched, build_outputs, [breaches], unknown_because } }
-layout! { Breach { path, cause, message } }
+layout! { Breach { path, cause, message; change } }
 
 pub(super) fn pack(assessment: &Assessment) -> Result<Vec<u8>> {
     let Assessment { binding: _, gate, worker, liveness, boundary } = assessment;
