@@ -25,7 +25,7 @@ pub fn bench(bench: &Bench) -> Result<()> {
     let one = format!("divergences --binding {} --json", fleet::id(0));
     let [ours, tiny] = bench.race(21, [&run(one.clone()), &run(format!("{one} --db tiny.db"))])?;
     report(&format!("`divergences --binding` in {size}"), ours, Some(("the same in a log of 1", tiny)), None);
-    for command in ["divergences", "divergences --json", "replay"] {
+    for command in ["divergences", "divergences --json", "bindings", "bindings --json", "replay"] {
         let [ours] = bench.race(runs, [&run(command.to_owned())])?;
         report(&format!("`{command}` of {size}"), ours, None, None);
     }

@@ -100,7 +100,8 @@ impl Log {
             facts.delete_unused(transaction)?;
             let prunes = prunes();
             if prunes {
-                let stored = after.earliest.take().zip(after.latest.take());
+                let stored =
+                    after.latest.take().map(|latest| (after.earliest.take().unwrap_or(latest), latest));
                 prune::prune(transaction, &settings.policy.file.retention, stored, &mut after.pruned)?;
             }
             Ok(prunes)
@@ -234,7 +235,7 @@ impl Append<'_> {
                 }
                 stored.merge(cell.outcomes);
             }
-            bindings.save(binding, &row, self.horizon)?;
+            bindings.save(binding, &row)?;
         }
         let sql =
             "UPDATE log_state SET oldest_binding = ?1 WHERE oldest_binding IS NULL OR oldest_binding > ?1";

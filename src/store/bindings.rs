@@ -8,8 +8,9 @@ use super::marks::Marks;
 use crate::assessment::boundary::Boundary;
 use crate::assessment::liveness::LivenessState;
 use crate::assessment::worker::WorkerState;
+use crate::clock::Clock;
 use crate::model::text::hash;
-use crate::model::time::Time;
+use crate::model::time::{CLOCK_SKEW, Time};
 
 /// What a binding's row, or its remains in `pruned_bindings`, held, with a batch's news so far.
 #[derive(Default)]
@@ -137,8 +138,8 @@ impl<'a> Bindings<'a> {
         Ok(found.unwrap_or_default())
     }
 
-    /// A stored audit that is newer stays, unless it is dated after `horizon`.
-    pub fn save(&mut self, binding: &str, row: &BindingRow<'_>, horizon: Time) -> Result<()> {
+    /// A stored audit that is newer stays, unless it is dated after the machine's clock.
+    pub fn save(&mut self, binding: &str, row: &BindingRow<'_>) -> Result<()> {
         let Some(last_seen) = row.last_seen else { return Ok(()) };
         row.marks.pack(last_seen, &mut self.packed)?;
         if let Place::Pruned = row.place {
@@ -171,6 +172,7 @@ impl<'a> Bindings<'a> {
             ])?;
         }
         if let Some((at, boundary)) = row.audit {
+            let horizon = Clock::default().now().plus(CLOCK_SKEW);
             let sql = "UPDATE assessments SET (audited_at, audit_state, audit) = (?1, ?2, ?3)
                        WHERE binding = ?4 AND NOT coalesce(audited_at > ?1 AND audited_at <= ?5, false)";
             self.transaction.prepare_cached(sql)?.execute((

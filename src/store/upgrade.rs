@@ -84,7 +84,7 @@ impl Upgrade<'_> {
                 (None, _, Some(assessment)) => row.audit(last_seen, &assessment.boundary),
                 _ => {}
             }
-            bindings.save(binding, &row, Time::MAX)
+            bindings.save(binding, &row)
         })?;
         let mut update = self.transaction.prepare("UPDATE pruned_bindings SET marks = ? WHERE hash = ?")?;
         let mut select = self.transaction.prepare("SELECT hash, last_seen, marks FROM pruned_bindings")?;

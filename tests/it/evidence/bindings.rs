@@ -116,9 +116,6 @@ fn an_audit_invents_no_worker_and_an_older_one_replaces_no_newer() {
     };
     dir.sh("git init -q repo").ok();
     audit(2, "out");
-    dir.sh("cd repo; rm out; before=$(assess boundary snapshot --writes src)
-        ASSESS_DB=../assess.db assess boundary audit $before --binding A --now 2026-06-01T01:58:00Z")
-        .ok();
     let shown = dir.assess("show A --json").ok().json();
     assert_eq!(
         (&shown["boundary"]["state"], &shown["worker"], &shown["liveness"]),

@@ -254,9 +254,7 @@ fn rare_races_are_ready_under_one_waiver_and_a_lasting_divergence_is_not() {
 #[test]
 fn the_verdict_says_how_much_of_each_old_answer_is_waived() {
     let dir = Dir::new();
-    let pull = |id: u64| {
-        gate(id, 0, id < 20, if (6..20).contains(&id) || id >= 20 { failing("unit") } else { json!({}) })
-    };
+    let pull = |id: u64| gate(id, 0, id < 20, if id >= 6 { failing("unit") } else { json!({}) });
     dir.tick((0..89).map(pull));
     dir.waive("--surface gate --old met");
     for format in ["table", "markdown", "html"] {
