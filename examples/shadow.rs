@@ -20,7 +20,10 @@ fn new_price(cents: u64) -> u64 {
 fn main() {
     let shadow = Shadow::builder("demo.db").version("v2").start();
     for (order, cents) in [("order-1", 1000), ("order-2", 1050), ("order-3", 2499)] {
-        let price = shadow.observe(order, "price", old_price(cents), move || new_price(cents));
+        let price = shadow
+            .experiment(order, "price")
+            .tag("currency", "EUR")
+            .run(|| old_price(cents), move || new_price(cents));
         println!("{order} costs {price}");
     }
 }

@@ -73,4 +73,4 @@ pub use model::time::Time;
 pub use policy::gate::Decider;
 pub use policy::{Policy, PolicyError};
 #[cfg(feature = "shadow")]
-pub use shadow::{Shadow, ShadowBuilder};
+pub use shadow::{Experiment, Shadow, ShadowBuilder};

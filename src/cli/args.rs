@@ -1,6 +1,6 @@
 //! Options that several commands share.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::{Result, anyhow};
@@ -11,6 +11,7 @@ use crate::cli::run::modes::unwatched;
 use crate::clock::Clock;
 use crate::model::time::Time;
 use crate::process::supervise::UserCommand;
+use crate::store::writer::Acknowledge;
 
 #[derive(Clone, Copy, clap::Args)]
 pub(super) struct Now {
@@ -44,16 +45,24 @@ pub(super) struct Isolation {
     /// Exit 0 even on a failure, for a caller whose own outcome must not depend on this
     #[arg(long)]
     exit_zero: bool,
+    /// For clients: print how many records of the input are stored, each time that grows, and exit at a failure
+    #[arg(long, requires = "quiet", conflicts_with = "json")]
+    acknowledge: bool,
 }
 
 impl Isolation {
+    pub fn acknowledge(self) -> Option<Acknowledge> {
+        let print: Acknowledge = |records| drop(writeln!(std::io::stdout(), "{records}"));
+        self.acknowledge.then_some(print)
+    }
+
     /// Runs a command that a host may be feeding. However it ends, the host can finish writing.
     pub fn shield(self, reads_stdin: bool, work: impl FnOnce() -> Result<Exit>) -> Exit {
         let done = catch_unwind(AssertUnwindSafe(work))
             .unwrap_or_else(|_| Err(anyhow!("it crashed; please report this")));
         let exit = done.unwrap_or_else(|error| {
             messages::failed(error);
-            if reads_stdin {
+            if reads_stdin && !self.acknowledge {
                 drain_stdin();
             }
             Exit::Failure

@@ -80,6 +80,7 @@ impl Args {
 
         let logged = self.binding.as_ref().map_or(Ok(()), |binding| {
             let judged = Judged {
+                recurs: false,
                 binding,
                 surface: "boundary",
                 old: self.legacy.as_deref().map(Legacy::new),

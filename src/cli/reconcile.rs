@@ -12,7 +12,7 @@ use crate::cli::render::summary;
 use crate::de::read::duration;
 use crate::github::Repository;
 use crate::input::bindings::Format;
-use crate::input::files::is_stdin;
+use crate::input::files::{is_pipe, is_stdin};
 use crate::ops::context::Context;
 use crate::ops::github::GitHubSource;
 use crate::ops::reconcile::sidecar::{self, Feed};
@@ -64,6 +64,10 @@ impl Args {
                 !(reads_stdin && self.every.is_some()),
                 "--every cannot read standard input again; use a file or --source"
             );
+            ensure!(
+                reads_stdin || self.isolation.acknowledge().is_none(),
+                "--acknowledge is for standard input; give `-`"
+            );
             ensure!(self.every != Some(Duration::ZERO), "--every is zero; write it as 30s");
             self.reconcile(context, out)
         }))
@@ -84,11 +88,13 @@ impl Args {
             clock: self.now.clock(),
             is_sidecar,
             quiet: self.summary.quiet,
+            acknowledge: self.isolation.acknowledge(),
         };
         let mut reconciler = Reconciler::new(settings, &context.diagnostics);
         // Commands run in process groups of their own, which a signal to ours does not reach.
         let has_commands = policy.policy.surfaces.iter().any(|surface| surface.rules.command.is_some());
-        if is_sidecar || has_commands || self.input.is_none() {
+        let is_piped = self.input.as_ref().is_some_and(|path| is_pipe(path));
+        if is_sidecar || has_commands || is_piped || self.input.is_none() {
             stop::on_signal(move || {
                 std::thread::sleep(GRACE);
                 if is_sidecar { std::process::exit(0) } else { stop::obey() }

@@ -36,7 +36,8 @@ pub(super) struct Args {
 impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
         Ok(self.isolation.shield(is_stdin(&self.input), || {
-            let recording = Recording::start(&self.input, self.now.clock(), context)?;
+            let recording =
+                Recording::start(&self.input, self.now.clock(), self.isolation.acknowledge(), context)?;
             let writer = recording.writer.clone();
             stop::on_signal(move || {
                 std::thread::sleep(DRAIN);

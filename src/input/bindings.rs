@@ -78,13 +78,7 @@ impl Format {
 }
 
 fn complete(facts: Box<Facts>) -> Result<Box<Facts>, String> {
-    if facts.id().is_empty() {
-        return Err("id: is missing; give each binding one, or pass `--from gh` for gh's output".to_owned());
-    }
-    match facts.changes.iter().flatten().position(|change| change.path.is_empty()) {
-        Some(index) => Err(format!("changes[{index}].path: is missing; give the path that was written")),
-        None => Ok(facts),
-    }
+    facts.check().map(|()| facts)
 }
 
 fn from_pull(mut pull: Pull) -> Result<Facts, String> {

@@ -31,6 +31,11 @@ pub(crate) fn total_size(paths: &[PathBuf]) -> Option<u64> {
     paths.iter().map(size).sum()
 }
 
+/// Whether it is no file or folder, and so may stay open for days.
+pub(crate) fn is_pipe(path: &Path) -> bool {
+    (is_stdin(path) || !path.is_dir()) && total_size(&[path.to_owned()]).is_none()
+}
+
 /// The path itself or, for a folder, its JSON files by name. Hidden files are skipped.
 pub(crate) fn list(path: &Path) -> Result<Vec<PathBuf>> {
     if is_stdin(path) || !fs::metadata(path).with_context(|| cannot_read(path))?.is_dir() {

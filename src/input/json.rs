@@ -120,6 +120,19 @@ impl Records {
         Rejection { file: self.name.clone(), line: self.last.0, why: why.into(), records: 1 }
     }
 
+    /// Rejects the last record, which cannot be used. If it is `{"lost": 12}`, it stands for twelve.
+    pub fn reject_or_count(&self, why: String) -> Rejection {
+        #[derive(serde::Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Dropped {
+            lost: std::num::NonZeroU32,
+        }
+
+        let Ok(Dropped { lost }) = serde_json::from_slice(self.raw()) else { return self.reject(why) };
+        let why = format!("the host dropped {}", crate::model::text::count(lost.get(), "record"));
+        Rejection { records: lost.get().into(), ..self.reject(why) }
+    }
+
     /// The next record, if it has arrived and is whole, valid, shallow and not much longer than the last.
     /// Nearly all are, and then the parser alone finds their end.
     pub fn next_if_ready<T: DeserializeOwned>(&mut self) -> Option<T> {

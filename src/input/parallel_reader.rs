@@ -115,9 +115,9 @@ fn chunk<In: DeserializeOwned, T>(
     let mut chunk = Chunk { results: Vec::with_capacity(expected), bytes: 0 };
     loop {
         chunk.bytes += records.raw().len();
-        chunk
-            .results
-            .push(record.and_then(|record| work(record, records).map_err(|why| records.reject(why))));
+        chunk.results.push(
+            record.and_then(|record| work(record, records).map_err(|why| records.reject_or_count(why))),
+        );
         match (chunk.bytes < CHUNK_BYTES).then(|| records.next_if_ready()).flatten() {
             Some(next) => record = Ok(next),
             None => return Ok(Some(chunk)),

@@ -84,6 +84,19 @@ impl Facts {
         self.pulls.is_empty() && self.workers.is_empty() && self.phase.is_none() && *self == unassessed()
     }
 
+    /// Refuses a binding that lacks what its types cannot require.
+    pub(crate) fn check(&self) -> Result<(), String> {
+        if self.id().is_empty() {
+            return Err(
+                "id: is missing; give each binding one, or pass `--from gh` for gh's output".to_owned()
+            );
+        }
+        match self.changes.iter().flatten().position(|change| change.path.is_empty()) {
+            Some(index) => Err(format!("changes[{index}].path: is missing; give the path that was written")),
+            None => Ok(()),
+        }
+    }
+
     pub(crate) fn own_open_pulls(&self) -> impl Iterator<Item = &Pull> {
         self.pulls.iter().filter(|pull| pull.is_own_and_open())
     }

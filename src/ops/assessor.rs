@@ -1,6 +1,5 @@
 //! From a binding as it was read to its assessment, for `reconcile` and `eval` alike. Several threads share this.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -61,13 +60,7 @@ impl Assessor {
 
     /// Completes the facts of the record that `records` read last, and assesses them. An error rejects it.
     pub fn assess(&self, facts: &mut Facts, at: Time, records: &Records) -> Result<Assessment, String> {
-        // The title is not stored, so the layer that it names must be.
-        if let Some(Cow::Owned(scope)) = self.policy.scope_of(facts) {
-            facts.scope = Some(scope);
-        }
-        if let Some(scope) = &facts.scope {
-            self.policy.resolve(scope).map_err(|why| format!("scope: {why}"))?;
-        }
+        self.policy.complete_scope(facts)?;
         if let Err(error) = super::audit::fill(facts, self.log.as_deref()) {
             self.failures.failed(records.reject(format!("worktree: {error:#}")));
         }

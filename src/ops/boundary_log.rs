@@ -4,12 +4,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use compact_str::format_compact;
 
 use crate::assessment::boundary::{Boundary, BoundaryState};
 use crate::assessment::traits;
 use crate::clock::Clock;
-use crate::compare::Origin;
 use crate::compare::surfaces::{NewAnswer, compare};
+use crate::compare::{Origin, Outcome};
 use crate::model::legacy::Legacy;
 use crate::model::text::Id;
 use crate::model::time::Time;
@@ -25,6 +26,8 @@ pub(crate) const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 pub(crate) struct Judged<'a> {
     pub binding: &'a str,
     pub surface: &'a str,
+    /// The binding is a task that runs again and again. Each run that agrees then counts as a binding of its own.
+    pub recurs: bool,
     /// Without a legacy answer, only the assessment is stored.
     pub old: Option<Legacy>,
     pub boundary: &'a Boundary,
@@ -64,7 +67,19 @@ pub(crate) fn log(
     let source = Source::Repository(Box::new(judged.boundary.clone()));
 
     let mut batch = Batch::default();
-    batch.add(Observation { binding: id.0, at, source, comparisons, evidence: Some(evidence.into()) });
+    let mut observation =
+        Observation { binding: id.0, at, source, comparisons, evidence: Some(evidence.into()) };
+    if judged.recurs && observation.comparisons.iter().any(|comparison| comparison.outcome == Outcome::Agreed)
+    {
+        batch.add(Observation {
+            binding: format_compact!("{}@{at}", observation.binding),
+            at,
+            source: Source::Repository(Box::new(judged.boundary.clone())),
+            comparisons: std::mem::take(&mut observation.comparisons),
+            evidence: observation.evidence.take(),
+        });
+    }
+    batch.add(observation);
     let settings = AppendSettings::new(policy, Clock(Some(at)));
     Log::create(path, lock_timeout, policy)?.append(
         &batch,

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::context::Context;
 use crate::clock::Clock;
+use crate::compare::evidence::Loss;
 use crate::compare::recorded::Recorder;
 use crate::de::read::Required;
 use crate::diagnostics::{Diagnostics, Level};
@@ -19,7 +20,7 @@ use crate::model::record::Record;
 use crate::store::LOCK_TIMEOUT;
 use crate::store::append::{AppendSettings, Counts};
 use crate::store::batch::Observation;
-use crate::store::writer::{BackgroundWriter, Finished, WriterMode, WriterSettings};
+use crate::store::writer::{Acknowledge, BackgroundWriter, Finished, WriterMode, WriterSettings};
 
 /// How long the last write may take.
 const FINISH: Duration = Duration::from_mins(2);
@@ -49,23 +50,41 @@ pub(crate) struct Recording {
     log: PathBuf,
     source: PolicySource,
     clock: Clock,
+    is_acknowledging: bool,
     diagnostics: Diagnostics,
 }
 
 impl Recording {
-    pub fn start(input: &Path, clock: Clock, context: &Context) -> Result<Self> {
+    pub fn start(
+        input: &Path,
+        clock: Clock,
+        acknowledge: Option<Acknowledge>,
+        context: &Context,
+    ) -> Result<Self> {
         let (log, source, paths) = (context.log_path()?, context.policy()?, files::list(input)?);
         // A file can wait for the log. Behind a pipe is a host, which must not.
         let wait_when_full = if files::total_size(&paths).is_some() { LOCK_TIMEOUT } else { Duration::ZERO };
         let append = AppendSettings::new(&source.policy, clock);
-        let settings =
-            WriterSettings { log: log.clone(), append, mode: WriterMode::Stream { wait_when_full } };
+        let settings = WriterSettings {
+            log: log.clone(),
+            append,
+            mode: WriterMode::Stream { of: Loss::Record, wait_when_full },
+            acknowledge,
+        };
         let writer = BackgroundWriter::start(settings, &context.diagnostics);
-        Ok(Self { writer, paths, log, source, clock, diagnostics: context.diagnostics.clone() })
+        Ok(Self {
+            writer,
+            paths,
+            log,
+            source,
+            clock,
+            is_acknowledging: acknowledge.is_some(),
+            diagnostics: context.diagnostics.clone(),
+        })
     }
 
     pub fn run(self, quiet: bool) -> Result<RecordSummary> {
-        let Self { writer, paths, log, source, clock, diagnostics } = self;
+        let Self { writer, paths, log, source, clock, is_acknowledging, diagnostics } = self;
         let mut summary = RecordSummary {
             log: log.display().to_string(),
             policy: source.name(),
@@ -84,23 +103,33 @@ impl Recording {
         };
         let mut read = Ok(());
         for chunk in parallel_reader::read(files::streams(paths), judge)? {
-            let Ok(Chunk { results, bytes }) = chunk.map_err(|error| read = Err(error)) else { continue };
-            let now = clock.now();
-            writer.add(results.into_iter().filter_map(|result| {
-                match result {
-                    Ok((Some(judged), binding, at)) => {
-                        counts.add(judged.comparison.outcome);
-                        return Some(Observation::recorded(binding, at.unwrap_or(now), judged));
-                    }
-                    Ok((None, ..)) => counts.skipped += 1,
-                    Err(rejection) => {
-                        summary.rejected += 1;
-                        writer.lose(rejection.records);
-                        rejections.say(Level::Error, rejection);
-                    }
+            let Chunk { results, bytes } = match chunk {
+                Ok(chunk) => chunk,
+                Err(error) => {
+                    read = Err(error);
+                    // Records may have been passed over, so later ones would be acknowledged under the wrong number.
+                    if is_acknowledging { break } else { continue }
                 }
-                None
-            }));
+            };
+            let now = clock.now();
+            writer.add_from_input(
+                results.len(),
+                results.into_iter().filter_map(|result| {
+                    match result {
+                        Ok((Some(judged), binding, at)) => {
+                            counts.add(judged.comparison.outcome);
+                            return Some(Observation::recorded(binding, at.unwrap_or(now), judged));
+                        }
+                        Ok((None, ..)) => counts.skipped += 1,
+                        Err(rejection) => {
+                            summary.rejected += 1;
+                            writer.lose(rejection.records);
+                            rejections.say(Level::Error, rejection);
+                        }
+                    }
+                    None
+                }),
+            );
             progress(bytes);
         }
 

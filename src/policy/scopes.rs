@@ -47,6 +47,17 @@ impl Policy {
         Ok(scope)
     }
 
+    /// Puts [`Self::scope_of`] into the facts, since the title that may name it is not stored. An error rejects them.
+    pub(crate) fn complete_scope(&self, facts: &mut Facts) -> Result<(), String> {
+        if let Some(Cow::Owned(scope)) = self.scope_of(facts) {
+            facts.scope = Some(scope);
+        }
+        if let Some(scope) = &facts.scope {
+            self.resolve(scope).map_err(|why| format!("scope: {why}"))?;
+        }
+        Ok(())
+    }
+
     /// The binding's own scope, else its title's layer if the policy knows it.
     pub(crate) fn scope_of<'a>(&self, facts: &'a Facts) -> Option<Cow<'a, Scope>> {
         facts.scope.as_ref().map(Cow::Borrowed).or_else(|| {

@@ -1,20 +1,26 @@
 //! The library's way in: run new code beside old code without the caller noticing.
 
+mod bindings;
+mod experiment;
 mod failures;
 mod floats;
 mod pool;
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 use serde::Serialize;
 
+use self::bindings::Bindings;
+pub use self::experiment::Experiment;
 use self::failures::OnFailure;
-use self::pool::{Job, Pool, json};
+use self::pool::{Call, Job, Pool};
 use crate::clock::Clock;
+use crate::compare::evidence::Loss;
 use crate::diagnostics::Diagnostics;
-use crate::model::text::{Id, Key};
+use crate::model::text::Key;
 use crate::panic_guard;
 use crate::policy::Policy;
 use crate::store::append::AppendSettings;
@@ -47,7 +53,10 @@ pub struct Shadow {
     open: Option<Sender<()>>,
     /// Closes when it has.
     finished: Receiver<()>,
-    flush_timeout: Duration,
+    /// Started by the first binding.
+    bindings: OnceLock<Bindings>,
+    settings: ShadowBuilder,
+    diagnostics: Diagnostics,
 }
 
 /// Settings for a [`Shadow`].
@@ -101,23 +110,36 @@ impl ShadowBuilder {
     }
 
     /// Starts the background threads. It cannot fail: the log is opened by them, when there is something to write.
-    pub fn start(self) -> Shadow {
-        let log = std::path::absolute(&self.log).unwrap_or_else(|_| self.log.clone());
+    pub fn start(mut self) -> Shadow {
+        self.log = std::path::absolute(&self.log).unwrap_or(self.log);
         let diagnostics = Diagnostics::new(self.on_failure.clone());
-        let mode = WriterMode::Stream { wait_when_full: Duration::ZERO };
-        let settings =
-            WriterSettings { log, append: AppendSettings::new(&self.policy, Clock::default()), mode };
-        let writer = BackgroundWriter::start(settings, &diagnostics);
+        let append = AppendSettings::new(&self.policy, Clock::default());
+        let writer = self.start_writer(Loss::Record, append, &diagnostics);
         let ((queue, jobs), (open, closed), (finishing, finished)) =
             (bounded(self.queue), bounded(0), bounded(0));
-        let flush_timeout = self.flush_timeout;
-        let pool = Pool::new(self, jobs, writer.clone(), diagnostics.clone());
+        let pool = Pool::new(self.clone(), jobs, writer.clone(), diagnostics.clone());
         if let Err(error) =
             panic_guard::spawn("assess-shadow", &diagnostics, move || pool.supervise(&closed, finishing))
         {
             diagnostics.failed(format_args!("cannot start a thread: {error}"));
         }
-        Shadow { queue, writer, open: Some(open), finished, flush_timeout }
+        Shadow {
+            queue,
+            writer,
+            open: Some(open),
+            finished,
+            bindings: OnceLock::new(),
+            settings: self,
+            diagnostics,
+        }
+    }
+
+    fn start_writer(&self, of: Loss, append: AppendSettings, diagnostics: &Diagnostics) -> BackgroundWriter {
+        let mode = WriterMode::Stream { of, wait_when_full: Duration::ZERO };
+        BackgroundWriter::start(
+            WriterSettings { log: self.log.clone(), append, mode, acknowledge: None },
+            diagnostics,
+        )
     }
 }
 
@@ -155,31 +177,50 @@ impl Shadow {
         Old: Clone + Serialize + Send + 'static,
         New: Serialize,
     {
-        // A job that is refused is dropped here, and its `Drop` is the caller's code too.
-        let queued = panic_guard::contain(|| {
-            let (binding, surface) = (Id::new(binding.as_ref().into()).ok()?, Id::new(surface.into()).ok()?);
-            let old = legacy_value.clone();
-            let job: Job = Box::new(move |worker| {
-                worker.compare(binding, surface, json(move || old), || json(candidate))
-            });
-            self.queue.try_send(job).ok()
-        });
-        if queued.flatten().is_none() {
-            self.writer.lose(1);
-        }
-        legacy_value
+        self.experiment(binding, surface).observe(legacy_value, candidate)
     }
 
-    /// How many comparisons were dropped so far. The log is told too, and readiness counts them against it.
+    /// As [`Shadow::observe`], with tags and with the time that the legacy code takes.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?;
+    /// # let shadow = assess::Shadow::new(dir.path().join("assess.db"));
+    /// let price = shadow.experiment("order-17", "price").tag("currency", "EUR").run(|| 1250, || 1249);
+    /// assert_eq!(price, 1250);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn experiment(&self, binding: impl AsRef<str>, surface: &str) -> Experiment<'_> {
+        let call = Call {
+            binding: binding.as_ref().into(),
+            surface: surface.into(),
+            tags: Vec::new(),
+            old_time: None,
+        };
+        Experiment { shadow: self, call }
+    }
+
+    /// Later, on another thread, assesses a binding and compares that with its `legacy` answers.
+    ///
+    /// Give it [`Facts`](crate::Facts), or anything that serializes as a binding's JSON. Without an `observed_at`, its
+    /// time is that of this call. Legacy commands are not run.
+    pub fn reconcile(&self, binding: impl Serialize + Send + 'static) {
+        self.bindings.get_or_init(|| Bindings::start(&self.settings, &self.diagnostics)).add(binding);
+    }
+
+    /// How many comparisons and bindings were dropped so far. The log is told too, and readiness counts them against it.
     pub fn lost(&self) -> u64 {
-        self.writer.lost()
+        self.writer.lost() + self.bindings.get().map_or(0, |bindings| bindings.writer.lost())
     }
 }
 
 impl Drop for Shadow {
     fn drop(&mut self) {
         self.open = None;
-        let _ = self.finished.recv_timeout(self.flush_timeout);
+        let (started, allowed) = (Instant::now(), self.settings.flush_timeout);
+        if let Some(bindings) = self.bindings.take() {
+            bindings.finish(allowed);
+        }
+        let _ = self.finished.recv_timeout(allowed.saturating_sub(started.elapsed()));
     }
 }
 

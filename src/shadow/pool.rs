@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use compact_str::CompactString;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use serde::Serialize;
 
@@ -14,6 +15,7 @@ use crate::compare::recorded::Recorder;
 use crate::diagnostics::{Diagnostics, RateLimited};
 use crate::model::record::{AnyJson, Record};
 use crate::model::text::{Id, Key, count};
+use crate::model::traits::Tags;
 use crate::panic_guard::{self, contain, lock};
 use crate::store::batch::Observation;
 use crate::store::writer::BackgroundWriter;
@@ -25,6 +27,33 @@ const MAX_NAP: Duration = Duration::from_millis(20);
 const WATCH_EVERY: Duration = Duration::from_millis(50);
 
 pub(super) type Job = Box<dyn FnOnce(&CandidateThread) + Send>;
+
+/// What the caller said about a comparison. It is checked later, at no cost to the caller.
+#[derive(Debug)]
+pub(super) struct Call {
+    pub binding: CompactString,
+    pub surface: CompactString,
+    pub tags: Vec<(CompactString, CompactString)>,
+    pub old_time: Option<Duration>,
+}
+
+impl Call {
+    fn into_record(self) -> Result<Record, String> {
+        let tags = self.tags.into_iter().map(|(key, value)| (key, Key::new(value)));
+        Ok(Record {
+            binding: Id::new(self.binding).map_err(|why| format!("binding: {why}"))?,
+            surface: Id::new(self.surface).map_err(|why| format!("surface: {why}"))?,
+            tags: Tags::new(tags).map_err(|why| format!("tags: {why}"))?,
+            old_ms: self.old_time.map(milliseconds),
+            at: Some(Clock::default().now()),
+            ..Record::default()
+        })
+    }
+}
+
+fn milliseconds(time: Duration) -> f64 {
+    time.as_secs_f64() * 1e3
+}
 
 /// A value as JSON, or the kind of error that came in its place.
 type Side = (AnyJson, Option<Key>);
@@ -149,11 +178,13 @@ impl Pool {
                 self.writer.add([Observation::recorded(record.binding.0, at, judged)]);
             }
             Ok(None) => {}
-            Err(why) => {
-                self.writer.lose(1);
-                self.failures.failed(why);
-            }
+            Err(why) => self.reject(why),
         }
+    }
+
+    fn reject(&self, why: String) {
+        self.writer.lose(1);
+        self.failures.failed(why);
     }
 }
 
@@ -180,26 +211,27 @@ impl CandidateThread {
         }
     }
 
-    pub fn compare(
+    pub fn compare<New: Serialize>(
         &self,
-        binding: Id,
-        surface: Id,
+        call: Call,
         (old, old_error): Side,
-        candidate: impl FnOnce() -> Side,
+        candidate: impl FnOnce() -> New,
     ) {
-        let record = Record {
-            binding,
-            surface,
-            old,
-            old_error,
-            at: Some(Clock::default().now()),
-            ..Record::default()
+        let record = match call.into_record() {
+            Ok(record) => Record { old, old_error, ..record },
+            Err(why) => return self.pool.reject(why),
         };
-        *lock(&self.running) = Some((Instant::now(), record));
-        let new = candidate();
+        let started = Instant::now();
+        *lock(&self.running) = Some((started, record));
+        let mut new_ms = None;
+        let new = json(|| {
+            let value = candidate();
+            new_ms = Some(milliseconds(started.elapsed()));
+            value
+        });
         let running = lock(&self.running).take();
         if let Some((_, record)) = running {
-            self.pool.log(record, new);
+            self.pool.log(Record { new_ms, ..record }, new);
         }
     }
 

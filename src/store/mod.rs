@@ -2,6 +2,7 @@
 
 mod agreements;
 pub(crate) mod append;
+pub(crate) mod assessed;
 pub(crate) mod batch;
 mod bindings;
 mod classes;
@@ -11,6 +12,7 @@ mod facts;
 mod fold;
 mod forget;
 mod layout;
+mod loss_notes;
 mod marks;
 mod open;
 mod prune;

@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, anyhow};
 
 use super::append::{AppendSettings, Totals};
 use super::batch::{Batch, Observation, Rejected};
+use super::loss_notes::{self, LossNotes};
 use super::{LOCK_TIMEOUT, Log};
 use crate::compare::evidence::{Loss, MAX_SURFACES};
 use crate::diagnostics::{Diagnostics, RateLimited};
@@ -17,6 +18,8 @@ use crate::panic_guard;
 
 /// Well inside the second in which a recorded line must be visible. No transaction takes new batches for longer.
 const FLUSH_EVERY: Duration = Duration::from_millis(500);
+/// A client holds on to its lines until they are acknowledged, so then they are stored sooner.
+const ACKNOWLEDGE_EVERY: Duration = Duration::from_millis(100);
 /// Each commit rewrites the indexes' pages, so a tick's batches that follow within this time share one.
 const LINGER: Duration = Duration::from_millis(20);
 /// How long a stream waits for a lock before it reports that, and tries again.
@@ -28,7 +31,11 @@ pub(crate) struct WriterSettings {
     pub log: PathBuf,
     pub append: AppendSettings,
     pub mode: WriterMode,
+    pub acknowledge: Option<Acknowledge>,
 }
+
+/// Is told how many records of a stream's input are in the log, as observations or as losses.
+pub(crate) type Acknowledge = fn(u64);
 
 #[derive(Clone, Copy)]
 pub(crate) enum WriterMode {
@@ -40,6 +47,8 @@ pub(crate) enum WriterMode {
     },
     /// Prunes as it goes, and retries until it is finished.
     Stream {
+        /// What its losses are.
+        of: Loss,
         /// How long a full batch holds up the source while the log fails. Then observations are dropped.
         wait_when_full: Duration,
     },
@@ -50,6 +59,7 @@ impl WriterMode {
     fn batch_bytes(self) -> (usize, usize) {
         match self {
             Self::Tick { .. } => (0, 3 << 20),
+            Self::Stream { of: Loss::Reconcile, .. } => (6 << 20, 6 << 20),
             Self::Stream { .. } => (16 << 20, 16 << 20),
         }
     }
@@ -77,6 +87,9 @@ struct State {
     /// Observations that were put into a batch, and those that were dropped instead.
     added: u64,
     dropped: u64,
+    /// Records of the input that are accounted for, and how many were when the thread took its batch.
+    read: u64,
+    read_when_taken: u64,
     totals: Totals,
     error: Option<anyhow::Error>,
 }
@@ -96,7 +109,12 @@ impl BackgroundWriter {
         let (state, changed) = Default::default();
         let writer =
             Self(Arc::new(Shared { settings, state, changed, unreported: 0.into(), lost: 0.into() }));
-        let thread = Thread { writer: writer.clone(), log: None, failures: diagnostics.limited(3) };
+        let thread = Thread {
+            writer: writer.clone(),
+            log: None,
+            failures: diagnostics.limited(3),
+            started: SystemTime::now(),
+        };
         if let Err(error) = panic_guard::spawn("assess-log", diagnostics, move || thread.run()) {
             diagnostics.failed(format_args!("cannot start the thread that writes the log: {error}"));
         }
@@ -105,11 +123,16 @@ impl BackgroundWriter {
 
     /// While the batch is full, this waits for a write that is making progress, and otherwise drops and counts.
     pub fn add(&self, observations: impl IntoIterator<Item = Observation>) {
+        self.add_from_input(0, observations);
+    }
+
+    /// As [`Self::add`], for all that came of this many records of the input. Their losses must be told by then.
+    pub fn add_from_input(&self, records: usize, observations: impl IntoIterator<Item = Observation>) {
         let mode = self.0.settings.mode;
         let (ready, full) = mode.batch_bytes();
         let is_stuck = |(since, failed): (Instant, bool)| match mode {
             WriterMode::Tick { .. } => false,
-            WriterMode::Stream { wait_when_full } => {
+            WriterMode::Stream { wait_when_full, .. } => {
                 since.elapsed() >= if failed { wait_when_full } else { HUNG }
             }
         };
@@ -127,6 +150,7 @@ impl BackgroundWriter {
                 state.batch.add(observation);
             }
         }
+        state.read += records as u64;
         if state.batch.bytes() > ready {
             self.0.changed.notify_all();
         }
@@ -189,10 +213,11 @@ impl BackgroundWriter {
         state.writing = Some((Instant::now(), false));
         self.0.changed.notify_all();
         let mut batch = std::mem::take(&mut state.batch);
+        state.read_when_taken = state.read;
         let kind = match mode {
             WriterMode::Tick { .. } if !state.closing => return (batch, false),
             WriterMode::Tick { .. } => Loss::Reconcile,
-            WriterMode::Stream { .. } => Loss::Record,
+            WriterMode::Stream { of, .. } => of,
         };
         batch.sums.lose(kind, self.0.unreported.swap(0, Ordering::Relaxed), clock.now());
         (batch, state.closing)
@@ -204,6 +229,7 @@ struct Thread {
     /// A stream opens it for each write, so that a log that was replaced or repaired is picked up.
     log: Option<Log>,
     failures: RateLimited,
+    started: SystemTime,
 }
 
 /// However the thread ends, nobody waits for it any longer.
@@ -221,15 +247,19 @@ impl Drop for Thread {
 
 impl Thread {
     fn run(mut self) {
-        let is_tick = matches!(self.writer.0.settings.mode, WriterMode::Tick { .. });
+        let WriterSettings { mode, acknowledge, .. } = self.writer.0.settings;
+        let is_tick = matches!(mode, WriterMode::Tick { .. });
+        let is_of_records = matches!(mode, WriterMode::Stream { of: Loss::Record, .. });
+        let mut acknowledged = 0;
         loop {
-            let (batch, mut last) = self.writer.take(FLUSH_EVERY);
+            let (batch, mut last) = self.writer.take(acknowledge.map_or(FLUSH_EVERY, |_| ACKNOWLEDGE_EVERY));
             // Even an empty tick makes the log, and prunes it.
-            while !batch.is_empty() || (last && is_tick) {
+            while !batch.is_empty() || (last && !is_of_records) {
                 let gives_up = is_tick || self.writer.lock().closing;
                 let Err(error) = self.append(&batch, &mut last) else { break };
-                if !is_tick {
-                    let waiting = count(batch.observations(), "comparison");
+                if is_of_records || !gives_up {
+                    let waiting =
+                        count(batch.observations(), if is_of_records { "comparison" } else { "binding" });
                     self.failures.failed(format_args!("{waiting} waiting: {error:#}"));
                 }
                 let mut state = self.writer.lock();
@@ -241,7 +271,13 @@ impl Thread {
                 self.writer.0.changed.notify_all();
                 drop(self.writer.wait(state, FLUSH_EVERY, |state| !state.closing));
             }
+            let stored = self.writer.lock().read_when_taken;
+            if let Some(acknowledge) = acknowledge.filter(|_| stored > acknowledged) {
+                acknowledge(stored);
+                acknowledged = stored;
+            }
             if last {
+                loss_notes::withdraw_own(&self.writer.0.settings.log, self.started);
                 return;
             }
         }
@@ -270,7 +306,12 @@ impl Thread {
         });
         let mut totals = writer.lock().totals.clone();
         let refused_before = totals.refused;
+        let notes = LossNotes::claim(&settings.log, self.started);
+        let more = notes.iter().map(LossNotes::batch).chain(more);
         log.append(batch, more, || is_stream || last.get(), &settings.append, &mut totals)?;
+        if let Some(notes) = notes {
+            notes.remove();
+        }
         if totals.refused > refused_before {
             writer.0.lost.fetch_add(totals.refused - refused_before, Ordering::Relaxed);
             self.failures.failed(format_args!(

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::background::is_gone;
+use crate::background::{Background, is_gone};
 use crate::samples::{START, lines, pull};
 use crate::support::{Dir, eventually};
 
@@ -44,6 +44,29 @@ fn a_scripts_exit_and_output_become_its_answer() {
     let dir = Dir::with_policy(&policy(json!(["./no-such-script"]), "1m"));
     dir.pipe("reconcile - --config assess.toml", r#"{"id": "A", "workers": [{}]}"#).ok();
     assert_eq!(dir.rows(), ["A busy error:spawn unknown error 1"]);
+}
+
+#[test]
+fn a_command_that_keeps_timing_out_is_left_alone_and_the_rest_are_undecided() {
+    let dir = Dir::with_policy(&policy(json!(["sleep", "100"]), "30ms"));
+    dir.write("fleet.jsonl", lines((0..500).map(|id| json!({"id": id}))));
+    let summary =
+        dir.assess("reconcile fleet.jsonl --config assess.toml --json").ok().says("stopped asking").json();
+    let asked = summary["diverged"].as_u64().unwrap();
+    assert!((8..12).contains(&asked), "{summary}");
+    assert_eq!(summary["undecided"], 500 - asked);
+}
+
+#[test]
+fn a_pipe_that_stays_open_stamps_asks_stores_and_prunes_as_it_goes() {
+    let dir = Dir::with_policy(&format!("retention.max_rows = 2\n{}", policy(json!(["true"]), "1m")));
+    let mut pipe = Background::start(dir.assess_command("reconcile - --config assess.toml --quiet"));
+    for (id, expected) in [("A", "A1"), ("A", "A2"), ("B", "A2 B1"), ("C", "B1 C1")] {
+        pipe.send(&lines([json!({"id": id})]));
+        let rows = || dir.rows().join(" ").replace(" busy true none changed ", "");
+        eventually(&format!("the log has {expected}"), || rows() == expected);
+    }
+    assert!(pipe.finish().success(), "{}", pipe.stderr());
 }
 
 #[test]

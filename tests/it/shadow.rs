@@ -6,7 +6,7 @@ use std::time::Duration;
 use assess::Shadow;
 
 use crate::background::Background;
-use crate::support::{Dir, eventually};
+use crate::support::{Dir, eventually, project};
 
 /// Panics wherever the shadow touches it.
 #[derive(Clone)]
@@ -117,4 +117,44 @@ fn the_hosts_function_gets_each_failure_and_may_even_panic() {
     assert_eq!(shadow.observe("A", "price", 1, || Hostile), 1);
     assert_eq!(failures.recv().unwrap(), "price on A: panic");
     eventually("it is logged all the same", || dir.rows() == ["A price 1 error:panic error 1"]);
+}
+
+#[test]
+fn an_experiment_has_tags_and_timings_and_nan_is_not_none() {
+    let dir = Dir::new();
+    let builder = Shadow::builder(dir.path("assess.db")).flush_timeout(Duration::from_secs(60));
+    let shadow = builder.on_failure(|_| {}).start();
+    for (binding, candidate) in [("nan", Some(f64::NAN)), ("infinity", Some(f64::INFINITY)), ("none", None)] {
+        let old = shadow.experiment(binding, "mean").tag("Rows", 3).run(|| Some(f64::NAN), move || candidate);
+        assert!(old.unwrap().is_nan());
+    }
+    assert_eq!(shadow.experiment("A", "mean").tag("not a key", 1).observe(1, || 1), 1);
+    drop(shadow);
+    assert_eq!(dir.rows(), ["infinity mean NaN Infinity changed 1", "none mean NaN null changed 1"]);
+    assert_eq!(dir.assess("divergences --when tag.rows=3 --json").json().as_array().unwrap().len(), 2);
+    let surface = &dir.assess("readiness --json").json()["surfaces"][0];
+    assert!(surface["old_ms"].is_object() && surface["new_ms"].is_object(), "{surface}");
+    assert_eq!(dir.number("SELECT sum(count) FROM losses"), 1);
+}
+
+#[test]
+fn reconcile_logs_what_a_tick_would() {
+    let read = |name| std::fs::read_to_string(project("fixtures").join(name)).unwrap();
+    let (by_tick, by_shadow) =
+        (Dir::with_policy(&read("assess.toml")), Dir::with_policy(&read("assess.toml")));
+    by_tick.pipe("reconcile -", read("fleet.jsonl") + "{}").exits(2);
+    let builder = Shadow::builder(by_shadow.path("assess.db")).flush_timeout(Duration::from_secs(60));
+    let shadow = builder.policy(read("assess.toml").parse().unwrap()).on_failure(|_| {}).start();
+    for (index, line) in read("fleet.jsonl").lines().chain(["{}"]).enumerate() {
+        if index % 2 == 0 {
+            shadow.reconcile(serde_json::from_str::<serde_json::Value>(line).unwrap());
+        } else {
+            shadow.reconcile(serde_json::from_str::<assess::Facts>(line).unwrap());
+        }
+    }
+    drop(shadow);
+    assert_eq!((by_shadow.rows().len(), by_shadow.rows()), (6, by_tick.rows()));
+    for sql in ["SELECT sum(agreed) FROM tallies", "SELECT sum(count) FROM losses WHERE kind = 'reconcile'"] {
+        assert_eq!(by_shadow.number(sql), by_tick.number(sql), "{sql}");
+    }
 }

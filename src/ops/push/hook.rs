@@ -66,6 +66,7 @@ pub(crate) fn record(pushed: &[Pushed], earlier_passed: Option<bool>, context: &
             None => "unknown",
         };
         let judged = Judged {
+            recurs: false,
             binding: &branch.binding,
             surface: PRE_PUSH,
             old: (!is_explained).then(|| Legacy::new(old)),

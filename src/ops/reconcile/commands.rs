@@ -1,14 +1,23 @@
 //! Legacy commands: the team's own scripts, asked for their answers a few at a time.
 
+use std::collections::BTreeMap;
 use std::process::Command;
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use compact_str::CompactString;
 
 use crate::model::legacy::Legacy;
+use crate::panic_guard::lock;
 use crate::policy::surface::Surface;
 use crate::process::capture::{self, Bounds, Failure};
 
 /// Scripts mostly wait, on the network or on a start-up, so this does not follow the number of cores.
 const AT_ONCE: usize = 4;
+/// After this many timeouts in a row a command rests, for as long as they took. Its bindings are then undecided.
+const MAX_HANGS: u32 = 8;
+/// Longer than most ticks, so that usually only a pipe asks again.
+const MIN_REST: Duration = Duration::from_mins(1);
 /// An answer is a word.
 const MAX_OUTPUT: u64 = 64 << 10;
 
@@ -24,23 +33,63 @@ pub(super) struct Reply {
     pub trouble: Option<String>,
 }
 
-/// The replies, in the questions' order.
-pub(super) fn ask_all(questions: &[Question<'_>]) -> Vec<Option<Reply>> {
-    let mut replies: Vec<_> = questions.iter().map(|_| None).collect();
-    let queue = Mutex::new(questions.iter().zip(&mut replies));
-    let work = || {
-        while let Some((question, reply)) = queue.lock().ok().and_then(|mut queue| queue.next()) {
-            *reply = ask(question);
+/// Asks commands, and leaves alone those that keep timing out.
+#[derive(Default)]
+pub(super) struct Asker {
+    /// By surface.
+    hangs: Mutex<BTreeMap<CompactString, Hangs>>,
+}
+
+#[derive(Default)]
+struct Hangs {
+    in_a_row: u32,
+    resting_since: Option<Instant>,
+}
+
+impl Asker {
+    /// The replies, in the questions' order.
+    pub fn ask_all(&self, questions: &[Question<'_>]) -> Vec<Option<Reply>> {
+        let mut replies: Vec<_> = questions.iter().map(|_| None).collect();
+        let queue = Mutex::new(questions.iter().zip(&mut replies));
+        let work = || {
+            while let Some((question, reply)) = queue.lock().ok().and_then(|mut queue| queue.next()) {
+                *reply = self.ask_unless_resting(question);
+            }
+        };
+        std::thread::scope(|scope| {
+            for _ in 1..AT_ONCE.min(questions.len()) {
+                // With fewer threads it is only slower.
+                let _ = std::thread::Builder::new().spawn_scoped(scope, work);
+            }
+            work();
+        });
+        replies
+    }
+
+    fn ask_unless_resting(&self, question: &Question<'_>) -> Option<Reply> {
+        let name = &question.surface.name;
+        let rest = question.surface.timeout().saturating_mul(MAX_HANGS).max(MIN_REST);
+        let resting_since = lock(&self.hangs).get(name).and_then(|hangs| hangs.resting_since);
+        if resting_since.is_some_and(|since| since.elapsed() < rest) {
+            return Some(Reply { answer: Legacy::unknown(), trouble: None });
         }
-    };
-    std::thread::scope(|scope| {
-        for _ in 1..AT_ONCE.min(questions.len()) {
-            // With fewer threads it is only slower.
-            let _ = std::thread::Builder::new().spawn_scoped(scope, work);
+        let reply = ask(question)?;
+        let mut all = lock(&self.hangs);
+        if reply.answer == Legacy::new("error:timeout") {
+            let hangs = all.entry(name.clone()).or_default();
+            hangs.in_a_row += 1;
+            hangs.resting_since = (hangs.in_a_row >= MAX_HANGS).then(Instant::now);
+        } else {
+            all.remove(name);
         }
-        work();
-    });
-    replies
+        Some(reply)
+    }
+
+    /// The surfaces whose commands are not being asked.
+    pub fn resting(&self) -> Vec<CompactString> {
+        let all = lock(&self.hangs);
+        all.iter().filter(|(_, hangs)| hangs.resting_since.is_some()).map(|(name, _)| name.clone()).collect()
+    }
 }
 
 /// `None` if assess was stopped first, which is no fault of the script's.

@@ -6,13 +6,14 @@ pub(crate) mod sidecar;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use serde::Serialize;
 
 use self::observe::{Observed, Observer, Pending};
 use crate::clock::Clock;
+use crate::compare::evidence::Loss;
 use crate::diagnostics::{Diagnostics, Level, Progress, RateLimited};
 use crate::input::bindings::Format;
 use crate::input::json::Rejection;
@@ -24,11 +25,13 @@ use crate::ops::assessor::Assessor;
 use crate::process::stop;
 use crate::store::append::{AppendSettings, Counts};
 use crate::store::batch::{Observation, Rejected};
-use crate::store::writer::{BackgroundWriter, Finished, WriterMode, WriterSettings};
+use crate::store::writer::{Acknowledge, BackgroundWriter, Finished, WriterMode, WriterSettings};
 use crate::store::{LOCK_TIMEOUT, NewDivergence};
 
 /// A sidecar has another tick coming, so it waits less long for a lock.
 const SIDECAR_LOCK_TIMEOUT: Duration = Duration::from_secs(3);
+/// A pipe that closes within this time may be a file that is loaded again, whose bad lines must not count twice.
+const BRIEF_PIPE: Duration = Duration::from_secs(2);
 /// With commands, bindings are gathered so that several can be asked about at once.
 const ASKED_TOGETHER: usize = 64;
 /// One of this many bytes is asked about without waiting for more, which bounds memory.
@@ -41,6 +44,7 @@ pub(crate) struct TickSettings<'a> {
     pub is_sidecar: bool,
     /// Say nothing but failures.
     pub quiet: bool,
+    pub acknowledge: Option<Acknowledge>,
 }
 
 pub(crate) struct Reconciler<'a> {
@@ -112,7 +116,8 @@ impl<'a> Reconciler<'a> {
     }
 
     /// `again` says that the input is that of the last tick. If that failed, this one takes its place and its
-    /// time, so that what it did store is now outdated.
+    /// time, so that what it did store is now outdated. An input without a `size` is a pipe, which may stay open
+    /// for days: its bindings are stamped, asked about, stored and pruned as they come.
     pub fn tick(
         &mut self,
         source: &PolicySource,
@@ -120,23 +125,36 @@ impl<'a> Reconciler<'a> {
         size: Option<u64>,
         again: bool,
     ) -> Result<TickSummary> {
-        let TickSettings { log, format, clock, is_sidecar, quiet } = self.settings;
+        let TickSettings { log, format, clock, is_sidecar, quiet, acknowledge } = self.settings;
+        let is_pipe = !is_sidecar && (size.is_none() || acknowledge.is_some());
         let (now, lost_before) = self.failed.filter(|_| again).unwrap_or((clock.now(), self.lost));
         self.failed = Some((now, lost_before));
         let assessor =
             Assessor::new(source.policy.clone(), format, Some(log.to_owned()), self.commands.clone());
         let append = AppendSettings::new(&source.policy, clock);
-        let observer = Arc::new(Observer::new(source, assessor, clock, now, append.sample.clone()));
-        let mode = WriterMode::Tick {
-            lock_timeout: if is_sidecar { SIDECAR_LOCK_TIMEOUT } else { LOCK_TIMEOUT },
-            share_transactions: !observer.runs_commands(),
+        let observer = Arc::new(Observer::new(
+            source,
+            assessor,
+            clock,
+            (!is_pipe).then_some(now),
+            append.sample.clone(),
+        ));
+        let mode = if is_pipe {
+            WriterMode::Stream { of: Loss::Reconcile, wait_when_full: LOCK_TIMEOUT }
+        } else {
+            WriterMode::Tick {
+                lock_timeout: if is_sidecar { SIDECAR_LOCK_TIMEOUT } else { LOCK_TIMEOUT },
+                share_transactions: !observer.runs_commands(),
+            }
         };
-        let settings = WriterSettings { log: log.to_owned(), append, mode };
+        let settings = WriterSettings { log: log.to_owned(), append, mode, acknowledge };
         let mut reading = Reading {
             rejections: &self.rejections,
             observer: &observer,
             progress: self.diagnostics.progress(size.filter(|_| !quiet)),
             writer: BackgroundWriter::start(settings, &self.diagnostics),
+            pipe_opened: is_pipe.then(Instant::now),
+            is_acknowledging: acknowledge.is_some(),
             pending: Vec::new(),
             rejected: Rejected::default(),
             summary: TickSummary {
@@ -151,7 +169,7 @@ impl<'a> Reconciler<'a> {
             observer.warn(&self.diagnostics);
         }
         writer.lose(lost_before);
-        writer.reject(Rejected { at: (summary.rejected > 0).then_some(now), ..rejected });
+        writer.reject(Rejected { at: (rejected.records > 0).then_some(now), ..rejected });
         let Finished { totals, unstored, error, .. } = writer.finish(Duration::MAX);
         if let Some(error) = error {
             self.lost = lost_before + unstored + rejected.records;
@@ -178,6 +196,8 @@ struct Reading<'a> {
     observer: &'a Arc<Observer>,
     progress: Progress,
     writer: BackgroundWriter,
+    pipe_opened: Option<Instant>,
+    is_acknowledging: bool,
     /// Waiting for their commands.
     pending: Vec<Pending>,
     rejected: Rejected,
@@ -192,6 +212,8 @@ impl Reading<'_> {
         for chunk in chunks.take_while(|_| !stop::requested()) {
             match chunk {
                 Ok(chunk) => self.chunk(chunk)?,
+                // Records may have been passed over, so later ones would be acknowledged under the wrong number.
+                Err(error) if self.is_acknowledging => return Err(error),
                 Err(error) => drop(self.summary.unreadable.get_or_insert(format!("{error:#}"))),
             }
         }
@@ -199,7 +221,8 @@ impl Reading<'_> {
     }
 
     fn chunk(&mut self, Chunk { results, bytes }: Chunk<Observed>) -> Result<()> {
-        let share = bytes / results.len();
+        let records = results.len();
+        let share = bytes / records;
         let mut done = Vec::with_capacity(results.len());
         for result in results {
             match result {
@@ -212,7 +235,13 @@ impl Reading<'_> {
                 self.ask()?;
             }
         }
-        self.send(done);
+        if let Some(opened) = self.pipe_opened {
+            self.ask()?;
+            if self.is_acknowledging || opened.elapsed() > BRIEF_PIPE {
+                self.writer.lose(std::mem::take(&mut self.rejected).records);
+            }
+        }
+        self.send(if stop::requested() { 0 } else { records }, done);
         Ok(())
     }
 
@@ -228,13 +257,14 @@ impl Reading<'_> {
         self.observer.ask(&mut self.pending);
         // If a stop cut the commands short, these observations are not whole.
         let whole = self.pending.drain(..).filter(|_| !stop::requested());
-        let observations = whole.map(|binding| self.observer.compare(binding)).collect::<Result<_>>()?;
-        self.send(observations);
+        let observations =
+            whole.map(|pending| self.observer.compare(pending.binding)).collect::<Result<_>>()?;
+        self.send(0, observations);
         Ok(())
     }
 
-    fn send(&mut self, observations: Vec<Observation>) {
+    fn send(&mut self, records: usize, observations: Vec<Observation>) {
         self.summary.bindings += observations.len() as u64;
-        self.writer.add(observations);
+        self.writer.add_from_input(records, observations);
     }
 }

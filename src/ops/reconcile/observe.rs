@@ -1,47 +1,38 @@
 //! From bindings to observations: assess, gather the legacy answers, compare.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use anyhow::Result;
 use compact_str::CompactString;
 
-use super::commands::{self, Question};
-use crate::assessment::{Assessment, traits};
+use super::commands::{Asker, Question};
 use crate::clock::Clock;
-use crate::compare::surfaces::{Assessed, NewAnswer, github_verdict};
-use crate::compare::{Comparison, Origin, Outcome};
+use crate::compare::Origin;
+use crate::compare::surfaces::{NewAnswer, github_verdict};
 use crate::diagnostics::Diagnostics;
 use crate::input::bindings::Format;
 use crate::input::json::Records;
 use crate::input::policy::PolicySource;
 use crate::model::facts::Facts;
-use crate::model::legacy::Legacy;
 use crate::model::text::quoted;
 use crate::model::time::Time;
-use crate::model::traits::Traits;
 use crate::ops::assessor::Assessor;
 use crate::panic_guard::lock;
 use crate::policy::Policy;
 use crate::policy::surface::{GITHUB, Surface};
 use crate::store::SampleFilter;
-use crate::store::batch::{Evidence, Observation, Source, StoredAssessment};
+use crate::store::assessed::AssessedBinding;
+use crate::store::batch::Observation;
 
 /// How many unknown surfaces a warning names.
 const NAMED: usize = 10;
 
-/// A binding that is assessed and not yet compared.
+/// A binding whose commands are still to be asked.
 pub(super) struct Pending {
-    facts: Box<Facts>,
-    at: Time,
-    live: bool,
-    assessment: Assessment,
-    /// For commands.
+    pub binding: AssessedBinding,
+    /// What they are given.
     json: Vec<u8>,
-    /// The legacy answers so far, by the surface's place in the policy.
-    given: Vec<(usize, Origin, Legacy)>,
-    /// Its legacy answers for surfaces that are unknown or retired.
-    skipped: u64,
 }
 
 /// One tick's comparing. Several threads share it.
@@ -51,11 +42,11 @@ pub(super) struct Observer {
     /// so such a policy runs nothing.
     found: Option<String>,
     clock: Clock,
-    /// The time of bindings that have none.
-    now: Time,
-    /// The places of the surfaces that have a stock predicate, a command or GitHub's verdict.
-    stock: Vec<usize>,
+    /// The time of bindings that have none. In a pipe, that is when each is read.
+    now: Option<Time>,
+    /// The places of the surfaces that have a command or GitHub's verdict.
     commands: Vec<usize>,
+    asker: Asker,
     github: Option<usize>,
     sample: SampleFilter,
     unknown: Mutex<BTreeSet<CompactString>>,
@@ -72,7 +63,7 @@ impl Observer {
         source: &PolicySource,
         assessor: Assessor,
         clock: Clock,
-        now: Time,
+        now: Option<Time>,
         sample: SampleFilter,
     ) -> Self {
         let format = assessor.format;
@@ -87,8 +78,8 @@ impl Observer {
             found: (!source.named).then(|| source.name()),
             clock,
             now,
-            stock: places(&|surface| surface.stock.is_some()),
             commands: places(&|surface| surface.rules.command.is_some()),
+            asker: Asker::default(),
             github: places(&is_github).pop(),
             sample,
             unknown: Mutex::default(),
@@ -105,32 +96,21 @@ impl Observer {
 
     /// For the binding that `records` read last. An error rejects it.
     pub fn observe(&self, mut facts: Box<Facts>, records: &Records) -> Result<Observed, String> {
-        let (at, live) =
-            (facts.observed_at.unwrap_or(self.now), facts.observed_at.or(self.clock.0).is_none());
-        self.clock.admit(at, self.now).map_err(|why| format!("observed_at: {why}"))?;
+        let now = self.now.unwrap_or_else(|| self.clock.now());
+        let at = facts.observed_at.unwrap_or(now);
+        let live = facts.observed_at.or(self.clock.0).is_none();
+        self.clock.admit(at, now).map_err(|why| format!("observed_at: {why}"))?;
         let assessment = self.assessor.assess(&mut facts, at, records)?;
-        let (mut given, mut skipped) = (Vec::new(), 0);
-        for (name, answer) in std::mem::take(&mut facts.legacy.0).into_iter().rev() {
-            match self.policy().place_of(&name).map(|place| (place, &self.policy().surfaces[place])) {
-                Some((_, surface)) if surface.rules.retired => skipped += 1,
-                Some((place, surface)) if surface.answer.is_some() => {
-                    if given.iter().all(|(known, _, _)| *known != place) {
-                        given.push((place, Origin::Legacy, answer));
-                    }
-                }
-                _ => {
-                    skipped += 1;
-                    let mut unknown = lock(&self.unknown);
-                    if unknown.len() <= NAMED {
-                        unknown.insert(name);
-                    }
-                }
+        let mut binding = AssessedBinding::new(facts, assessment, at, self.policy(), |name| {
+            let mut unknown = lock(&self.unknown);
+            if unknown.len() <= NAMED {
+                unknown.insert(name);
             }
-        }
-        let mut binding = Pending { facts, at, live, assessment, json: Vec::new(), given, skipped };
+        });
+        binding.live = live;
         if self.runs_commands() {
-            binding.json = self.assessor.format.json(&binding.facts, records.raw());
-            return Ok(Observed::Pending(Box::new(binding)));
+            let json = self.assessor.format.json(&binding.facts, records.raw());
+            return Ok(Observed::Pending(Box::new(Pending { binding, json })));
         }
         self.compare(binding).map(Observed::Done).map_err(|error| error.to_string())
     }
@@ -138,65 +118,44 @@ impl Observer {
     /// Runs the commands of the surfaces that have something to judge and no recorded answer.
     pub fn ask(&self, pending: &mut [Pending]) {
         let (mut asked, mut questions) = (Vec::new(), Vec::new());
-        for (index, binding) in pending.iter().enumerate() {
+        for (index, Pending { binding, json }) in pending.iter().enumerate() {
             for &place in &self.commands {
                 let surface = &self.policy().surfaces[place];
                 let judged =
                     surface.answer.and_then(|answer| NewAnswer::of(&binding.assessment, answer)).is_some();
-                if judged && binding.given.iter().all(|(known, _, _)| *known != place) {
+                if judged && !binding.has_answer(place) {
                     asked.push((index, place));
-                    questions.push(Question { surface, binding: binding.facts.id(), json: &binding.json });
+                    questions.push(Question { surface, binding: binding.facts.id(), json });
                 }
             }
         }
-        for ((index, place), reply) in asked.into_iter().zip(commands::ask_all(&questions)) {
+        for ((index, place), reply) in asked.into_iter().zip(self.asker.ask_all(&questions)) {
             let Some(reply) = reply else { continue };
             if let Some(trouble) = reply.trouble {
                 self.assessor.failures.failed(trouble);
             }
-            pending[index].given.push((place, Origin::Command, reply.answer));
+            pending[index].binding.give(place, Origin::Command, reply.answer);
         }
     }
 
-    pub fn compare(&self, binding: Pending) -> Result<Observation> {
-        let Pending { facts, at, live, assessment, mut given, skipped, .. } = binding;
-        if let Some(place) = self.github.filter(|place| given.iter().all(|(known, ..)| known != place)) {
-            given.extend(
-                facts.pulls.first().and_then(github_verdict).map(|answer| (place, Origin::GitHub, answer)),
-            );
+    pub fn compare(&self, mut binding: AssessedBinding) -> Result<Observation> {
+        if let Some(place) = self.github
+            && let Some(answer) = binding.facts.pulls.first().and_then(github_verdict)
+        {
+            binding.give(place, Origin::GitHub, answer);
         }
-        given.sort_unstable_by_key(|(place, ..)| *place);
-        let seen = Assessed { facts: &facts, policy: self.policy(), at, assessment: &assessment };
-        let surfaces = &seen.policy.surfaces;
-        let mut comparisons = smallvec::SmallVec::with_capacity(given.len() + self.stock.len());
-        for (place, origin, answer) in &given {
-            comparisons.extend(seen.compare(&surfaces[*place], Some((*origin, answer))));
-        }
-        for place in self.stock.iter().filter(|place| given.iter().all(|(known, ..)| known != *place)) {
-            comparisons.extend(seen.compare(&surfaces[*place], None));
-        }
-
-        let mut stored = Box::new(StoredAssessment::new(&assessment, traits::of_facts(&facts))?);
-        stored.live = live;
-        stored.skipped = skipped;
-        let behind = facts.hold.iter().flat_map(|hold| &hold.behind);
-        stored.behind = Some(behind.flat_map(|id| [id.0.as_str(), "\n"]).collect::<String>())
-            .filter(|ids| !ids.is_empty());
-        let diverged = comparisons.iter().any(|it: &Comparison| matches!(it.outcome, Outcome::Diverged(_)));
-        let mut evidence = None;
-        if diverged || self.sample.wants(facts.id(), &comparisons) {
-            let mut traits = Traits::with_capacity(384);
-            traits::add_answers(&mut traits, &assessment);
-            traits.extend(&stored.traits);
-            evidence = Some(Arc::new(Evidence { traits, facts: Some(json(&facts)?), ..Evidence::default() }));
-        }
-        Ok(Observation { binding: facts.id.0, at, source: Source::Tick(stored), comparisons, evidence })
+        binding.compare(self.policy(), &self.sample)
     }
 
     /// What is worth saying once a tick.
     pub fn warn(&self, diagnostics: &Diagnostics) {
         self.assessor.advise(diagnostics);
         self.assessor.warn(diagnostics);
+        for surface in self.asker.resting() {
+            diagnostics.warn(format_args!(
+                "stopped asking the command for {surface}, which kept timing out; the other bindings are undecided"
+            ));
+        }
         let unknown = lock(&self.unknown);
         if !unknown.is_empty() {
             let mut names: Vec<_> = unknown.iter().take(NAMED).map(|name| quoted(name)).collect();
@@ -214,10 +173,4 @@ impl Observer {
             ));
         }
     }
-}
-
-fn json(facts: &Facts) -> Result<Arc<str>> {
-    let mut bytes = Vec::with_capacity(2048);
-    serde_json::to_writer(&mut bytes, facts)?;
-    Ok(str::from_utf8(&bytes)?.into())
 }

@@ -45,6 +45,8 @@ pub(crate) struct SupervisedRun {
     pub enforce: bool,
     diagnostics: Diagnostics,
     binding: String,
+    /// The binding was not given, so other runs have the same one.
+    recurs: bool,
     declared: Declared,
     /// Why enforcement does not start it, with a line for each fault.
     refusal: Option<(Refusal, Vec<String>)>,
@@ -97,6 +99,7 @@ impl SupervisedRun {
             enforce,
             diagnostics: request.context.diagnostics.clone(),
             binding: binding.unwrap_or_else(|| RUN.to_owned()),
+            recurs: request.binding.is_none(),
             declared,
             refusal,
             baseline,
@@ -216,6 +219,7 @@ impl SupervisedRun {
         let judged = Judged {
             binding: &self.binding,
             surface: RUN,
+            recurs: self.recurs,
             old: Some(Legacy::new("pass")),
             boundary: &report.boundary.boundary,
             refusal: report.refusal.map(Refusal::as_str),
