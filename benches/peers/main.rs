@@ -4,6 +4,7 @@
 #![expect(clippy::print_stdout, reason = "the table is the result")]
 
 mod audit;
+mod clients;
 mod commits;
 mod fleet;
 mod harness;
@@ -23,6 +24,7 @@ const CASES: &[(&str, Case)] = &[
     ("tick", tick::bench),
     ("patterns", patterns::bench),
     ("record", record::bench),
+    ("clients", clients::bench),
     ("queries", queries::bench),
     ("audit", audit::bench),
     ("commits", commits::bench),

@@ -1,18 +1,19 @@
 //! The docs' commands and snippets, run as they are written.
 
 use std::fs;
+use std::process::Command;
 
-use crate::support::{Dir, eventually, project, run};
+use crate::support::{Dir, eventually, is_installed, project, run};
 
 /// The contents of a page's fenced blocks in one language.
-fn blocks(page: &str, language: &str) -> Vec<String> {
+pub fn blocks(page: &str, language: &str) -> Vec<String> {
     let page = fs::read_to_string(project(page)).unwrap();
     let fenced = page.split("```").skip(1).step_by(2);
     fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).map(str::to_owned).collect()
 }
 
 /// Runs a page's `console` blocks in one shell, in a stand-in for a clone. `...` is the rest of an output.
-fn follow(page: &str) {
+fn follow(page: &str) -> Dir {
     let dir = Dir::new();
     std::os::unix::fs::symlink(project("fixtures"), dir.path("fixtures")).unwrap();
     let transcript = format!("\n{}", blocks(page, "console").concat());
@@ -31,6 +32,7 @@ fn follow(page: &str) {
             None => assert_eq!(printed.trim_end(), shown.trim_end(), "{command}"),
         }
     }
+    dir
 }
 
 #[test]
@@ -54,33 +56,57 @@ fn the_example_policies_are_read() {
 
 #[test]
 fn the_guide_shows_what_its_commands_print() {
-    follow("docs/guide.md");
+    let dir = follow("docs/guide.md");
+    if let Some(mut host) = host(&dir, "python", &blocks("docs/guide.md", "python").concat()) {
+        host.current_dir(dir.path("demo"));
+        assert_eq!(run(host, "").ok().stdout, "False\n");
+    }
+}
+
+/// Saves a snippet beside the clients, as if they were installed, and gives the command that runs it.
+fn host(dir: &Dir, language: &str, snippet: &str) -> Option<Command> {
+    let (interpreter, file) = match language {
+        "sh" => ("sh", "host.sh"),
+        "python" => ("python3", "host.py"),
+        _ => ("node", "host.mjs"),
+    };
+    dir.write(file, snippet);
+    fs::create_dir(dir.path("node_modules")).unwrap();
+    std::os::unix::fs::symlink(project("clients/node"), dir.path("node_modules/assess-shadow")).unwrap();
+    let mut command = dir.command(interpreter);
+    command.arg(dir.path(file)).env("PYTHONPATH", project("clients/python"));
+    is_installed(interpreter).then_some(command)
 }
 
 #[test]
 fn each_host_feeds_record_and_is_the_same_when_assess_fails_or_is_gone() {
-    for (language, interpreter, file) in
-        [("sh", "sh", "host.sh"), ("python", "python3", "host.py"), ("js", "node", "host.mjs")]
+    for (page, language) in
+        [("docs/record.md", "sh"), ("docs/clients.md", "python"), ("docs/clients.md", "js")]
     {
-        if !crate::support::is_installed(interpreter) {
-            continue;
-        }
         for fault in ["", "log", "gone"] {
             let dir = Dir::new();
-            let snippet = &blocks("docs/record.md", language)[0];
-            dir.write(
-                file,
-                if fault == "gone" { snippet.replace("assess", "not-installed") } else { snippet.clone() },
-            );
+            let program = if fault == "gone" { "not-installed" } else { "assess" };
+            let snippet = blocks(page, language)[0].replace("assess record", &format!("{program} record"));
+            let Some(mut host) = host(&dir, language, &snippet) else { continue };
+            host.env("ASSESS_BIN", program);
             if fault == "log" {
                 dir.write("assess.db", "not a database at all");
             }
-            let mut host = dir.command(interpreter);
-            host.arg(file);
-            assert_eq!(run(host, "").ok().stdout, "1250\n", "{file} {fault}");
+            let ran = run(host, "").ok();
+            assert_eq!(ran.stdout + &ran.stderr, "1250\n", "{language} {fault}");
             if fault.is_empty() {
                 eventually("the line is logged", || dir.rows() == ["order-17 price 1250 1249 changed 1"]);
             }
+        }
+    }
+}
+
+#[test]
+fn each_client_takes_an_answer() {
+    for language in ["python", "js"] {
+        let dir = Dir::new();
+        if let Some(host) = host(&dir, language, &blocks("docs/clients.md", language)[1]) {
+            assert_eq!(run(host, "").ok().stdout, "running\n");
         }
     }
 }

@@ -10,6 +10,8 @@ mod absence;
 mod assessment;
 mod audit;
 mod background;
+mod ci_recipe;
+mod clients;
 mod commands;
 mod commits;
 mod concurrency;

@@ -52,6 +52,7 @@ pub(super) struct Observer {
     unknown: Mutex<BTreeSet<CompactString>>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "nearly all are done, and a box would cost each an allocation")]
 pub(super) enum Observed {
     Done(Observation),
     /// It waits for its commands.

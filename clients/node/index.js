@@ -1,0 +1,2 @@
+export { AssessError, Assessor } from "./lib/assessor.js";
+export { Shadow } from "./lib/shadow.js";

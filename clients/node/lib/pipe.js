@@ -1,0 +1,317 @@
+// Lines on their way to the log. Each is kept until `assess` says that it is stored, or else is counted as lost.
+
+import { randomUUID } from "node:crypto";
+import { mkdirSync, readSync, writeFileSync, writeSync } from "node:fs";
+import { clearTimeout, setImmediate, setTimeout } from "node:timers";
+
+import { byLine, start } from "./command.js";
+
+const MAX_BYTES = 32 << 20;
+/** Lines are joined into one buffer once they are this long, even if the host never yields to its event loop. */
+const BATCH_LENGTH = 32 << 10;
+const NAP = 20;
+const FIRST_RETRY = 100;
+const LAST_RETRY = 5000;
+/** Lines that this many processes in a row died on may be what kills them. */
+const MAX_TRIES = 3;
+const NEWLINE = 10;
+
+/**
+ * Whole lines. A line that reports a loss is a batch of its own, and stands for `lost` calls.
+ * @typedef {{ bytes: Buffer, lines: number, lost: number }} Batch
+ */
+
+const scratch = Buffer.alloc(16 << 10);
+
+/**
+ * A stream's own writes keep the host alive while the pipe is full, and cannot be finished at exit. So the
+ * descriptors, which never block, are used directly.
+ * @param {unknown} stream
+ */
+function descriptor(stream) {
+  return /** @type {{ _handle?: { fd: number } }} */ (stream)._handle?.fd ?? -1;
+}
+
+/** @param {unknown} error */
+function wouldBlock(error) {
+  return /** @type {NodeJS.ErrnoException} */ (error).code === "EAGAIN";
+}
+
+/**
+ * Splits off a batch's first lines.
+ * @param {Batch} batch
+ * @param {(lines: number, bytes: number) => boolean} isEnough
+ * @returns {Batch} The rest.
+ */
+function after(batch, isEnough) {
+  let lines = 0;
+  let bytes = 0;
+  for (; lines < batch.lines && !isEnough(lines, bytes); lines++)
+    bytes = batch.bytes.indexOf(NEWLINE, bytes) + 1;
+  return { bytes: batch.bytes.subarray(bytes), lines: batch.lines - lines, lost: lines ? 0 : batch.lost };
+}
+
+/** @param {Batch[]} batches */
+function callsIn(batches) {
+  return batches.reduce((calls, batch) => calls + (batch.lost || batch.lines), 0);
+}
+
+export class Pipe {
+  lost = 0;
+  #args;
+  #folder;
+  #log;
+  #report;
+  #isClosing = false;
+  #isClosed = false;
+
+  #text = "";
+  #lines = 0;
+  #unreported = 0;
+  /** Calls that came after closing. */
+  #late = 0;
+  /** @type {Batch[]} Not yet acknowledged. Those before `#next` are written, and `#offset` bytes of that one. */
+  #batches = [];
+  #next = 0;
+  #offset = 0;
+  #bytes = 0;
+
+  /** @type {import("./command.js").Child | undefined} */
+  #child;
+  /** @type {[import("node:stream").Readable, (text: string) => void][]} */
+  #outputs = [];
+  #acknowledged = 0;
+  #failures = 0;
+  #lastFailure = Infinity;
+  #retryAt = 0;
+  #isScheduled = false;
+  /** @type {NodeJS.Timeout | undefined} */
+  #timer;
+
+  /**
+   * @param {string[]} args
+   * @param {string} folder
+   * @param {string | undefined} log
+   * @param {(message: string) => void} report
+   */
+  constructor(args, folder, log, report) {
+    this.#args = args;
+    this.#folder = folder;
+    this.#log = log;
+    this.#report = report;
+  }
+
+  /** @param {string} line */
+  send(line) {
+    if (this.#bytes > MAX_BYTES || this.#isClosing) return this.lose(1);
+    this.#text += line;
+    this.#lines += 1;
+    if (this.#text.length > BATCH_LENGTH) this.#step();
+    else this.#schedule();
+  }
+
+  /** @param {number} calls */
+  lose(calls) {
+    this.lost += calls;
+    if (this.#isClosing) {
+      if (!this.#late) process.once("exit", () => this.#leaveNote(this.#late, randomUUID()));
+      this.#late += calls;
+      return;
+    }
+    this.#unreported += calls;
+    // A host that never yields would otherwise not find out that there is room again.
+    if (this.#unreported % 256 === 0) this.#step();
+    this.#schedule();
+  }
+
+  /** One step of closing, which never waits. True once there is nothing more to wait for. */
+  tryToFinish() {
+    if (this.#isClosed) return true;
+    if (!this.#isClosing) this.#lastFailure = this.#failures + (this.#child ? 1 : 0);
+    this.#isClosing = true;
+    // Whatever failed before may work by now, so it gets one more start.
+    this.#retryAt = this.#failures > this.#lastFailure ? Infinity : 0;
+    this.#step();
+    if (!this.#hasMore()) this.#child?.stdin.destroy();
+    return !this.#child && (!this.#hasMore() || this.#failures > this.#lastFailure);
+  }
+
+  /** Leaves notes of what is not known to be stored. */
+  close() {
+    if (this.#isClosed) return;
+    this.#isClosed = true;
+    clearTimeout(this.#timer);
+    // A line that was only begun is the process's to count. If it finishes after all, it removes its note.
+    const [begun, ...untouched] = this.#batches.slice(this.#next);
+    const unsent = begun ? [after(begun, (_, bytes) => bytes >= this.#offset), ...untouched] : [];
+    this.lost += callsIn(unsent.filter((batch) => !batch.lost));
+    this.#leaveNote(this.#unreported + callsIn(unsent), randomUUID());
+    this.#leaveNote(callsIn(this.#batches) - callsIn(unsent), `pid${this.#child?.pid}`);
+    this.#batches = [];
+    this.#child?.stdin.destroy();
+    this.#child = undefined;
+  }
+
+  #hasMore() {
+    return this.#next < this.#batches.length || this.#unreported > 0;
+  }
+
+  #schedule() {
+    if (this.#isScheduled) return;
+    this.#isScheduled = true;
+    setImmediate(() => {
+      this.#isScheduled = false;
+      this.#step();
+    });
+  }
+
+  /** Does all that can be done without waiting. */
+  #step() {
+    if (this.#isClosed) return;
+    try {
+      if (this.#lines) this.#queue(this.#text, this.#lines, 0);
+      this.#text = "";
+      this.#lines = 0;
+      if (!this.#child && this.#hasMore() && performance.now() >= this.#retryAt) this.#start();
+      this.#read();
+      this.#write();
+    } catch (error) {
+      this.#giveUpOnChild(`cannot run assess: ${error}`);
+    }
+    this.#stepLater();
+  }
+
+  #stepLater() {
+    if (this.#timer || !this.#hasMore()) return;
+    const again = () => {
+      this.#timer = undefined;
+      this.#step();
+    };
+    this.#timer = setTimeout(again, this.#child ? NAP / 10 : NAP).unref();
+  }
+
+  /**
+   * @param {string} text
+   * @param {number} lines
+   * @param {number} lost
+   */
+  #queue(text, lines, lost) {
+    const bytes = Buffer.from(text);
+    this.#batches.push({ bytes, lines, lost });
+    this.#bytes += bytes.length;
+  }
+
+  #start() {
+    const child = start(this.#args, this.#folder, (why) => {
+      if (child.pid === undefined) this.#report(why);
+      else if (this.#child === child) this.#giveUpOnChild(why);
+    });
+    if (child.pid === undefined) return this.#giveUpOnChild();
+    this.#child = child;
+    const acknowledge = byLine((line) => {
+      if (this.#child === child) this.#acknowledge(Number(line));
+    });
+    this.#outputs = [
+      [child.stderr, byLine(this.#report)],
+      [child.stdout, acknowledge],
+    ];
+    for (const [stream, hear] of this.#outputs) stream.setEncoding("utf8").on("data", hear);
+  }
+
+  #read() {
+    if (!this.#child) return;
+    let hasEnded = false;
+    for (const [stream, hear] of this.#outputs) {
+      try {
+        const length = descriptor(stream) < 0 ? 0 : readSync(descriptor(stream), scratch);
+        hear(scratch.toString("utf8", 0, length));
+        hasEnded = length === 0;
+      } catch (error) {
+        hasEnded = !wouldBlock(error);
+      }
+    }
+    if (hasEnded) this.#giveUpOnChild("assess ended");
+  }
+
+  #write() {
+    while (this.#child && this.#hasMore()) {
+      if (this.#next === this.#batches.length) {
+        this.#queue(`{"lost":${this.#unreported}}\n`, 1, this.#unreported);
+        this.#unreported = 0;
+      }
+      const { bytes } = this.#batches[this.#next];
+      try {
+        this.#offset += writeSync(descriptor(this.#child.stdin), bytes, this.#offset);
+      } catch {
+        // The pipe is full, or the process is dead and the end of its output will say so.
+        return;
+      }
+      if (this.#offset < bytes.length) return;
+      this.#next += 1;
+      this.#offset = 0;
+    }
+  }
+
+  /** @param {number} total How many lines this process has stored. */
+  #acknowledge(total) {
+    if (!(total > this.#acknowledged)) return;
+    let lines = total - this.#acknowledged;
+    this.#acknowledged = total;
+    this.#failures = 0;
+    let whole = 0;
+    for (; whole < this.#next && this.#batches[whole].lines <= lines; whole++)
+      lines -= this.#batches[whole].lines;
+    this.#release(whole);
+    const [first] = this.#batches;
+    if (!first) return;
+    this.#batches[0] = after(first, (taken) => taken === lines);
+    const stored = first.bytes.length - this.#batches[0].bytes.length;
+    this.#bytes -= stored;
+    if (this.#next === 0) this.#offset -= stored;
+  }
+
+  /** @param {number} batches */
+  #release(batches) {
+    const released = this.#batches.splice(0, batches);
+    for (const batch of released) this.#bytes -= batch.bytes.length;
+    this.#next -= batches;
+    return released;
+  }
+
+  /** @param {string} [why] */
+  #giveUpOnChild(why) {
+    const hasFinished = this.#isClosing && this.#batches.length === 0;
+    if (!hasFinished) this.#child?.kill("SIGKILL");
+    this.#child?.stdin.destroy();
+    this.#child = undefined;
+    this.#acknowledged = 0;
+    this.#retryAt = performance.now() + Math.min(FIRST_RETRY * 2 ** this.#failures, LAST_RETRY);
+    this.#failures += 1;
+    if (this.#failures >= MAX_TRIES) {
+      const tried = this.#release(this.#next);
+      this.lost += callsIn(tried.filter((batch) => !batch.lost));
+      this.#unreported += callsIn(tried);
+    }
+    this.#next = 0;
+    this.#offset = 0;
+    if (why && !hasFinished) this.#report(why);
+    this.#stepLater();
+  }
+
+  /**
+   * An empty file beside the log, whose name the next process that writes the log counts as a loss.
+   * @param {number} calls
+   * @param {string} name
+   */
+  #leaveNote(calls, name) {
+    if (!calls) return;
+    this.#report(`${calls} calls are not known to be in the log`);
+    if (!this.#log) return;
+    try {
+      mkdirSync(`${this.#log}.lost`, { recursive: true });
+      writeFileSync(`${this.#log}.lost/${this.#args[0]}-${calls}-${name}`, "");
+    } catch (error) {
+      this.#report(`cannot leave a note of that: ${error}`);
+    }
+  }
+}

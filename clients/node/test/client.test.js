@@ -1,0 +1,180 @@
+// The Node client against the real `assess`, which must be on the PATH. `cargo test` runs this.
+
+import assert from "node:assert/strict";
+import { execFileSync, spawnSync } from "node:child_process";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { test } from "node:test";
+
+import { AssessError, Assessor, Shadow } from "../index.js";
+
+function setUp(context, options = {}) {
+  const folder = mkdtempSync(join(tmpdir(), "assess-"));
+  context.after(() => rmSync(folder, { recursive: true }));
+  const db = join(folder, "assess.db");
+  const read = (command) => JSON.parse(execFileSync("assess", [command, "--json", "--db", db]));
+  return {
+    folder,
+    shadow: new Shadow({ db, closeTimeout: 120_000, ...options }),
+    rows: (pick) => Object.fromEntries(read("divergences").map((row) => [row.binding, pick(row)])),
+    counts: () =>
+      read("readiness").surfaces.flatMap(({ comparisons }) => [comparisons.agreed, comparisons.diverged]),
+  };
+}
+
+function fail(error) {
+  throw error;
+}
+
+test("values are compared by value", async (context) => {
+  const { shadow, rows, counts } = setUp(context);
+  const equal = [
+    [new Set([1, { a: 1, b: 2 }]), new Set([{ b: 2, a: 1 }, 1])],
+    [new Map([[1, "a"]]).set(2, "b"), new Map([[2, "b"]]).set(1, "a")],
+    [NaN, NaN],
+    [5n, 5],
+    [Buffer.from("a"), new Uint8Array([97])],
+    [{ a: undefined, text: '"\\\n\ud83d' }, { text: '"\\\n\ud83d' }],
+    [new Date(0), new Date(0)],
+  ];
+  const different = [
+    [new Set([1]), new Set([2])],
+    [new Map([["a", 1]]), new Map([["a", 2]])],
+    [new Map([[1, 1]]), new Map([["1", 1]])],
+    [null, NaN],
+    [Infinity, -Infinity],
+    [2n ** 80n, 2n ** 80n + 1n],
+    [new Date(0), new Date(1)],
+    [/a/, /b/],
+    [new Error("a"), new Error("b")],
+  ];
+  for (const [index, [old, candidate]] of [...different, ...equal].entries()) {
+    assert.equal(shadow.observe(index, "s", { old: () => old, new: () => candidate }), old);
+  }
+  await shadow.close();
+  assert.deepEqual(
+    rows((row) => row.direction),
+    { ...different.map(() => "changed") },
+  );
+  assert.deepEqual(counts(), [equal.length, different.length]);
+});
+
+test("a candidate's failure is logged, and never reaches the caller", async (context) => {
+  const { shadow, rows } = setUp(context, { timeout: 500 });
+  const cycle = [];
+  cycle.push(cycle, cycle);
+  const { promise: late, release } = withRelease();
+  const candidates = {
+    late: () => late,
+    hang: () => new Promise(() => {}),
+    rejects: async () => fail(new (class Overdrawn extends Error {})("private")),
+    throws: () => fail(null),
+    cycle: () => cycle,
+    huge: () => "x".repeat(20_000_000),
+  };
+  for (const [name, candidate] of Object.entries(candidates)) {
+    assert.equal(await shadow.observe(name, "s", { old: async () => 1, new: candidate, inputs: cycle }), 1);
+  }
+  release(2);
+  await shadow.close();
+  assert.deepEqual(
+    rows((row) => row.new),
+    {
+      late: "2",
+      hang: "error:timeout",
+      rejects: "error:Overdrawn",
+      throws: "error:thrown",
+      cycle: "error:serialize",
+      huge: "error:too_large",
+    },
+  );
+});
+
+function withRelease() {
+  let release;
+  return { promise: new Promise((resolve) => (release = resolve)), release };
+}
+
+test("the old error is thrown as it was, and a rejection that is ignored stays unhandled", async (context) => {
+  const { shadow, rows, folder } = setUp(context);
+  const error = new RangeError("private");
+  const isSame = (thrown) => thrown === error;
+  assert.throws(() => shadow.observe("A", "s", { old: () => fail(error), new: () => 1 }), isSame);
+  await assert.rejects(shadow.observe("B", "s", { old: async () => fail(error), new: () => 1 }), isSame);
+  await shadow.close();
+  assert.deepEqual(
+    rows((row) => row.old),
+    { A: "error:RangeError", B: "error:RangeError" },
+  );
+  const host = `import { Shadow } from "${new URL("../index.js", import.meta.url)}";
+    new Shadow().observe("A", "s", { old: () => Promise.reject(new Error("old")), new: () => 1 });`;
+  const ran = spawnSync(process.execPath, ["--input-type=module", "-e", host], { cwd: folder });
+  assert.deepEqual([ran.status, String(ran.stderr).includes("Error: old")], [1, true]);
+});
+
+test("values are captured at the call, and clean, again, sample and tags work", async (context) => {
+  const { shadow, rows, counts } = setUp(context, { version: "v2" });
+  const result = [1];
+  shadow.observe("captured", "s", { old: () => [1], new: () => result }).push(2);
+  result.push(3);
+  const cleaned = shadow.observe("clean", "s", {
+    old: () => [1, 2],
+    new: () => [1, 3],
+    clean: (items) => items.shift(),
+  });
+  let tick = 0;
+  const noisy = async () => ({ n: 1, at: tick++ });
+  await shadow.observe("again", "s", { old: noisy, new: noisy, again: true });
+  shadow.observe("unsampled", "s", { old: () => 1, new: () => 2, sample: 0 });
+  shadow.observe("tags", "s", { old: () => 1, new: () => 2, tags: { currency: "EUR" } });
+  await shadow.close();
+  assert.deepEqual(
+    [cleaned, counts()],
+    [
+      [1, 2],
+      [3, 1],
+    ],
+  );
+  const { tags } = rows((row) => row.traits);
+  assert.ok(tags.includes("tag.currency=EUR") && tags.includes("version=v2"), String(tags));
+});
+
+test("successive observations of a binding all count", async (context) => {
+  const { shadow, rows } = setUp(context);
+  for (let call = 0; call < 50; call++) shadow.reconcile({ id: "A", legacy: { worker: "running" } });
+  await shadow.close();
+  assert.deepEqual(
+    rows((row) => row.count),
+    { A: 50 },
+  );
+});
+
+test("questions that overlap each get their own answer, and a bad binding rejects", async () => {
+  const assessor = new Assessor({ explain: true });
+  const [first, bad, last] = [{ id: "A" }, {}, { id: "B" }].map((binding) => assessor.assess(binding));
+  await assert.rejects(bad, { name: "AssessError", message: /id: is missing/ });
+  assert.deepEqual([(await first).surfaces.worker, (await last).binding], ["none", "B"]);
+  assert.deepEqual((await first).explanation.worker, ["it has no workers"]);
+  await assessor.close();
+});
+
+test("an assessor rejects when it has no answer, and recovers", async (context) => {
+  const { folder } = setUp(context);
+  const [config, program, pid] = ["assess.toml", "program", "pid"].map((name) => join(folder, name));
+  process.env.ASSESS_BIN = program;
+  context.after(() => delete process.env.ASSESS_BIN);
+  const assessor = new Assessor({ config, timeout: 2000 });
+  await assert.rejects(assessor.assess({ id: "A" }), AssessError);
+  writeFileSync(program, `#!/bin/sh\necho $$ > '${pid}'\nexec assess "$@"`, { mode: 0o755 });
+  writeFileSync(config, "gate.min_aprovals = 1");
+  await assert.rejects(assessor.assess({ id: "A" }), /did you mean/);
+  writeFileSync(config, "");
+  await assessor.assess({ id: "A" });
+  process.kill(Number(readFileSync(pid)), "SIGSTOP");
+  await assert.rejects(assessor.assess({ id: "B" }), /no answer in/);
+  assert.equal((await assessor.assess({ id: "C" })).binding, "C");
+  process.kill(Number(readFileSync(pid)), "SIGKILL");
+  assert.equal((await assessor.assess({ id: "D" })).binding, "D");
+  await assessor.close();
+});

@@ -1,0 +1,33 @@
+// A host for the fault tests. For each line of input, such as `100 differ`, it makes that many calls.
+
+import { createInterface } from "node:readline";
+
+import { Shadow } from "../index.js";
+
+const shadow = new Shadow({ db: "assess.db", timeout: 200, closeTimeout: Number(process.env.CLOSE_MS) });
+const candidates = {
+  differ: () => 2,
+  throw: () => Promise.reject(Object.assign(new Error(), { name: "SystemExit" })),
+  hang: () => new Promise(() => {}),
+  opaque: () => new WeakMap(),
+  large: () => "x".repeat(25_000),
+};
+
+for await (const line of createInterface({ input: process.stdin })) {
+  const [calls, kind] = line.split(" ");
+  if (kind === "exit") process.exit(Number(calls));
+  if (kind === "close") {
+    await shadow.close();
+    continue;
+  }
+  let total = 0;
+  for (let call = 0; call < Number(calls); call++) {
+    if (kind === "reconcile") {
+      shadow.reconcile({ id: `${line} ${call}`, legacy: { worker: "running" } });
+      total += 1;
+    } else {
+      total += shadow.observe(kind, "price", { old: () => 1, new: candidates[kind] });
+    }
+  }
+  console.log(kind, total);
+}

@@ -1,0 +1,78 @@
+"""Python values as JSON text, so that those which are equal by value are compared as equal."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+import decimal
+import enum
+import fractions
+import json
+import pathlib
+import uuid
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Set as AbstractSet
+from typing import Any
+
+quote: Callable[[str], str] = json.encoder.encode_basestring_ascii
+
+
+def stand_in(value: Any) -> object:
+    """What is sent for a value that JSON has no form for. An iterator is refused, as reading it would use it up."""
+    if isinstance(value, decimal.Decimal):
+        return {"$numberDecimal": str(value)} if value.is_finite() else float(value)
+    if isinstance(value, datetime.datetime) and value.utcoffset() is not None:
+        return value.astimezone(datetime.UTC).isoformat()
+    if isinstance(value, (datetime.date, datetime.time)):
+        return value.isoformat()
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
+    if isinstance(value, (bytes, bytearray, memoryview)):
+        return {"$bytes": value.hex()}
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, (uuid.UUID, pathlib.PurePath, fractions.Fraction, complex)):
+        return str(value)
+    if isinstance(value, AbstractSet):
+        return {"$set": list(value)}
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, (deque, range)):
+        return list(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {
+            field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.compare
+        }
+    # NumPy's arrays and numbers, and Pydantic's models.
+    for method in ("tolist", "model_dump"):
+        if hasattr(type(value), method):
+            return getattr(value, method)()
+    raise TypeError(f"{type(value).__name__} cannot be sent as JSON")
+
+
+# `json.dumps` builds this anew for each call, which takes longer than encoding a small value does.
+# The arguments: no cycle check, `default`, strings, no indent, separators, unsorted, skip no keys, allow NaN.
+_parts: Callable[[object, int], Sequence[str]] = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    None, stand_in, quote, None, ":", ",", False, False, True
+)
+
+
+def encode(value: object) -> str:
+    try:
+        return "".join(_parts(value, 0))
+    except TypeError:
+        return "".join(_parts(with_text_keys(value), 0))
+
+
+def with_text_keys(value: object) -> object:
+    """JSON's keys are strings, so a key such as a tuple or a date is written as its own JSON."""
+    if isinstance(value, dict):
+        return {
+            key if isinstance(key, str) else encode(key): with_text_keys(item) for key, item in value.items()
+        }
+    if isinstance(value, (list, tuple)):
+        return [with_text_keys(item) for item in value]
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    return with_text_keys(stand_in(value))

@@ -1,0 +1,32 @@
+"""A host for the fault tests. For each line of input, such as `100 differ`, it makes that many calls."""
+
+import os
+import sys
+import threading
+
+from assess_shadow import Shadow
+
+shadow = Shadow(db="assess.db", timeout=0.2, close_timeout=float(os.environ["CLOSE_MS"]) / 1000)
+CANDIDATES = {
+    "differ": lambda: 2,
+    "throw": sys.exit,
+    "hang": threading.Event().wait,
+    "opaque": object,
+    "large": lambda: "x" * 25_000,
+}
+
+for line in sys.stdin:
+    calls, kind = line.split()
+    if kind == "exit":
+        sys.exit(int(calls))
+    if kind == "close":
+        shadow.close()
+        continue
+    total = 0
+    for call in range(int(calls)):
+        if kind == "reconcile":
+            shadow.reconcile({"id": f"{line.strip()} {call}", "legacy": {"worker": "running"}})
+            total += 1
+        else:
+            total += shadow.observe(kind, "price", lambda: 1, CANDIDATES[kind], background=kind == "hang")
+    print(kind, total, flush=True)

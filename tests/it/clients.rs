@@ -1,0 +1,299 @@
+//! The Python and Node clients: their own tests, and each in a real host whose `assess` fails in some way.
+
+use std::os::unix::fs::PermissionsExt;
+
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
+
+use crate::background::{Background, is_gone};
+use crate::support::{Dir, can_test, eventually, is_installed, project, run};
+
+const HOSTS: [(&str, &str); 2] =
+    [("python3", "clients/python/tests/host.py"), ("node", "clients/node/test/host.js")];
+/// Long enough that closing never gives up, and short enough to be waited out, in milliseconds.
+const PATIENT: u32 = 50_000;
+const HASTY: u32 = 500;
+
+struct Host {
+    dir: Dir,
+    process: Background,
+    expected_output: String,
+    calls: u64,
+}
+
+/// Runs the test for each language at once, on a log that exists and with an `assess` that works.
+fn for_each_host(close_ms: u32, test: fn(&mut Host)) {
+    std::thread::scope(|scope| {
+        for (interpreter, script) in HOSTS.into_iter().filter(|host| is_installed(host.0)) {
+            let run = move || {
+                let dir = Dir::new();
+                dir.tick([]);
+                let program = dir.write("program", "#!/bin/sh\necho $$ >> started\nexec assess \"$@\"\n");
+                std::fs::set_permissions(&program, PermissionsExt::from_mode(0o755)).unwrap();
+                let mut command = dir.command(interpreter);
+                command.arg(project(script)).env("PYTHONPATH", project("clients/python"));
+                command.env("ASSESS_BIN", program).env("CLOSE_MS", close_ms.to_string());
+                let process = Background::start(command);
+                test(&mut Host { dir, process, expected_output: String::new(), calls: 0 });
+            };
+            std::thread::Builder::new().name(interpreter.into()).spawn_scoped(scope, run).unwrap();
+        }
+    });
+}
+
+impl Host {
+    /// Returns once the host has had all of its values back.
+    fn call(&mut self, calls: u64, kind: &str) {
+        self.process.send(&format!("{calls} {kind}\n"));
+        self.expected_output += &format!("{kind} {calls}\n");
+        self.calls += calls;
+        eventually("the host goes on", || self.process.stdout() == self.expected_output);
+    }
+
+    fn started(&self) -> Vec<String> {
+        let started = std::fs::read_to_string(self.dir.path("started")).unwrap_or_default();
+        started.lines().map(str::to_owned).collect()
+    }
+
+    /// Makes a first call, and gives the process that has stored it.
+    fn warm_up(&mut self) -> Pid {
+        self.call(1, "differ");
+        self.settles();
+        // The second is stored after the first was acknowledged.
+        self.call(1, "differ");
+        self.settles();
+        Pid::from_raw(self.started().last().unwrap().parse().unwrap()).unwrap()
+    }
+
+    fn compared_and_lost(&self) -> (u64, u64) {
+        let sum = |what: &str, table: &str| {
+            self.dir.number(&format!("SELECT coalesce(sum({what}), 0) FROM {table}"))
+        };
+        (sum("agreed + diverged", "tallies"), sum("count", "losses"))
+    }
+
+    /// Waits until every call is in the log, and gives the number that are there as lost.
+    fn settles(&self) -> u64 {
+        eventually("every call is in the log", || {
+            let (compared, lost) = self.compared_and_lost();
+            compared + lost >= self.calls
+        });
+        self.compared_and_lost().1
+    }
+
+    /// The host ends without closing its shadow.
+    fn exits_unchanged(&mut self) {
+        self.process.send("7 exit\n");
+        let status = self.process.finish().code();
+        assert_eq!(
+            (status, self.process.stdout(), self.process.stderr()),
+            (Some(7), self.expected_output.clone(), String::new())
+        );
+    }
+}
+
+#[test]
+fn a_host_that_just_ends_has_every_call_stored_whatever_its_candidates_did() {
+    for_each_host(PATIENT, |host| {
+        for kind in ["hang", "throw", "opaque"] {
+            host.call(2, kind);
+        }
+        host.settles();
+        host.call(3000, "differ");
+        host.call(1, "reconcile");
+        assert!(host.process.finish().success());
+        assert_eq!(host.process.stderr(), "");
+        assert_eq!(
+            host.dir.rows(),
+            [
+                "1 reconcile 0 worker running none changed 1",
+                "differ price 1 2 changed 3000",
+                "hang price 1 error:timeout error 2",
+                "opaque price 1 error:serialize error 2",
+                "throw price 1 error:SystemExit error 2",
+            ]
+        );
+    });
+}
+
+#[test]
+fn calls_after_closing_are_counted_as_lost() {
+    for_each_host(PATIENT, |host| {
+        host.call(5, "differ");
+        host.process.send("0 close\n");
+        host.call(300, "differ");
+        host.exits_unchanged();
+        assert_eq!(host.dir.sh("ls assess.db.lost").stdout.lines().count(), 1);
+        host.dir.tick([]);
+        assert_eq!(host.compared_and_lost(), (5, 300));
+    });
+}
+
+#[test]
+fn calls_wait_for_an_assess_that_is_missing() {
+    for_each_host(PATIENT, |host| {
+        std::fs::rename(host.dir.path("program"), host.dir.path("away")).unwrap();
+        host.call(100, "differ");
+        host.call(10, "reconcile");
+        std::fs::rename(host.dir.path("away"), host.dir.path("program")).unwrap();
+        host.settles();
+        host.exits_unchanged();
+        assert_eq!(host.compared_and_lost(), (110, 0));
+    });
+}
+
+#[test]
+fn a_host_that_ends_without_an_assess_leaves_its_losses_for_the_next_writer() {
+    for_each_host(PATIENT, |host| {
+        std::fs::remove_file(host.dir.path("program")).unwrap();
+        host.call(100, "differ");
+        host.call(10, "reconcile");
+        host.exits_unchanged();
+        for _ in 0..2 {
+            host.dir.tick([]);
+            assert_eq!(host.compared_and_lost(), (0, 110));
+        }
+    });
+}
+
+#[test]
+fn a_stopped_assess_costs_bounded_memory_and_what_was_dropped_is_counted() {
+    for_each_host(PATIENT, |host| {
+        let assess = host.warm_up();
+        kill_process(assess, Signal::STOP).unwrap();
+        host.call(20_000, "large");
+        let peak = host.process.peak_memory();
+        kill_process(assess, Signal::CONT).unwrap();
+        assert!(peak < 250, "{peak} MB for 500 MB of values");
+        host.exits_unchanged();
+        let (compared, lost) = host.compared_and_lost();
+        assert!(compared > 1000 && compared + lost == host.calls, "{compared} + {lost}");
+    });
+}
+
+#[test]
+fn a_stopped_assess_does_not_keep_the_host_from_ending() {
+    for_each_host(HASTY, |host| {
+        let assess = host.warm_up();
+        kill_process(assess, Signal::STOP).unwrap();
+        host.call(200, "large");
+        host.exits_unchanged();
+        kill_process(assess, Signal::CONT).unwrap();
+        eventually("assess ends", || is_gone(&host.started()[0]));
+        let (compared, lost) = host.compared_and_lost();
+        assert!(lost > 0 && compared + lost == host.calls, "{compared} + {lost}");
+    });
+}
+
+#[test]
+fn what_a_killed_assess_had_not_stored_is_sent_to_the_next() {
+    for_each_host(PATIENT, |host| {
+        let assess = host.warm_up();
+        let lock = host.dir.db();
+        lock.execute_batch("BEGIN IMMEDIATE").unwrap();
+        host.call(3000, "throw");
+        kill_process(assess, Signal::KILL).unwrap();
+        drop(lock);
+        assert_eq!(host.settles(), 0);
+        host.exits_unchanged();
+        assert!(host.dir.rows().contains(&"throw price 1 error:SystemExit error 3000".to_owned()));
+    });
+}
+
+#[test]
+fn an_assess_that_keeps_failing_is_not_started_for_each_call() {
+    for_each_host(PATIENT, |host| {
+        host.dir.write("assess.toml", "not a policy");
+        for _ in 0..30 {
+            host.call(10, "differ");
+        }
+        eventually("it is tried again", || host.started().len() >= 4);
+        assert!(host.started().len() < 15, "{:?}", host.started());
+        host.dir.write("assess.toml", "");
+        host.call(1, "differ");
+        host.exits_unchanged();
+        let (compared, lost) = host.compared_and_lost();
+        assert_eq!(compared + lost, host.calls);
+    });
+}
+
+#[test]
+fn a_locked_log_and_a_full_disk_only_delay_the_calls() {
+    for_each_host(PATIENT, |host| {
+        let assess = Some(host.warm_up());
+        let lock = host.dir.db();
+        lock.execute_batch("BEGIN IMMEDIATE").unwrap();
+        host.call(3000, "differ");
+        host.call(100, "reconcile");
+        // A limit on the size of files stands in for a full disk, which only root could arrange.
+        let normal = rustix::process::getrlimit(Resource::Fsize);
+        prlimit(assess, Resource::Fsize, Rlimit { current: Some(1), ..normal }).unwrap();
+        drop(lock);
+        host.call(3000, "differ");
+        eventually("only the bindings are stored", || host.compared_and_lost() == (102, 0));
+        prlimit(assess, Resource::Fsize, normal).unwrap();
+        host.exits_unchanged();
+        assert_eq!(host.compared_and_lost(), (host.calls, 0));
+    });
+}
+
+/// Reading a policy that is a pipe takes as long as the test likes.
+#[test]
+fn a_slow_disk_only_delays_the_calls() {
+    for_each_host(PATIENT, |host| {
+        host.dir.sh("mkfifo assess.toml").ok();
+        host.call(500, "large");
+        host.dir.write("assess.toml", "");
+        host.exits_unchanged();
+        assert_eq!(host.compared_and_lost(), (500, 0));
+    });
+}
+
+#[test]
+fn the_python_client_passes_its_own_tests() {
+    if is_installed("python3") {
+        let dir = Dir::new();
+        let mut command = dir.command("python3");
+        command.args(["-m", "unittest", "discover", "-s"]).arg(project("clients/python/tests"));
+        command.env("PYTHONPATH", project("clients/python"));
+        let ran = run(command, "").ok();
+        assert!(!ran.stderr.contains("Ran 0") && !ran.stderr.contains("never awaited"), "{}", ran.stderr);
+    }
+}
+
+#[test]
+fn the_node_client_passes_its_own_tests() {
+    if is_installed("node") {
+        let dir = Dir::new();
+        let mut command = dir.command("node");
+        command.arg("--test").arg(project("clients/node/test/client.test.js"));
+        run(command, "").ok();
+    }
+}
+
+#[test]
+fn the_clients_types_are_those_of_the_schema() {
+    if is_installed("python3") {
+        let script = project("clients/generate_types.py");
+        Dir::new().sh(&format!("assess schema assessment | python3 '{}' --check", script.display())).ok();
+    }
+}
+
+#[test]
+fn the_example_loop_shadows_its_checks_becomes_ready_and_switches() {
+    let dir = Dir::new();
+    let [client, example] = ["clients/node", "examples/loop"].map(|path| project(path).display().to_string());
+    let install = format!("cd '{client}'; test -x node_modules/.bin/tsc || npm ci --silent");
+    if !can_test(dir.sh(&install).code == Some(0), "npm, to install TypeScript") {
+        return;
+    }
+    dir.sh(&format!(
+        "cp '{example}'/*.* .; mkdir node_modules; ln -s '{client}' node_modules/assess-shadow
+         ln -s '{client}/node_modules/@types' node_modules; '{client}/node_modules/.bin/tsc'"
+    ))
+    .ok();
+    let shadowed = dir.sh("node dist/loop.js shadow").ok();
+    assert_eq!((shadowed.stdout.lines().count(), shadowed.stderr.as_str()), (164, ""));
+    dir.sh("assess readiness --check --surface gate; assess readiness --check --surface workerBusy").ok();
+    dir.sh("sed -i 's/^retires.*/retired = true/' assess.toml").ok();
+    assert_eq!(dir.sh("node dist/loop.js switched").ok().stdout, shadowed.stdout);
+}
