@@ -6,9 +6,10 @@ use bstr::{BString, ByteSlice};
 use git2::Oid;
 
 use super::checkout::OpenRepo;
+use super::discover::open_git_dir;
 use super::refs::{BRANCHES, REMOTES, RefMove, Refs, Tips};
 use crate::disk::open::read;
-use crate::disk::path::as_bytes;
+use crate::disk::path::{as_bytes, resolved};
 
 /// The commands that give a branch a commit which they made or fetched.
 const BUILDERS: [&str; 8] = ["am", "cherry-pick", "commit", "fetch", "merge", "pull", "rebase", "revert"];
@@ -79,6 +80,7 @@ impl Reflogs {
             elsewhere.extend(theirs.map(|entry| entry.to));
         }
         if is_whole {
+            elsewhere.extend(made_in_siblings(opened));
             found.from_elsewhere = elsewhere;
         }
         found
@@ -103,6 +105,23 @@ fn only_moves(entry: &RefMove) -> bool {
     matches!(action, "checkout" | "reset" | "clone" | "Branch" | "initial pull")
         || ["(start)", "(finish)", "(abort)", "(reset)"].iter().any(is_step)
         || (!action.starts_with("commit") && detail.to_ascii_lowercase().starts_with("fast-forward"))
+}
+
+/// The latest commits of the other worktrees. One that was made on a detached HEAD is in no branch's log.
+fn made_in_siblings(opened: &OpenRepo) -> Vec<Oid> {
+    const LATEST: usize = 100;
+    let common = opened.0.commondir();
+    let linked =
+        common.join("worktrees").read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let own = resolved(opened.0.path());
+    let mut made = Vec::new();
+    for git_dir in linked.chain([common.to_owned()]).filter(|git_dir| resolved(git_dir) != own) {
+        let Ok(sibling) = open_git_dir(&git_dir) else { continue };
+        let moves = OpenRepo(sibling).moves(b"HEAD");
+        let commits = moves.iter().rev().filter(|entry| builds(entry) && !only_moves(entry));
+        made.extend(commits.take(LATEST).map(|entry| entry.to));
+    }
+    made
 }
 
 /// What the last fetch brought from another repository. A pull from an address leaves no other trace.

@@ -76,6 +76,7 @@ fn a_sibling_worktrees_commits_do_not_count() {
     let works = format!("(cd $ASIDE/sibling; {STRAY}; git push -q origin sibling)");
     check(&[
         (sibling, works.clone(), ""),
+        (sibling, format!("cd $ASIDE/sibling; git checkout -q --detach; {STRAY}; git branch late"), ""),
         (sibling, format!("{works}; git merge -q sibling; git worktree remove $ASIDE/sibling"), ""),
         (
             sibling,
