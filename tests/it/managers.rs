@@ -1,7 +1,7 @@
 //! Pushes through the real pre-commit, lefthook and husky, and through hooks in git's configuration.
 
 use crate::commits::commit;
-use crate::hook::{clone, push, script};
+use crate::hook::{clone, divergences, push, rows, script};
 use crate::support::{Dir, Ran};
 use crate::tools::{path_with, tool};
 
@@ -115,6 +115,10 @@ fn installed_before_us(manager: Manager, tools: &[&str]) {
         if !mode.is_empty() {
             continue;
         }
+        // Only a script's line learns the old answer.
+        let counts =
+            rows(&clone.dir, "SELECT concat(sum(agreed), sum(diverged), sum(undecided)) FROM tallies");
+        assert_eq!(counts, [if matches!(manager, Manager::Husky) { "120" } else { "003" }]);
         script(&clone.dir, ".git/broken/assess", "exit 9");
         commit(&clone.dir, "[task:t1]", "src/a");
         clone.push("PATH=$PWD/.git/broken:$PATH").ok();
@@ -130,6 +134,7 @@ fn installed_after_us(manager: Manager) {
         clone.configure(manager, "");
         clone.install(manager);
         clone.check_pushes(!mode.is_empty());
+        assert!(matches!(manager, Manager::Lefthook | Manager::Husky) || divergences(&clone.dir).is_empty());
 
         clone.sh(&install).ok().says("no hook was added");
         clone.install(manager);

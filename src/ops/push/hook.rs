@@ -61,15 +61,15 @@ pub(crate) fn record(pushed: &[Pushed], earlier_passed: Option<bool>, context: &
         let is_explained =
             earlier_passed == Some(false) && any_breach && branch.state() != BoundaryState::Breach;
         let old = match earlier_passed {
-            Some(true) => "pass",
-            Some(false) => "breach",
-            None => "unknown",
+            Some(true) => Legacy::new("pass"),
+            Some(false) => Legacy::new("breach"),
+            None => Legacy::unknown(),
         };
         let judged = Judged {
             recurs: false,
             binding: &branch.binding,
             surface: PRE_PUSH,
-            old: (!is_explained).then(|| Legacy::new(old)),
+            old: (!is_explained).then_some(old),
             boundary: &boundary(branch),
             refusal: None,
             inputs: branch.verdicts.as_ref().map_or_else(|_| json!({}), inputs),
