@@ -46,6 +46,7 @@ macro_rules! row {
         }
 
         impl $crate::de::read::Read for $name {
+            #[inline]
             fn read<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
                 let read = $crate::de::row::read(input, $crate::de::row::Shape::$shape);
                 $(

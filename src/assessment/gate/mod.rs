@@ -223,7 +223,7 @@ fn judge(
         && pull.head_ref_oid.is_none()
         && (settings.min_approvals() > 0 || decision.is_some());
 
-    let applies = |code: &Missing| match code {
+    let applies = |code: Missing| match code {
         Missing::Draft => pull.is_draft == Some(true),
         Missing::Conflict => pull.mergeability() == Mergeable::Conflicting,
         Missing::ChecksFailed => !checks.failed.is_empty(),
@@ -255,7 +255,12 @@ fn judge(
         Missing::CodeOwnersUnknown => code_owners.are_unknown,
         Missing::RulesUnknown => !rules.unknown.is_empty(),
     };
-    let mut missing: Vec<_> = Missing::ALL.iter().copied().filter(applies).collect();
+    let mut missing = Vec::new();
+    for &code in Missing::ALL {
+        if applies(code) {
+            missing.push(code);
+        }
+    }
     // GitHub gives one status, so a refusal can hide `BEHIND`. That matters only if nothing else explains it.
     if pull.merge_state_status.is_some_and(MergeState::refuses)
         && missing.first().is_some_and(|code| !code.is_unknown())

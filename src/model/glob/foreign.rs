@@ -7,7 +7,8 @@ pub(super) fn other_reading(text: &str) -> Option<String> {
         let folder = start.rsplit_once('/').map_or("", |(folder, _)| folder);
         return Some(if text.contains('|') { "**".to_owned() } else { format!("{folder}/**") });
     }
-    if !text.contains(['[', '(']) && !text.contains("..") {
+    // Without an early exit, the compiler tests many bytes at once.
+    if !text.bytes().fold(false, |any, byte| any | matches!(byte, b'[' | b'(' | b'{')) {
         return None;
     }
     let other = without_ranges(&without_groups(&with_plain_classes(text)));

@@ -75,7 +75,7 @@ impl Matcher {
     }
 
     pub fn is_match(&self, text: &str) -> bool {
-        if !text.contains(&self.literal) {
+        if self.regex.get().is_none() && !text.contains(&self.literal) {
             return false;
         }
         let kept = self.non_ascii.as_ref().filter(|_| !text.is_ascii());

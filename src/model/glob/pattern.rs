@@ -67,16 +67,16 @@ impl<const SPANS: bool> Glob<SPANS> {
     }
 
     fn compile(text: &str) -> Result<Self, String> {
-        if text.len() > MAX_BYTES || text.bytes().filter(|byte| b"*?{".contains(byte)).count() > MAX_WILDCARDS
-        {
+        let wildcards = || text.bytes().filter(|byte| b"*?{".contains(byte)).count();
+        if text.len() > MAX_BYTES || (text.len() > MAX_WILDCARDS && wildcards() > MAX_WILDCARDS) {
             return Err(format!(
                 "is over {MAX_BYTES} bytes or {MAX_WILDCARDS} wildcards; split it into several"
             ));
         }
-        if text.is_empty() || text.trim() != text || text.contains('\0') {
+        if text.is_empty() || text.trim() != text || text.as_bytes().contains(&0) {
             return Err("is empty, or has a NUL or white space around it; remove that".to_owned());
         }
-        if text.contains('\\') {
+        if text.as_bytes().contains(&b'\\') {
             return Err("has a backslash; write / between folders, or ? for that character".to_owned());
         }
         if text.starts_with('!') {
@@ -95,8 +95,8 @@ impl<const SPANS: bool> Glob<SPANS> {
     }
 
     fn split(text: &str, brackets: Brackets) -> Result<Self, String> {
-        let special = |letter| {
-            matches!(letter, '*' | '?' | '{' | '}') || (letter == '[' && brackets == Brackets::Classes)
+        let special = |byte| {
+            matches!(byte, b'*' | b'?' | b'{' | b'}') || (byte == b'[' && brackets == Brackets::Classes)
         };
         let mut glob = normal(text.trim_start_matches('/'));
         if glob.is_empty() || glob == "*" {
@@ -104,12 +104,14 @@ impl<const SPANS: bool> Glob<SPANS> {
         } else if glob.ends_with('/') {
             glob.push_str("**");
         }
-        let Some(first) = glob.find(special) else {
+        let Some(first) = glob.bytes().position(special) else {
             return Ok(Self { text: text.into(), prefix: glob, rest: Rest::Plain, other: None });
         };
-        let (prefix, tail) = glob.split_at(glob[..first].rfind('/').map_or(0, |slash| slash + 1));
+        let (prefix, tail) = glob.split_at(
+            glob.as_bytes()[..first].iter().rposition(|byte| *byte == b'/').map_or(0, |slash| slash + 1),
+        );
         let name = tail.strip_prefix("**/").map(|name| name.strip_suffix("/**").unwrap_or(name));
-        let name = name.filter(|name| !name.contains(special));
+        let name = name.filter(|name| !name.bytes().any(special));
         let rest = match tail {
             "**" => Rest::Everything,
             "*" if SPANS => Rest::Everything,

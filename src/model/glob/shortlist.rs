@@ -53,6 +53,9 @@ impl Shortlist {
 
     /// Every item that may match one of the texts, in order.
     pub fn candidates(&self, texts: impl IntoIterator<Item = impl AsRef<str>>) -> Candidates {
+        if self.items.is_empty() && self.always.is_empty() {
+            return Candidates::new();
+        }
         let mut found = Candidates::new();
         if let Some(searcher) = &self.searcher {
             for text in texts {
