@@ -94,12 +94,13 @@ impl Recording {
         let mut progress = diagnostics.progress(files::total_size(&paths).filter(|_| !quiet));
         let (recorder, started) = (Recorder::new(source.policy), clock.now());
         let judge = move |Required::<Box<Record>>(record), _: &Records| {
-            record
-                .at
-                .iter()
-                .try_for_each(|at| clock.admit(*at, started))
-                .map_err(|why| format!("at: {why}"))?;
-            Ok((recorder.judge(&record)?, record.binding.0, record.at))
+            if let Some(at) = record.at {
+                clock.admit(at, started).map_err(|why| format!("at: {why}"))?;
+            }
+            // It is built here, since the thread that gathers the results is the busiest. That one stamps it.
+            let judged = recorder.judge(&record)?;
+            let Record { binding, at, .. } = *record;
+            Ok((judged.map(|judged| Observation::recorded(binding.0, started, judged)), at))
         };
         let mut read = Ok(());
         for chunk in parallel_reader::read(files::streams(paths), judge)? {
@@ -116,9 +117,10 @@ impl Recording {
                 results.len(),
                 results.into_iter().filter_map(|result| {
                     match result {
-                        Ok((Some(judged), binding, at)) => {
-                            counts.add(judged.comparison.outcome);
-                            return Some(Observation::recorded(binding, at.unwrap_or(now), judged));
+                        Ok((Some(mut observation), at)) => {
+                            observation.at = at.unwrap_or(now);
+                            counts.add(observation.comparisons[0].outcome);
+                            return Some(observation);
                         }
                         Ok((None, ..)) => counts.skipped += 1,
                         Err(rejection) => {
