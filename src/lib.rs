@@ -24,6 +24,9 @@ mod compare;
 #[cfg(feature = "shadow")]
 mod readiness;
 
+#[cfg(feature = "cli")]
+mod why;
+
 // The outside world. Each imports pure modules only, but `git` also `process`, and `worktree` also `git`.
 #[cfg(feature = "shadow")]
 mod clock;

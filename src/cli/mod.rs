@@ -29,6 +29,7 @@ mod show;
 mod snapshot;
 mod spec;
 mod waiver;
+mod why;
 
 use std::path::PathBuf;
 
@@ -47,7 +48,7 @@ use crate::ops::context::Context;
     after_help = "\
 Example:
   assess reconcile fleet.jsonl
-  assess divergences --group
+  assess why
   assess readiness
 
 Exit status: 0 for success or yes, 1 for a check's no, 2 for a failure."
@@ -71,6 +72,7 @@ enum Command {
     Divergences(divergences::Args),
     Bindings(bindings::Args),
     Show(show::Args),
+    Why(why::Args),
     Readiness(readiness::Args),
     Replay(replay::Args),
     #[command(subcommand)]
@@ -111,6 +113,7 @@ impl Command {
             Self::Divergences(args) => args.run(context, out),
             Self::Bindings(args) => args.run(context, out),
             Self::Show(args) => args.run(context, out),
+            Self::Why(args) => args.run(context, out),
             Self::Readiness(args) => args.run(context, out),
             Self::Replay(args) => args.run(context, out),
             Self::Waiver(args) => args.run(context, out),

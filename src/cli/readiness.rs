@@ -7,7 +7,7 @@ use crate::cli::render::readiness::{html, markdown, table};
 use crate::cli::render::screen::Screen;
 use crate::model::glob::Wildcard;
 use crate::ops::context::Context;
-use crate::ops::query;
+use crate::ops::query::why;
 
 /// Say which old checks may be retired, and what stands in the way of the others
 #[derive(clap::Args)]
@@ -44,8 +44,7 @@ enum Format {
 
 impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
-        let report =
-            query::readiness(context, &context.open_logs()?, self.surface.as_ref(), self.now.time())?;
+        let report = why::readiness(context, &context.open_logs()?, self.surface.as_ref(), self.now.time())?;
         match if self.json { Format::Json } else { self.format } {
             Format::Table => out.line(table::render(Screen::detect(), &report, &context.log_option())),
             Format::Json => out.json(&report),

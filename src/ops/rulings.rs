@@ -6,9 +6,13 @@ use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
 use super::context::Context;
+use super::query::why::Study;
 use crate::clock::Clock;
+use crate::compare::Direction;
+use crate::model::glob::Wildcard;
 use crate::model::text::{not_among, same_name};
 use crate::model::time::{CLOCK_SKEW, Time};
+use crate::readiness::cause::Portion;
 use crate::readiness::divergence::Classes;
 use crate::readiness::selector::{Selector, exactly, option};
 use crate::readiness::triage::{Reach, Ruling, Status, WaiverState};
@@ -60,7 +64,7 @@ pub(crate) fn add_waiver(ruling: Ruling, any_cause: bool, context: &Context) -> 
             bail!(
                 "that waiver would hide every case in which the new answer allows what the old check refuses, whatever its \
                  cause; waive only the cause that you mean, or add --any-cause. For example: {}{}",
-                narrow_command(&ruling, &logs)?,
+                narrow_command(&ruling, &logs, context)?,
                 context.log_option()
             );
         }
@@ -83,9 +87,19 @@ pub(crate) fn add_waiver(ruling: Ruling, any_cause: bool, context: &Context) -> 
     Ok(waiver)
 }
 
-/// The same waiver for one of the bindings that it would cover now.
-fn narrow_command(ruling: &Ruling, logs: &Logs) -> Result<String> {
+/// The same waiver for the first looser cause that it would cover now, or else for one of the bindings.
+fn narrow_command(ruling: &Ruling, logs: &Logs, context: &Context) -> Result<String> {
     let (catalog, Selector { surface, old, new, .. }) = (logs.catalog()?, &ruling.selector);
+    let reason = option("reason", ruling.reason.as_deref().unwrap_or_default());
+    let only = Wildcard::lower_case(&Wildcard::escape(surface)).map_err(anyhow::Error::msg)?;
+    let causes = Study::read(context, logs, ruling.at)?.explain(Some(&only)).causes;
+    let is_meant =
+        |it: &Portion| it.direction == Direction::Looser && old.matches(&it.old) && new.matches(&it.new);
+    if let Some(waiver) =
+        causes.into_iter().filter(|cause| is_meant(&cause.portion)).find_map(|cause| cause.waiver)
+    {
+        return Ok(format!("assess waiver add {} {reason}", waiver.options));
+    }
     let mut example = None;
     logs.each_divergence(&catalog, ruling.at, |divergence| {
         let subject = catalog.classes.subject(&divergence.row);
@@ -96,7 +110,6 @@ fn narrow_command(ruling: &Ruling, logs: &Logs) -> Result<String> {
     })?;
     let options = [("surface", surface.as_str()), ("old", old.as_str()), ("new", new.as_str())]
         .map(|(name, value)| option(name, value));
-    let reason = option("reason", ruling.reason.as_deref().unwrap_or_default());
     Ok(format!(
         "assess waiver add {} {} {reason}",
         options.join(" "),

@@ -68,7 +68,7 @@ fn stop_churn(churn: Churn, limits: &Thresholds) -> Step {
     })
 }
 
-fn triage(class: &ClassReport) -> Vec<Step> {
+pub(super) fn triage(class: &ClassReport) -> Vec<Step> {
     let (key, options) = (&class.key, Selector::options_for(&class.key));
     let meaning = match class.direction {
         Direction::Looser => "the new answer allows what the old one refused",
@@ -93,6 +93,10 @@ fn triage(class: &ClassReport) -> Vec<Step> {
         Step { subject: Some(class.title()), ..look },
         Step { command: Some(format!("assess resolve {options}")), ..step("Once it is fixed") },
     ];
+    // Each cause is listed with a waiver of its own.
+    if class.causes.iter().any(|cause| cause.waiver.is_some()) {
+        return steps;
+    }
     // A waiver by the two answers alone would also hide every other cause that gives them.
     let narrowing = match class.examples.first() {
         _ if key.is_overflow() => None,

@@ -2,6 +2,7 @@
 
 pub(crate) mod advice;
 pub(crate) mod binding_counts;
+pub(crate) mod cause;
 mod clean_run;
 pub(crate) mod divergence;
 pub(crate) mod history;

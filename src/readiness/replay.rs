@@ -11,7 +11,7 @@ use crate::assessment::assess;
 use crate::compare::evidence::ClassKey;
 use crate::compare::recorded::Recorder;
 use crate::compare::surfaces::{Assessed, NewAnswer, compare};
-use crate::compare::{Origin, Outcome, RulesFingerprint, stock};
+use crate::compare::{Comparison, Origin, Outcome, RulesFingerprint, stock};
 use crate::model::facts::Facts;
 use crate::model::legacy::Legacy;
 use crate::model::time::Time;
@@ -103,7 +103,16 @@ impl<'a> Rejudge<'a> {
                 let (outcome, class) = judged.ok_or("its values were not kept whole")?;
                 (outcome, class.map_or_else(|| "equal".into(), |class| class.new))
             }
-            _ => self.facts(case)?,
+            _ => {
+                let facts: Facts = case
+                    .facts
+                    .and_then(|json| serde_json::from_str(json).ok())
+                    .ok_or("its facts cannot be read")?;
+                let (policy, at) = (self.policy, case.at);
+                let seen = Assessed { facts: &facts, policy, at, assessment: &assess(&facts, policy, at) };
+                let comparison = compare_again(&seen, case.surface, case.origin, case.old)?;
+                (comparison.outcome, comparison.new)
+            }
         };
         match outcome {
             Outcome::Undecided => Err("the new answer is unknown"),
@@ -111,27 +120,27 @@ impl<'a> Rejudge<'a> {
             _ => Ok((outcome, new)),
         }
     }
+}
 
-    fn facts(&self, case: Case<'_>) -> Result<(Outcome, CompactString), &'static str> {
-        let (policy, surface) = (self.policy, self.policy.surface(case.surface));
-        let (surface, answer) = surface
-            .and_then(|surface| Some((surface, surface.answer?)))
-            .ok_or("the policy lacks its surface")?;
-        let facts: Facts =
-            case.facts.and_then(|json| serde_json::from_str(json).ok()).ok_or("its facts cannot be read")?;
-        let assessment = assess(&facts, policy, case.at);
-        // A stock predicate reads the policy too, so the next tick would not get its stored answer.
-        let old = match case.surface.parse().ok().filter(|_| case.origin == Origin::Stock) {
-            Some(predicate) => stock::compute(
-                predicate,
-                &Assessed { facts: &facts, policy, at: case.at, assessment: &assessment },
-            ),
-            None => Some(Legacy::new(case.old)),
-        };
-        let old = old.ok_or("there is no longer anything to compare")?;
-        let comparison = compare(surface, case.origin, &old, NewAnswer::of(&assessment, answer));
-        Ok((comparison.outcome, comparison.new))
-    }
+/// Compares a stored old answer with what the policy makes of the facts, or says why it cannot.
+pub(crate) fn compare_again(
+    seen: &Assessed<'_>,
+    surface: &str,
+    origin: Origin,
+    old: &str,
+) -> Result<Comparison, &'static str> {
+    let (rules, answer) = seen
+        .policy
+        .surface(surface)
+        .and_then(|rules| Some((rules, rules.answer?)))
+        .ok_or("the policy lacks its surface")?;
+    // A stock predicate reads the policy too, so the next tick would not get its stored answer.
+    let old = match surface.parse().ok().filter(|_| origin == Origin::Stock) {
+        Some(predicate) => stock::compute(predicate, seen),
+        None => Some(Legacy::new(old)),
+    };
+    let old = old.ok_or("there is no longer anything to compare")?;
+    Ok(compare(rules, origin, &old, NewAnswer::of(seen.assessment, answer)))
 }
 
 pub(crate) struct Replayer<'a> {

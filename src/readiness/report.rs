@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::advice::{self, Step};
 use super::binding_counts::{BindingCounts, WaivedAnswer};
+use super::cause::{Cause, Explanation, Unexplained};
 use super::clean_run::CleanRun;
 pub(crate) use super::clean_run::Restart;
 use super::history::{History, LogHistory, SurfaceHistory};
@@ -108,6 +109,9 @@ pub(crate) struct ClassReport {
     pub waived: u64,
     pub waiver_reason: Option<String>,
     pub examples: Vec<CompactString>,
+    /// A cause that is in several classes is listed under the one in which it has most bindings.
+    pub causes: Vec<Cause>,
+    pub unexplained: Vec<Unexplained>,
 }
 
 impl ClassReport {
@@ -194,6 +198,25 @@ impl ReadinessReport {
             surfaces,
             logs: history.logs.iter().map(log).collect(),
             max_silence_seconds: max_silence.as_secs(),
+        }
+    }
+
+    /// Puts the causes under their classes, and into the advice.
+    pub fn explain(&mut self, explanation: Explanation) {
+        let classes = self.surfaces.iter_mut().flat_map(|surface| &mut surface.classes);
+        let mut classes: BTreeMap<_, _> = classes.map(|class| (class.key.clone(), class)).collect();
+        for cause in explanation.causes {
+            if let Some(class) = classes.get_mut(&cause.portion.class) {
+                class.causes.push(cause);
+            }
+        }
+        for rest in explanation.unexplained {
+            if let Some(class) = classes.get_mut(&rest.portion.class) {
+                class.unexplained.push(rest);
+            }
+        }
+        for surface in self.surfaces.iter_mut().filter(|surface| surface.verdict == Verdict::Diverging) {
+            surface.next = surface.classes.first().map(advice::triage).unwrap_or_default();
         }
     }
 
@@ -303,6 +326,8 @@ impl Judge<'_> {
             waived: triage.waived,
             waiver_reason: triage.waiver_reason.clone(),
             examples: triage.examples.iter().cloned().collect(),
+            causes: Vec::new(),
+            unexplained: Vec::new(),
         });
         let mut classes: Vec<_> = classes.collect();
         classes.sort_by(|left, right| left.key.cmp(&right.key));

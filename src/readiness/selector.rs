@@ -56,7 +56,7 @@ impl Narrowing {
             && sightings.always(&self.conditions)
     }
 
-    fn covers(&self, part: &Part) -> bool {
+    pub fn covers(&self, part: &Part) -> bool {
         let Part::Difference(Difference { pointer, change }) = part else {
             return self.differs.is_empty() && self.change.is_empty();
         };

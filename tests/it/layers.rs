@@ -8,7 +8,7 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use crate::support::project;
 
 /// Each may import only those before it.
-const PURE: &[&str] = &["de", "model", "policy", "assessment", "compare", "readiness"];
+const PURE: &[&str] = &["de", "model", "policy", "assessment", "compare", "readiness", "why"];
 /// Small tools that any module which is not pure may use.
 const TOOLS: &[&str] = &["clock", "diagnostics", "disk", "panic_guard"];
 /// Each with what it may import besides pure modules and tools.

@@ -45,3 +45,4 @@ mod sidecar;
 mod spec;
 mod support;
 mod tools;
+mod why;

@@ -16,3 +16,4 @@ pub(crate) mod replay;
 pub(crate) mod screen;
 pub(crate) mod summary;
 pub(crate) mod tasks;
+pub(crate) mod why;

@@ -3,6 +3,7 @@
 pub(crate) mod bindings;
 pub(crate) mod divergences;
 mod holds;
+pub(crate) mod why;
 
 use anyhow::Result;
 use serde_json::value::RawValue;
@@ -21,7 +22,7 @@ pub(crate) fn readiness(
     now: Time,
 ) -> Result<ReadinessReport> {
     let source = context.policy()?;
-    let (history, counts) = logs.history(source.path.is_some().then_some(&source.policy), now)?;
+    let (history, counts) = logs.history(source.path.is_some().then_some(&source.policy), now, drop)?;
     Ok(ReadinessReport::new(&history, counts, &source.policy, only))
 }
 

@@ -8,6 +8,7 @@ use crate::compare::sample::{rank, rank_of_hash};
 use crate::model::time::Time;
 use crate::policy::Policy;
 use crate::readiness::binding_counts::BindingCounts;
+use crate::readiness::divergence::Divergence;
 use crate::readiness::history::{History, LogHistory, Lost, Triage};
 use crate::store::columns::{tally, text};
 use crate::store::each;
@@ -15,7 +16,13 @@ use crate::store::marks::Marks;
 
 impl Logs {
     /// `edits` is the reader's policy, if it comes from a file: settings in it that have not run yet empty a clean run.
-    pub fn history(&self, edits: Option<&Policy>, now: Time) -> anyhow::Result<(History, BindingCounts)> {
+    /// `visit` sees each divergence on the way.
+    pub fn history(
+        &self,
+        edits: Option<&Policy>,
+        now: Time,
+        mut visit: impl FnMut(Divergence),
+    ) -> anyhow::Result<(History, BindingCounts)> {
         self.frozen(|| {
             let Catalog { classes, places } = self.catalog()?;
             let mut history = History::new(classes, now);
@@ -40,6 +47,7 @@ impl Logs {
             let mut triage = Triage::new(&mut history);
             self.each_by(triage.classes, &places, now, |divergence| {
                 triage.add(&divergence);
+                visit(divergence);
                 Ok(())
             })?;
             if let Some(policy) = edits {

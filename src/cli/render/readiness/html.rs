@@ -4,8 +4,10 @@ use askama::Template;
 
 use super::{gist, headline, log_alerts, notes, rate_bound};
 use crate::cli::render::screen::minute;
+use crate::cli::render::why::{effect, obstacle, sentence, title, toml_lines};
 use crate::model::text::printable;
-use crate::readiness::report::{Day, ReadinessReport, Restart, SurfaceReport};
+use crate::readiness::cause::{Basis, Cause, Portion};
+use crate::readiness::report::{ClassReport, Day, ReadinessReport, Restart, SurfaceReport};
 use crate::readiness::verdict::Verdict;
 
 const CLASSES: usize = 12;
@@ -56,6 +58,34 @@ fn bars(day: &Day, surface: &SurfaceReport) -> Vec<(&'static str, String)> {
     ];
     let height = |count| format!("{:.1}", 100.0 * count as f64 / busiest as f64);
     parts.into_iter().filter(|(_, count)| *count > 0).map(|(kind, count)| (kind, height(count))).collect()
+}
+
+/// A cause's share of each side: the side, the counts and the percentage.
+fn shares(cause: &Cause) -> Vec<(&'static str, String, String)> {
+    let share = |side, count: u64, of: u64| {
+        (side, format!("{count} of {of}"), format!("{:.1}", 100.0 * count as f64 / of.max(1) as f64))
+    };
+    let Cause { portion, agreeing, .. } = cause;
+    match cause.basis {
+        Basis::Traits | Basis::Fix | Basis::Answer => {
+            vec![
+                share("diverged", portion.bindings, portion.of),
+                share("agreed", agreeing.count, agreeing.of),
+            ]
+        }
+        // These are marked by the difference itself, so the bars say how common that is.
+        Basis::Form | Basis::Rounding | Basis::Always => {
+            let all = portion.bindings + agreeing.of;
+            vec![share("diverged", portion.bindings, all), share("agreed", agreeing.of, all)]
+        }
+        Basis::Word => Vec::new(),
+    }
+}
+
+/// Its reason or pointer, unless the class's own name says just that.
+fn part_of(portion: &Portion, class: &ClassReport) -> Option<String> {
+    (portion.new != class.key.new || (portion.change.is_some() && class.key.differs.len() > 1))
+        .then(|| title(portion))
 }
 
 fn date(day: &Day) -> String {

@@ -2,8 +2,9 @@
 
 use super::{gist, headline, log_alerts, notes, rate_bound};
 use crate::cli::render::screen::minute;
+use crate::cli::render::why;
 use crate::model::text::{count, cut, printable};
-use crate::readiness::report::{ReadinessReport, SurfaceReport};
+use crate::readiness::report::{ClassReport, ReadinessReport, SurfaceReport};
 use crate::readiness::verdict::Verdict;
 
 /// GitHub takes 65,536 characters. The summary may use half, and the details what is left.
@@ -86,6 +87,25 @@ fn details(surface: &SurfaceReport) -> String {
     }
     if let more @ 1.. = surface.classes.len().saturating_sub(CLASSES) {
         text += &format!("\nAnd {}.\n", count(more, "more class"));
+    }
+    let causes: String = surface.classes.iter().take(CLASSES).map(causes).collect();
+    if causes.is_empty() { text } else { format!("{text}\n{causes}") }
+}
+
+fn causes(class: &ClassReport) -> String {
+    let mut text = String::new();
+    for cause in class.causes.iter().take(CLASSES) {
+        text += &format!("- {}: {}\n", code(&why::title(&cause.portion)), why::sentence(cause, code));
+        if let Some(fix) = &cause.fix {
+            let toml: Vec<_> = why::toml_lines(fix).iter().map(|line| code(&cut(line, 1000))).collect();
+            text += &format!("  - Fix: {} {}\n", toml.join(" "), why::effect(fix.effect, fix.looser));
+        }
+        if let Some(waiver) = &cause.waiver {
+            text += &format!("  - Waive: {}\n", code(&waiver.to_string()));
+        }
+    }
+    for rest in class.unexplained.iter().take(CLASSES) {
+        text += &format!("- {}: {}\n", code(&why::title(&rest.portion)), why::obstacle(rest));
     }
     text
 }

@@ -2,8 +2,11 @@
 
 use super::{gist, headline, log_alerts, notes};
 use crate::cli::render::screen::{Cell, Screen, Tone};
+use crate::cli::render::why;
 use crate::readiness::report::ReadinessReport;
 use crate::readiness::verdict::Verdict;
+
+const GROUPS: usize = 5;
 
 /// `options` is added to each command, so that it reaches the same log and policy.
 pub(crate) fn render(screen: Screen, report: &ReadinessReport, options: &str) -> String {
@@ -28,6 +31,16 @@ pub(crate) fn render(screen: Screen, report: &ReadinessReport, options: &str) ->
 
     for surface in &report.surfaces {
         lines.extend([String::new(), screen.paint(&surface.surface, Tone::Strong)]);
+        let causes = surface.classes.iter().flat_map(|class| &class.causes);
+        let groups =
+            why::groups(causes, surface.classes.iter().flat_map(|class| &class.unexplained), options);
+        for (portion, found) in groups.iter().take(GROUPS) {
+            lines.push(screen.paint(format_args!("  {}", why::heading(portion)), Tone::Plain));
+            lines.extend(found.iter().map(|line| screen.paint(format_args!("    {line}"), Tone::Plain)));
+        }
+        if let more @ 1.. = groups.len().saturating_sub(GROUPS) {
+            lines.push(format!("  And {more} more: see `assess why`."));
+        }
         for step in &surface.next {
             let end = step.subject.as_ref().map_or_else(
                 || if step.command.is_some() { ":" } else { "." }.to_owned(),

@@ -1,0 +1,84 @@
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, bail};
+use serde::Serialize;
+
+use super::Exit;
+use super::args::Now;
+use crate::cli::render::out::Out;
+use crate::cli::render::screen::Screen;
+use crate::cli::render::why;
+use crate::disk::path::folder_of;
+use crate::model::glob::Wildcard;
+use crate::ops::context::Context;
+use crate::ops::query::why::Study;
+use crate::readiness::cause::Explanation;
+use crate::why::plan::Plan;
+
+/// Name the causes of the open divergences, each with a fix to the policy and a waiver for just that
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  assess why
+  assess why --surface gate --write proposed.toml")]
+pub(super) struct Args {
+    /// Only these surfaces; * and ? are wildcards
+    #[arg(long, value_name = "GLOB", value_parser = Wildcard::lower_case)]
+    surface: Option<Wildcard>,
+    /// Write the policy, with every edit that fixes something and breaks nothing, to this new file
+    #[arg(long, value_name = "FILE")]
+    write: Option<PathBuf>,
+    #[command(flatten)]
+    now: Now,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Answer<'a> {
+    #[serde(flatten)]
+    explanation: &'a Explanation,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    written: Option<&'a Plan>,
+}
+
+impl Args {
+    pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
+        let study = Study::read(context, &context.open_logs()?, self.now.time())?;
+        let plan = self.write.as_deref().map(|path| (path, study.plan(self.surface.as_ref())));
+        if let Some((path, plan)) = &plan {
+            write(path, plan, context)?;
+        }
+        let explanation = study.explain(self.surface.as_ref());
+        if self.json {
+            out.json(&Answer { explanation: &explanation, written: plan.as_ref().map(|(_, plan)| plan) })?;
+        } else if let Some((path, plan)) = &plan {
+            out.line(why::written(Screen::detect(), path, plan, &context.log_option()))?;
+        } else {
+            out.line(why::render(
+                Screen::detect(),
+                &explanation,
+                self.surface.is_some(),
+                &context.log_option(),
+            ))?;
+        }
+        Ok(Exit::Yes)
+    }
+}
+
+fn write(path: &Path, plan: &Plan, context: &Context) -> Result<()> {
+    let written =
+        std::fs::File::create_new(path).and_then(|mut file| file.write_all(plan.draft.text().as_bytes()));
+    if written.as_ref().is_err_and(|error| error.kind() == ErrorKind::AlreadyExists) {
+        bail!("{} is already there, and was left as it is; name a new file", path.display());
+    }
+    written.with_context(|| format!("cannot write {}", path.display()))?;
+    if plan.draft.policy.codeowners_path().is_some_and(|file| !folder_of(path).join(file).exists()) {
+        context
+            .diagnostics
+            .warn("gate.codeowners starts at the policy's folder; move the new file beside the old one");
+    }
+    Ok(())
+}

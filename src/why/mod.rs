@@ -1,0 +1,18 @@
+//! Why do the two answers differ? Diverging bindings are set against agreeing ones, and edits are tried on both.
+//!
+//! `collect` samples the log into `case`s, and `group` sorts those by what has to be explained. For each group,
+//! `causes` runs a `search` over traits and tries what `propose` offers. `plan` repeats that, edit after edit.
+
+mod case;
+mod causes;
+mod chance;
+pub(crate) mod collect;
+pub(crate) mod edit;
+mod group;
+mod noise;
+pub(crate) mod plan;
+mod propose;
+pub(crate) mod report;
+mod sampler;
+mod search;
+mod trial;

@@ -1,0 +1,151 @@
+//! The noise in recorded values: what differs only in form, and what differs nearly always.
+
+use std::rc::Rc;
+
+use serde_json::Value as Json;
+
+use super::case::{Case, bindings, first, those};
+use super::causes::Finding;
+use super::edit::{Change, Edit, Setting};
+use super::group::{Group, Survey};
+use super::trial::{Trial, Trials};
+use crate::compare::difference::{Difference, ValueChange};
+use crate::compare::sightings::Part;
+use crate::policy::file::Unordered;
+use crate::readiness::cause::Basis;
+
+/// Fewer say nothing about what happens nearly always.
+const FEWEST: u64 = 10;
+const TRIED_ON: usize = 100;
+
+pub(super) fn find<'a>(group: &Group<'a>, survey: &Survey<'a>, trials: &Trials<'a>) -> Option<Finding<'a>> {
+    let Difference { pointer, change } = group.difference()?;
+    let count = bindings(&group.diverging);
+    let is_float_error = is_float_error(group);
+    // A rare one may be real, as when one total in a thousand is a cent off.
+    let is_common =
+        20 * count >= bindings(&survey.cases) || (count >= FEWEST && *change != ValueChange::Rounding);
+    if count == 0 || !(is_common || is_float_error) {
+        return None;
+    }
+    let sample = first(&group.diverging, TRIED_ON);
+    let setting = |key| Setting::new(&["surfaces", group.surface], key);
+    let if_it_works = |edit: Edit| {
+        let trial = trials.of(&edit)?;
+        let moved = sample.iter().filter(|case| trials.moves(&trial, case, &group.part)).count();
+        (5 * moved >= 4 * sample.len()).then_some((edit, trial))
+    };
+    let finding = |basis, fix| Finding { tested: false, fix, ..Finding::new(basis, group.diverging.clone()) };
+
+    // Where items differ in some other way too, a shuffled list shows as differences in each of their fields.
+    let rules = trials.base.draft.policy.recorded_surface(group.surface).rules;
+    let lists = pointer.match_indices("/*").map(|(end, _)| &pointer[..end]);
+    let unordered = |list: &str| match rules.unordered {
+        Unordered::At(_) => Change::Add(list.to_owned()),
+        Unordered::Everywhere(_) => Change::Set([list].into()),
+    };
+    let mut lists = (*change == ValueChange::Order).then_some(&**pointer).into_iter().chain(lists);
+    if let Some(fix) = lists.find_map(|list| if_it_works(setting("unordered").loosen(unordered(list)))) {
+        return Some(finding(Basis::Form, Some(fix)));
+    }
+    let is_form =
+        !matches!(change, ValueChange::Added | ValueChange::Removed | ValueChange::Type | ValueChange::Value);
+    if *change == ValueChange::Rounding || is_float_error {
+        let edit =
+            tolerance(group).map(|tolerance| setting("tolerance").loosen(Change::Set(tolerance.into())));
+        // It holds for every number of the surface, so it must hide no difference of another kind.
+        let hides_nothing = |(_, trial): &(Edit, Rc<Trial>)| {
+            let is_real = |it: &&Group<'_>| {
+                it.difference().is_some_and(|it| it.change == ValueChange::Value) && !self::is_float_error(it)
+            };
+            let mut real = survey.groups.iter().filter(is_real);
+            real.all(|it| {
+                !first(&it.diverging, TRIED_ON).iter().any(|case| trials.moves(trial, case, &it.part))
+            })
+        };
+        return Some(finding(Basis::Rounding, edit.and_then(if_it_works).filter(hides_nothing)));
+    }
+    if !is_form && count >= FEWEST && differs_nearly_always(pointer, survey) {
+        let ignored = [&rules.ignore[..], &[pointer.to_string()]].concat();
+        // If nothing else is compared, it is the answer that is wrong.
+        if sample
+            .iter()
+            .filter_map(|case| values(case))
+            .all(|it| it.get("old").is_none_or(|old| has_more(old, "", &ignored)))
+            && !pointer.is_empty()
+        {
+            return Some(finding(
+                Basis::Always,
+                if_it_works(setting("ignore").loosen(Change::Add(pointer.to_string()))),
+            ));
+        }
+    }
+    is_form.then(|| finding(Basis::Form, None))
+}
+
+/// In nine of ten bindings and comparisons. An agreement does not say how often it was seen, so both must hold.
+fn differs_nearly_always(pointer: &str, survey: &Survey<'_>) -> bool {
+    let differs = |case: &Case| {
+        case.parts.iter().any(|part| matches!(part, Part::Difference(it) if it.pointer == pointer))
+    };
+    let (with, without) = (those(&survey.cases, differs), those(&survey.cases, |case| !differs(case)));
+    let sightings = |cases: &[&Case]| -> f64 {
+        cases.iter().map(|case| case.weight * case.sightings().map_or(1, |it| it.seen.count) as f64).sum()
+    };
+    let agreed = those(&without, |case| case.diverged.is_none());
+    bindings(&with) >= 9 * bindings(&agreed) && sightings(&with) >= 9.0 * sightings(&without)
+}
+
+/// The old and the new number at each of the group's places, in up to `limit` cases.
+fn numbers(group: &Group<'_>, limit: usize) -> Vec<(f64, f64)> {
+    let Some(Difference { pointer, change }) = group.difference() else { return Vec::new() };
+    let is_ours = |place: &&Json| {
+        place["change"] == change.as_str() && place["pointer"].as_str().is_some_and(|it| matches(pointer, it))
+    };
+    let mut numbers = Vec::new();
+    for values in first(&group.diverging, limit).iter().filter_map(|case| values(case)) {
+        let places = values["differences"].as_array().into_iter().flatten().filter(is_ours);
+        numbers.extend(places.filter_map(|place| place["old"].as_f64().zip(place["new"].as_f64())));
+    }
+    numbers
+}
+
+/// Whether the numbers differ as little as a sum does that is taken in another order.
+fn is_float_error(group: &Group<'_>) -> bool {
+    let numbers = numbers(group, TRIED_ON);
+    let is_tiny =
+        |(old, new): &&(f64, f64)| (old - new).abs() <= (1e-9 * old.abs().max(1.0)).min(1e-6) && old != new;
+    !numbers.is_empty() && 10 * numbers.iter().filter(is_tiny).count() >= 9 * numbers.len()
+}
+
+/// The least of 1, 2 or 5 times a power of ten that spans the usual gaps. A few far wider ones are left out.
+fn tolerance(group: &Group<'_>) -> Option<f64> {
+    let mut gaps: Vec<_> = numbers(group, 2000).iter().map(|(old, new)| (old - new).abs()).collect();
+    gaps.sort_by(f64::total_cmp);
+    let usual = *gaps.get(gaps.len() * 9 / 10)?;
+    let widest = gaps.iter().copied().filter(|gap| *gap <= 1000.0 * usual).fold(usual, f64::max);
+    let mut steps = (-9..=0).flat_map(|power| [1, 2, 5].map(|digit| format!("{digit}e{power}")));
+    steps.find_map(|step| step.parse().ok().filter(|step: &f64| widest <= step * 1.000_001))
+}
+
+fn values(case: &Case) -> Option<Json> {
+    serde_json::from_str(&case.stored.as_ref()?.json).ok()
+}
+
+/// `*` is any step.
+fn matches(general: &str, pointer: &str) -> bool {
+    general.split('/').count() == pointer.split('/').count()
+        && general.split('/').zip(pointer.split('/')).all(|(wanted, step)| wanted == "*" || wanted == step)
+}
+
+/// Whether the value, which is at this pointer, holds anything that is not ignored.
+fn has_more(value: &Json, at: &str, ignored: &[String]) -> bool {
+    !ignored.iter().any(|pointer| matches(pointer, at))
+        && match value {
+            Json::Array(items) => items.iter().any(|item| has_more(item, &format!("{at}/0"), ignored)),
+            Json::Object(fields) => fields
+                .iter()
+                .any(|(key, field)| has_more(field, &format!("{at}/{}", key.replace('/', "~1")), ignored)),
+            other => !other.is_null(),
+        }
+}

@@ -1,0 +1,127 @@
+//! The policy with every edit that fixes something and breaks nothing.
+
+use std::cmp::Reverse;
+
+use serde::Serialize;
+
+use super::causes;
+use super::collect::Evidence;
+use super::edit::{Draft, Edit};
+use super::group::surveys;
+use super::report::is_among;
+use super::trial::{Trial, Trials};
+use crate::model::glob::Wildcard;
+use crate::readiness::cause::{Effect, Fix};
+
+const MAX_EDITS: usize = 64;
+/// How many edits that break something are followed up, and with how many more each.
+const LOOK_AHEAD: usize = 3;
+
+#[derive(Serialize)]
+pub(crate) struct Plan {
+    #[serde(skip)]
+    pub draft: Draft,
+    /// Each with what it does after those before it.
+    pub edits: Vec<Fix>,
+    /// Of them all.
+    #[serde(flatten)]
+    pub effect: Effect,
+}
+
+/// The cases, as they would have been logged under the policy so far.
+#[derive(Clone)]
+struct Stage {
+    draft: Draft,
+    evidence: Evidence,
+    edits: Vec<Edit>,
+}
+
+pub(crate) fn plan(evidence: &Evidence, draft: &Draft, only: Option<&Wildcard>) -> Plan {
+    let mut stage = Stage { draft: draft.clone(), evidence: evidence.clone(), edits: Vec::new() };
+    while stage.edits.len() < MAX_EDITS
+        && let Some(next) = stage.advance(only)
+    {
+        stage = next;
+    }
+
+    let base = Trial::new(draft.clone());
+    let effect_of = |edits: &[Edit]| {
+        let edited = edits.iter().fold(draft.clone(), |draft, edit| draft.with(edit).unwrap_or(draft));
+        Trial::new(edited).effect_on(&evidence.cases, &base)
+    };
+    // A later edit may have made an earlier one needless.
+    let mut edits = stage.edits;
+    let mut effect = effect_of(&edits);
+    for place in (0..edits.len()).rev() {
+        let others = [&edits[..place], &edits[place + 1..]].concat();
+        let without = effect_of(&others);
+        if without.fixed >= effect.fixed && without.broken == 0 {
+            edits = others;
+            effect = without;
+        }
+    }
+
+    let mut plan = Plan { draft: draft.clone(), edits: Vec::new(), effect };
+    for edit in edits {
+        let Some(edited) = plan.draft.with(&edit) else { continue };
+        let toml = edit.as_toml(&edited);
+        let before = Trial::new(std::mem::replace(&mut plan.draft, edited.clone()));
+        plan.edits.push(Fix {
+            toml,
+            effect: Trial::new(edited).effect_on(&evidence.cases, &before),
+            looser: edit.looser,
+        });
+    }
+    plan
+}
+
+impl Stage {
+    /// The fixes of its causes, the best first.
+    fn fixes(&self, only: Option<&Wildcard>) -> Vec<(Edit, Effect)> {
+        let trials = Trials::new(&self.draft, &self.evidence.cases);
+        let mut fixes = indexmap::IndexMap::new();
+        for survey in &surveys(&self.evidence, &trials.base, |surface| is_among(surface, only)) {
+            let findings = causes::find(survey, &trials).into_iter().flat_map(|inquiry| inquiry.findings);
+            fixes.extend(findings.filter_map(|it| it.fix).map(|(edit, trial)| (edit, trials.effect(&trial))));
+        }
+        fixes.retain(|edit, effect| effect.fixed + effect.partly_fixed > 0 && !self.edits.contains(edit));
+        let mut fixes: Vec<_> = fixes.into_iter().collect();
+        // What is ignored is never compared again, so that comes when nothing milder is left.
+        fixes.sort_by_key(|(edit, effect)| {
+            (edit.key() == "ignore", Reverse(effect.fixed as i64 - effect.broken as i64))
+        });
+        fixes
+    }
+
+    fn after(&self, edit: &Edit) -> Option<Self> {
+        let (base, edited) = (Trial::new(self.draft.clone()), Trial::new(self.draft.with(edit)?));
+        let cases = self.evidence.cases.iter().map(|case| edited.rewrite(case, &base)).collect();
+        let evidence = Evidence { cases, waivers: self.evidence.waivers.clone(), ..Evidence::default() };
+        Some(Self {
+            draft: edited.draft,
+            evidence,
+            edits: [&self.edits[..], std::slice::from_ref(edit)].concat(),
+        })
+    }
+
+    /// With one more edit, or with a few that break nothing only together: an old check that wants two approvals
+    /// and counts anyone's is matched by neither edit alone.
+    fn advance(&self, only: Option<&Wildcard>) -> Option<Self> {
+        let fixes = self.fixes(only);
+        if let Some((edit, _)) = fixes.iter().find(|(_, effect)| effect.broken == 0) {
+            return self.after(edit);
+        }
+        let base = Trial::new(self.draft.clone());
+        fixes.iter().take(LOOK_AHEAD).find_map(|(edit, _)| {
+            let mut stage = self.after(edit)?;
+            for _ in 0..LOOK_AHEAD {
+                stage = stage.after(&stage.fixes(only).first()?.0)?;
+                let effect = Trial::new(stage.draft.clone()).effect_on(&self.evidence.cases, &base);
+                if effect.broken == 0 && effect.fixed > 0 {
+                    return Some(stage);
+                }
+            }
+            None
+        })
+    }
+}
