@@ -1,6 +1,5 @@
 //! Keeping agreements for replay. They are sampled in memory first, so that a large tick writes few.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
@@ -28,6 +27,10 @@ pub(super) struct Agreement {
 }
 
 impl Agreement {
+    fn answers(&self) -> (&str, &str) {
+        (&self.old, &self.new)
+    }
+
     pub fn new(at: Time, comparison: &Comparison, evidence: Option<Arc<Evidence>>) -> Self {
         let (old, new) = if comparison.origin == Origin::Record {
             let group = group_of(comparison.answer, &comparison.new);
@@ -64,22 +67,36 @@ impl SampleFilter {
     }
 }
 
-/// The agreements of one transaction.
-pub(super) struct Sample<'a> {
+/// The agreements that are not yet written. A tick keeps them until its end, by when most of a large one's are gone.
+pub(super) struct Sample {
     surfaces: HashMap<CompactString, SurfaceSample>,
-    filter: &'a SampleFilter,
+    filter: SampleFilter,
 }
 
 #[derive(Default)]
 struct SurfaceSample {
     cutoffs: Cutoffs,
     is_thinned: bool,
-    /// By rank and answers, with the binding.
-    kept: BTreeMap<(i64, CompactString, CompactString), (CompactString, Agreement)>,
+    /// Each with its binding's rank and id, in the order in which they came.
+    kept: Vec<(i64, CompactString, Agreement)>,
+    /// How many of those are known to be distinct.
+    distinct: usize,
 }
 
-impl<'a> Sample<'a> {
-    pub fn load(transaction: &Transaction<'_>, filter: &'a SampleFilter) -> Result<Self> {
+impl SurfaceSample {
+    /// Sorts them, and leaves the latest of each binding and pair of answers.
+    fn dedup(&mut self) {
+        self.kept.reverse();
+        self.kept.sort_by(|left, right| {
+            left.0.cmp(&right.0).then_with(|| left.2.answers().cmp(&right.2.answers()))
+        });
+        self.kept.dedup_by(|earlier, later| earlier.0 == later.0 && earlier.2.answers() == later.2.answers());
+        self.distinct = self.kept.len();
+    }
+}
+
+impl Sample {
+    pub fn load(transaction: &Transaction<'_>, filter: &SampleFilter) -> Result<Self> {
         let mut surfaces = HashMap::default();
         each(transaction, "SELECT name, cutoffs FROM surfaces WHERE cutoffs IS NOT NULL", [], |row| {
             let Json(cutoffs) = row.get(1)?;
@@ -87,44 +104,62 @@ impl<'a> Sample<'a> {
             Ok(())
         })?;
         filter.set(&surfaces);
-        Ok(Self { surfaces, filter })
+        Ok(Self { surfaces, filter: filter.clone() })
     }
 
-    pub fn offer(&mut self, surface: &CompactString, binding: &CompactString, agreement: &Agreement) {
+    pub fn offer(&mut self, surface: &CompactString, binding: &CompactString, agreement: Agreement) {
         let (sample, rank) = (self.surfaces.entry(surface.clone()).or_default(), rank(binding));
         if !sample.cutoffs.keeps(agreement.stratum, rank) {
             return;
         }
-        let key = (rank, agreement.old.clone(), agreement.new.clone());
-        sample.kept.insert(key, (binding.clone(), agreement.clone()));
-        if sample.kept.len() > MAX_AGREEMENTS {
+        sample.kept.push((rank, binding.clone(), agreement));
+        if sample.kept.len() <= MAX_AGREEMENTS.max(sample.distinct + MAX_AGREEMENTS / 4) {
+            return;
+        }
+        sample.dedup();
+        if sample.distinct > MAX_AGREEMENTS {
             let SurfaceSample { cutoffs, kept, .. } = sample;
-            cutoffs.thin(kept.iter().map(|(key, (_, agreement))| (agreement.stratum, key.0)), MAX_AGREEMENTS);
-            kept.retain(|key, (_, agreement)| cutoffs.keeps(agreement.stratum, key.0));
+            cutoffs.thin(kept.iter().map(|(rank, _, agreement)| (agreement.stratum, *rank)), MAX_AGREEMENTS);
+            kept.retain(|(rank, _, agreement)| cutoffs.keeps(agreement.stratum, *rank));
+            sample.distinct = kept.len();
             sample.is_thinned = true;
             self.filter.set(&self.surfaces);
         }
     }
 
-    pub fn save(self, transaction: &Transaction<'_>, facts: &mut Facts) -> Result<()> {
+    /// Roughly the memory that their evidence takes.
+    pub fn bytes(&self) -> usize {
+        let evidence = self
+            .surfaces
+            .values()
+            .flat_map(|sample| &sample.kept)
+            .filter_map(|kept| kept.2.evidence.as_ref());
+        evidence.map(|evidence| evidence.bytes() / Arc::strong_count(evidence)).sum()
+    }
+
+    /// Writes them, and goes on with none.
+    pub fn save(&mut self, transaction: &Transaction<'_>, facts: &mut Facts) -> Result<()> {
         let mut select = transaction.prepare_cached(
             "SELECT facts_id, last_seen, logic = ?5 AND traits = ?6 AND recorded IS ?7 FROM agreements
              WHERE (surface_id, rank, old, new) = (?1, ?2, ?3, ?4)",
         )?;
         let mut replace = transaction
             .prepare_cached("REPLACE INTO agreements VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
-        for (name, sample) in self.surfaces.into_iter().filter(|(_, sample)| !sample.kept.is_empty()) {
+        for (name, sample) in self.surfaces.iter_mut().filter(|(_, sample)| !sample.kept.is_empty()) {
+            sample.dedup();
+            sample.distinct = 0;
+            let kept = std::mem::take(&mut sample.kept);
             let mut find =
                 transaction.prepare_cached("SELECT id, agreements FROM surfaces WHERE name = ?")?;
             let Some((id, before)) =
-                find.query_row([&*name], |row| <(i64, usize)>::try_from(row)).optional()?
+                find.query_row([name.as_str()], |row| <(i64, usize)>::try_from(row)).optional()?
             else {
                 continue;
             };
             let (mut rows, mut latest) = (before, None);
             let mut logic = (None, String::new());
-            for ((rank, old, new), (binding, agreement)) in &sample.kept {
-                let Agreement { at, stratum, origin, evidence, .. } = agreement;
+            for (rank, binding, agreement) in &kept {
+                let Agreement { at, old, new, stratum, origin, evidence, .. } = agreement;
                 if logic.0 != Some(&agreement.logic) {
                     logic = (Some(&agreement.logic), agreement.logic.to_string());
                 }
@@ -154,7 +189,7 @@ impl<'a> Sample<'a> {
                     recorded
                 ])?;
             }
-            if sample.is_thinned {
+            if std::mem::take(&mut sample.is_thinned) {
                 // The stored ones must follow the new cutoffs, which pruning sees to if it thinks that there are too many.
                 rows += if before > 0 { MAX_AGREEMENTS } else { 0 };
                 set_cutoffs(transaction, id, &sample.cutoffs, latest)?;

@@ -20,6 +20,8 @@ use crate::policy::Policy;
 
 /// How many new divergences are described; the rest are only counted.
 const DESCRIBED: usize = 50;
+/// Agreements whose evidence takes more are written without waiting for the end of the tick.
+const MAX_SAMPLE_BYTES: usize = 24 << 20;
 
 #[derive(Clone)]
 pub(crate) struct AppendSettings {
@@ -83,30 +85,35 @@ impl Log {
         totals: &mut Totals,
     ) -> anyhow::Result<()> {
         let mut after = totals.clone();
-        let pruned = self.write(|transaction, write| {
+        let sample = self.sample.take();
+        let (pruned, sample) = self.write(|transaction, write| {
             let now = settings.clock.now();
             let mut append = Append {
                 transaction,
                 horizon: now.plus(CLOCK_SKEW),
                 divergences: Divergences::new(transaction, now, write)?,
-                sample: Sample::load(transaction, &settings.sample)?,
+                sample: sample.map_or_else(|| Sample::load(transaction, &settings.sample), Ok)?,
+                unmeasured: MAX_SAMPLE_BYTES / 2,
                 unanswered: Unanswered::load(transaction, &settings.policy)?,
                 totals: &mut after,
             };
             append.batch(first)?;
             more.try_for_each(|batch| append.batch(&batch))?;
             let mut facts = append.divergences.finish()?;
-            append.sample.save(transaction, &mut facts)?;
+            let (mut sample, prunes) = (append.sample, prunes());
+            if prunes {
+                sample.save(transaction, &mut facts)?;
+            }
             facts.delete_unused(transaction)?;
-            let prunes = prunes();
             if prunes {
                 let stored =
                     after.latest.take().map(|latest| (after.earliest.take().unwrap_or(latest), latest));
                 prune::prune(transaction, &settings.policy.file.retention, stored, &mut after.pruned)?;
             }
-            Ok(prunes)
+            Ok((prunes, sample))
         })?;
         *totals = after;
+        self.sample = (!pruned).then_some(sample);
         if pruned {
             // Closing does this too, but not while another program has the log open.
             let _ = self.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
@@ -120,7 +127,9 @@ struct Append<'a> {
     /// What is stored with a later time was written under a wrong clock.
     horizon: Time,
     divergences: Divergences<'a>,
-    sample: Sample<'a>,
+    sample: Sample,
+    /// The size of the batches since the sample's was last measured.
+    unmeasured: usize,
     unanswered: Unanswered<'a>,
     totals: &'a mut Totals,
 }
@@ -139,6 +148,13 @@ impl Append<'_> {
             self.save(&sums, rows)?;
         }
         self.save(&batch.sums, Vec::new())?;
+        self.unmeasured += batch.bytes();
+        if self.unmeasured > MAX_SAMPLE_BYTES / 2 {
+            self.unmeasured = 0;
+            if self.sample.bytes() > MAX_SAMPLE_BYTES {
+                self.sample.save(self.transaction, &mut self.divergences.facts)?;
+            }
+        }
         self.totals.observations += batch.observations();
         self.count_rejected(batch.rejected)
     }
@@ -186,7 +202,7 @@ impl Append<'_> {
                     self.sample.offer(
                         &comparison.surface,
                         &seen.binding,
-                        &Agreement::new(seen.at, comparison, seen.evidence.clone()),
+                        Agreement::new(seen.at, comparison, seen.evidence.clone()),
                     );
                 }
             }
@@ -259,7 +275,11 @@ impl Append<'_> {
         }
         disordered.into_iter().try_for_each(|target| self.divergences.doubt_sequels(target))?;
         for (binding, surface, agreement) in &sums.agreements {
-            self.sample.offer(&sums.surfaces.keys()[*surface], &sums.bindings.keys()[*binding], agreement);
+            self.sample.offer(
+                &sums.surfaces.keys()[*surface],
+                &sums.bindings.keys()[*binding],
+                agreement.clone(),
+            );
         }
         Ok(())
     }

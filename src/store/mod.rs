@@ -41,6 +41,8 @@ pub(crate) use self::rulings::Settled;
 pub(crate) struct Log {
     connection: Connection,
     path: PathBuf,
+    /// What earlier appends left to be written by one that prunes.
+    sample: Option<agreements::Sample>,
 }
 
 impl Log {

@@ -61,7 +61,7 @@ impl Log {
         let deadline = Instant::now() + lock_timeout;
         loop {
             let Err(error) = prepare(&mut connection, path, policy) else {
-                return Ok(Self { connection, path: path.into() });
+                return Ok(Self { connection, path: path.into(), sample: None });
             };
             let Some(cause) = error.chain().find_map(|cause| cause.downcast_ref::<rusqlite::Error>()) else {
                 return Err(error);

@@ -210,7 +210,7 @@ impl Upgrade<'_> {
             sample.offer(
                 &case.surface,
                 &case.binding,
-                &Agreement::new(case.at, &comparison, Some(evidence.into())),
+                Agreement::new(case.at, &comparison, Some(evidence.into())),
             );
             surfaces::sight(
                 self.transaction,

@@ -23,7 +23,7 @@ impl Log {
             let connection = connect(path, LOCK_TIMEOUT)?;
             let format = format(&connection).map_err(|error| explain(path, &error))?;
             if format.check(path)? == Format::Current {
-                return Ok(Self { connection, path: path.into() });
+                return Ok(Self { connection, path: path.into(), sample: None });
             }
         }
         let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
