@@ -28,6 +28,8 @@ pub(crate) enum Failure {
     NoLogin,
     #[error("GitHub's rate limit is used up; it resets at {reset}")]
     RateLimited { reset: Time },
+    #[error("GitHub shows no such repository; check its name, and with `gh auth status` who is asking")]
+    NoRepository,
     #[error("GitHub timed out")]
     TimedOut,
     #[error("GitHub answered {status}: {message}")]
@@ -67,6 +69,8 @@ impl Gh {
         };
         if has("type", &["rate_limit"]) {
             Err(response.rate_limit())
+        } else if has("message", &["could not resolve to a repository"]) {
+            Err(Failure::NoRepository)
         } else if has("type", &["resource_limits", "max_node_limit"])
             || has("message", &["timeout", "timed out", "in time", "something went wrong while executing"])
         {

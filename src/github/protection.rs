@@ -20,6 +20,18 @@ const CLASSIC_KEYS: &[&str] = &[
     "allow_force_pushes",
 ];
 
+/// Settings, of a rule or of a classic protection, that have no such bearing either.
+const HARMLESS_SETTINGS: &[&str] = &[
+    "allow_deletions",
+    "allow_force_pushes",
+    "allow_fork_syncing",
+    "automatic_copilot_code_review_enabled",
+    "block_creations",
+    "do_not_enforce_on_create",
+    "enforce_admins",
+    "required_linear_history",
+];
+
 const HOW_TO_SAVE: &str = "save what `gh api --paginate repos/OWNER/REPO/rules/branches/BRANCH` prints";
 
 #[derive(Default)]
@@ -110,9 +122,18 @@ impl Protection {
 
     fn add_rule(&mut self, kind: &str, parameters: &Value) -> Result<()> {
         match kind {
+            "pull_request" | "required_status_checks" if !parameters.is_object() => {
+                bail!("a rule of type `{kind}` has no `parameters`; {HOW_TO_SAVE}")
+            }
             "pull_request" => {
-                self.add_reviews(parameters, "dismiss_stale_reviews_on_push", "require_code_owner_review")?;
-                self.resolves_threads |= flag(parameters, "required_review_thread_resolution")?;
+                let read @ [dismisses, owners, threads] = [
+                    "dismiss_stale_reviews_on_push",
+                    "require_code_owner_review",
+                    "required_review_thread_resolution",
+                ];
+                self.add_reviews(parameters, dismisses, owners)?;
+                self.resolves_threads |= flag(parameters, threads)?;
+                self.note_others(parameters, &read);
                 for entry in items(parameters, "required_reviewers")? {
                     let patterns = items(entry, "file_patterns")?.iter().filter_map(Value::as_str);
                     let team = RequiredTeam {
@@ -126,7 +147,9 @@ impl Protection {
                 }
             }
             "required_status_checks" => {
-                self.is_strict |= flag(parameters, "strict_required_status_checks_policy")?;
+                let strict = "strict_required_status_checks_policy";
+                self.is_strict |= flag(parameters, strict)?;
+                self.note_others(parameters, &[strict]);
                 self.add_checks(items(parameters, "required_status_checks")?)?;
             }
             _ if HARMLESS.contains(&kind) => {}
@@ -138,16 +161,16 @@ impl Protection {
     fn add_classic(&mut self, protection: &Value) -> Result<()> {
         let (reviews, checks) =
             (&protection["required_pull_request_reviews"], &protection["required_status_checks"]);
-        self.add_reviews(reviews, "dismiss_stale_reviews", "require_code_owner_reviews")?;
+        let read @ [dismisses, owners] = ["dismiss_stale_reviews", "require_code_owner_reviews"];
+        self.add_reviews(reviews, dismisses, owners)?;
+        self.note_others(reviews, &read);
         self.is_strict |= flag(checks, "strict")?;
         self.add_checks(items(checks, "contexts")?)?;
         self.add_checks(items(checks, "checks")?)?;
-        self.resolves_threads |= flag(&protection["required_conversation_resolution"], "enabled")?;
-        for key in ["required_signatures", "lock_branch"] {
-            if flag(&protection[key], "enabled")? {
-                self.cannot_express(key);
-            }
-        }
+        self.note_others(checks, &["strict"]);
+        let threads = "required_conversation_resolution";
+        self.resolves_threads |= flag(&protection[threads], "enabled")?;
+        self.note_others(protection, &[threads]);
         if protection["restrictions"].is_object() {
             self.cannot_express("restrictions");
         }
@@ -158,9 +181,6 @@ impl Protection {
         self.approvals = self.approvals.max(number(reviews, "required_approving_review_count")?);
         self.dismisses_stale |= flag(reviews, dismiss_key)?;
         self.needs_code_owners |= flag(reviews, owners_key)?;
-        if flag(reviews, "require_last_push_approval")? {
-            self.cannot_express("require_last_push_approval");
-        }
         Ok(())
     }
 
@@ -175,6 +195,16 @@ impl Protection {
             }
         }
         Ok(())
+    }
+
+    /// Names each setting that is switched on and is not among those `read`, since GitHub keeps adding some.
+    fn note_others(&mut self, settings: &Value, read: &[&str]) {
+        for (key, value) in settings.as_object().into_iter().flatten() {
+            let is_on = *value == true || value["enabled"] == true;
+            if is_on && !read.contains(&key.as_str()) && !HARMLESS_SETTINGS.contains(&key.as_str()) {
+                self.cannot_express(key);
+            }
+        }
     }
 
     fn cannot_express(&mut self, setting: &str) {

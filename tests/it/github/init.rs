@@ -88,6 +88,17 @@ fn saved_answers_add_up_and_what_has_no_setting_is_named() {
 }
 
 #[test]
+fn a_setting_that_is_not_known_is_named_if_it_is_on() {
+    let saved = json!([
+        {"type": "pull_request", "parameters": {"require_a": true, "require_b": false, "require_code_owner_review": false}},
+        {"enforce_admins": {"enabled": true}, "require_c": {"enabled": true}, "lock_branch": {"enabled": true}},
+    ]);
+    let ran = Dir::new().pipe("init --rules -", saved.to_string()).ok();
+    let named: Vec<_> = ran.stderr.lines().filter_map(|line| line.split('"').nth(1)).collect();
+    assert_eq!(named, ["lock_branch", "require_a", "require_c"]);
+}
+
+#[test]
 fn what_is_no_protection_writes_no_policy() {
     let dir = Dir::new();
     for (saved, says) in [
@@ -98,6 +109,7 @@ fn what_is_no_protection_writes_no_policy() {
             r#"[{"type": "pull_request", "parameters": {"required_approving_review_count": "2"}}]"#,
             "required_approving_review_count",
         ),
+        (r#"[{"type": "pull_request"}]"#, "has no `parameters`"),
         ("[{\"type\":\n", "line 2"),
     ] {
         dir.pipe("init --rules -", saved).exits(2).says(says);

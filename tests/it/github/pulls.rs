@@ -157,8 +157,8 @@ fn an_answer_with_errors_beside_its_data_is_not_stored() {
     assert!(!github.dir.path("assess.db").exists());
 
     github.set(json!({"pulls": pulls(2)}));
-    let ran = github.assess("reconcile --github acme/gone --github acme/shop --json").exits(2);
-    assert_eq!(ran.says("acme/gone").says("Could not resolve").json()["agreed"], 2);
+    let ran = github.assess("reconcile --github acme/timeout --github acme/shop --json").exits(2);
+    assert_eq!(ran.says("acme/timeout: GitHub shows no such repository").json()["agreed"], 2);
 }
 
 #[test]
