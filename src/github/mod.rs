@@ -5,7 +5,7 @@ pub(crate) mod protection;
 pub(crate) mod pulls;
 pub(crate) mod suggest;
 
-use crate::model::text::quoted;
+use crate::model::text::{is_github_name, quoted};
 
 /// `OWNER/REPO`.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,12 +18,8 @@ impl std::str::FromStr for Repository {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let is_name = |name: &str| {
-            !matches!(name, "" | "." | "..")
-                && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
-        };
         match text.trim().split_once('/') {
-            Some((owner, name)) if is_name(owner) && is_name(name) => {
+            Some((owner, name)) if is_github_name(owner) && is_github_name(name) => {
                 Ok(Self { owner: owner.to_owned(), name: name.to_owned() })
             }
             _ => Err(format!(

@@ -9,12 +9,18 @@ use super::text::{Login, Token, quoted};
 use crate::de::read::{Entries, Read, refuse_wildcard, scalar, schema};
 use crate::de::row::defaulted;
 
+/// Each team's members are sorted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub(crate) struct Teams(BTreeMap<Token, Vec<Person>>);
 
 impl Teams {
-    pub fn members(&self, team: &Token) -> Option<&[Person]> {
-        self.0.get(team).map(Vec::as_slice)
+    pub fn defines(&self, team: &Token) -> bool {
+        self.0.contains_key(team)
+    }
+
+    /// `None` if the team is not defined here.
+    pub fn has_member(&self, team: &Token, login: &Login) -> Option<bool> {
+        Some(self.0.get(team)?.binary_search_by(|member| member.0.cmp(login)).is_ok())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Token, &[Person])> {
@@ -31,7 +37,8 @@ impl Read for Teams {
     fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
         let Some(Entries(entries)) = Entries::<Vec<Person>>::read(input)? else { return Ok(None) };
         let mut teams = BTreeMap::new();
-        for (name, members) in entries {
+        for (name, mut members) in entries {
+            members.sort_unstable_by(|left, right| left.0.cmp(&right.0));
             refuse_wildcard(&name).map_err(D::Error::custom)?;
             let team = team_name(&name);
             if team.as_str().is_empty() || teams.insert(team, members).is_some() {

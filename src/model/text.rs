@@ -68,6 +68,13 @@ pub(crate) fn hashed(text: &str) -> CompactString {
     std::iter::once('#').chain(digits).collect()
 }
 
+/// Whether GitHub would take it as the name of an owner or of a repository.
+pub(crate) fn is_github_name(name: &str) -> bool {
+    !matches!(name, "" | "." | "..")
+        && name.len() <= 100
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+}
+
 /// A GitHub login. `app/x`, `x[bot]`, `@x` and `x` are the same one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(crate) struct Login(Token);

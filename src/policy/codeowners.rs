@@ -108,8 +108,13 @@ impl Line {
         if pattern.starts_with('!') || bare.contains(['[', ']']) {
             return Err(format!("{} uses `!` or `[ ]`, which do not work in CODEOWNERS", quoted(pattern)));
         }
+        // Taking these for what was meant would override the line that GitHub goes by.
+        let inner = pattern.strip_prefix('/').unwrap_or(pattern);
+        if inner.strip_suffix('/').unwrap_or(inner).split('/').any(|name| matches!(name, "" | ".")) {
+            return Err(format!("{} matches no path; write /folder/, or * for every file", quoted(pattern)));
+        }
         // A slash anywhere but at the end ties a pattern to the root.
-        let start = if pattern.trim_end_matches('/').contains('/') || pattern == "/" { "./" } else { "**/" };
+        let start = if pattern.trim_end_matches('/').contains('/') { "./" } else { "**/" };
         let mut glob = start.to_owned();
         let mut letters = pattern.chars();
         while let Some(letter) = letters.next() {

@@ -3,14 +3,15 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::Invalid;
 use super::codeowners::CodeOwnersFile;
 use super::rule::Rule;
 use crate::de::read::{Literal, Read, scalar, schema};
 use crate::de::row::{Field, defaulted, one_or_more, read_requiring, required, row};
 use crate::de::words::words;
 use crate::model::glob::{Pattern, Shortlist, Wildcard};
-use crate::model::teams::Person;
-use crate::model::text::{Id, Token};
+use crate::model::teams::{Approver, Person, Teams};
+use crate::model::text::{Id, Login, Token, quoted};
 
 row! {
     pub(crate) struct GateRules: Strict {
@@ -63,6 +64,33 @@ impl GateRules {
     pub fn counts_all_checks(&self) -> bool {
         self.checks != Some(CountedChecks::Required)
     }
+}
+
+/// Refuses a team's name in the place of a login. It would let in whoever has that login, write access or not.
+pub(super) fn check_logins(gate: &GateRules, teams: &Teams) -> Result<(), Invalid> {
+    let check = |keys: &[&str], login: &Login, advice: &str| {
+        if teams.has_member(&Token::new(login.as_str()), login) != Some(false) {
+            return Ok(());
+        }
+        let why = format!("{} is a team, and here it would be a login; {advice}", quoted(login.as_str()));
+        Err(Invalid::at(keys, why))
+    };
+    let of_gate =
+        [(["gate", "owners"], &*gate.owners), (["gate", "trusted_reviewers"], &*gate.trusted_reviewers)];
+    let of_teams = teams.iter().map(|(team, members)| (["teams", team.as_str()], members));
+    for (keys, people) in of_teams.chain(of_gate) {
+        for person in people {
+            check(&keys, &person.0, "list its members")?;
+        }
+    }
+    for (place, rule) in gate.rules.iter().enumerate() {
+        for approver in &rule.from {
+            if let Approver::Person(login) = approver {
+                check(&["gate", "rules", &format!("[{place}]"), "from"], login, "write @ before it")?;
+            }
+        }
+    }
+    Ok(())
 }
 
 words! {
@@ -156,7 +184,7 @@ pub(crate) struct GateIndex {
     /// Each pattern of the decide list: its entry, and its place there.
     pub patterns: Vec<(usize, usize)>,
     pub rules: Shortlist,
-    /// Whether any rule has `when` or `unless`.
+    /// Whether any rule depends on a trait.
     pub reads_traits: bool,
 }
 
@@ -172,7 +200,7 @@ impl GateIndex {
             ),
             patterns,
             rules: Shortlist::new(gate.rules.iter().map(Rule::clues)),
-            reads_traits: gate.rules.iter().any(|rule| rule.conditions().next().is_some()),
+            reads_traits: gate.rules.iter().any(Rule::reads_traits),
         }
     }
 }

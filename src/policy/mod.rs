@@ -155,6 +155,7 @@ impl Policy {
         distinct(&["boundary", "groups"], &boundary.groups.names())?;
         distinct(&["boundary", "layers"], &boundary.layers.names())?;
         scopes::check_groups(boundary)?;
+        gate::check_logins(&file.gate, &file.teams)?;
         rule::check(&file.gate.rules)?;
         let words = &file.worker.words;
         for (key, list) in words.lists() {

@@ -9,7 +9,7 @@ use crate::de::read::{Read, scalar, schema};
 use crate::de::row::{Field, one_or_more, read_requiring, required};
 use crate::model::glob::{Clue, Pattern};
 use crate::model::teams::Approver;
-use crate::model::text::{Id, quoted};
+use crate::model::text::{Id, quoted, same_name};
 use crate::model::traits::TraitPattern;
 
 /// The traits, besides tags, that are known before the gate is.
@@ -59,38 +59,90 @@ impl Rule {
         self.min_approvals.unwrap_or(u64::from(!self.from.is_empty()))
     }
 
-    pub fn conditions(&self) -> impl Iterator<Item = &TraitPattern> {
-        self.when.iter().chain(&self.unless).map(|condition| &condition.0)
+    pub fn reads_traits(&self) -> bool {
+        self.when.iter().chain(&self.unless).any(|condition| matches!(condition, Condition::Trait(_)))
     }
 
     /// For each way in which it can apply, the texts that a pull's paths or traits then have.
     pub(super) fn clues(&self) -> Vec<Vec<Clue>> {
         let mut ways: Vec<_> = self.paths.iter().flat_map(Pattern::clues).collect();
+        let mut of_traits = Vec::new();
+        for condition in &self.when {
+            match condition {
+                Condition::Trait(pattern) => of_traits.push(pattern.clue()),
+                Condition::Path(pattern) if ways.is_empty() => ways = pattern.clues(),
+                Condition::Path(_) => {}
+            }
+        }
         if ways.is_empty() {
             ways.push(Vec::new());
         }
         for way in &mut ways {
-            way.extend(self.when.iter().map(|condition| condition.0.clue()));
+            way.extend(of_traits.iter().cloned());
         }
         ways
     }
 }
 
-/// A trait that a rule can depend on.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub(crate) struct Condition(pub TraitPattern);
+/// What a rule can depend on.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Condition {
+    Trait(TraitPattern),
+    /// `path=PATTERN`. It is held against the paths themselves, since the trait has only some of their folders.
+    Path(Pattern),
+}
 
 impl Condition {
     fn new(text: &str) -> Result<Self, String> {
-        let pattern: TraitPattern = text.parse()?;
-        if FACT_TRAITS.contains(&pattern.name()) || pattern.name().starts_with("tag.") {
-            return Ok(Self(pattern));
+        let (name, value) = text.split_once('=').unwrap_or((text, ""));
+        let value = value.trim();
+        if same_name(name.trim(), "path") {
+            return Pattern::new(value).map(Self::Path);
         }
-        Err(format!(
-            "a rule cannot depend on `{}`, which is not known before the gate is; use one of: {}, tag.KEY",
-            pattern.name(),
-            FACT_TRAITS.join(", ")
-        ))
+        let pattern: TraitPattern = text.parse()?;
+        let name = pattern.name();
+        if !(FACT_TRAITS.contains(&name) || name.starts_with("tag.")) {
+            return Err(format!(
+                "a rule cannot depend on `{name}`, which is not known before the gate is; use one of: {}, tag.KEY",
+                FACT_TRAITS.join(", ")
+            ));
+        }
+        match slip(name, value) {
+            Some(why) => Err(format!("{} {why}", quoted(text))),
+            None => Ok(Self::Trait(pattern)),
+        }
+    }
+}
+
+/// Why a value would match no pull, and so switch its rule off unnoticed. A label or a tag may be any text.
+fn slip(name: &str, value: &str) -> Option<&'static str> {
+    let is_login = matches!(name, "author" | "approver");
+    let is_plain_name = is_login || matches!(name, "base" | "repo");
+    if is_login && value.starts_with('@') {
+        Some("names a team, and only a login can stand here; write it without @")
+    } else if name == "base" && value.starts_with("refs/heads/") {
+        Some("names a ref; write the branch's name alone")
+    } else if is_plain_name && value.starts_with('!') {
+        Some("is negated; move it between `when` and `unless` instead")
+    } else if is_plain_name && value.trim_end_matches("[bot]").contains(['{', '[', '|', ',']) {
+        Some("takes one value, in which only * and ? are wildcards; write a rule for each")
+    } else {
+        None
+    }
+}
+
+impl std::fmt::Display for Condition {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Trait(pattern) => f.write_str(pattern.as_str()),
+            Self::Path(pattern) => write!(f, "path={}", pattern.as_str()),
+        }
+    }
+}
+
+impl Serialize for Condition {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }
 

@@ -52,6 +52,8 @@ fn a_run_is_replaced_only_by_a_real_successor() {
         ("required_checks = ['lint (*)']", json!([named("lint (a)", "SUCCESS"), named("lint (b)", "SUCCESS")]), ""),
         ("required_checks = ['lint (*)']", json!([named("lint", "SUCCESS")]), "checks_pending"),
         ("checks = 'required'\nrequired_checks = ['lint (*)']", json!([named("lint (a)", "SUCCESS"), named("lint (b)", "FAILURE")]), "checks_failed"),
+        ("ignored_checks = ['gate']", json!([named("gate", "")]), "checks_unknown"),
+        ("ignored_checks = ['gate']", json!([named("gate", ""), named("test", "SUCCESS")]), ""),
         ("ignored_checks = ['cov/*']", json!([named("cov/a/b", "FAILURE")]), ""),
         (r"ignored_checks = ['a\*', 'b?']", json!([named("a*", "FAILURE"), named("b?", "FAILURE")]), ""),
         (r"ignored_checks = ['a\*', 'b?']", json!([named("ab", ""), named("bc", "FAILURE")]), "checks_failed checks_pending"),
@@ -75,6 +77,8 @@ fn a_review_counts_by_its_commit_its_author_and_their_access() {
         ("", "", json!([approval(json!({"author": null}))]), "reviews_unknown"),
         ("", "", json!([member, {"state": "CHANGES_REQUESTED"}, approval(json!({"author": null}))]), "changes_requested"),
         ("", "", json!([member, {"author": "b"}]), "reviews_unknown"),
+        ("", "", json!([member, review("b", "REQUEST_CHANGES", 0)]), "reviews_unknown"),
+        ("", "", json!([member, review("b", "PENDING", 0)]), ""),
         ("", "", json!([can_push(outsider("a", "APPROVED"), true)]), ""),
         ("", "APPROVED", json!([can_push(approval(json!({"authorAssociation": "MEMBER"})), false)]), "review_missing"),
         ("", "", json!([outsider("a", "APPROVED")]), "review_missing"),
@@ -162,6 +166,18 @@ fn a_rest_pull_is_read_and_a_webhook_is_refused_by_name() {
 }
 
 #[test]
+fn a_url_is_kept_only_if_it_names_a_repository() {
+    for (url, kept) in [
+        ("https://github.com/acme/shop.js/pull/7?x=y", json!("acme/shop.js/pull/7")),
+        ("ask the customer about their order/pull/7", json!(null)),
+        ("what the customer said/or did not/pull/7", json!(null)),
+    ] {
+        let facts: assess::Facts = serde_json::from_value(json!({"pulls": [{"url": url}]})).unwrap();
+        assert_eq!(json!(facts)["pulls"][0]["url"], kept);
+    }
+}
+
+#[test]
 fn files_from_an_old_gh_are_incomplete_and_the_message_says_what_to_do() {
     let dir = Dir::with_policy("gate.decide = [{ paths = ['db'], decide = 'project' }]");
     let old = with(pull(7), json!({"files": [{"path": "src/a.rs", "additions": 0, "deletions": 0}]}));
@@ -185,6 +201,10 @@ fn every_kind_of_guard_covers_the_same_paths() {
         ("db/[0-9]*.sql", "db/1.sql"),
         ("*.@(a|b)", "x.b"),
         ("app/[id]/**", "app/[id]/page.tsx"),
+        ("**/migrations/**", "migrations/1.sql"),
+        ("/db/**", "db/1.sql"),
+        ("./db", "db/1.sql"),
+        ("{db,web}/**", "web/a"),
     ] {
         let policy = format!(
             "gate.decide = [{{ paths = ['{pattern}'], decide = 'user' }}]\n\
@@ -196,6 +216,9 @@ fn every_kind_of_guard_covers_the_same_paths() {
             "{pattern}"
         );
         assert_eq!(lacks(&policy, &json!({})), "", "{pattern}");
+        let by_trait = format!("gate.rules = [{{ name = 'r', when = ['path={pattern}'], block = true }}]");
+        assert_eq!(lacks(&by_trait, &json!({"files": [path]})), "rule_unmet", "{pattern}");
+        assert_eq!(lacks(&by_trait, &json!({})), "", "{pattern}");
         let denied = assessed("", json!({"scope": {"denied": [pattern]}, "changes": [path]}));
         assert_eq!(denied["boundary"]["state"], "breach", "{pattern}");
     }

@@ -216,7 +216,12 @@ impl<'a> Rollup<'a> {
             }
         }
         // Just after a push, no check has reported yet, and that looks like a repository without any.
-        let is_silent = self.checks.is_empty() && rules.counts_all_checks() && checks.pending.is_empty();
+        // The gate's own check is there whenever the gate runs in it, and so shows nothing.
+        let is_own = |check: &Standing<'_>| {
+            check.outcome == CheckOutcome::Pending && check.is_among(&rules.ignored_checks)
+        };
+        let is_silent =
+            self.checks.iter().all(is_own) && rules.counts_all_checks() && checks.pending.is_empty();
         checks.are_unknown |= is_silent || (are_needed && !self.is_whole);
         checks.failed.dedup();
         checks.pending.dedup();

@@ -150,7 +150,7 @@ impl<'a> Reviews<'a> {
         let has_undefined_team = match asked {
             Asked::Anyone => false,
             Asked::Named(named) | Asked::CodeOwners(named) => {
-                named.iter().any(|one| matches!(one, Approver::Team(team, _) if self.members(team).is_none()))
+                named.iter().any(|one| matches!(one, Approver::Team(team, _) if !self.is_defined(team)))
             }
         };
         if sure >= needed {
@@ -170,15 +170,15 @@ impl<'a> Reviews<'a> {
         }))
     }
 
-    fn members(&self, team: &Token) -> Option<&'a [Person]> {
-        self.teams.iter().find_map(|teams| teams.members(team))
+    fn is_defined(&self, team: &Token) -> bool {
+        self.teams.iter().any(|teams| teams.defines(team))
     }
 
     fn is_named(&self, login: Option<&Login>, named: &[Approver]) -> Option<bool> {
         let login = login?;
         any(named.iter().map(|approver| match approver {
             Approver::Person(person) => Some(person == login),
-            Approver::Team(team, _) => self.members(team).map(|members| is_among(login, members)),
+            Approver::Team(team, _) => self.teams.iter().find_map(|teams| teams.has_member(team, login)),
         }))
     }
 

@@ -7,12 +7,13 @@ use super::reviews::{Asked, Reviews, flaw, is_sound};
 use super::{Paths, texts};
 use crate::assessment::traits::of_pulls;
 use crate::model::facts::Facts;
+use crate::model::glob::Pattern;
 use crate::model::maybe::{all, not};
 use crate::model::pull::{Pull, Review};
 use crate::model::traits::Traits;
 use crate::policy::Policy;
 use crate::policy::gate::CheckName;
-use crate::policy::rule::Rule;
+use crate::policy::rule::{Condition, Rule};
 
 /// A pull with an incomplete list of files leaves every rule in doubt, and a few names say as much as all.
 const MAX_UNKNOWN: usize = 8;
@@ -42,6 +43,13 @@ pub(super) fn judge<'a>(
     let lower = traits.as_stored().to_lowercase();
     let candidates = index.rules.candidates(texts(paths).chain([lower.into()]));
     let is_complete = pull.paths_are_complete();
+    let has_path = |test: &dyn Fn(&str) -> bool| {
+        if paths.iter().any(|path| test(path)) { Some(true) } else { is_complete.then_some(false) }
+    };
+    let holds = |condition: &Condition, reads: fn(&Pattern, &str) -> bool| match condition {
+        Condition::Trait(pattern) => pattern.holds(&traits),
+        Condition::Path(pattern) => has_path(&|path| reads(pattern, path)),
+    };
     let others = (0..if is_complete { 0 } else { listed.len() })
         .filter(|place| candidates.binary_search(place).is_err());
 
@@ -50,9 +58,15 @@ pub(super) fn judge<'a>(
             break;
         }
         let rule = &listed[place];
-        let when = rule.when.iter().map(|condition| condition.0.holds(&traits));
-        let unless = rule.unless.iter().map(|condition| not(condition.0.holds(&traits)));
-        let by_paths = std::iter::once_with(|| covers(rule, paths, is_complete));
+        let when = rule.when.iter().map(|condition| holds(condition, Pattern::guards));
+        let unless = rule.unless.iter().map(|condition| not(holds(condition, Pattern::matches)));
+        let by_paths = std::iter::once_with(|| {
+            if rule.paths.is_empty() && rule.except.is_empty() {
+                Some(true)
+            } else {
+                has_path(&|path| covers(rule, path))
+            }
+        });
         let applies = all(when.chain(unless).chain(by_paths));
         if applies == Some(false) {
             continue;
@@ -72,27 +86,16 @@ pub(super) fn judge<'a>(
     rules
 }
 
-/// `except` frees paths, so like a grant it covers only what it plainly says.
-fn covers(rule: &Rule, paths: &Paths, is_complete: bool) -> Option<bool> {
-    let is_covered = |path: &str| {
-        (rule.paths.is_empty() || rule.paths.iter().any(|pattern| pattern.guards(path)))
-            && !rule.except.iter().any(|pattern| pattern.matches(path))
-    };
-    if (rule.paths.is_empty() && rule.except.is_empty()) || paths.iter().any(|path| is_covered(path)) {
-        Some(true)
-    } else {
-        is_complete.then_some(false)
-    }
+/// `except` frees paths, as `unless` does, so like a grant it covers only what it plainly says.
+fn covers(rule: &Rule, path: &str) -> bool {
+    (rule.paths.is_empty() || rule.paths.iter().any(|pattern| pattern.guards(path)))
+        && !rule.except.iter().any(|pattern| pattern.matches(path))
 }
 
 /// An approval can lift a rule, so here `approver` holds only for one that is not stale or the author's own.
 fn traits(facts: &Facts, pull: &Pull, policy: &Policy) -> Traits {
     let is_valid = |pull: &Pull, review: &Review| is_sound(flaw(review, pull, &policy.file.gate));
     let mut traits = of_pulls(facts, policy.scope_of(facts).as_deref(), || std::iter::once(pull), is_valid);
-    traits.add_paths(pull.paths());
-    if !pull.paths_are_complete() {
-        traits.doubt("path");
-    }
     if facts.phase.is_none() {
         traits.doubt("phase");
     }

@@ -17,7 +17,7 @@ use self::listing::Listing;
 pub(crate) use self::review::{Association, Review};
 use self::review::{Author, ReviewState, Thread};
 use super::maybe::{any, not};
-use super::text::{Key, Login, Token};
+use super::text::{Key, Login, Token, is_github_name};
 use crate::de::read::{Read, Scalar, scalar, schema};
 use crate::de::row::row;
 use crate::de::words::words;
@@ -118,10 +118,12 @@ impl PullUrl {
     fn find(url: &str) -> Option<Self> {
         let parts: SmallVec<[&str; 8]> = url.split(['/', '?', '#']).collect();
         parts.windows(4).find_map(|window| match window {
-            [owner, repo, "pull" | "pulls", number] => Some(Self {
-                repository: [owner, "/", repo].into_iter().collect(),
-                number: number.parse().ok()?,
-            }),
+            [owner, repo, "pull" | "pulls", number] if is_github_name(owner) && is_github_name(repo) => {
+                Some(Self {
+                    repository: [owner, "/", repo].into_iter().collect(),
+                    number: number.parse().ok()?,
+                })
+            }
             _ => None,
         })
     }
@@ -236,7 +238,8 @@ impl Pull {
     pub fn reviews_are_whole(&self) -> bool {
         let is_clear = |review: &Review| match review.state {
             Some(ReviewState::Dismissed) => review.login().is_some(),
-            state => state.is_some(),
+            Some(ReviewState::Other) | None => false,
+            Some(_) => true,
         };
         is_whole(&self.reviews) && self.reviews.iter().flatten().all(is_clear)
     }

@@ -72,6 +72,7 @@ words! {
         ChangesRequested = "CHANGES_REQUESTED",
         Dismissed = "DISMISSED",
         Commented = "COMMENTED",
+        Pending = "PENDING",
         Other = "OTHER",
     } else Other
 }

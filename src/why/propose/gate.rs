@@ -126,7 +126,7 @@ fn weaker_rules(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Change> {
         let name = || rule.name.0.to_string();
         let in_rule = |key, value: Json| Change::SetInEntry("name", name(), (key, value));
         for pattern in suspects.conditions.when.iter().filter(|pattern| is_for_rules(pattern)) {
-            let unless = rule.unless.iter().map(|it| it.0.as_str()).chain([pattern.as_str()]);
+            let unless = rule.unless.iter().map(ToString::to_string).chain([pattern.as_str().to_owned()]);
             changes.push(in_rule("unless", unless.collect()));
         }
         changes.extend(
