@@ -14,6 +14,7 @@ mod queries;
 mod record;
 mod run;
 mod tick;
+mod why;
 
 use anyhow::Result;
 use harness::{Bench, Size};
@@ -26,6 +27,7 @@ const CASES: &[(&str, Case)] = &[
     ("record", record::bench),
     ("clients", clients::bench),
     ("queries", queries::bench),
+    ("why", why::bench),
     ("audit", audit::bench),
     ("commits", commits::bench),
     ("run", run::bench),

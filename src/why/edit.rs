@@ -30,6 +30,7 @@ pub(super) enum Change {
     Unset,
     /// To or from a list.
     Add(String),
+    AddAll(Vec<String>),
     Remove(String),
     AddEntry(Vec<(&'static str, Json)>),
     /// The entry is the first in which this key has this text.
@@ -43,6 +44,8 @@ pub(super) struct Edit {
     change: Change,
     /// The policy then lets more through, or counts more as equal.
     pub looser: bool,
+    /// An edit that goes with it.
+    second: Option<Box<Edit>>,
 }
 
 impl Setting {
@@ -60,11 +63,11 @@ impl Setting {
     }
 
     pub fn loosen(&self, change: Change) -> Edit {
-        Edit { setting: self.clone(), change, looser: true }
+        Edit { setting: self.clone(), change, looser: true, second: None }
     }
 
     pub fn tighten(&self, change: Change) -> Edit {
-        Edit { setting: self.clone(), change, looser: false }
+        Edit { setting: self.clone(), change, looser: false, second: None }
     }
 
     fn find<'a>(&self, document: &'a DocumentMut) -> Option<&'a Item> {
@@ -94,7 +97,7 @@ impl Draft {
     /// `None` if the edit changes nothing, or makes no valid policy.
     pub(super) fn with(&self, edit: &Edit) -> Option<Self> {
         let mut document = self.document.clone();
-        edit.apply(&mut document)?;
+        std::iter::once(edit).chain(edit.second.as_deref()).try_for_each(|edit| edit.apply(&mut document))?;
         let mut policy: Policy = document.to_string().parse().ok()?;
         policy.share_codeowners(self.policy.codeowners());
         (policy.file != self.policy.file).then_some(Self { document, policy })
@@ -102,6 +105,10 @@ impl Draft {
 }
 
 impl Edit {
+    pub fn and(self, second: Self) -> Self {
+        Self { second: Some(Box::new(second)), ..self }
+    }
+
     pub fn key(&self) -> &str {
         &self.setting.key
     }
@@ -140,6 +147,11 @@ impl Edit {
 
     /// What to paste into the policy to get `edited`.
     pub fn as_toml(&self, edited: &Draft) -> String {
+        let edits = std::iter::once(self).chain(self.second.as_deref());
+        edits.map(|edit| edit.own_toml(edited)).collect::<Vec<_>>().join("\n")
+    }
+
+    fn own_toml(&self, edited: &Draft) -> String {
         let Setting { table, key, .. } = &self.setting;
         let table = table.iter().map(|name| Key::new(name).to_string()).collect::<Vec<_>>().join(".");
         let item = Setting { inner: None, ..self.setting.clone() }.find(&edited.document);
@@ -174,6 +186,9 @@ fn change(item: &mut Item, change: &Change) -> Option<()> {
                 set(item, &texts(item).into());
             }
             push(item.as_array_mut()?, text.into());
+        }
+        Change::AddAll(texts) => {
+            texts.iter().try_for_each(|text| self::change(item, &Change::Add(text.clone())))?;
         }
         Change::Remove(text) => {
             let list = item.as_array_mut()?;

@@ -203,7 +203,7 @@ pub(crate) fn written(screen: Screen, path: &Path, plan: &Plan, options: &str) -
     let name = shell_word(&path);
     if plan.edits.is_empty() {
         return screen.paint(
-            format_args!("No edit fixes something and breaks nothing, so {name} is the policy as it was."),
+            format_args!("No edit fixes something and breaks nothing, so {name} is the policy as it was. `assess why` lists the other fixes."),
             Tone::Plain,
         );
     }

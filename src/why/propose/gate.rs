@@ -72,6 +72,7 @@ fn loosen(reason: &str, suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
                 ("required_checks", listed_checks(suspects, &rules.required_checks, name)),
                 ("ignored_checks", add_checks(suspects.having(name))),
                 ("checks", vec![set("required")]),
+                ("ignored_checks", all_but_the_decisive(suspects, name)),
             ]
         }
         "review_missing" => vec![
@@ -114,7 +115,33 @@ fn loosen(reason: &str, suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
     if reason.ends_with("approval_missing") {
         edits.extend(decide_list(suspects, draft));
     }
+    if reason == "review_missing" {
+        edits.extend(exemption(suspects, draft));
+    }
     edits
+}
+
+/// Where the cause is that certain checks did not fail, the old check may disregard all the others.
+fn all_but_the_decisive(suspects: &Suspects<'_>, name: &str) -> Vec<Change> {
+    let checks = suspects.diverging.iter().flat_map(|case| case.traits.values(name));
+    let checks: BTreeSet<_> = checks.map(CheckName::escape).collect();
+    let is_cause = suspects.conditions.unless.iter().any(|pattern| pattern.name() == name);
+    Vec::from_iter(
+        (is_cause && checks.len() <= 3 * VALUES).then(|| Change::AddAll(checks.into_iter().collect())),
+    )
+}
+
+/// A rule can only ask for more. So to ask less of some pulls, the gate does, and a rule asks the rest of all others.
+fn exemption(suspects: &Suspects<'_>, draft: &Draft) -> Option<Edit> {
+    let mut marks = suspects.conditions.when.iter().filter(|pattern| pattern.name() != "approvals");
+    let mark = marks.next().filter(|_| marks.next().is_none())?;
+    let exempt = match mark.as_str().strip_prefix("path=") {
+        Some(path) => ("except", [path].into()),
+        None => ("unless", [is_for_rules(mark).then(|| mark.as_str())?].into()),
+    };
+    let needed = ("min_approvals", draft.policy.file.gate.min_approvals().into());
+    let rule = Change::AddEntry(vec![("name", "approvals".into()), exempt, needed]);
+    Some(gate("min_approvals").loosen(set(*approvals(suspects).first()?)).and(gate("rules").tighten(rule)))
 }
 
 fn weaker_rules(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Change> {
@@ -243,8 +270,7 @@ fn new_rules(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
     );
     let teams = draft.policy.file.teams.iter().take(2 * VALUES);
     needs.extend(teams.map(|(team, _)| ("from", [format!("@{}", team.as_str())].into())));
-    let mut approvers = suspects.lacking(|case| values_of(case, "approver"));
-    approvers.retain(|login| !suspects.any(&format!("approver={login}"), true));
+    let approvers = suspects.lacking(|case| values_of(case, "approver"));
     needs.extend((1..=approvers.len()).map(|count| ("from", approvers[..count].into())));
 
     let lists = [("paths", paths), ("when", when), ("unless", unless)];

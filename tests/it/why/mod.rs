@@ -81,6 +81,7 @@ fn every_readiness_format_has_the_causes_and_the_refusal_names_one() {
     let dir = sample_fleet();
     for format in ["table", "json", "markdown", "html"] {
         let report = dir.assess(&format!("readiness --format {format}")).ok().stdout;
+        let report = report.replace("<span>", "").replace("</span>", "");
         for text in ["--when check.failed=coverage", "ignored_checks", "--when approved_by=project"] {
             assert!(report.contains(text), "{format} lacks {text}");
         }

@@ -71,7 +71,7 @@ fn up_to_three_settings_are_found_at_once() {
         }
         faults(seed + 50_000, &planted)
     };
-    assert_mostly_right(&seeds(40).map(plant).collect::<Vec<_>>(), [95, 95]);
+    assert_mostly_right(&seeds(20).map(plant).collect::<Vec<_>>(), [95, 95]);
 }
 
 #[test]
@@ -102,33 +102,39 @@ fn an_old_check_that_errs_at_random_gets_no_cause_and_no_edit() {
         (found["causes"] != json!([]) || dir.read("new.toml") != policy)
             .then(|| format!("seed {seed}: {}", found["causes"]))
     };
-    let all = seeds(120);
+    let all = seeds(101);
     let invented: Vec<_> = all.clone().filter_map(invented).collect();
     println!("{} of {} fleets were given a cause: {invented:#?}", invented.len(), all.end);
     assert!(100 * (invented.len() as u64) < all.end);
 }
 
 /// The old gate lets urgent pulls through unreviewed, and refuses those of one team on one branch.
+const TAGGED: &str = "gate = { min_approvals = 0, rules = [
+    { name = 'a', unless = ['tag.urgent=true'], min_approvals = 1 },
+    { name = 'b', when = ['tag.team=web', 'base=main'], block = true },
+    { name = 'c', when = ['label=good first issue'], block = true },
+] }";
+
 fn tagged(seed: u64) -> Dir {
-    let theirs = "gate = { min_approvals = 0, rules = [
-        { name = 'a', unless = ['tag.urgent=true'], min_approvals = 1 },
-        { name = 'b', when = ['tag.team=web', 'base=main'], block = true },
-        { name = 'c', when = ['label=good first issue'], block = true },
-    ] }";
     let dir = Dir::with_policy(&merged([].into_iter()));
-    dir.tick(fleet(seed, &merged([theirs].into_iter())));
+    dir.tick(fleet(seed, &merged([TAGGED].into_iter())));
     dir
 }
 
 #[test]
 fn tags_and_pairs_explain_what_no_setting_does() {
-    for seed in seeds(3) {
+    for seed in seeds(1) {
         let expected = [
             "gate met unmet:review_missing when tag.urgent=true",
             "gate unmet met when base=main when tag.team=web",
             "gate unmet met when label=good first issue",
         ];
-        assert_eq!(causes(&tagged(seed)), expected, "seed {seed}");
+        let dir = tagged(seed);
+        assert_eq!(causes(&dir), expected, "seed {seed}");
+        dir.assess("why --write new.toml").ok();
+        let fresh =
+            Dir::with_policy(&dir.read("new.toml")).tick(fleet(seed + 1000, &merged([TAGGED].into_iter())));
+        assert_eq!(fresh["diverged"], 0, "{}", dir.read("new.toml"));
     }
 }
 

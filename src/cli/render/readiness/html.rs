@@ -6,7 +6,7 @@ use super::{gist, headline, log_alerts, notes, rate_bound};
 use crate::cli::render::screen::minute;
 use crate::cli::render::why::{effect, obstacle, sentence, title, toml_lines};
 use crate::model::text::printable;
-use crate::readiness::cause::{Basis, Cause, Portion};
+use crate::readiness::cause::{Basis, Cause, Portion, WaiverCommand};
 use crate::readiness::report::{ClassReport, Day, ReadinessReport, Restart, SurfaceReport};
 use crate::readiness::verdict::Verdict;
 
@@ -63,7 +63,8 @@ fn bars(day: &Day, surface: &SurfaceReport) -> Vec<(&'static str, String)> {
 /// A cause's share of each side: the side, the counts and the percentage.
 fn shares(cause: &Cause) -> Vec<(&'static str, String, String)> {
     let share = |side, count: u64, of: u64| {
-        (side, format!("{count} of {of}"), format!("{:.1}", 100.0 * count as f64 / of.max(1) as f64))
+        let counts = if of == 0 { "none".to_owned() } else { format!("{count} of {of}") };
+        (side, counts, format!("{:.1}", 100.0 * count as f64 / of.max(1) as f64))
     };
     let Cause { portion, agreeing, .. } = cause;
     match cause.basis {
@@ -86,6 +87,11 @@ fn shares(cause: &Cause) -> Vec<(&'static str, String, String)> {
 fn part_of(portion: &Portion, class: &ClassReport) -> Option<String> {
     (portion.new != class.key.new || (portion.change.is_some() && class.key.differs.len() > 1))
         .then(|| title(portion))
+}
+
+/// A browser would otherwise break a line between the dashes of an option.
+fn words(waiver: &WaiverCommand) -> Vec<String> {
+    waiver.to_string().split(' ').map(printable).collect()
 }
 
 fn date(day: &Day) -> String {
