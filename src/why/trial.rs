@@ -100,7 +100,8 @@ impl Trial {
                 (Judged::Agreed, Judged::Diverged(_)) if case.diverged.is_none() => effect.broken += 1,
                 (Judged::Diverged(_), Judged::Agreed) => effect.fixed += 1,
                 (Judged::Diverged(before), Judged::Diverged(after)) if case.diverged.is_some() => {
-                    effect.partly_fixed += u64::from(before.iter().any(|part| is_gone(part, &after)));
+                    effect.partly_fixed +=
+                        u64::from(before.iter().any(|part| is_gone(part, &before, &after)));
                 }
                 (Judged::Agreed | Judged::Diverged(_), Judged::Undecided) => effect.undecided += 1,
                 _ => {}
@@ -166,11 +167,12 @@ impl Trial {
     }
 }
 
-fn is_gone(part: &Part, left: &[Part]) -> bool {
-    !matches!(part, Part::Rest)
-        && !part.is_missing_fact()
-        && !left.contains(part)
-        && !left.contains(&Part::Rest)
+/// A reason that only gives way to another is not gone.
+fn is_gone(part: &Part, before: &[Part], after: &[Part]) -> bool {
+    let is_new =
+        |it: &Part| !matches!(it, Part::Difference(_)) && !it.is_missing_fact() && !before.contains(it);
+    let is_left = after.contains(part) || after.contains(&Part::Rest) || after.iter().any(is_new);
+    before.contains(part) && !part.is_missing_fact() && !is_left
 }
 
 /// The policy as it is, and the edits that were tried on it.
@@ -196,16 +198,14 @@ impl<'a> Trials<'a> {
 
     /// Whether it takes this part from a case that has it, or breaks a case that agrees.
     pub fn moves(&self, trial: &Trial, case: &Case, part: &Part) -> bool {
-        let is_rid = |judged| match judged {
-            Judged::Agreed => true,
-            Judged::Diverged(left) => is_gone(part, &left),
-            Judged::Undecided => false,
-        };
-        if case.diverged.is_some() {
-            is_rid(trial.judge(case)) && !is_rid(self.base.judge(case))
-        } else {
-            matches!(trial.judge(case), Judged::Diverged(_))
-                && matches!(self.base.judge(case), Judged::Agreed)
+        let after = trial.judge(case);
+        if case.diverged.is_none() {
+            return matches!(after, Judged::Diverged(_)) && matches!(self.base.judge(case), Judged::Agreed);
+        }
+        match (self.base.judge(case), after) {
+            (Judged::Diverged(_), Judged::Agreed) => true,
+            (Judged::Diverged(before), Judged::Diverged(after)) => is_gone(part, &before, &after),
+            _ => false,
         }
     }
 }

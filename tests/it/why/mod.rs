@@ -170,3 +170,14 @@ fn several_logs_are_one() {
     let printed = dir.assess("why --db a.db --db b.db").ok().stdout;
     assert!(printed.contains("--when tag.host=a.db --reason '...' --db a.db --db b.db"), "{printed}");
 }
+
+#[test]
+fn an_edit_that_trades_one_reason_for_another_is_no_fix() {
+    let dir = Dir::with_policy("boundary.roles.builder.writes = ['src/**']");
+    dir.tick((0..60).map(|id| {
+        let changes = json!([{"path": format!("{}/{id}", ["src", "docs", "infra"][id % 3])}]);
+        json!({"id": id, "scope": {"role": "builder"}, "changes": changes, "legacy": {"boundary": id % 3 < 2}})
+    }));
+    let fix = &dir.assess("why --json").json()["causes"][0]["fix"];
+    assert_eq!(fix["toml"], "[boundary.roles.builder]\nwrites = [\"src/**\", \"docs/**\"]");
+}
