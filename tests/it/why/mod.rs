@@ -179,5 +179,5 @@ fn an_edit_that_trades_one_reason_for_another_is_no_fix() {
         json!({"id": id, "scope": {"role": "builder"}, "changes": changes, "legacy": {"boundary": id % 3 < 2}})
     }));
     let fix = &dir.assess("why --json").json()["causes"][0]["fix"];
-    assert_eq!(fix["toml"], "[boundary.roles.builder]\nwrites = [\"src/**\", \"docs/**\"]");
+    assert_eq!(fix["toml"], "[boundary.roles.builder]\nwrites = ['src/**', \"docs/**\"]");
 }
