@@ -9,6 +9,7 @@ mod divergences;
 mod eval;
 mod hook;
 mod init;
+mod isolation;
 mod listing;
 mod manifest;
 pub(crate) mod messages;

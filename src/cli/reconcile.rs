@@ -4,11 +4,13 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use super::Exit;
-use super::args::{Isolation, Now, SummaryArgs};
+use super::args::{Now, SummaryArgs};
+use super::isolation::Isolation;
 use crate::cli::messages;
 use crate::cli::render::out::Out;
 use crate::cli::render::screen::Screen;
 use crate::cli::render::summary;
+use crate::compare::evidence::Loss;
 use crate::de::read::duration;
 use crate::github::Repository;
 use crate::input::bindings::Format;
@@ -59,7 +61,7 @@ pub(super) struct Args {
 impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
         let reads_stdin = self.input.as_deref().is_some_and(is_stdin);
-        Ok(self.isolation.shield(reads_stdin, || {
+        Ok(self.isolation.shield(context, Loss::Reconcile, reads_stdin, || {
             ensure!(
                 !(reads_stdin && self.every.is_some()),
                 "--every cannot read standard input again; use a file or --source"

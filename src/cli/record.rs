@@ -4,9 +4,11 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use super::Exit;
-use super::args::{Isolation, Now, SummaryArgs};
+use super::args::{Now, SummaryArgs};
+use super::isolation::Isolation;
 use crate::cli::render::out::Out;
 use crate::cli::render::summary;
+use crate::compare::evidence::Loss;
 use crate::input::files::is_stdin;
 use crate::model::text::count;
 use crate::ops::context::Context;
@@ -35,13 +37,13 @@ pub(super) struct Args {
 
 impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
-        Ok(self.isolation.shield(is_stdin(&self.input), || {
+        Ok(self.isolation.shield(context, Loss::Record, is_stdin(&self.input), || {
             let recording =
                 Recording::start(&self.input, self.now.clock(), self.isolation.acknowledge(), context)?;
-            let writer = recording.writer.clone();
+            let ending = recording.ending.clone();
             stop::on_signal(move || {
                 std::thread::sleep(DRAIN);
-                writer.finish(FINISH_ON_SIGNAL);
+                ending.finish(FINISH_ON_SIGNAL);
                 stop::obey();
             })?;
             let done = recording.run(self.summary.quiet)?;

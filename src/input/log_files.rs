@@ -9,14 +9,15 @@ use anyhow::{Context, Result};
 use super::files::cannot_read;
 
 /// By name. A file is one if it is named like one, even if it is damaged, or if it begins like one.
-/// Links to folders are not followed.
-pub(crate) fn beneath(folder: &Path) -> Result<Vec<PathBuf>> {
+/// So is one that was never made, if `noted_in` finds its notes in a folder. Links to folders are not followed.
+pub(crate) fn beneath(folder: &Path, noted_in: fn(&Path) -> Option<PathBuf>) -> Result<Vec<PathBuf>> {
     let mut logs = Vec::new();
     for entry in fs::read_dir(folder).with_context(|| cannot_read(folder))? {
         let entry = entry.with_context(|| cannot_read(folder))?;
         let path = entry.path();
         if entry.file_type().with_context(|| cannot_read(&path))?.is_dir() {
-            logs.extend(beneath(&path)?);
+            logs.extend(beneath(&path, noted_in)?);
+            logs.extend(noted_in(&path).filter(|log| !log.exists()));
         } else if path.is_file() && is_log(&path) {
             logs.push(path);
         }

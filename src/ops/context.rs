@@ -109,7 +109,7 @@ impl Context {
                 files.push(LogFile { path, folder: None });
                 continue;
             }
-            let found = log_files::beneath(&path)?;
+            let found = log_files::beneath(&path, Log::noted_in)?;
             ensure!(!found.is_empty(), "there is no log beneath {}", path.display());
             files.extend(found.into_iter().map(|found| LogFile { path: found, folder: Some(path.clone()) }));
         }

@@ -17,10 +17,10 @@ use crate::input::json::Records;
 use crate::input::parallel_reader::{self, Chunk};
 use crate::input::policy::PolicySource;
 use crate::model::record::Record;
-use crate::store::LOCK_TIMEOUT;
 use crate::store::append::{AppendSettings, Counts};
 use crate::store::batch::Observation;
 use crate::store::writer::{Acknowledge, BackgroundWriter, Finished, WriterMode, WriterSettings};
+use crate::store::{LOCK_TIMEOUT, Log};
 
 /// How long the last write may take.
 const FINISH: Duration = Duration::from_mins(2);
@@ -43,9 +43,26 @@ pub(crate) struct RecordSummary {
     pub policy: String,
 }
 
+/// How a recording ends, at the end of its input or at a signal.
+#[derive(Clone)]
+pub(crate) struct Ending {
+    writer: BackgroundWriter,
+    /// The log, unless what is not stored can come again: from a file, or from a client that has kept it.
+    note_beside: Option<PathBuf>,
+}
+
+impl Ending {
+    pub fn finish(&self, limit: Duration) -> Finished {
+        let finished = self.writer.finish(limit);
+        if let Some(log) = &self.note_beside {
+            Log::note_loss(log, Loss::Record, self.writer.untold(&finished));
+        }
+        finished
+    }
+}
+
 pub(crate) struct Recording {
-    /// For a signal handler, which must finish it.
-    pub writer: BackgroundWriter,
+    pub ending: Ending,
     paths: Vec<PathBuf>,
     log: PathBuf,
     source: PolicySource,
@@ -63,7 +80,8 @@ impl Recording {
     ) -> Result<Self> {
         let (log, source, paths) = (context.log_path()?, context.policy()?, files::list(input)?);
         // A file can wait for the log. Behind a pipe is a host, which must not.
-        let wait_when_full = if files::total_size(&paths).is_some() { LOCK_TIMEOUT } else { Duration::ZERO };
+        let is_pipe = files::total_size(&paths).is_none();
+        let wait_when_full = if is_pipe { Duration::ZERO } else { LOCK_TIMEOUT };
         let append = AppendSettings::new(&source.policy, clock);
         let settings = WriterSettings {
             log: log.clone(),
@@ -73,7 +91,7 @@ impl Recording {
         };
         let writer = BackgroundWriter::start(settings, &context.diagnostics);
         Ok(Self {
-            writer,
+            ending: Ending { writer, note_beside: (is_pipe && acknowledge.is_none()).then(|| log.clone()) },
             paths,
             log,
             source,
@@ -84,7 +102,8 @@ impl Recording {
     }
 
     pub fn run(self, quiet: bool) -> Result<RecordSummary> {
-        let Self { writer, paths, log, source, clock, is_acknowledging, diagnostics } = self;
+        let Self { ending, paths, log, source, clock, is_acknowledging, diagnostics } = self;
+        let writer = &ending.writer;
         let mut summary = RecordSummary {
             log: log.display().to_string(),
             policy: source.name(),
@@ -135,7 +154,7 @@ impl Recording {
             progress(bytes);
         }
 
-        let Finished { totals, unstored, .. } = writer.finish(FINISH);
+        let Finished { totals, unstored, .. } = ending.finish(FINISH);
         if let Some(warning) = totals.pruned.warning().filter(|_| !quiet) {
             diagnostics.warn(warning);
         }

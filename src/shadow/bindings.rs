@@ -1,6 +1,7 @@
 //! The thread that assesses a `Shadow`'s bindings. There is one, so that they are stored in the order of the calls.
 
 use std::any::Any;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
@@ -16,6 +17,7 @@ use crate::model::facts::Facts;
 use crate::model::text::quoted;
 use crate::model::time::Time;
 use crate::panic_guard::{self, contain};
+use crate::store::Log;
 use crate::store::append::AppendSettings;
 use crate::store::assessed::AssessedBinding;
 use crate::store::batch::Observation;
@@ -29,6 +31,7 @@ pub(super) struct Bindings {
     /// Closes when the thread has ended.
     ended: Receiver<()>,
     pub writer: BackgroundWriter,
+    log: PathBuf,
     diagnostics: Diagnostics,
 }
 
@@ -45,7 +48,7 @@ impl Bindings {
         {
             diagnostics.failed(format_args!("cannot start a thread: {error}"));
         }
-        Self { queue, waiting, ended, writer, diagnostics: diagnostics.clone() }
+        Self { queue, waiting, ended, writer, log: settings.log.clone(), diagnostics: diagnostics.clone() }
     }
 
     pub fn add(&self, binding: impl Serialize + Send + 'static) {
@@ -61,14 +64,24 @@ impl Bindings {
         }
     }
 
-    /// Half of the time that is left is for the bindings that still wait.
+    /// Half of the time that is left is for the bindings that still wait, and a tenth for saying what was lost.
     pub fn finish(self, allowed: Duration) {
         let started = Instant::now();
         drop(self.queue);
         let _ = self.ended.recv_timeout(allowed / 2);
         let left_over: Vec<_> = self.waiting.try_iter().collect();
         self.writer.lose(left_over.len() as u64);
-        if let lost @ 1.. = self.writer.finish(allowed.saturating_sub(started.elapsed())).lost {
+        let finished = self.writer.finish((allowed - allowed / 10).saturating_sub(started.elapsed()));
+        if let untold @ 1.. = self.writer.untold(&finished) {
+            // This is the caller's thread, and the disk may hang.
+            let (noting, noted) = bounded::<()>(0);
+            let _ = panic_guard::spawn("assess-note", &self.diagnostics, move || {
+                Log::note_loss(&self.log, Loss::Reconcile, untold);
+                drop(noting);
+            });
+            let _ = noted.recv_timeout(allowed / 10);
+        }
+        if let lost @ 1.. = finished.lost {
             self.diagnostics
                 .failed(format_args!("{} lost; check the log", crate::model::text::count(lost, "binding")));
         }

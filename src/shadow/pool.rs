@@ -11,12 +11,14 @@ use serde::Serialize;
 use super::ShadowBuilder;
 use super::floats::KeepFloats;
 use crate::clock::Clock;
+use crate::compare::evidence::Loss;
 use crate::compare::recorded::Recorder;
 use crate::diagnostics::{Diagnostics, RateLimited};
 use crate::model::record::{AnyJson, Record};
 use crate::model::text::{Id, Key, count};
 use crate::model::traits::Tags;
 use crate::panic_guard::{self, contain, lock};
+use crate::store::Log;
 use crate::store::batch::Observation;
 use crate::store::writer::BackgroundWriter;
 
@@ -128,6 +130,7 @@ impl Pool {
         self.writer.lose((waiting.len() + running.count()) as u64);
         // A tenth of the time is kept for saying what was lost.
         let finished = self.writer.finish((allowed - allowed / 10).saturating_sub(started.elapsed()));
+        Log::note_loss(&self.settings.log, Loss::Record, self.writer.untold(&finished));
         if let lost @ 1.. = finished.lost {
             self.diagnostics.failed(lost_message(lost));
         }

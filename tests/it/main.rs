@@ -26,6 +26,7 @@ mod histories;
 mod hook;
 mod layers;
 mod log;
+mod loss_notes;
 mod managers;
 mod manifest;
 mod merges;

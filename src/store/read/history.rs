@@ -35,6 +35,13 @@ impl Logs {
                 );
                 history.logs.push(LogHistory { path, folder, last_seen, ahead, error: None });
             }
+            for note in &self.notes {
+                history.losses.push(Lost {
+                    kind: note.kind,
+                    count: note.count.into(),
+                    last_seen: note.written.into(),
+                });
+            }
             for (path, error) in &self.unreadable {
                 history.logs.push(LogHistory {
                     path: path.clone(),

@@ -6,14 +6,16 @@ mod divergences;
 mod history;
 mod open;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use foldhash::HashMap;
 use rusqlite::{Connection, OptionalExtension};
 
 pub(crate) use self::bindings::StoredBinding;
 pub(crate) use self::divergences::{Details, Filter};
+use super::loss_notes::{self, Note};
 use super::{Log, classes, explain};
 use crate::policy::Policy;
 use crate::policy::answer::Answer;
@@ -25,6 +27,8 @@ pub(crate) struct Logs {
     folders: Vec<Option<PathBuf>>,
     /// Logs in a folder that could not be opened, with why.
     pub unreadable: Vec<(String, String)>,
+    /// Losses that no writer has moved into its log yet.
+    notes: Vec<Note>,
 }
 
 pub(crate) struct LogFile {
@@ -42,9 +46,18 @@ pub(crate) struct Catalog {
 impl Logs {
     pub fn open(files: Vec<LogFile>, policy: &Policy) -> Result<Self> {
         open::allow_many_files(files.len());
-        let mut logs = Self { logs: Vec::new(), folders: Vec::new(), unreadable: Vec::new() };
+        let mut logs =
+            Self { logs: Vec::new(), folders: Vec::new(), unreadable: Vec::new(), notes: Vec::new() };
         let mut last_writes = Vec::new();
+        let mut notes = BTreeMap::new();
         for LogFile { path, folder } in files {
+            // Before the log, since a writer removes a note once it has stored it.
+            let noted = loss_notes::all(&path)
+                .with_context(|| format!("cannot read {}", loss_notes::folder_of(&path).display()))?;
+            if folder.is_some() && !noted.is_empty() && !path.exists() {
+                logs.notes.extend(noted);
+                continue;
+            }
             let opened = Log::open_to_read(&path, policy).and_then(|log| {
                 if folder.is_some() {
                     log.ensure_sound()?;
@@ -53,6 +66,11 @@ impl Logs {
             });
             match opened {
                 Ok((last_write, log)) => {
+                    // Copies of a log may each have come with the same note.
+                    for note in noted {
+                        let name = note.path.file_name().map(ToOwned::to_owned);
+                        notes.insert((last_write.identity.clone(), name), note);
+                    }
                     last_writes.push(last_write);
                     logs.logs.push(log);
                     logs.folders.push(folder);
@@ -61,6 +79,7 @@ impl Logs {
                 Err(error) => logs.unreadable.push((path.display().to_string(), format!("{error:#}"))),
             }
         }
+        logs.notes.extend(notes.into_values());
         logs.drop_copies(&last_writes)?;
         Ok(logs)
     }
@@ -119,8 +138,8 @@ impl Logs {
     }
 
     /// By each log's identity. Two that went apart after a copy share one, and have the earlier of their writes.
-    pub fn last_writes(&self) -> Result<std::collections::BTreeMap<String, u64>> {
-        let mut writes = std::collections::BTreeMap::new();
+    pub fn last_writes(&self) -> Result<BTreeMap<String, u64>> {
+        let mut writes = BTreeMap::new();
         for log in &self.logs {
             let LastWrite { identity, number, .. } = log.query(last_write)?;
             writes
