@@ -129,6 +129,72 @@ fn calls_after_closing_are_counted_as_lost() {
 }
 
 #[test]
+fn a_call_from_the_hosts_last_exit_handler_is_counted_as_lost() {
+    for_each_host(PATIENT, |host| {
+        host.call(1, "differ");
+        host.process.send("3 at-exit\n");
+        host.exits_unchanged();
+        host.dir.tick([]);
+        assert_eq!(host.compared_and_lost(), (1, 3));
+    });
+}
+
+#[test]
+fn a_shadow_that_names_no_log_leaves_its_losses_beside_the_default_one() {
+    let client = project("clients/node/index.js");
+    let hosts = [
+        ("python3", "-c", "from assess_shadow import Shadow; Shadow().observe(1, 's', int, int)".to_owned()),
+        (
+            "node",
+            "-e",
+            format!(
+                "import('{}').then(({{ Shadow }}) => new Shadow().observe(1, 's', {{ old: Number, new: Number }}))",
+                client.display()
+            ),
+        ),
+    ];
+    for (interpreter, option, script) in hosts.iter().filter(|host| is_installed(host.0)) {
+        for set_up in ["mkdir host", "mkdir host; git init -q"] {
+            let dir = Dir::new();
+            dir.sh(set_up).ok();
+            let mut command = dir.command(interpreter);
+            command.args([option, script.as_str()]).current_dir(dir.path("host"));
+            command.env("PYTHONPATH", project("clients/python")).env("ASSESS_BIN", "/nowhere");
+            run(command, "").ok();
+            let mut writer = dir.assess_command("record");
+            writer.current_dir(dir.path("host"));
+            run(writer, r#"{"binding": 2, "surface": "s", "old": 1, "new": 1}"#).ok();
+            let report = dir.sh("cd host; assess readiness --json").ok().json();
+            assert_eq!(report["surfaces"][0]["comparisons"]["agreed"], 1);
+            let log = if set_up.contains("git") { ".git/assess/assess.db" } else { "host/assess.db" };
+            let log = rusqlite::Connection::open(dir.path(log)).unwrap();
+            assert_eq!(log.query_row("SELECT sum(count) FROM losses", [], |row| row.get(0)).ok(), Some(1));
+        }
+    }
+}
+
+/// As `multiprocessing.Pool` does to its workers when its `with` ends.
+#[cfg(target_os = "linux")]
+#[test]
+fn what_a_killed_python_host_still_held_is_counted() {
+    for_each_host(PATIENT, |host| {
+        if std::thread::current().name() != Some("python3") {
+            return;
+        }
+        let assess = host.warm_up();
+        kill_process(assess, Signal::STOP).unwrap();
+        host.call(2000, "large");
+        host.process.signal(Signal::KILL);
+        host.process.finish();
+        kill_process(assess, Signal::CONT).unwrap();
+        eventually("assess ends", || is_gone(&host.started()[0]));
+        host.dir.tick([]);
+        let (compared, lost) = host.compared_and_lost();
+        assert!(lost > 1000 && compared + lost == host.calls, "{compared} + {lost}");
+    });
+}
+
+#[test]
 fn calls_wait_for_an_assess_that_is_missing() {
     for_each_host(PATIENT, |host| {
         std::fs::rename(host.dir.path("program"), host.dir.path("away")).unwrap();

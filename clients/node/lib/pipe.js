@@ -1,10 +1,10 @@
 // Lines on their way to the log. Each is kept until `assess` says that it is stored, or else is counted as lost.
 
-import { randomUUID } from "node:crypto";
-import { mkdirSync, readSync, writeFileSync, writeSync } from "node:fs";
+import { readSync, writeSync } from "node:fs";
 import { clearTimeout, setImmediate, setTimeout } from "node:timers";
 
 import { byLine, start } from "./command.js";
+import { Notes } from "./notes.js";
 
 const MAX_BYTES = 32 << 20;
 /** Lines are joined into one buffer once they are this long, even if the host never yields to its event loop. */
@@ -60,7 +60,7 @@ export class Pipe {
   lost = 0;
   #args;
   #folder;
-  #log;
+  #notes;
   #report;
   #isClosing = false;
   #isClosed = false;
@@ -68,8 +68,6 @@ export class Pipe {
   #text = "";
   #lines = 0;
   #unreported = 0;
-  /** Calls that came after closing. */
-  #late = 0;
   /** @type {Batch[]} Not yet acknowledged. Those before `#next` are written, and `#offset` bytes of that one. */
   #batches = [];
   #next = 0;
@@ -97,7 +95,7 @@ export class Pipe {
   constructor(args, folder, log, report) {
     this.#args = args;
     this.#folder = folder;
-    this.#log = log;
+    this.#notes = new Notes(args[0], folder, log, report);
     this.#report = report;
   }
 
@@ -113,11 +111,7 @@ export class Pipe {
   /** @param {number} calls */
   lose(calls) {
     this.lost += calls;
-    if (this.#isClosing) {
-      if (!this.#late) process.once("exit", () => this.#leaveNote(this.#late, randomUUID()));
-      this.#late += calls;
-      return;
-    }
+    if (this.#isClosing) return this.#notes.leaveAtExit(calls);
     this.#unreported += calls;
     // A host that never yields would otherwise not find out that there is room again.
     if (this.#unreported % 256 === 0) this.#step();
@@ -145,8 +139,8 @@ export class Pipe {
     const [begun, ...untouched] = this.#batches.slice(this.#next);
     const unsent = begun ? [after(begun, (_, bytes) => bytes >= this.#offset), ...untouched] : [];
     this.lost += callsIn(unsent.filter((batch) => !batch.lost));
-    this.#leaveNote(this.#unreported + callsIn(unsent), randomUUID());
-    this.#leaveNote(callsIn(this.#batches) - callsIn(unsent), `pid${this.#child?.pid}`);
+    this.#notes.leave(this.#unreported + callsIn(unsent));
+    this.#notes.leave(callsIn(this.#batches) - callsIn(unsent), this.#child?.pid);
     this.#batches = [];
     this.#child?.stdin.destroy();
     this.#child = undefined;
@@ -296,22 +290,5 @@ export class Pipe {
     this.#offset = 0;
     if (why && !hasFinished) this.#report(why);
     this.#stepLater();
-  }
-
-  /**
-   * An empty file beside the log, whose name the next process that writes the log counts as a loss.
-   * @param {number} calls
-   * @param {string} name
-   */
-  #leaveNote(calls, name) {
-    if (!calls) return;
-    this.#report(`${calls} calls are not known to be in the log`);
-    if (!this.#log) return;
-    try {
-      mkdirSync(`${this.#log}.lost`, { recursive: true });
-      writeFileSync(`${this.#log}.lost/${this.#args[0]}-${calls}-${name}`, "");
-    } catch (error) {
-      this.#report(`cannot leave a note of that: ${error}`);
-    }
   }
 }

@@ -7,6 +7,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 import { fileOption } from "./command.js";
 import { TooLarge, copy, encode, quote } from "./encode.js";
+import { noteAtOnce } from "./notes.js";
 import { Pipe } from "./pipe.js";
 
 /** @typedef {import("../index.js").Experiment<unknown>} Experiment */
@@ -22,6 +23,7 @@ const STAMP = /^observed[-_]?at$/i;
 const atExit = new Set();
 
 function closeAll() {
+  noteAtOnce();
   for (const close of atExit) close();
 }
 

@@ -20,6 +20,11 @@ for await (const line of createInterface({ input: process.stdin })) {
     await shadow.close();
     continue;
   }
+  if (kind === "at-exit") {
+    for (let call = 0; call < Number(calls); call++)
+      process.on("exit", () => shadow.observe(kind, "price", { old: () => 1, new: () => 2 }));
+    continue;
+  }
   let total = 0;
   for (let call = 0; call < Number(calls); call++) {
     if (kind === "reconcile") {

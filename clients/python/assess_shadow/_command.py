@@ -38,12 +38,12 @@ def file_option(name: str, path: FilePath | None) -> list[str]:
 class Child:
     """A running `assess`. Its standard output and standard error arrive together, a line at a time."""
 
-    def __init__(self, arguments: list[str], folder: str) -> None:
+    def __init__(self, arguments: list[str], folder: str, inherited: tuple[int, ...] = ()) -> None:
         with _no_fork:
-            self._start(arguments, folder)
+            self._start(arguments, folder, inherited)
             _children.add(self)
 
-    def _start(self, arguments: list[str], folder: str) -> None:
+    def _start(self, arguments: list[str], folder: str, inherited: tuple[int, ...]) -> None:
         # We keep the reading end too, so that writing to a dead process never raises SIGPIPE in the host.
         self._unread, self._input = os.pipe()
         self._output, theirs = os.pipe()
@@ -57,6 +57,7 @@ class Child:
                 stdin=self._unread,
                 stdout=theirs,
                 stderr=theirs,
+                pass_fds=inherited,
                 cwd=folder if os.path.isdir(folder) else None,
                 start_new_session=True,
             )

@@ -51,18 +51,21 @@ def stand_in(value: Any) -> object:
     raise TypeError(f"{type(value).__name__} cannot be sent as JSON")
 
 
-# `json.dumps` builds this anew for each call, which takes longer than encoding a small value does.
-# The arguments: no cycle check, `default`, strings, no indent, separators, unsorted, skip no keys, allow NaN.
-_parts: Callable[[object, int], Sequence[str]] = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
-    None, stand_in, quote, None, ":", ",", False, False, True
-)
-
-
 def encode(value: object) -> str:
     try:
-        return "".join(_parts(value, 0))
+        return _json(value)
     except TypeError:
-        return "".join(_parts(with_text_keys(value), 0))
+        return _json(with_text_keys(value))
+
+
+def _json(value: object) -> str:
+    # `json.dumps` takes longer to get this far than a small value takes to encode. The arguments: the containers that
+    # are open, `default`, strings, no indent, separators, unsorted, skip no keys, allow NaN.
+    # Without the first, a cycle overflows the stack of a host that has raised its recursion limit.
+    parts: Callable[[object, int], Sequence[str]] = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+        {}, stand_in, quote, None, ":", ",", False, False, True
+    )
+    return "".join(parts(value, 0))
 
 
 def with_text_keys(value: object) -> object:

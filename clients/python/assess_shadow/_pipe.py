@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import os
 import threading
@@ -11,6 +10,7 @@ from collections import deque
 from collections.abc import Callable
 
 from ._command import Child
+from ._losses import Notes, private_number, shared_number
 
 MAX_BYTES = 32 << 20
 # What Python needs to hold a line, besides its text.
@@ -21,11 +21,22 @@ FIRST_RETRY = 0.1
 LAST_RETRY = 5.0
 # Lines that this many processes in a row died on may be what kills them.
 MAX_TRIES = 3
-LOST = '{"lost":'
+
+
+class LossLine(str):
+    """A line that stands for calls which were dropped."""
+
+    calls: int
+
+
+def loss_line(calls: int) -> LossLine:
+    line = LossLine(f'{{"lost":{calls}}}\n')
+    line.calls = calls
+    return line
 
 
 def calls_in(lines: deque[str]) -> int:
-    return sum(int(line[len(LOST) : -2]) if line.startswith(LOST) else 1 for line in lines)
+    return sum(line.calls if isinstance(line, LossLine) else 1 for line in lines)
 
 
 class Pipe:
@@ -36,7 +47,7 @@ class Pipe:
     ) -> None:
         self._arguments = arguments
         self._folder = folder
-        self._log = log
+        self._notes = Notes(arguments[0], folder, log, report)
         self._report = report
         self.lost = 0
         self._is_closed = False
@@ -48,9 +59,8 @@ class Pipe:
         self._waiting: deque[str] = deque()
         self._bytes = 0
         self._unreported = 0
-        # Calls that came after closing, and the process that made them.
-        self._late = 0
-        self._owner = 0
+        # How many records the child is due in all. If we are killed, it counts those that it did not get as lost.
+        self._due = private_number()
 
         self._stepping = threading.Lock()
         self._child: Child | None = None
@@ -67,6 +77,7 @@ class Pipe:
                 return
             self._bytes += len(line) + LINE_OVERHEAD
             self._waiting.append(line)
+            self._due[0] += 1
         if self.writes_at_once or not self._has_started:
             self._push()
 
@@ -74,12 +85,10 @@ class Pipe:
         with self._counting:
             self.lost += calls
             if self._is_closed:
-                if not self._late:
-                    self._owner = os.getpid()
-                    atexit.register(self._note_late_calls)
-                self._late += calls
+                self._notes.leave_at_exit(calls)
                 return
             self._unreported += calls
+            self._due[0] += calls
         if calls and not self._has_started:
             self._push()
 
@@ -90,16 +99,13 @@ class Pipe:
                 return
             self._is_closed = True
         if not self._stepping.acquire(timeout=max(deadline - time.monotonic(), NAP)):
-            self._leave_note(self._unreported + len(self._waiting) + len(self._sent), os.urandom(8).hex())
+            self._due[0] = 0
+            self._notes.leave(self._unreported + len(self._waiting) + len(self._sent))
             return
         try:
             self._finish(deadline)
         finally:
             self._stepping.release()
-
-    def _note_late_calls(self) -> None:
-        if os.getpid() == self._owner:
-            self._leave_note(self._late, os.urandom(8).hex())
 
     def _push(self) -> None:
         with self._counting:
@@ -135,7 +141,7 @@ class Pipe:
         """Does all that can be done without waiting."""
         try:
             if not self._child and self._has_more() and time.monotonic() >= self._retry_at:
-                self._child = Child(self._arguments, self._folder)
+                self._start_child()
             if self._child:
                 self._read(self._child)
             if self._child:
@@ -143,12 +149,26 @@ class Pipe:
         except (OSError, ValueError) as error:
             self._give_up_on_child(f"cannot run assess: {error}")
 
+    def _start_child(self) -> None:
+        due, descriptor = shared_number()
+        with self._counting:
+            due[0] = len(self._waiting) + self._unreported
+            self._due = due
+        if descriptor is None:
+            self._child = Child(self._arguments, self._folder)
+            return
+        try:
+            self._child = Child([*self._arguments, f"--expect={descriptor}"], self._folder, (descriptor,))
+        finally:
+            os.close(descriptor)
+
     def _write(self, child: Child) -> None:
         self._unwritten = child.write(self._unwritten)
         while not self._unwritten and self._has_more():
             with self._counting:
                 if self._unreported:
-                    line = f"{LOST}{self._unreported}}}\n"
+                    line = loss_line(self._unreported)
+                    self._due[0] -= self._unreported - 1
                     self._unreported = 0
                     self._bytes += len(line) + LINE_OVERHEAD
                     self._waiting.appendleft(line)
@@ -176,6 +196,10 @@ class Pipe:
             self._bytes -= size
 
     def _give_up_on_child(self, why: str | None) -> None:
+        with self._counting:
+            # A program that only wraps `assess` may be all that dies, and its lines are sent again.
+            self._due[0] = 0
+            self._due = private_number()
         if self._child:
             self._child.kill()
         self._child = None
@@ -185,7 +209,7 @@ class Pipe:
         self._failures += 1
         if self._failures >= MAX_TRIES:
             with self._counting:
-                self.lost += sum(not line.startswith(LOST) for line in self._sent)
+                self.lost += sum(not isinstance(line, LossLine) for line in self._sent)
                 self._unreported += calls_in(self._sent)
             self._release(len(self._sent))
         self._waiting.extendleft(reversed(self._sent))
@@ -201,6 +225,7 @@ class Pipe:
         while time.monotonic() < deadline:
             if self._child:
                 if not self._has_more():
+                    self._due[0] = 0
                     self._child.end_input()
                 self._child.wait(deadline - time.monotonic(), to_write=self._has_more())
             elif not self._has_more() or self._failures > failures_allowed:
@@ -208,28 +233,19 @@ class Pipe:
             self._retry_at = 0.0
             self._step()
 
+        self._due[0] = 0
         # A line that was only begun is the process's to count. If it finishes after all, it removes its note.
         unwritten = self._unwritten.tobytes()
         is_mid_line = bool(unwritten) and not self._starts_a_line()
         for _ in range(unwritten.count(b"\n") - is_mid_line):
             self._waiting.append(self._sent.pop())
-        self._leave_note(self._unreported + calls_in(self._waiting), os.urandom(8).hex())
-        self.lost += sum(not line.startswith(LOST) for line in self._waiting)
+        self._notes.leave(self._unreported + calls_in(self._waiting))
+        self.lost += sum(not isinstance(line, LossLine) for line in self._waiting)
         self._waiting.clear()
         if self._child:
-            self._leave_note(calls_in(self._sent), f"pid{self._child.pid}")
+            self._notes.leave(calls_in(self._sent), unless_stored_by=self._child.pid)
             self._child.let_go()
 
     def _starts_a_line(self) -> bool:
         written = memoryview(self._unwritten.obj)[: -len(self._unwritten)]
         return not written or written[-1] == ord("\n")
-
-    def _leave_note(self, calls: int, name: str) -> None:
-        """An empty file beside the log, whose name the next process that writes the log counts as a loss."""
-        if not calls:
-            return
-        self._report(f"{calls} calls are not known to be in the log")
-        if self._log:
-            with contextlib.suppress(OSError):
-                os.makedirs(f"{self._log}.lost", exist_ok=True)
-                open(f"{self._log}.lost/{self._arguments[0]}-{calls}-{name}", "x").close()

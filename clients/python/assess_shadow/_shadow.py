@@ -21,6 +21,7 @@ from typing import Any, Self, TypeVar
 from ._candidates import WATCH_EVERY, Call, Candidates, Timeout
 from ._command import FilePath, file_option
 from ._encode import encode, quote
+from ._losses import note_at_once
 from ._pipe import Pipe
 
 T = TypeVar("T")
@@ -160,6 +161,8 @@ class Shadow:
             self._bindings.send(encode(facts) + "\n")
         except Exception as error:
             self._bindings.lose(1)
+            if is_for_the_host(error):
+                raise
             self._report(f"a binding cannot be sent: {type(error).__name__}")
 
     @property
@@ -315,7 +318,9 @@ class Shadow:
         """What only explains a comparison must not cost it."""
         try:
             text = encode(value)
-        except (TypeError, ValueError, RecursionError):
+        except Exception as error:
+            if is_for_the_host(error):
+                raise
             return ""
         return f',"{name}":{text}' if len(text) <= MAX_VALUE // 8 else ""
 
@@ -361,6 +366,7 @@ def is_for_the_host(error: BaseException) -> bool:
 
 
 def _close_all() -> None:
+    note_at_once()
     for shadow in list(_open_shadows):
         shadow.close()
 

@@ -1,8 +1,13 @@
 """A host for the fault tests. For each line of input, such as `100 differ`, it makes that many calls."""
 
+import atexit
 import os
 import sys
 import threading
+
+# It is registered before the client's own handler, and so runs after it.
+last_calls = []
+atexit.register(lambda: [shadow.observe(call, "price", lambda: 1, lambda: 2) for call in last_calls])
 
 from assess_shadow import Shadow
 
@@ -21,6 +26,9 @@ for line in sys.stdin:
         sys.exit(int(calls))
     if kind == "close":
         shadow.close()
+        continue
+    if kind == "at-exit":
+        last_calls += range(int(calls))
         continue
     total = 0
     for call in range(int(calls)):

@@ -115,6 +115,33 @@ class Observing(Case):
                 shadow.observe("A", "s", lambda: 1, lambda: signal.raise_signal(self.number))
         self.assertEqual(shadow.lost, 2)
 
+    def test_a_signal_handlers_error_reaches_the_host_while_a_value_is_encoded(self):
+        class Interrupted:
+            def tolist(self):
+                signal.raise_signal(signal.SIGALRM)
+
+        before = signal.signal(signal.SIGALRM, lambda *_: fail(ValueError("too slow")))
+        self.addCleanup(signal.signal, signal.SIGALRM, before)
+        shadow = self.shadow()
+        self.assertRaises(ValueError, shadow.reconcile, {"id": Interrupted()})
+        self.assertRaises(ValueError, shadow.observe, "A", "s", int, int, inputs=Interrupted())
+        self.assertEqual(shadow.lost, 2)
+
+    def test_a_cycle_cannot_overflow_the_stack_of_a_host_with_a_high_recursion_limit(self):
+        self.addCleanup(sys.setrecursionlimit, sys.getrecursionlimit())
+        sys.setrecursionlimit(10**6)
+        cycle = []
+        cycle.append(cycle)
+        with self.shadow() as shadow:
+            shadow.observe("A", "s", lambda: 1, lambda: cycle)
+        self.assertEqual(self.rows()["A"]["new"], "error:serialize")
+
+    def test_a_binding_may_begin_like_a_report_of_losses(self):
+        with mock.patch.dict(os.environ, ASSESS_BIN="/nowhere/assess"), self.shadow() as shadow:
+            shadow.reconcile({"lost": False, "id": "A"})
+        (note,) = os.listdir(f"{self.db}.lost")
+        self.assertRegex(note, "^reconcile-1-")
+
     def test_values_are_captured_at_the_call(self):
         result = [1]
         with self.shadow() as shadow:
