@@ -94,6 +94,10 @@ impl Checkout {
             commit(&self.dir, "[task:t1]", "src/a");
             self.sh("git push -q origin work:a-good bad:b-bad").exits(1);
             self.sh("git push -q origin work bad").exits(1);
+            self.sh("git push -qf --no-verify origin bad~:refs/heads/z-bad; git branch -f z-bad bad").ok();
+            self.sh("git push -q origin :").exits(1);
+            self.sh("git -c push.default=matching push -q origin").exits(1);
+            self.sh("git -c remote.origin.push=work -c remote.origin.push=z-bad push -q origin").exits(1);
         }
     }
 }
@@ -183,6 +187,17 @@ fn husky_after_us() {
 #[test]
 fn configured_hooks_after_us() {
     installed_after_us(Manager::Configured);
+}
+
+#[test]
+fn one_manager_after_another_lets_no_breach_through() {
+    let Some(clone) = Checkout::new(&["python/bin", "git/bin"]) else { return };
+    clone.sh("assess hook install --enforce").ok();
+    for manager in [Manager::PreCommit, Manager::Lefthook] {
+        clone.configure(manager, "");
+        clone.install(manager);
+    }
+    clone.check_pushes(true);
 }
 
 #[test]

@@ -51,6 +51,13 @@ impl RepoHistory {
         found.map(|it| String::from_utf8_lossy(it.name_bytes()).into_owned()).collect()
     }
 
+    /// Every value that git's configuration has for a key. The last one overrides the others.
+    pub fn settings(&self, key: &str) -> Vec<String> {
+        let printed =
+            program::output(self.git().args(["config", "-z", "--get-all", key]), b"").unwrap_or_default();
+        program::fields(&printed).map(|value| String::from_utf8_lossy(value).into_owned()).collect()
+    }
+
     /// `None` before the first commit.
     pub fn head(&self) -> Option<Oid> {
         self.0.refname_to_id("HEAD").ok()

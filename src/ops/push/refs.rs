@@ -23,7 +23,7 @@ impl Push {
             return Ok(Self { remote, updates, is_guessed: false });
         }
         let remote = variable("PRE_COMMIT_REMOTE_NAME").unwrap_or(remote);
-        let named = named_on_command_line(history);
+        let named = named_on_command_line(history, &remote);
         let Some(first) = from_pre_commit(history, &remote) else {
             ensure!(named.is_some(), NO_REFS);
             return Ok(Self { remote, updates: named.unwrap_or_default(), is_guessed: true });
@@ -66,7 +66,7 @@ fn from_pre_commit(history: &RepoHistory, remote: &str) -> Option<Update> {
 }
 
 /// What the `git push` that started this process names. `None` if there is no such process.
-fn named_on_command_line(history: &RepoHistory) -> Option<Vec<Update>> {
+fn named_on_command_line(history: &RepoHistory, remote: &str) -> Option<Vec<Update>> {
     let is_git = |program: &String| program.rsplit('/').next() == Some("git");
     let arguments = command_lines().find_map(|mut line| {
         let at = line.iter().position(|word| word == "push").filter(|_| line.first().is_some_and(is_git))?;
@@ -87,7 +87,12 @@ fn named_on_command_line(history: &RepoHistory) -> Option<Vec<Update>> {
         }
     }
     if refspecs.is_empty() {
-        refspecs.extend(history.branch());
+        refspecs = default_refspecs(history, remote);
+    }
+    // A lone colon stands for the branches that both sides have.
+    if refspecs.iter().any(|refspec| refspec.trim_start_matches('+') == ":") {
+        let theirs = format!("{REMOTES}{remote}/");
+        refspecs.extend(history.refs_under(&theirs).iter().map(|name| name.replacen(&theirs, BRANCHES, 1)));
     }
     let mut updates = Vec::new();
     for refspec in &refspecs {
@@ -104,4 +109,19 @@ fn named_on_command_line(history: &RepoHistory) -> Option<Vec<Update>> {
         }
     }
     Some(updates)
+}
+
+/// What a `git push` that names nothing pushes.
+fn default_refspecs(history: &RepoHistory, remote: &str) -> Vec<String> {
+    let is_set = |key: &str, value: &str| history.settings(key).last().is_some_and(|it| it == value);
+    let configured = history.settings(&format!("remote.{remote}.push"));
+    if is_set(&format!("remote.{remote}.mirror"), "true") {
+        vec![format!("{BRANCHES}*"), format!("{TAGS}*")]
+    } else if !configured.is_empty() {
+        configured
+    } else if is_set("push.default", "matching") {
+        vec![":".to_owned()]
+    } else {
+        history.branch().into_iter().collect()
+    }
 }
