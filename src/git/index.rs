@@ -118,6 +118,11 @@ impl Index {
         self.cached[at] == now.into() && self.stamp.is_some_and(is_older)
     }
 
+    /// Whether git has written or staged the file of entry `at` since it had this stamp.
+    pub fn has_seen_since(&self, at: usize, before: Stamp) -> bool {
+        self.cached[at].0[..2] > Cached::from(before).0[..2]
+    }
+
     /// Whether the size cached in entry `at` is this one, or is 0, which git stores when it does not know.
     pub fn has_size(&self, at: usize, size: u64) -> bool {
         [0, size as u32].contains(&self.cached[at].0[5])

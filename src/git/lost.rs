@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result};
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 
 use super::checkout::Checkout;
 use super::program;
 use super::reflogs::{RefState, Reflogs};
-use super::refs::{BRANCHES, REMOTES};
+use super::refs::{BRANCHES, REMOTES, SIBLINGS};
 use crate::model::text::shell_word;
 
 /// Unpushed work that is larger than this is left to git alone.
@@ -37,7 +37,8 @@ impl Checkout {
             let branch = name[BRANCHES.len()..].to_str_lossy();
             match now.tips.refs.get(name) {
                 None => check(format!("the branch {branch}"), commit, &branch),
-                Some(tip) if tip == commit || reflogs.built_on.contains(name) => {}
+                Some(tip) if tip == commit => {}
+                Some(tip) if reflogs.built_on.contains(name) && self.is_carried_on(commit, tip) => {}
                 Some(_) => {
                     check(format!("the earlier tip of {branch}"), commit, &format!("{branch}-{commit:.7}"))
                 }
@@ -49,6 +50,13 @@ impl Checkout {
         {
             check("the detached HEAD".to_owned(), head, &format!("detached-{head:.7}"));
         }
+        let is_a_tip = |commit| before.tips.under(BRANCHES).any(|(_, tip)| tip == commit);
+        for (name, commit) in before.tips.under(SIBLINGS) {
+            if !now.tips.refs.contains_key(name) && !is_a_tip(commit) {
+                let name = format!("the detached HEAD of the worktree {}", name[SIBLINGS.len()..].as_bstr());
+                check(name, commit, &format!("detached-{commit:.7}"));
+            }
+        }
         for (place, commit) in before.tips.stashes.iter().enumerate() {
             if !now.tips.stashes.contains(commit) {
                 let arguments = format!("stash store -m rescued {commit:.12}");
@@ -56,6 +64,20 @@ impl Checkout {
             }
         }
         lost
+    }
+
+    /// Whether each commit that only `old` has is repeated in `new`. A rebase and an amendment keep its author and date.
+    fn is_carried_on(&self, old: &str, new: &str) -> bool {
+        let authors = |from: &str, without: &str| {
+            let mut git = self.git();
+            git.args(["rev-list", "--no-merges", "--format=%at %ae", from, "--not", without, "--"]);
+            let printed = program::output(&mut git, b"").ok()?;
+            let lines = printed.lines().filter(|line| !line.starts_with(b"commit "));
+            Some(lines.map(BString::from).collect::<HashSet<_>>())
+        };
+        authors(old, new).is_some_and(|dropped| {
+            dropped.is_empty() || authors(new, old).is_some_and(|added| dropped.is_subset(&added))
+        })
     }
 
     fn is_on_a_branch(&self, commit: &str, head: Option<&str>) -> bool {

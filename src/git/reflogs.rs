@@ -6,10 +6,9 @@ use bstr::{BString, ByteSlice};
 use git2::Oid;
 
 use super::checkout::OpenRepo;
-use super::discover::open_git_dir;
-use super::refs::{BRANCHES, REMOTES, RefMove, Refs, Tips};
+use super::refs::{BRANCHES, REMOTES, RefMove, Refs, SIBLINGS, Tips};
 use crate::disk::open::read;
-use crate::disk::path::{as_bytes, resolved};
+use crate::disk::path::as_bytes;
 
 /// The commands that give a branch a commit which they made or fetched.
 const BUILDERS: [&str; 8] = ["am", "cherry-pick", "commit", "fetch", "merge", "pull", "rebase", "revert"];
@@ -25,11 +24,13 @@ pub(crate) struct RefState<'a> {
 pub(crate) struct Reflogs {
     /// Commits that were made in this worktree, at any time.
     pub(super) made_here: HashSet<Oid>,
-    /// Commits that were fetched, or made in another worktree. So were their ancestors, apart from `made_here`.
+    /// Commits that were fetched, or made in an earlier worktree. So were their ancestors, apart from `made_here`.
     pub(super) from_elsewhere: Vec<Oid>,
+    /// The same for the worktrees that were added since the snapshot, perhaps by the job.
+    pub(super) from_new_worktrees: Vec<Oid>,
     /// Since the snapshot: the commits that a checkout left, and those that a push or a fetch put on a remote's branch.
     pub(super) other_tips: Vec<Oid>,
-    /// The branches that were last moved by one of the [`BUILDERS`].
+    /// The branches that only the [`BUILDERS`] have moved since the snapshot.
     pub(super) built_on: HashSet<BString>,
     /// Whether there was a reset since the snapshot, as there also is in `git stash`.
     pub has_reset: bool,
@@ -68,20 +69,32 @@ impl Reflogs {
         }
         // What moves a branch in this worktree is in HEAD's log too. The rest was done in another.
         let done_here: HashSet<_> = log.iter().map(RefMove::mark).collect();
+        let mut from_new_worktrees = Vec::new();
+        // A worktree's log is removed with it, and then only the branches' logs tell of its commits.
+        let is_sibling_gone = before.under(SIBLINGS).any(|(name, _)| !now.tips.refs.contains_key(name));
         let head_has_moved = head != now.refs.head.as_deref();
         for (name, _) in now.tips.under(BRANCHES).filter(|(name, _)| head_has_moved || has_moved(name)) {
             let moves = opened.moves(name);
-            if moves.last().is_some_and(builds) {
+            let old_tip = before.refs.get(name).and_then(|hex| id(hex));
+            let mut later = moves.iter().rev().take_while(|entry| Some(entry.to) != old_tip).peekable();
+            if later.peek().is_some() && later.all(builds) {
                 found.built_on.insert(name.clone());
             }
             let theirs = moves.iter().rev().find(|entry| {
                 builds(entry) && !done_here.contains(&entry.mark()) && !found.made_here.contains(&entry.to)
             });
-            elsewhere.extend(theirs.map(|entry| entry.to));
+            let is_earlier = is_sibling_gone || !has_moved(name);
+            let source = if is_earlier { &mut elsewhere } else { &mut from_new_worktrees };
+            source.extend(theirs.map(|entry| entry.to));
         }
         if is_whole {
-            elsewhere.extend(made_in_siblings(opened));
+            for (name, sibling) in opened.siblings() {
+                let source =
+                    if before.refs.contains_key(&name) { &mut elsewhere } else { &mut from_new_worktrees };
+                source.extend(made_in(&sibling));
+            }
             found.from_elsewhere = elsewhere;
+            found.from_new_worktrees = from_new_worktrees;
         }
         found
     }
@@ -107,21 +120,12 @@ fn only_moves(entry: &RefMove) -> bool {
         || (!action.starts_with("commit") && detail.to_ascii_lowercase().starts_with("fast-forward"))
 }
 
-/// The latest commits of the other worktrees. One that was made on a detached HEAD is in no branch's log.
-fn made_in_siblings(opened: &OpenRepo) -> Vec<Oid> {
+/// The latest commits of another worktree. One that was made on a detached HEAD is in no branch's log.
+fn made_in(sibling: &OpenRepo) -> Vec<Oid> {
     const LATEST: usize = 100;
-    let common = opened.0.commondir();
-    let linked =
-        common.join("worktrees").read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    let own = resolved(opened.0.path());
-    let mut made = Vec::new();
-    for git_dir in linked.chain([common.to_owned()]).filter(|git_dir| resolved(git_dir) != own) {
-        let Ok(sibling) = open_git_dir(&git_dir) else { continue };
-        let moves = OpenRepo(sibling).moves(b"HEAD");
-        let commits = moves.iter().rev().filter(|entry| builds(entry) && !only_moves(entry));
-        made.extend(commits.take(LATEST).map(|entry| entry.to));
-    }
-    made
+    let moves = sibling.moves(b"HEAD");
+    let commits = moves.iter().rev().filter(|entry| builds(entry) && !only_moves(entry));
+    commits.take(LATEST).map(|entry| entry.to).collect()
 }
 
 /// What the last fetch brought from another repository. A pull from an address leaves no other trace.

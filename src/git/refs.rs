@@ -9,9 +9,10 @@ use rustix::fs::CWD;
 use serde::{Deserialize, Serialize};
 
 use super::checkout::{Checkout, OpenRepo, plain};
+use super::discover::open_git_dir;
 use super::history::RepoHistory;
 use super::program;
-use crate::disk::path::{as_bytes, as_path, join};
+use crate::disk::path::{as_bytes, as_path, join, resolved};
 use crate::disk::stamp::{Moment, Stamp};
 use crate::model::text::hash;
 
@@ -19,6 +20,8 @@ pub(crate) const BRANCHES: &str = "refs/heads/";
 pub(crate) const REMOTES: &str = "refs/remotes/";
 pub(crate) const REPLACEMENTS: &str = "refs/replace/";
 pub(crate) const TAGS: &str = "refs/tags/";
+/// With a name after it, this stands for the HEAD of another worktree. The main one has the empty name.
+pub(super) const SIBLINGS: &str = "worktrees/";
 
 /// Object ids are in hex.
 #[derive(Serialize, Deserialize)]
@@ -51,7 +54,7 @@ impl Refs {
 /// The refs that tell later which commits are new, and which were lost. Object ids are in hex.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Tips {
-    /// Branches, remote-tracking branches and replacements.
+    /// Branches, remote-tracking branches, replacements and [`SIBLINGS`].
     pub refs: BTreeMap<BString, String>,
     /// Newest first.
     pub stashes: Vec<String>,
@@ -62,8 +65,10 @@ pub(crate) struct Tips {
 impl Tips {
     pub fn read(opened: &OpenRepo) -> Result<Self> {
         let head_log = opened.moves(b"HEAD");
+        let mut refs = opened.refs_under(&[BRANCHES, REMOTES, REPLACEMENTS])?;
+        refs.extend(opened.siblings().filter_map(|(name, sibling)| Some((name, sibling.tip("HEAD").ok()??))));
         Ok(Self {
-            refs: opened.refs_under(&[BRANCHES, REMOTES, REPLACEMENTS])?,
+            refs,
             stashes: opened.moves(b"refs/stash").iter().rev().map(|stash| stash.to.to_string()).collect(),
             head_log: head_log.last().map(|last| (head_log.len(), last.mark())),
         })
@@ -98,6 +103,17 @@ impl OpenRepo {
             }
         }
         Ok(refs)
+    }
+
+    /// The other worktrees, each with its name under [`SIBLINGS`].
+    pub(super) fn siblings(&self) -> impl Iterator<Item = (BString, Self)> {
+        let (common, own) = (self.0.commondir(), resolved(self.0.path()));
+        let linked = common.join(SIBLINGS).read_dir().into_iter().flatten().flatten();
+        let linked =
+            linked.map(|it| (join(SIBLINGS.as_bytes(), it.file_name().as_encoded_bytes()), it.path()));
+        let all = linked.chain([(SIBLINGS.into(), common.to_owned())]);
+        let others = all.filter(move |(_, git_dir)| resolved(git_dir) != own);
+        others.filter_map(|(name, git_dir)| Some((name, Self(open_git_dir(&git_dir).ok()?))))
     }
 
     /// A ref's log, oldest first. It is empty if it cannot be read.
@@ -172,7 +188,8 @@ impl RefFiles {
             let branch = head.symbolic_target_bytes();
             // A longer chain of names, or a symlink, could change at a link that is not watched.
             let is_direct = head.resolve().is_ok_and(|end| branch.is_none_or(|it| it == end.name_bytes()));
-            let common = [&b"config"[..], b"packed-refs", b"reftable/tables.list", b"logs/refs/stash"];
+            let common =
+                [&b"config"[..], b"packed-refs", b"reftable/tables.list", b"logs/refs/stash", b"worktrees"];
             let common = common.into_iter().chain(branch);
             let common = common.chain(refs.tags.keys().map(|tag| tag.as_slice()));
             let private = [&b"HEAD"[..], b"logs/HEAD", b"reftable/tables.list"]

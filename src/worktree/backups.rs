@@ -17,16 +17,20 @@ pub(crate) struct Backup {
 
 /// The default value keeps sums only, which is enough for an audit but not for a rollback.
 #[derive(Default)]
-pub(crate) struct Backups(Option<Mutex<File>>);
+pub(crate) struct Backups {
+    file: Option<Mutex<File>>,
+    /// A commit could pick the file up, so no ignored file may be copied to it.
+    pub is_exposed: bool,
+}
 
 impl Backups {
     /// New copies go at the end of the file.
     pub fn new(file: File) -> Self {
-        Self(Some(Mutex::new(file)))
+        Self { file: Some(Mutex::new(file)), is_exposed: false }
     }
 
     pub(super) fn file(&self) -> Option<MutexGuard<'_, File>> {
-        self.0.as_ref().map(|file| file.lock().unwrap_or_else(PoisonError::into_inner))
+        self.file.as_ref().map(|file| file.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     pub(super) fn save(&self, bytes: impl Read) -> io::Result<Backup> {

@@ -48,8 +48,14 @@ impl RepoHistory {
         let old = before.tips.refs.values().chain(before.refs.tags.values()).chain(&before.tips.stashes);
         let new = self.graph(&tips, &self.ids(old.chain(&before.refs.head))?)?;
         let unexplained = self.graph(&tips, &[&reflogs.from_elsewhere, old_head.as_slice()].concat())?;
-        let is_theirs =
-            |commit: &Oid| !unexplained.contains_key(commit) && !reflogs.made_here.contains(commit);
+        let gained = self.graph(head.as_slice(), old_head.as_slice())?;
+        let from_new_worktrees = self.graph(&reflogs.from_new_worktrees, old_head.as_slice())?;
+        // A new worktree may be the job's own, so what is made there counts once it is brought here.
+        let stays_away =
+            |commit: &Oid| from_new_worktrees.contains_key(commit) && !gained.contains_key(commit);
+        let is_theirs = |commit: &Oid| {
+            (!unexplained.contains_key(commit) || stays_away(commit)) && !reflogs.made_here.contains(commit)
+        };
 
         // A rebase or an amendment repeats earlier work in new commits.
         let branch_tip = id(before.refs.branch.as_ref().and_then(|name| now.tips.refs.get(name)))?.or(head);
@@ -64,7 +70,6 @@ impl RepoHistory {
             }
         }
 
-        let gained = self.graph(head.as_slice(), old_head.as_slice())?;
         let mut not_only_pulled = None;
         if gained.keys().any(is_theirs) {
             let dropped = self.graph(old_head.as_slice(), head.as_slice())?;
@@ -103,13 +108,12 @@ impl RepoHistory {
             let was_at = name.and_then(|name| before.tips.refs.get(name));
             let branch = name.filter(|name| now.refs.branch.as_ref() != Some(name));
             let branch = branch.map(|name| shell_word(&name[BRANCHES.len()..].to_str_lossy()));
-            let arguments = match (branch, was_at) {
+            // A new name may be all that holds earlier commits, as after `git branch -m`.
+            let arguments = match (branch, was_at.or(fork.as_ref())) {
                 (Some(branch), Some(commit)) => format!("branch -f {branch} {commit:.12}"),
                 (Some(branch), None) => format!("branch -D {branch}"),
-                (None, _) => match was_at.or(fork.as_ref()) {
-                    Some(commit) => format!("reset --soft {commit:.12}"),
-                    None => "update-ref -d HEAD".to_owned(),
-                },
+                (None, Some(commit)) => format!("reset --soft {commit:.12}"),
+                (None, None) => "update-ref -d HEAD".to_owned(),
             };
             undos.push(Undo { arguments, paths });
         }

@@ -11,7 +11,7 @@ use anyhow::{Context as _, Result};
 use serde_json::json;
 
 pub(crate) use self::binding::fill;
-pub(crate) use self::snapshot_dir::{exclusions, temporary_backups};
+pub(crate) use self::snapshot_dir::{Reserve, exclusions, temporary_backups};
 pub(crate) use self::undo::Extent;
 use crate::assessment::boundary::{Boundary, judge};
 use crate::diagnostics::Diagnostics;
@@ -50,9 +50,17 @@ impl Baseline {
         let repo = Checkout::around(repo)?;
         let draft = snapshot_dir::draft(log, out)?;
         let files: Vec<_> = out.into_iter().chain([draft.path()]).collect();
-        let backups = Backups::starting(draft.file().try_clone()?)?;
+        let mut backups = Backups::starting(draft.file().try_clone()?)?;
+        let exposed = out.filter(|out| snapshot_dir::is_exposed(&repo, out).unwrap_or(true));
+        backups.is_exposed = exposed.is_some();
         let baseline = Self::take(repo, scope, exclusions(Some(log), &files), backups)?;
         baseline.warn_of_not_kept(&context.diagnostics);
+        if let Some(out) = exposed.filter(|_| !baseline.not_kept().is_empty()) {
+            context.diagnostics.note(format_args!(
+                "a commit could pick up {}, so it holds no ignored file; have git ignore it, or choose another --out",
+                out.display()
+            ));
+        }
         let snapshot = baseline.snapshot;
         snapshot.finish().context("cannot write the snapshot; make room, or choose another --out")?;
         let size = draft.file().metadata()?.len();
@@ -96,6 +104,10 @@ impl Baseline {
     /// The ignored files that the scope may not write and that a rollback could not restore, in words.
     pub fn not_kept(&self) -> &[String] {
         &self.status.not_kept
+    }
+
+    pub fn reserve_room(&self, log: Option<&Path>) -> Option<Reserve> {
+        Reserve::hold(log, self.snapshot.room_to_restore())
     }
 
     pub fn warn_of_not_kept(&self, diagnostics: &Diagnostics) {

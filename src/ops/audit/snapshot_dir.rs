@@ -8,10 +8,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use rustix::fs::FallocateFlags;
 
 use crate::disk::draft::{self, Draft};
 use crate::disk::open::private_folder;
-use crate::disk::path::folder_of;
+use crate::disk::path::{as_bytes, folder_of, resolved};
+use crate::git::checkout::Checkout;
 use crate::model::text::hash;
 use crate::worktree::{Backups, Exclusions, is_snapshot};
 
@@ -43,15 +45,48 @@ pub(crate) fn exclusions(log: Option<&Path>, files: &[&Path]) -> Exclusions {
     exclusions
 }
 
-/// Backups in an unnamed file, which goes when the process ends. It is beside the log if possible, since the
+/// An owner-only file without a name, which goes when the process ends. It is beside the log if possible, since the
 /// temporary folder may be in memory.
-pub(crate) fn temporary_backups(log: Option<&Path>) -> Result<Backups> {
+fn unnamed_file(log: Option<&Path>) -> Result<File> {
     let folder = log.map(folder_of).filter(|folder| fs::create_dir_all(folder).is_ok());
     let beside = folder.and_then(|folder| tempfile::tempfile_in(folder).ok());
     let file =
         beside.map_or_else(tempfile::tempfile, Ok).context("cannot make a file for backups; set TMPDIR")?;
     file.set_permissions(Permissions::from_mode(0o600))?;
-    Ok(Backups::new(file))
+    Ok(file)
+}
+
+pub(crate) fn temporary_backups(log: Option<&Path>) -> Result<Backups> {
+    unnamed_file(log).map(Backups::new)
+}
+
+/// Room on the disk that is held during a run, so that a job which fills the disk can still be rolled back.
+pub(crate) struct Reserve(File);
+
+impl Reserve {
+    /// For the rescue folder and the index.
+    const MARGIN: u64 = 256 << 10;
+
+    /// `None` if the file system cannot spare or cannot promise the room.
+    pub fn hold(log: Option<&Path>, bytes: u64) -> Option<Self> {
+        let file = unnamed_file(log).ok()?;
+        rustix::fs::fallocate(&file, FallocateFlags::empty(), 0, bytes + Self::MARGIN).ok()?;
+        Some(Self(file))
+    }
+
+    pub fn release(&self) {
+        let _ = self.0.set_len(0);
+    }
+}
+
+/// Whether `git add -A` would pick up a snapshot at `out`.
+pub(super) fn is_exposed(repo: &Checkout, out: &Path) -> Result<bool> {
+    let place = resolved(out);
+    let inside = as_bytes(&place).strip_prefix(repo.root.as_slice());
+    let Some(path) = inside.filter(|_| !as_bytes(&place).starts_with(&repo.common_dir)) else {
+        return Ok(false);
+    };
+    Ok(repo.ignored(vec![path])?.is_empty())
 }
 
 /// An owner-only file that becomes the snapshot once it is whole.

@@ -23,7 +23,7 @@ use crate::git::discover::worktree_root;
 use crate::git::history::RepoHistory;
 use crate::model::legacy::Legacy;
 use crate::model::text::{count, quoted};
-use crate::ops::audit::{Audit, Baseline, Extent, exclusions, temporary_backups};
+use crate::ops::audit::{Audit, Baseline, Extent, Reserve, exclusions, temporary_backups};
 use crate::ops::boundary_log::{Judged, LOCK_TIMEOUT, log};
 use crate::ops::context::Context;
 use crate::policy::Policy;
@@ -51,6 +51,7 @@ pub(crate) struct SupervisedRun {
     /// Why enforcement does not start it, with a line for each fault.
     refusal: Option<(Refusal, Vec<String>)>,
     baseline: Option<Baseline>,
+    reserve: Option<Reserve>,
     index_lock: Option<IndexLock>,
     /// Found beforehand, as the command may edit the policy.
     log: Result<(PathBuf, Policy)>,
@@ -102,6 +103,10 @@ impl SupervisedRun {
             recurs: request.binding.is_none(),
             declared,
             refusal,
+            reserve: baseline
+                .as_ref()
+                .filter(|_| enforce)
+                .and_then(|it| it.reserve_room(log_path.as_deref().ok())),
             baseline,
             index_lock: history.as_ref().filter(|_| enforce).and_then(IndexLock::if_free),
             log_home: log_home.filter(|home| home.is_dir()).map(Into::into),
@@ -130,6 +135,9 @@ impl SupervisedRun {
 
     /// Audits, and rolls back if enforcing. `ended` is `None` if the command never started.
     pub fn conclude(&self, ended: Option<&Ended>) -> (RunReport<'_>, Option<Audit<'_>>) {
+        if let Some(reserve) = &self.reserve {
+            reserve.release();
+        }
         let audit = self.baseline.as_ref().filter(|_| ended.is_some()).map(Baseline::audit);
         let boundary = match &audit {
             Some(Ok(audit)) if ended.is_some_and(|ended| ended.survived) => audit

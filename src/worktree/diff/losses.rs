@@ -1,7 +1,7 @@
 //! What a job can destroy without a breach: earlier uncommitted work in its scope, branches and stashes.
 
 use std::cell::OnceCell;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use bstr::{BString, ByteSlice};
 use rustix::fs::CWD;
@@ -12,7 +12,7 @@ use crate::disk::path::{DOT_GIT, escape_path, join, unslashed};
 use crate::disk::stamp::Stamp;
 use crate::git::checkout::OpenRepo;
 use crate::git::converted::BlobMatch;
-use crate::git::index::IndexEntries;
+use crate::git::index::{Index, IndexEntries};
 use crate::git::lost::LostTip;
 use crate::model::text::shell_word;
 use crate::worktree::backups::Backup;
@@ -28,6 +28,23 @@ struct Opened<'a> {
     repository: OnceCell<Option<OpenRepo>>,
     before: OnceCell<IndexEntries<'a>>,
     now: OnceCell<IndexEntries<'a>>,
+    /// The index with git's stamps, and the position of each path in it.
+    stamped: OnceCell<Option<(Index, HashMap<BString, usize>)>>,
+}
+
+impl Opened<'_> {
+    /// Whether git may have replaced the file since it had this stamp, as `git restore` does.
+    fn has_git_seen(&self, repo: &Repo, inner: &[u8], before: Stamp) -> bool {
+        let read = || {
+            let index = Index::read(&repo.checkout).ok()?;
+            let positions =
+                index.entries().0.iter().enumerate().map(|(at, it)| (it.path.into(), at)).collect();
+            Some((index, positions))
+        };
+        self.stamped.get_or_init(read).as_ref().is_none_or(|(index, positions)| {
+            positions.get(inner.as_bstr()).is_some_and(|at| index.has_seen_since(*at, before))
+        })
+    }
 }
 
 impl Changes<'_> {
@@ -79,20 +96,28 @@ impl Changes<'_> {
         if in_head.as_deref().is_some_and(has) || (saved.is_some() && in_index.is_some_and(|id| has(id))) {
             return Some(true);
         }
-        // After a reset, the job may have edited what git put back.
-        if !delta?.has_reset || now.size.max(work.sum.length) > MAX_TEXT {
-            return Some(delta?.has_reset);
+        // The job may have edited what git put back.
+        let may_be_put_back = delta.is_none_or(|it| it.has_reset)
+            || opened.has_git_seen(repo, inner, self.snapshot.table.file(path)?.stamp);
+        if !may_be_put_back || now.size.max(work.sum.length) > MAX_TEXT {
+            return Some(may_be_put_back);
         }
         let committed = repository.zip(in_head).and_then(|(it, id)| it.blob(&id).ok()).unwrap_or_default();
         self.has_none_of(work, &committed, &read(&place).ok()?)
     }
 
-    /// Whether the lines that the work had added to `committed` are all gone from `now`.
+    /// Whether the lines that the work had added to `committed` are all gone from `now`. If it only removed
+    /// lines, whether those are all back.
     fn has_none_of(&self, work: &Backup, committed: &[u8], now: &[u8]) -> Option<bool> {
         let mut earlier = Vec::new();
         self.snapshot.backups.restore(work, &mut earlier).ok()?;
-        let [committed, now] = [committed, now].map(|text| text.lines().collect::<HashSet<_>>());
-        Some(!earlier.lines().any(|line| !committed.contains(line) && now.contains(line)))
+        let [committed, earlier, now] =
+            [committed, &earlier, now].map(|text| text.lines().collect::<HashSet<_>>());
+        Some(if earlier.is_subset(&committed) {
+            committed.difference(&earlier).all(|line| now.contains(line))
+        } else {
+            !earlier.difference(&committed).any(|line| now.contains(line))
+        })
     }
 
     /// The branches and stashes that are gone, each with its repository.

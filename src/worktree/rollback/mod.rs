@@ -108,6 +108,7 @@ impl Changes<'_> {
             }
         }
 
+        rollback.rescue.is_last_chance = true;
         for (path, _) in &paths {
             let Some(why) = left.get(*path) else {
                 done.reverted.push(escape_path(path));
@@ -127,7 +128,8 @@ impl Changes<'_> {
         done.undo_commits = self.undo_commands(|path| chosen(&escape_path(path)));
         done.reverted.sort_unstable();
         done.not_restored = done.not_restored_because.keys().cloned().collect();
-        done.rescue_home = rollback.rescue.folder.as_deref().and_then(Path::parent).map(Into::into);
+        let home = rollback.rescue.folder.as_deref().and_then(Path::parent);
+        done.rescue_home = home.filter(|home| home.ends_with(RESCUE)).map(Into::into);
         done.rescue = rollback.rescue.folder.map(|folder| folder.display().to_string());
         for repo in &header.repos {
             if paths.iter().any(|(path, _)| path.starts_with(&repo.checkout.prefix)) {

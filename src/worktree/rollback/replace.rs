@@ -122,7 +122,8 @@ pub(super) struct Target<'a> {
 }
 
 impl Target<'_> {
-    /// Opens its folder one step at a time, so that no symlink is followed.
+    /// Opens its folder one step at a time, so that no symlink is followed. With `make`, each is made ready for a
+    /// file to come back: it is there, and open to no one whom it kept out before.
     pub fn parent(&self, make: bool) -> Result<OwnedFd> {
         let base = as_path(self.base);
         ensure!(base.canonicalize()? == base, "{} is now behind a symlink", base.display());
@@ -130,13 +131,21 @@ impl Target<'_> {
         let mut parent = open_folder(CWD, self.base)?;
         for folder in folders_above(self.path) {
             let name = split(unslashed(folder)).1;
-            if make && Stamp::of(&parent, name)?.is_none() {
-                let mode = self.folders.folder(folder).map(|before| before.stamp.permissions() | Mode::RWXU);
+            let mode = self.folders.folder(folder).map(|before| before.stamp.permissions() | Mode::RWXU);
+            let found = Stamp::of(&parent, name)?;
+            if make && found.is_none() {
                 rustix::fs::mkdirat(&parent, name, mode.unwrap_or(Mode::RWXU | Mode::RWXG | Mode::RWXO))?;
                 keep_owner(&parent, name, None)?;
             }
             parent = open_folder(&parent, name)
                 .with_context(|| format!("cannot enter {}", escape_path(folder)))?;
+            if let Some((now, before)) = found.map(Stamp::permissions).zip(mode)
+                && make
+                && !before.contains(now)
+            {
+                // Another user's folder refuses this, and the bytes matter more.
+                let _ = rustix::fs::fchmod(&parent, now & before);
+            }
         }
         Ok(parent)
     }

@@ -12,17 +12,20 @@ use rustix::io::Errno;
 use crate::disk::open::{open, private_folder};
 use crate::disk::path::{as_bytes, as_path, is_name, split};
 use crate::model::time::Time;
+use crate::worktree::exclusions::RESCUE;
 
 /// The folder is made when it is first needed.
 pub(super) struct Rescue {
     /// Where it may go, best first.
     homes: Vec<PathBuf>,
+    /// It may go in the temporary folder if no home takes it. That is too unsafe a place to move files to.
+    pub is_last_chance: bool,
     pub folder: Option<PathBuf>,
 }
 
 impl Rescue {
     pub fn new(homes: Vec<PathBuf>) -> Self {
-        Self { homes, folder: None }
+        Self { homes, is_last_chance: false, folder: None }
     }
 
     /// Moves `path` here from `base`. `parent` is its open folder.
@@ -75,14 +78,16 @@ impl Rescue {
 
     fn make(&self) -> io::Result<PathBuf> {
         let time = Time::from(std::time::SystemTime::now()).utc().format("%Y%m%d-%H%M%S-").to_string();
-        let make = |home: &PathBuf| {
-            private_folder(home)?;
+        let make = |home: &Path, prefix: &str| {
             let private = fs::Permissions::from_mode(0o700);
-            Ok(tempfile::Builder::new().prefix(&time).permissions(private).tempdir_in(home)?.keep())
+            Ok(tempfile::Builder::new().prefix(prefix).permissions(private).tempdir_in(home)?.keep())
         };
         let mut made = Err(io::ErrorKind::NotFound.into());
         for home in &self.homes {
-            made = made.or_else(|_| make(home));
+            made = made.or_else(|_| private_folder(home).and_then(|()| make(home, &time)));
+        }
+        if self.is_last_chance {
+            made = made.or_else(|_| make(&std::env::temp_dir(), &format!("{RESCUE}-{time}")));
         }
         made
     }

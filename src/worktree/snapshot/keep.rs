@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
 use foldhash::HashSet;
 
+use super::repo::{Repo, ignored};
 use crate::disk::path::{escape_path, folders_above, join};
 use crate::model::scope::Scope;
 use crate::model::text::count;
@@ -54,7 +55,7 @@ pub(super) fn keep_ignored(
     groups.sort_by_key(|group| (group.rank, group.files.len()));
     let mut room = budget()?;
     let mut kept = 0;
-    for (folder, at) in wanted(table, &groups) {
+    for (folder, at) in wanted(table, if backups.is_exposed { &[] } else { &groups }) {
         let folder = &mut table.0[folder];
         let file = &mut folder.files[at];
         if file.stamp.size > room || (kept >= MAX_FILES && file.stamp.size <= SMALL) {
@@ -70,6 +71,21 @@ pub(super) fn keep_ignored(
         }
     }
     Ok(groups.iter().flat_map(|group| left_out(table, group)).collect())
+}
+
+/// The ignored repositories that the scope may not write. Their history is in no snapshot.
+pub(super) fn repositories_left_out(repos: &[Repo], scope: &Scope) -> Result<Vec<String>> {
+    let is_whole =
+        |repo: &&Repo| repo.is_untracked && repo.checkout.common_dir.starts_with(&repo.checkout.root);
+    let mut folders: Vec<_> = repos.iter().filter(is_whole).map(|it| it.checkout.prefix.as_slice()).collect();
+    folders.retain(|folder| !is_granted(scope, &escape_path(folder)));
+    let ignored = ignored(repos, &folders)?;
+    folders.retain(|folder| ignored.contains(folder));
+    Ok(folders.into_iter().map(|folder| format!("{} (a repository)", escape_path(folder))).collect())
+}
+
+fn is_granted(scope: &Scope, path: &str) -> bool {
+    scope.may_write(path) || scope.build_outputs.iter().any(|grant| grant.matches(path))
 }
 
 /// In bytes.
@@ -106,7 +122,7 @@ fn groups(table: &Table, scope: &Scope) -> Vec<Group> {
             path.push_str(&escape_path(&file.name));
             let rank = if scope.denial_of(&path).is_some() {
                 Rank::Denied
-            } else if scope.may_write(&path) || scope.build_outputs.iter().any(|grant| grant.matches(&path)) {
+            } else if is_granted(scope, &path) {
                 continue;
             } else if whole.is_some() {
                 Rank::InFolder

@@ -17,7 +17,7 @@ use rustix::fs::CWD;
 
 use self::classify::{WorktreeStatus, classify};
 use self::header::Header;
-use self::keep::keep_ignored;
+use self::keep::{keep_ignored, repositories_left_out};
 use self::metadata::Metadata;
 use self::repo::{Repo, ignored, mark_untracked, owner};
 use super::backups::Backups;
@@ -107,6 +107,9 @@ impl Snapshot {
         header.exclude(exclusions);
         let mut status = in_parallel(|| classify(&mut table, &header, &settings, &backups))?;
         status.not_kept = keep_ignored(&mut table, header.root(), scope, &backups)?;
+        if backups.file().is_some() {
+            status.not_kept.extend(repositories_left_out(&header.repos, scope)?);
+        }
         Ok((Self { header, table, backups }, status))
     }
 
@@ -125,6 +128,14 @@ impl Snapshot {
         let saved = files.filter(|(_, file)| file.content.backup().is_some());
         let (folder, file) = saved.max_by_key(|(_, file)| file.stamp.size)?;
         Some(escape_path(&join(&folder.path, &file.name)))
+    }
+
+    /// About how many bytes of disk it takes to put back every file of which it has a copy.
+    pub fn room_to_restore(&self) -> u64 {
+        const BLOCK: u64 = 4096;
+        let files = self.table.0.iter().flat_map(|folder| &folder.files);
+        let saved = files.filter(|file| file.content.backup().is_some());
+        saved.map(|file| file.stamp.size + 2 * BLOCK).sum()
     }
 
     /// Fails if opening the repository would hang, as it does when a job leaves a FIFO in it.

@@ -95,6 +95,30 @@ fn a_sibling_worktrees_commits_do_not_count() {
 }
 
 #[test]
+fn commits_from_a_new_worktree_count_once_they_are_brought_here() {
+    let works = format!("git worktree add -q -b side $ASIDE/new; (cd $ASIDE/new; {STRAY})");
+    check(&[
+        ("", works.clone(), ""),
+        ("", format!("{works}; git merge -q side"), "docs/guide.md"),
+        ("", format!("{works}; git worktree remove $ASIDE/new; git merge -q side"), "docs/guide.md"),
+        (&format!("{works}; git worktree remove $ASIDE/new"), "git merge -q side".into(), ""),
+        (
+            "git worktree add -q -b side $ASIDE/old",
+            format!("(cd $ASIDE/old; {STRAY}); git merge -q side"),
+            "",
+        ),
+    ]);
+}
+
+#[test]
+fn the_command_that_is_printed_spares_the_earlier_commits_of_a_renamed_branch() {
+    let job = Job::new(&format!("git checkout -qb topic; {ALLOWED}; git checkout -q main"), "--writes src");
+    job.sh(&format!("git branch -m topic renamed; git checkout -q renamed; {STRAY}; git checkout -q main"));
+    job.sh(list(&job.roll_back()["undo_commits"])[0]);
+    assert_eq!(job.sh("git log -1 --format=%s renamed"), "allowed\n");
+}
+
+#[test]
 fn the_command_that_is_printed_undoes_the_commit() {
     for script in [
         format!("{ALLOWED}; {STRAY}"),
@@ -164,7 +188,7 @@ fn with_a_reftable_commits_count_and_an_unfinished_pick_is_seen() {
     let run = |script: &str| sh(&format!("assess run --enforce --writes src -- sh -c '{script}'"));
     run(&format!("git checkout -qb side; {STRAY}; git checkout -q main"))
         .exits(125)
-        .says("git branch -D side");
+        .says("git branch -f side ");
     run("git branch -qD side").ok().says("removed the branch side");
     run("git cherry-pick other").exits(125).says("git cherry-pick --abort");
 }

@@ -81,6 +81,92 @@ fn a_full_disk_refuses_the_run_and_harms_nothing() {
     assert!(worktree(&job.dir.path("")) == before);
 }
 
+#[test]
+fn a_job_that_fills_the_disk_is_still_rolled_back() {
+    let job = Job::new("head -c 600K /dev/urandom >big.log; echo secret >.env", "--read-only");
+    if !can_test(job.dir.sh("unshare -rm true").code == Some(0), "a mount namespace, for a small disk") {
+        return;
+    }
+    job.sh(r#"mkdir $ASIDE/disk; unshare -rm sh -ec 'mount -t tmpfs -o size=4m none $ASIDE/disk; cp -R . $ASIDE/disk; cd $ASIDE/disk
+        ! assess run --enforce --read-only -- sh -c "rm .env big.log; cat /dev/zero >junk"
+        cmp .env $OLDPWD/.env; cmp big.log $OLDPWD/big.log'"#);
+}
+
+#[test]
+fn a_snapshot_that_a_commit_could_pick_up_holds_no_secret() {
+    let job = Job::new("echo secret-one >.env", "--read-only");
+    job.dir
+        .assess("boundary snapshot --read-only --out taken")
+        .ok()
+        .says("restore them: .env")
+        .says("could pick up taken");
+    job.sh("! grep -qa secret-one taken");
+    for out in ["taken.log", ".git/taken"] {
+        job.sh(&format!(
+            "assess boundary snapshot --read-only --out {out}; grep -qa secret-one {out}; rm {out}"
+        ));
+    }
+}
+
+#[test]
+fn a_secret_comes_back_into_a_folder_as_private_as_before() {
+    let job = Job::new("mkdir -m 700 bin; echo secret >bin/key", "--read-only");
+    job.sh("rm -r bin; mkdir -m 755 bin");
+    job.roll_back();
+    assert_eq!(job.sh("stat -c %a bin; cat bin/key"), "700\nsecret\n");
+}
+
+#[test]
+fn an_ignored_repository_is_named_as_not_kept() {
+    let job = Job::new("git clone -q . bin/lib", "--read-only");
+    job.dir.assess("run --enforce --read-only -- true").ok().says("bin/lib/ (a repository)");
+    assert_eq!(job.dir.assess("run --enforce --read-only --build-output bin/ -- true").ok().stderr, "");
+}
+
+#[test]
+fn earlier_work_outlives_the_git_folder() {
+    let job = Job::new(WORK, "--writes src");
+    let script = "TMPDIR=$ASIDE assess run --enforce --writes src -- rm -rf .git src || :
+        stat -c %a $ASIDE/assess-rescue-*; cat $ASIDE/assess-rescue-*/earlier/src/notes";
+    assert_eq!(job.sh(script), "700\nnotes\n");
+}
+
+#[test]
+fn work_that_git_put_back_before_an_edit_is_rescued() {
+    for (work, earlier) in [("echo mine >>a.txt", "one\nmine\n"), (": >a.txt", "")] {
+        for script in
+            ["git checkout -q .; echo job >>a.txt", "git restore .; echo job >>a.txt; git commit -qam job"]
+        {
+            let job = Job::new(work, "--writes a.txt");
+            job.sh(script);
+            assert_eq!(rescued(&job.roll_back(), "earlier/a.txt"), earlier, "{script}");
+        }
+        let job = Job::new(work, "--writes a.txt");
+        job.sh("echo job >>a.txt; git commit -qam job");
+        assert!(job.roll_back()["rescue"].is_null());
+    }
+}
+
+#[test]
+fn commits_that_a_branch_or_a_worktree_no_longer_has_are_kept() {
+    let before = "git checkout -qb topic; echo topic >a.txt; git commit -qam topic --date 2020-01-01T00:00; git checkout -q main
+        git worktree add -q --detach $ASIDE/other; git -C $ASIDE/other commit -q --allow-empty -m detached";
+    let commit = "echo job >b.txt; git commit -qam job";
+    for (script, expected) in [
+        (format!("git checkout -qB topic; {commit}"), "topic\n"),
+        (format!("git checkout -q topic; git reset -q --hard main; {commit}"), "topic\n"),
+        ("git fetch -q . +main:topic".into(), "topic\n"),
+        ("git rebase -q --onto main topic topic".into(), "topic\n"),
+        ("git worktree remove $ASIDE/other".into(), "detached\n"),
+        (format!("{commit}; git rebase -q main topic; git commit -q --amend -m renamed"), ""),
+    ] {
+        let job = Job::new(before, "--writes a.txt --writes b.txt");
+        job.sh(&script);
+        job.roll_back();
+        assert_eq!(job.sh("git for-each-ref --format='%(subject)' refs/assess"), expected, "{script}");
+    }
+}
+
 const WORK: &str = "echo mine >>src/main.rs; echo notes >src/notes; echo staged >src/new; git add src/new";
 
 #[test]
