@@ -44,5 +44,43 @@ pub fn bench(bench: &Bench) -> Result<()> {
     )?;
     let goal = (bench.size == Size::Usual).then_some(1.0);
     report(&format!("`readiness` of {size}"), ours, Some(("a tick of that fleet", tick)), goal);
+    small_writes(bench)?;
+    many_logs(bench)
+}
+
+fn pair(binding: usize) -> serde_json::Value {
+    serde_json::json!({"binding": binding, "surface": "price", "old": 1, "new": 1})
+}
+
+/// What a shell host does for each call. A line may cost twice as much in a log that is past `max_rows`.
+fn small_writes(bench: &Bench) -> Result<()> {
+    let size = bench.scale(200, 200_000);
+    std::fs::write(bench.path("assess.toml"), format!("retention.max_rows = {}", size / 2))?;
+    for (log, lines) in [("empty.db", 1), ("full.db", size)] {
+        fleet::write(&bench.path("pairs.jsonl"), (0..lines).map(pair))?;
+        time(bench.assess(&format!("record pairs.jsonl --quiet --db {log}")))?;
+    }
+    let next = &std::cell::Cell::new(size);
+    let one_line = |log: &'static str| {
+        move || {
+            fleet::write(&bench.path("pairs.jsonl"), std::iter::once(pair(next.replace(next.get() + 1))))?;
+            Ok(bench.assess(&format!("record pairs.jsonl --quiet --db {log}")))
+        }
+    };
+    let [full, empty] = bench.race(21, [&one_line("full.db"), &one_line("empty.db")])?;
+    let work = format!("`record` of 1 into a full log of {}", size / 2);
+    report(&work, full, Some(("the same in a log of 1", empty)), Some(0.5));
+    Ok(())
+}
+
+/// What the daily report in CI reads. The goal is two seconds for a thousand.
+fn many_logs(bench: &Bench) -> Result<()> {
+    let logs = bench.scale(10, 1000);
+    for log in 0..logs {
+        fleet::write(&bench.path("pairs.jsonl"), std::iter::once(pair(log)))?;
+        time(bench.assess(&format!("record pairs.jsonl --quiet --db logs/{log}.db")))?;
+    }
+    let [ours] = bench.race(bench.runs(21, 5), [&|| Ok(bench.assess("readiness --db logs"))])?;
+    report(&format!("`readiness` of {logs} small logs"), ours, None, None);
     Ok(())
 }

@@ -59,7 +59,10 @@ impl Logs {
         for log in &self.logs {
             log.query(|log| {
                 let mut names = HashMap::<i64, _>::default();
-                each(log, "SELECT id, name FROM surfaces WHERE cutoffs NOT NULL", [], |row| Ok(drop(names.insert(row.get(0)?, text(row, 1)?))))?;
+                each(log, "SELECT id, name FROM surfaces WHERE cutoffs NOT NULL", [], |row| {
+                    names.insert(row.get(0)?, text(row, 1)?);
+                    Ok(())
+                })?;
                 let sql = "SELECT binding, last_seen, marks FROM assessments WHERE ?1 UNION ALL SELECT hash, last_seen, marks FROM pruned_bindings WHERE ?1";
                 each(log, sql, [!names.is_empty()], |row| {
                     let binding = super::history::rank_in(row)?;
