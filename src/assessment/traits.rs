@@ -3,15 +3,13 @@
 use smallvec::SmallVec;
 
 use super::Assessment;
-use super::boundary::{BoundaryState, Cause};
-use super::gate::{Dropped, Excuse, Gate, GateState, Missing};
-use super::liveness::{LivenessState, WakeSource};
-use super::worker::WorkerState;
+use super::gate::{Excuse, Gate, Missing};
 use crate::model::facts::Facts;
+use crate::model::maybe::{any, not};
 use crate::model::pull::{Pull, Review, is_whole};
 use crate::model::scope::Scope;
-use crate::model::text::{Token, not_among};
-use crate::model::traits::{TraitPattern, Traits};
+use crate::model::text::Token;
+use crate::model::traits::Traits;
 
 /// Those that only the facts can give. A pull's fact that was not given is doubted, and not absent.
 pub(crate) fn of_facts(facts: &Facts) -> Traits {
@@ -26,16 +24,19 @@ pub(crate) fn of_facts(facts: &Facts) -> Traits {
     }
 
     let has_stale_approval = |pull: &Pull| {
-        let is_stale = |review: &Review| review.approves() && pull.is_head(review.sha()) == Some(false);
-        pull.reviews.iter().flatten().any(is_stale) && pull.standing_reviews().into_iter().any(is_stale)
+        let approvals = pull.standing_reviews().into_iter().filter(|review| review.approves());
+        let is_stale = any(approvals.map(|review| not(pull.is_head(review.sha()))));
+        is_stale.filter(|is_stale| *is_stale || pull.reviews_are_whole())
     };
     for (name, value, holds) in [
-        ("review.stale", "true", pulls().any(has_stale_approval)),
-        ("behind", "true", pulls().any(|pull| pull.is_behind() == Some(true))),
-        ("threads", "open", pulls().any(|pull| pull.has_open_thread() == Some(true))),
+        ("review.stale", "true", any(pulls().map(has_stale_approval))),
+        ("behind", "true", any(pulls().map(Pull::is_behind))),
+        ("threads", "open", any(pulls().map(Pull::has_open_thread))),
     ] {
-        if holds {
-            traits.add(name, value);
+        match holds {
+            Some(true) => traits.add(name, value),
+            Some(false) => {}
+            None => traits.doubt(name),
         }
     }
     traits
@@ -48,8 +49,11 @@ pub(super) fn of_pulls<'a, I: Iterator<Item = &'a Pull>>(
     pulls: impl Fn() -> I,
     is_valid: impl Fn(&Pull, &Review) -> Option<bool>,
 ) -> Traits {
-    let mut traits = Traits::with_capacity(160);
+    let mut traits = Traits::with_capacity(256);
     traits.add_all("phase", facts.phase.iter().map(Token::as_str));
+    if facts.phase.is_none() {
+        traits.doubt("phase");
+    }
     let mut add = |name: &str, value: fn(&Pull) -> Option<&str>| {
         traits.add_all(name, pulls().filter_map(value));
         if pulls().any(|pull| value(pull).is_none()) {
@@ -158,32 +162,6 @@ fn add_gate(traits: &mut Traits, gate: &Gate) {
 pub(crate) fn add_boundary(traits: &mut Traits, boundary: &super::boundary::Boundary) {
     traits.add("boundary", boundary.state.as_str());
     traits.add_all("breach", boundary.breaches.iter().map(|breach| breach.cause.as_str()));
-}
-
-/// Refuses a pattern that no binding could ever match. Under `unless`, such a slip would cover everything.
-pub(crate) fn check(pattern: &TraitPattern) -> Result<(), String> {
-    let words = match pattern.name() {
-        "gate" => GateState::WORDS,
-        "decision" => &["none", "project", "user"],
-        "approved_by" => &["project", "user"],
-        "review.stale" | "behind" => &["true"],
-        "threads" => &["open"],
-        "review.dropped" => Dropped::WORDS,
-        "missing" => Missing::WORDS,
-        "worker" => WorkerState::WORDS,
-        "liveness" => LivenessState::WORDS,
-        "wake" => WakeSource::WORDS,
-        "stuck" => &["true", "false"],
-        "boundary" => BoundaryState::WORDS,
-        "breach" => Cause::WORDS,
-        "hold" => &["dead"],
-        _ => return Ok(()),
-    };
-    if words.iter().any(|word| pattern.matches_value(word)) {
-        return Ok(());
-    }
-    let value = pattern.as_str().split_once('=').map_or("", |(_, value)| value);
-    Err(not_among(&format!("value of `{}`", pattern.name()), value, words))
 }
 
 #[cfg(test)]

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::render::out::Out;
 use super::render::screen::Screen;
-use crate::assessment::traits;
 use crate::model::traits::{Conditions, TraitPattern};
+use crate::readiness::trait_values;
 
 /// Rows in a table, unless `--limit` says otherwise.
 pub(super) const SCREENFUL: usize = 20;
@@ -26,7 +26,7 @@ pub(super) struct ConditionArgs {
 }
 
 fn pattern(text: &str) -> Result<TraitPattern, String> {
-    text.parse().and_then(|pattern| traits::check(&pattern).map(|()| pattern))
+    text.parse().and_then(|pattern| trait_values::check(&pattern).map(|()| pattern))
 }
 
 impl ConditionArgs {

@@ -8,7 +8,7 @@ pub(crate) mod sightings;
 pub(crate) mod stock;
 pub(crate) mod surfaces;
 pub(crate) mod timing;
-mod value;
+pub(crate) mod value;
 
 use compact_str::{CompactString, format_compact};
 

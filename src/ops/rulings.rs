@@ -55,7 +55,7 @@ pub(crate) fn add_waiver(ruling: Ruling, any_cause: bool, context: &Context) -> 
     // A waiver may come before the first tick.
     let mut log = Log::create(&path, LOCK_TIMEOUT, &policy)?;
     let logs = context.open_logs()?;
-    if !any_cause && ruling.selector.narrowing.is_empty() {
+    if !any_cause && ruling.selector.narrowing.goes_by_answers_alone() {
         let mut surface = policy.recorded_surface(&ruling.selector.surface);
         if surface.answer.is_none() {
             surface = crate::policy::surface::Surface::plain(&surface.name, logs.answer_of(&surface.name)?);

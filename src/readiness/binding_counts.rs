@@ -47,7 +47,7 @@ enum EventKind {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Bindings {
+pub(super) struct SurfaceBindings {
     pub agreed: u64,
     /// Those that neither agreed nor are undecided.
     pub only_waived: u64,
@@ -120,8 +120,8 @@ impl BindingCounts {
         }
     }
 
-    pub(super) fn take(&mut self, name: &str) -> Bindings {
-        let Some(place) = self.surface(name) else { return Bindings::default() };
+    pub(super) fn take(&mut self, name: &str) -> SurfaceBindings {
+        let Some(place) = self.surface(name) else { return SurfaceBindings::default() };
         let share = self.forgotten_share;
         let Column { start, events, old_answers, folded_undecided, .. } = &mut self.surfaces[place];
         let mut events = std::mem::take(events);
@@ -132,7 +132,8 @@ impl BindingCounts {
         };
         let mut answers: BTreeMap<_, _> = old_answers.iter().map(answer).collect();
         let waived = answers.values().map(|answer| answer.waived).sum();
-        let mut counts = Bindings { undecided: *folded_undecided, waived, ..Bindings::default() };
+        let mut counts =
+            SurfaceBindings { undecided: *folded_undecided, waived, ..SurfaceBindings::default() };
         let mut forgotten = 0.0;
         for events in events.chunk_by(|left, right| left.binding == right.binding) {
             let in_run = &events[events.partition_point(|event| Some(event.at) <= *start)..];

@@ -135,7 +135,7 @@ impl Classes {
             return None;
         }
         let rows = || std::iter::once(&row).chain(&related);
-        let unresolved = merged(rows().filter(|row| !self.resolutions(row, now).any(|(_, covers)| covers)));
+        let unresolved = self.unresolved(rows(), now);
         let is_resolved = unresolved.is_none();
         let mut sightings = unresolved.or_else(|| merged(rows()))?;
         if is_split {
@@ -159,9 +159,16 @@ impl Classes {
         Some(Divergence { row, others: related, status, sightings, waivers })
     }
 
+    fn unresolved<'a>(&self, rows: impl Iterator<Item = &'a StoredRow>, now: Time) -> Option<Sightings> {
+        merged(rows.filter(|row| !self.resolutions(row, now).any(|(_, covers)| covers)))
+    }
+
     /// What to keep of a row that is about to lose its binding and values, so that its status stays.
-    pub fn fold(&self, row: &StoredRow) -> Folded {
-        let coverage = self.rulings.coverage(self.subject(row));
+    /// `twin` is the same divergence's other row: a divergence that was pruned and seen again has two.
+    pub fn fold(&self, row: &StoredRow, twin: Option<&StoredRow>) -> Folded {
+        let sightings = self.unresolved(std::iter::once(row).chain(twin), Time::MAX);
+        let sightings = sightings.as_ref().unwrap_or(&row.sightings);
+        let coverage = self.rulings.coverage(Subject { sightings, ..self.subject(row) });
         let resolutions = self.resolutions(row, Time::MAX).map(|(ruling, covers)| (ruling.id, covers));
         Folded {
             coverage: coverage.renamed(|place| Some(self.rulings.waivers[place].id)),

@@ -9,5 +9,6 @@ pub(crate) mod history;
 pub(crate) mod replay;
 pub(crate) mod report;
 pub(crate) mod selector;
+pub(crate) mod trait_values;
 pub(crate) mod triage;
 pub(crate) mod verdict;

@@ -3,9 +3,12 @@
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
+use crate::assessment::boundary::Cause;
+use crate::assessment::gate::Missing;
 use crate::compare::difference::{Difference, ValueChange};
 use crate::compare::evidence::{ClassKey, OVERFLOW};
 use crate::compare::sightings::{Part, Sightings};
+use crate::compare::value::is_general;
 use crate::model::glob::Wildcard;
 use crate::model::legacy::with_reason;
 use crate::model::text::{is_unprintable, quoted, same_name, shell_word};
@@ -50,6 +53,29 @@ impl Narrowing {
         any_binding && self.conditions.is_empty() && self.differs.is_empty() && self.change.is_empty()
     }
 
+    /// Whether it says no more than `--new` could.
+    pub fn goes_by_answers_alone(&self) -> bool {
+        let Self { conditions, binding, differs, change } = self;
+        binding.as_ref().is_none_or(|glob| glob.as_str().trim_matches(['*', '?']).is_empty())
+            && conditions.patterns().all(|pattern| matches!(pattern.name(), "gate" | "boundary"))
+            && differs.is_empty()
+            && change.is_empty()
+    }
+
+    /// False if `when` names other parts of this kind, and not this one.
+    fn means(&self, part: &Part) -> bool {
+        let allows = |name: &str, value: &str| {
+            let mut named = self.conditions.when.iter().filter(|pattern| pattern.name() == name).peekable();
+            named.peek().is_none() || named.any(|pattern| pattern.matches_value(value))
+        };
+        match part {
+            Part::Reason(code) if Missing::WORDS.contains(&code.as_str()) => allows("missing", code),
+            Part::Reason(code) if Cause::WORDS.contains(&code.as_str()) => allows("breach", code),
+            Part::Difference(it) => allows("differs", &it.pointer) && allows("change", it.change.as_str()),
+            _ => true,
+        }
+    }
+
     /// Whether it names this binding, and its conditions held at every sighting.
     fn admits(&self, binding: Option<&str>, sightings: &Sightings) -> bool {
         self.binding.as_ref().is_none_or(|glob| binding.is_some_and(|id| glob.matches(id)))
@@ -92,7 +118,13 @@ impl Selector {
             }
             _ => matches_answer(&self.new, subject.new, &subject.class.new),
         };
-        matches_new && self.narrowing.covers(part)
+        // Beside an option that names the parts, a `when` is only a condition.
+        let Narrowing { differs, change, .. } = &self.narrowing;
+        let names_parts = match part {
+            Part::Reason(_) => self.new.as_str().split_once(':').is_some_and(|(_, reason)| reason != "*"),
+            _ => !differs.is_empty() || !change.is_empty(),
+        };
+        matches_new && self.narrowing.covers(part) && (names_parts || self.narrowing.means(part))
     }
 
     /// For a resolution, whose `new` is the answer as it is listed, whatever further reasons it had.
@@ -184,6 +216,8 @@ impl std::str::FromStr for PointerPattern {
             Err(format!("{} has a place in a list; write * in place of the number", quoted(text)))
         } else if text.contains("/**/") {
             Err(format!("{} has ** before its end; write * for each step", quoted(text)))
+        } else if !is_general(text.strip_suffix("/**").unwrap_or(text)) {
+            Err(format!("{} has a step that is no field's name; write * in place of an id", quoted(text)))
         } else {
             Ok(Self(text.to_owned()))
         }

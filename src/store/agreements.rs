@@ -10,7 +10,7 @@ use rusqlite::{OptionalExtension, Result, Transaction, params};
 use super::batch::Evidence;
 use super::columns::{Json, text};
 use super::each;
-use super::facts::Facts;
+use super::facts::FactsTable;
 use crate::compare::sample::{Cutoffs, MAX_AGREEMENTS, rank, stratum};
 use crate::compare::{Comparison, Origin, Outcome, RulesFingerprint, group_of};
 use crate::model::time::{DAY, Time};
@@ -138,7 +138,7 @@ impl Sample {
     }
 
     /// Writes them, and goes on with none.
-    pub fn save(&mut self, transaction: &Transaction<'_>, facts: &mut Facts) -> Result<()> {
+    pub fn save(&mut self, transaction: &Transaction<'_>, facts: &mut FactsTable) -> Result<()> {
         let mut select = transaction.prepare_cached(
             "SELECT facts_id, last_seen, logic = ?5 AND traits = ?6 AND recorded IS ?7 FROM agreements
              WHERE (surface_id, rank, old, new) = (?1, ?2, ?3, ?4)",
@@ -218,7 +218,7 @@ pub(super) fn prune(
     limit: usize,
     max_age: Duration,
     latest: Option<Time>,
-    facts: &mut Facts,
+    facts: &mut FactsTable,
 ) -> Result<()> {
     let oldest = latest.map(|latest| latest.minus(max_age));
     // Otherwise one large load would leave a small fleet sampled for good.

@@ -6,7 +6,7 @@ use rusqlite::{Result, Transaction};
 
 use super::agreements::{Agreement, Sample, SampleFilter};
 use super::batch::{Batch, Observation, Rejected, Source};
-use super::bindings::{BindingRow, Bindings};
+use super::bindings::{BindingRow, BindingsTable};
 use super::divergences::{Divergences, NewDivergence, Target};
 use super::prune::{self, Pruned};
 use super::sums::Sums;
@@ -91,6 +91,7 @@ impl Log {
             let mut append = Append {
                 transaction,
                 horizon: now.plus(CLOCK_SKEW),
+                true_horizon: Clock::default().now().plus(CLOCK_SKEW),
                 divergences: Divergences::new(transaction, now, write)?,
                 sample: sample.map_or_else(|| Sample::load(transaction, &settings.sample), Ok)?,
                 unmeasured: MAX_SAMPLE_BYTES / 2,
@@ -126,6 +127,8 @@ struct Append<'a> {
     transaction: &'a Transaction<'a>,
     /// What is stored with a later time was written under a wrong clock.
     horizon: Time,
+    /// The same by the machine's clock, whatever `--now` says.
+    true_horizon: Time,
     divergences: Divergences<'a>,
     sample: Sample,
     /// The size of the batches since the sample's was last measured.
@@ -161,7 +164,7 @@ impl Append<'_> {
 
     /// Adds up the observations that are not outdated. Also returns their bindings' rows, in the same order.
     fn add_up<'b>(&mut self, observations: &'b [Observation]) -> Result<(Sums, Vec<BindingRow<'b>>)> {
-        let (mut sums, mut bindings) = (Sums::default(), Bindings::new(self.transaction)?);
+        let (mut sums, mut bindings) = (Sums::default(), BindingsTable::new(self.transaction)?);
         let mut rows = Vec::with_capacity(observations.len());
         sums.bindings.reserve(observations.len());
         let counts = &mut self.totals.counts;
@@ -229,7 +232,7 @@ impl Append<'_> {
             })
         };
 
-        let (mut bindings, mut rows) = (Bindings::new(self.transaction)?, rows.into_iter());
+        let (mut bindings, mut rows) = (BindingsTable::new(self.transaction)?, rows.into_iter());
         let mut disordered = Vec::new();
         for (place, (binding, delta)) in sums.bindings.iter().enumerate() {
             let mut row = rows.next().map_or_else(|| bindings.load(binding), Ok)?;
@@ -241,7 +244,14 @@ impl Append<'_> {
                 let Some(target) = target(place, cell.surface) else { continue };
                 let stored = row.marks.current(target.surface_id, self.horizon);
                 let is_late = cell.first.is_some_and(|(at, _)| Some(at) < stored.decided_at());
-                if cell.is_disordered || (is_late && cell.outcomes.diverged.is_some()) {
+                // An agreement in the future does not show that a divergence of the past has ended.
+                let is_skewed = cell.outcomes.agreed_at() > Some(self.true_horizon)
+                    && cell
+                        .outcomes
+                        .diverged
+                        .or(stored.diverged.filter(|at| Some(*at) >= stored.agreed_at()))
+                        .is_some_and(|at| at <= self.true_horizon);
+                if cell.is_disordered || is_skewed || (is_late && cell.outcomes.diverged.is_some()) {
                     disordered.push(target);
                 } else if let Some((_, sequel)) = cell.first
                     && stored.diverged.is_some_and(|at| Some(at) >= stored.agreed_at())

@@ -57,7 +57,7 @@ pub(super) fn key(binding: &str) -> i64 {
 }
 
 /// Prepared once per batch, as a tick runs these for every binding.
-pub(super) struct Bindings<'a> {
+pub(super) struct BindingsTable<'a> {
     transaction: &'a Transaction<'a>,
     select: CachedStatement<'a>,
     select_next: CachedStatement<'a>,
@@ -73,7 +73,7 @@ const SELECT: &str = "SELECT observed_at, last_seen, marks, id, worker, worker_s
 const ASSESSED: &str =
     "observed_at, gate, worker, liveness, boundary, worker_since, liveness_since, traits, behind, assessment";
 
-impl<'a> Bindings<'a> {
+impl<'a> BindingsTable<'a> {
     pub fn new(transaction: &'a Transaction<'a>) -> Result<Self> {
         let prepare = |sql: String| transaction.prepare_cached(&sql);
         let values = "?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13";

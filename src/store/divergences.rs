@@ -4,7 +4,7 @@ use compact_str::CompactString;
 use rusqlite::{OptionalExtension, Result, Transaction, params};
 
 use super::classes::ClassSums;
-use super::facts::Facts;
+use super::facts::FactsTable;
 use super::rows::{self, DivergenceRow};
 use super::sums::{RowDelta, RowKey};
 use crate::compare::Direction;
@@ -29,7 +29,7 @@ pub(super) struct Divergences<'a> {
     write: u64,
     any_pruned: bool,
     classes: ClassSums,
-    pub facts: Facts,
+    pub facts: FactsTable,
 }
 
 /// A binding on a surface, by their names and the surface's id.
@@ -51,7 +51,7 @@ impl<'a> Divergences<'a> {
             write,
             any_pruned,
             classes: ClassSums::default(),
-            facts: Facts::default(),
+            facts: FactsTable::default(),
         })
     }
 
@@ -157,13 +157,8 @@ impl<'a> Divergences<'a> {
         delta: &RowDelta,
         mut sightings: Sightings,
     ) -> Result<bool> {
-        let sql = format!("{} WHERE (binding, surface, old, new) = (?, ?, ?, ?)", rows::select(true));
-        let identity = (target.binding, target.surface, &*key.old, &*key.new);
-        let Some(row) =
-            self.transaction.prepare_cached(&sql)?.query_row(identity, DivergenceRow::read).optional()?
-        else {
-            return Ok(false);
-        };
+        let identity = [target.binding, target.surface, &key.old, &key.new];
+        let Some(row) = DivergenceRow::find(self.transaction, true, identity)? else { return Ok(false) };
         self.outdate(target, delta, &mut sightings, row.sightings.seen)?;
         self.classes.add(row.class_id, sightings.seen, delta.direction, &[]);
         DivergenceRow { sightings, ..row }.merge_into_pruned(self.transaction).map(|()| true)
@@ -213,7 +208,7 @@ impl<'a> Divergences<'a> {
         row.insert(self.transaction, evidence.recorded.as_deref())
     }
 
-    pub fn finish(self) -> Result<Facts> {
+    pub fn finish(self) -> Result<FactsTable> {
         self.classes.save(self.transaction).map(|()| self.facts)
     }
 }

@@ -5,13 +5,13 @@ use rusqlite::{OptionalExtension, Result, Transaction};
 use crate::model::text::hash;
 
 #[derive(Default)]
-pub(super) struct Facts {
+pub(super) struct FactsTable {
     /// Those that this transaction has looked up, by their hashes.
     known: foldhash::HashMap<u64, i64>,
     released: Vec<i64>,
 }
 
-impl Facts {
+impl FactsTable {
     pub fn store(&mut self, transaction: &Transaction<'_>, json: Option<&str>) -> Result<Option<i64>> {
         let Some(json) = json else { return Ok(None) };
         let hash = hash(json.as_bytes());

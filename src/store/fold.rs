@@ -22,12 +22,18 @@ impl<'a> Folder<'a> {
         Self { transaction, classes: None, folded: Vec::new(), places: HashMap::default() }
     }
 
-    pub fn add(&mut self, row: DivergenceRow) -> Result<()> {
-        self.add_as(row, |_| {})
+    /// `is_pruned` says which table it is from.
+    pub fn add(&mut self, row: DivergenceRow, is_pruned: bool) -> Result<()> {
+        self.add_as(row, is_pruned, |_| {})
     }
 
     /// `erase` can take more out of the row, once its rulings are known.
-    pub fn add_as(&mut self, mut row: DivergenceRow, erase: impl FnOnce(&mut DivergenceRow)) -> Result<()> {
+    pub fn add_as(
+        &mut self,
+        mut row: DivergenceRow,
+        is_pruned: bool,
+        erase: impl FnOnce(&mut DivergenceRow),
+    ) -> Result<()> {
         let (classes, places) = match &mut self.classes {
             Some(known) => known,
             empty => {
@@ -39,7 +45,13 @@ impl<'a> Folder<'a> {
         let class = *places
             .get(&row.class_id)
             .ok_or_else(|| damaged(std::io::Error::other("a divergence has no class")))?;
-        let folded: Folded = classes.fold(&row.clone().into_stored(true, 0, class));
+        let twin = DivergenceRow::find(
+            self.transaction,
+            !is_pruned,
+            [&row.binding, &row.surface, &row.old, &row.new],
+        )?;
+        let twin = twin.map(|twin| twin.into_stored(!is_pruned, 0, class));
+        let folded: Folded = classes.fold(&row.clone().into_stored(is_pruned, 0, class), twin.as_ref());
         row.binding = "".into();
         row.old = classes.key(class).old.clone();
         row.new = classes.key(class).new.clone();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rusqlite::{Result, Transaction, params};
 
 use super::bindings::key;
-use super::facts::Facts;
+use super::facts::FactsTable;
 use super::fold::Folder;
 use super::forget::Forgotten;
 use super::rows::{self, DivergenceRow};
@@ -34,7 +34,7 @@ impl Pruned {
     pub fn warning(&self) -> Option<String> {
         let (rows, max_age) = self.too_old?;
         Some(format!(
-            "pruned {} that this input had just brought, as over {} older than its latest observation; to keep them for \
+            "pruned {} from the time that this input covers, as over {} older than its latest observation; to keep them for \
              `show`, `why` and `replay`, raise [retention] max_age and load it into a new log",
             count(rows, "row"),
             spell(max_age)
@@ -60,7 +60,7 @@ pub(super) fn prune(
     let (earliest, latest) = stored.unzip();
     let oldest = latest.map(|latest| latest.minus(max_age));
     let is_too_old = |last_seen: Time| Some(last_seen) < oldest && Some(last_seen) >= earliest;
-    let mut facts = Facts::default();
+    let mut facts = FactsTable::default();
 
     let sql = "SELECT count(*) FROM assessment_divergences WHERE last_seen < ?";
     let aged: u64 = transaction.query_row(sql, [oldest], |row| row.get(0))?;
@@ -126,7 +126,7 @@ fn prune_divergences(
     going: u64,
     max_rows: u64,
     is_too_old: impl Fn(Time) -> bool,
-    facts: &mut Facts,
+    facts: &mut FactsTable,
 ) -> Result<u64> {
     let (mut folder, mut left, mut too_old) = (Folder::new(transaction), going, 0);
     let oldest = "ORDER BY last_seen, id LIMIT ?";
@@ -135,7 +135,7 @@ fn prune_divergences(
         facts.release(row.facts_id);
         too_old += u64::from(is_too_old(row.sightings.seen.last_seen));
         left -= 1;
-        if left >= max_rows { folder.add(row) } else { row.merge_into_pruned(transaction) }
+        if left >= max_rows { folder.add(row, false) } else { row.merge_into_pruned(transaction) }
     })?;
     let sql = format!(
         "DELETE FROM assessment_divergences WHERE id IN (SELECT id FROM assessment_divergences {oldest})"
@@ -148,7 +148,7 @@ fn prune_divergences(
     if let over @ 1.. = excess(rows_in(transaction, "pruned_divergences")? - folded, max_rows) {
         let first = "WHERE +binding != '' ORDER BY id LIMIT ?";
         each(transaction, &format!("{} {first}", rows::select(true)), [over], |row| {
-            folder.add(DivergenceRow::read(row)?)
+            folder.add(DivergenceRow::read(row)?, true)
         })?;
         transaction.execute(
             &format!(

@@ -6,7 +6,7 @@ use rusqlite::{Result, Transaction};
 
 use super::bindings::key;
 use super::columns::text;
-use super::facts::Facts;
+use super::facts::FactsTable;
 use super::fold::Folder;
 use super::forget::Forgotten;
 use super::prune::with_deletion_allowed;
@@ -73,7 +73,7 @@ fn erase(transaction: &Transaction<'_>, bindings: &[CompactString]) -> Result<()
     let list = [serde_json::json!(bindings).to_string()];
     let list = || rusqlite::params_from_iter(&list);
     let (mut forgotten, mut folder, mut facts) =
-        (Forgotten::new(transaction)?, Folder::new(transaction), Facts::default());
+        (Forgotten::new(transaction)?, Folder::new(transaction), FactsTable::default());
 
     let mut forget = |row: &rusqlite::Row<'_>| forgotten.add_losses(row.get_ref(0)?.as_blob()?, row.get(1)?);
     each(
@@ -97,7 +97,7 @@ fn erase(transaction: &Transaction<'_>, bindings: &[CompactString]) -> Result<()
         each(transaction, &format!("{} {listed}", rows::select(is_pruned)), list(), |row| {
             let row = DivergenceRow::read(row)?;
             facts.release(row.facts_id);
-            folder.add_as(row, |row| row.sightings.traits = vec![Traits::unknown()])
+            folder.add_as(row, is_pruned, |row| row.sightings.traits = vec![Traits::unknown()])
         })?;
         let sql = format!("DELETE FROM {} {listed}", rows::table(is_pruned));
         with_deletion_allowed(transaction, || transaction.execute(&sql, list()).map(drop))?;

@@ -95,6 +95,12 @@ impl DivergenceRow {
         })
     }
 
+    /// The row of this binding, surface, old answer and new answer in one of the tables.
+    pub fn find(transaction: &Transaction<'_>, is_pruned: bool, key: [&str; 4]) -> Result<Option<Self>> {
+        let sql = format!("{} WHERE (binding, surface, old, new) = (?, ?, ?, ?)", select(is_pruned));
+        transaction.prepare_cached(&sql)?.query_row(key, Self::read).optional()
+    }
+
     /// `class` is the place of its class among those that were read.
     pub fn into_stored(self, is_pruned: bool, log: usize, class: usize) -> StoredRow {
         let Self { id, binding, old, new, direction, origin, sightings, rows, folded, .. } = self;

@@ -6,10 +6,11 @@ use rusqlite::{OptionalExtension, Result, Row, Transaction, params};
 
 use super::agreements::{Agreement, Sample, SampleFilter};
 use super::batch::{Evidence, StoredAssessment};
-use super::bindings::{BindingRow, Bindings};
+use super::bindings::{BindingRow, BindingsTable};
 use super::classes::ClassSums;
 use super::columns::{damaged, seen, text};
-use super::facts::Facts as StoredFacts;
+use super::facts::FactsTable;
+use super::fold::Folder;
 use super::marks::{Marks, before};
 use super::rows::DivergenceRow;
 use super::{each, layout, surfaces};
@@ -30,7 +31,7 @@ use crate::policy::answer::Answer;
 /// `policy` tells the traits of facts whose assessment was not kept, where it gives the answer that was logged.
 pub(super) fn from_format_1(transaction: &Transaction<'_>, policy: &Policy) -> Result<()> {
     let mut upgrade =
-        Upgrade { transaction, policy, facts: StoredFacts::default(), classes: ClassSums::default() };
+        Upgrade { transaction, policy, facts: FactsTable::default(), classes: ClassSums::default() };
     upgrade.identify()?;
     upgrade.bindings()?;
     upgrade.divergences()?;
@@ -46,7 +47,7 @@ pub(super) fn from_format_1(transaction: &Transaction<'_>, policy: &Policy) -> R
 struct Upgrade<'a> {
     transaction: &'a Transaction<'a>,
     policy: &'a Policy,
-    facts: StoredFacts,
+    facts: FactsTable,
     classes: ClassSums,
 }
 
@@ -63,7 +64,7 @@ impl Upgrade<'_> {
     }
 
     fn bindings(&self) -> Result<()> {
-        let mut bindings = Bindings::new(self.transaction)?;
+        let mut bindings = BindingsTable::new(self.transaction)?;
         let sql = "SELECT binding, last_seen, marks, observed_at, assessment FROM v1_assessments ORDER BY id";
         each(self.transaction, sql, [], |old| {
             let (binding, last_seen, observed_at) =
@@ -146,11 +147,21 @@ impl Upgrade<'_> {
         let sql = "SELECT v1_classes.id, name, old, new, direction, count, first_seen, last_seen, surface_id, EXISTS (
                        SELECT 1 FROM v1_sightings WHERE surface_id = surfaces.id AND (kind, value) = ('origin', 'record'))
                    FROM v1_classes JOIN surfaces ON surfaces.id = surface_id";
-        each(self.transaction, sql, [], |class| self.class(class, in_rows.get(&class.get(0)?)))
+        let mut pruned = Vec::new();
+        each(self.transaction, sql, [], |class| self.class(class, in_rows.get(&class.get(0)?), &mut pruned))?;
+        // Nothing says whose recorded values these were, so no purge could take them. They go now.
+        let mut folder = Folder::new(self.transaction);
+        pruned.into_iter().try_for_each(|row| folder.add(row, true))?;
+        folder.save()
     }
 
     /// Keeps what a class counted beyond its rows as a pruned divergence, and moves its daily counts.
-    fn class(&mut self, class: &Row<'_>, in_rows: Option<&(Seen, i64)>) -> Result<()> {
+    fn class(
+        &mut self,
+        class: &Row<'_>,
+        in_rows: Option<&(Seen, i64)>,
+        pruned: &mut Vec<DivergenceRow>,
+    ) -> Result<()> {
         let (surface, old, new) = (text(class, 1)?, text(class, 2)?, text(class, 3)?);
         let (direction, all): (Direction, _) = (class.get(4)?, seen(class, 5)?);
         let is_recorded = class.get::<_, bool>(9)? && old != OVERFLOW;
@@ -169,10 +180,9 @@ impl Upgrade<'_> {
             self.classes.add(class_id, rest, direction, &[]);
             let sightings = sightings(rest, parts_of(&new, values.as_ref()), Traits::unknown());
             let origin = if is_recorded { Origin::Record } else { Origin::Legacy };
-            let (binding, folded) = ("".into(), Some(Default::default()));
-            DivergenceRow {
+            pruned.push(DivergenceRow {
                 id: 0,
-                binding,
+                binding: "".into(),
                 surface,
                 old,
                 new,
@@ -181,10 +191,9 @@ impl Upgrade<'_> {
                 class_id,
                 sightings,
                 rows: 1,
-                folded,
+                folded: None,
                 facts_id: None,
-            }
-            .merge_into_pruned(self.transaction)?;
+            });
         }
         let sql = "INSERT INTO class_days SELECT day, ?, count FROM v1_class_days WHERE class_id = ? ON CONFLICT DO UPDATE SET count = count + excluded.count";
         self.transaction.prepare_cached(sql)?.execute(params![class_id, class.get::<_, i64>(0)?]).map(drop)

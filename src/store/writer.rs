@@ -60,7 +60,9 @@ impl WriterMode {
         match self {
             Self::Tick { .. } => (0, 3 << 20),
             Self::Stream { of: Loss::Reconcile, .. } => (6 << 20, 6 << 20),
-            Self::Stream { .. } => (16 << 20, 16 << 20),
+            Self::Stream { wait_when_full: Duration::ZERO, .. } => (16 << 20, 16 << 20),
+            // A file of records. Each write goes over the same rows again, so there should be few.
+            Self::Stream { .. } => (40 << 20, 40 << 20),
         }
     }
 }

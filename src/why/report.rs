@@ -159,7 +159,7 @@ fn waiver(
             && narrowing.covers(&other.part)
             && other.diverging.iter().any(|case| case.meets(&narrowing.conditions))
     };
-    let is_refused = narrowing.is_empty()
+    let is_refused = narrowing.goes_by_answers_alone()
         && (group.direction == Direction::Looser
             || selector.could_cover_looser(&policy.recorded_surface(group.surface)));
     if is_refused || survey.groups.iter().any(covers) {

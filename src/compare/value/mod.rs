@@ -12,6 +12,7 @@ use serde::de::{Deserialize, Deserializer, Visitor};
 
 pub(super) use self::noise::Noise;
 use self::number::Number;
+pub(crate) use self::pointer::is_general;
 pub(super) use self::pointer::{concrete, general, general_of_written};
 pub(super) use self::walk::{Place, differences};
 use crate::model::record::NotFinite;

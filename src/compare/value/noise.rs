@@ -7,7 +7,7 @@ use serde::de::Error;
 use serde_json::value::RawValue;
 
 use super::number::Number;
-use super::pointer::{Cursor, Pointers, Step, general};
+use super::pointer::{Cursor, Pointers, Step, Wanted, concrete, general, is_name};
 use super::{AnyText, Value, differences};
 use crate::compare::difference::ValueChange;
 use crate::model::record::NotFinite;
@@ -44,7 +44,7 @@ impl Noise {
 
     /// Adds the places where two runs of the old code differ, and names them.
     pub fn learn(&mut self, old: &Value, again: &Value) -> Vec<CompactString> {
-        let mut named = BTreeSet::new();
+        let (mut named, mut with_ids) = (BTreeSet::new(), BTreeSet::new());
         differences(old, again, self.tolerance, &mut |place| {
             let comes_and_goes = matches!(place.change, ValueChange::Added | ValueChange::Removed);
             let path = match place.path {
@@ -52,15 +52,16 @@ impl Noise {
                 [list @ .., Step::Index(_) | Step::SortedIndex(_)] if comes_and_goes => list,
                 path => path,
             };
-            let steps = || {
-                path.iter().enumerate().map(|(depth, step)| match step {
-                    // A third run would make up yet another id.
-                    _ if comes_and_goes && depth + 1 == place.path.len() => step.name().map(Into::into),
-                    Step::Key(key) | Step::Entry(key) => Some((*key).into()),
-                    Step::Index(index) => Some(index.to_compact_string()),
-                    Step::SortedIndex(_) => None,
-                })
-            };
+            let steps = || path.iter().map(exactly);
+            // A third run would make up yet another id. Those that both runs have are no noise.
+            if let [object @ .., Step::Key(key) | Step::Entry(key)] = place.path
+                && comes_and_goes
+                && !is_name(key)
+                && with_ids.insert(concrete(object))
+            {
+                let ids = Wanted::IdExcept(&keys_at(old, object) & &keys_at(again, object));
+                self.ignore.add(object.iter().map(exactly).chain([ids]));
+            }
             if place.change == ValueChange::Order {
                 self.shuffled.add(steps());
                 self.unordered.add(steps());
@@ -89,6 +90,27 @@ impl Noise {
         let sorts = self.all_unordered || !self.unordered.is_empty();
         sorts.then(|| read(json, &self.ignore.start(), &self.shuffled.start(), false, 0).ok())?
     }
+}
+
+fn exactly(step: &Step) -> Wanted {
+    match step {
+        Step::Key(key) | Step::Entry(key) => Wanted::Key((*key).into()),
+        Step::Index(index) => Wanted::Key(index.to_compact_string()),
+        Step::SortedIndex(_) => Wanted::Any,
+    }
+}
+
+/// The keys of the object at this path.
+fn keys_at(value: &Value, path: &[Step]) -> BTreeSet<CompactString> {
+    let inner = match (value, path.first()) {
+        (Value::Object(fields), None) => return fields.iter().map(|(key, _)| key.clone()).collect(),
+        (Value::Object(fields), Some(Step::Key(key) | Step::Entry(key))) => {
+            fields.binary_search_by(|field| field.0.as_str().cmp(key)).ok().map(|place| &fields[place].1)
+        }
+        (Value::List(items, _), Some(Step::Index(index) | Step::SortedIndex(index))) => items.get(*index),
+        _ => None,
+    };
+    inner.map(|inner| keys_at(inner, &path[1..])).unwrap_or_default()
 }
 
 fn read(

@@ -1,6 +1,6 @@
 //! JSON pointers: those of a policy, those of one row, and the general ones of a class.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use compact_str::{CompactString, ToCompactString};
@@ -36,7 +36,7 @@ impl<'a> Step<'a> {
 }
 
 /// Whether a key looks like `unit_price` or `sha256`, and not like an id, an address or a sentence.
-fn is_name(key: &str) -> bool {
+pub(super) fn is_name(key: &str) -> bool {
     let name = key.strip_prefix(['$', '@']).unwrap_or(key);
     if !name.is_ascii() {
         return name.len() <= MAX_OTHER_NAME
@@ -86,35 +86,56 @@ pub(in crate::compare) fn general_of_written(pointer: &str) -> CompactString {
     general(&pointer.split('/').skip(1).map(Step::Key).collect::<Vec<_>>())
 }
 
-/// A set of pointers in which `*` is any step, as a tree.
+/// Whether a class could have this pointer, in which `*` stands for data.
+pub(crate) fn is_general(pointer: &str) -> bool {
+    general_of_written(pointer) == pointer
+}
+
+/// One step of a pointer that is looked for.
+pub(super) enum Wanted {
+    Key(CompactString),
+    Any,
+    /// Any key that looks like an id, but for these.
+    IdExcept(BTreeSet<CompactString>),
+}
+
+/// A set of pointers, as a tree.
 #[derive(Clone, Default)]
 pub(super) struct Pointers {
     ends_here: bool,
-    next: BTreeMap<CompactString, Pointers>,
+    keys: BTreeMap<CompactString, Pointers>,
+    any: Option<Box<Pointers>>,
+    ids: Option<Box<(BTreeSet<CompactString>, Pointers)>>,
 }
 
 impl Pointers {
+    /// Here `*` is any step.
     pub fn of(pointers: &[String]) -> Self {
         let mut all = Self::default();
         for pointer in pointers {
-            all.add(
-                pointer
-                    .split('/')
-                    .skip(1)
-                    .map(|step| Some(step.replace("~1", "/").replace("~0", "~").into())),
-            );
+            all.add(pointer.split('/').skip(1).map(|step| match step {
+                ANY => Wanted::Any,
+                key => Wanted::Key(key.replace("~1", "/").replace("~0", "~").into()),
+            }));
         }
         all
     }
 
-    /// `None` is any step.
-    pub fn add(&mut self, steps: impl Iterator<Item = Option<CompactString>>) {
-        let last = steps.fold(self, |node, step| node.next.entry(step.unwrap_or(ANY.into())).or_default());
+    pub fn add(&mut self, steps: impl Iterator<Item = Wanted>) {
+        let last = steps.fold(self, |node, step| match step {
+            Wanted::Key(key) => node.keys.entry(key).or_default(),
+            Wanted::Any => node.any.get_or_insert_default(),
+            Wanted::IdExcept(keys) => {
+                let (except, next) = &mut **node.ids.get_or_insert_default();
+                except.extend(keys);
+                next
+            }
+        });
         last.ends_here = true;
     }
 
     pub fn is_empty(&self) -> bool {
-        !self.ends_here && self.next.is_empty()
+        !self.ends_here && self.keys.is_empty() && self.any.is_none() && self.ids.is_none()
     }
 
     pub fn start(&self) -> Cursor<'_> {
@@ -131,8 +152,11 @@ impl Cursor<'_> {
             return Self(SmallVec::new());
         }
         let step = step.to_compact_string();
-        let named = self.0.iter().filter(|_| step != ANY).filter_map(|node| node.next.get(&step));
-        Self(named.chain(self.0.iter().filter_map(|node| node.next.get(ANY))).collect())
+        let next = self.0.iter().flat_map(|node| {
+            let ids = node.ids.as_deref().filter(|(except, _)| !is_name(&step) && !except.contains(&step));
+            [node.keys.get(&step), node.any.as_deref(), ids.map(|(_, next)| next)]
+        });
+        Self(next.flatten().collect())
     }
 
     pub fn is_at_an_end(&self) -> bool {

@@ -116,14 +116,13 @@ pub(crate) struct PullUrl {
 
 impl PullUrl {
     fn find(url: &str) -> Option<Self> {
+        let is_name = |name| is_github_name(name) && !super::secret::looks_secret(name);
         let parts: SmallVec<[&str; 8]> = url.split(['/', '?', '#']).collect();
         parts.windows(4).find_map(|window| match window {
-            [owner, repo, "pull" | "pulls", number] if is_github_name(owner) && is_github_name(repo) => {
-                Some(Self {
-                    repository: [owner, "/", repo].into_iter().collect(),
-                    number: number.parse().ok()?,
-                })
-            }
+            [owner, repo, "pull" | "pulls", number] if is_name(owner) && is_name(repo) => Some(Self {
+                repository: [owner, "/", repo].into_iter().collect(),
+                number: number.parse().ok()?,
+            }),
             _ => None,
         })
     }

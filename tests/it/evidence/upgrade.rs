@@ -81,6 +81,9 @@ fn old_rows_get_their_traits_from_their_facts_and_their_values_leave_the_classes
     assert_eq!(dir.assess("replay --json").ok().json()["agreements_tried"], 2);
     dir.assess("purge --binding order-1").ok();
     assert!(!dir.log_holds("1249"));
+    let sql = "SELECT count(*) FROM pruned_divergences JOIN classes ON classes.id = class_id
+               WHERE binding = '' AND (pruned_divergences.old, pruned_divergences.new) != (classes.old, classes.new)";
+    assert_eq!(dir.number(sql), 0, "values that no purge could take");
 }
 
 #[test]

@@ -115,6 +115,8 @@ fn a_blanket_waiver_of_looser_answers_is_refused_and_the_narrow_one_is_printed()
         "gate --old unmet",
         "gate --new *et",
         "gate --binding *",
+        "gate --binding ?*",
+        "gate --when gate=met",
         "boundary --new none",
         "paths --old b*",
         "run --old breach:*",
@@ -290,4 +292,79 @@ fn recorded_values_live_only_in_rows() {
     dir.assess("purge --binding order-* --yes").ok();
     assert!(["7711", "882200", "993300", "664400"].iter().all(|value| !dir.log_holds(value)));
     assert_eq!(dir.verdict(0), "diverging");
+}
+
+#[test]
+fn a_when_that_names_a_reason_or_a_difference_waives_no_other() {
+    let dir = Dir::new();
+    let draft = json!({"isDraft": true});
+    dir.tick([gate("draft", 0, true, draft.clone()), gate("failed", 0, true, with(draft, failing("unit")))]);
+    let order = |total: f64, price: u32| json!({"total": total, "price": price});
+    dir.record(
+        [pair("rounded", order(1.004, 5), order(1.0, 5)), pair("wrong", order(1.004, 5), order(1.0, 500))]
+            .map(|pair| with(pair, json!({"at": START}))),
+    );
+    for options in
+        ["gate --when missing=draft", "price --when change=rounding", "price --when differs=/total"]
+    {
+        dir.waive(&format!("--surface {options}"));
+    }
+    assert_eq!(dir.statuses(""), ["draft waived", "failed open", "rounded waived", "wrong open"]);
+    dir.waive("--surface gate --new unmet:checks_failed --when missing=draft");
+    assert_eq!(dir.statuses("--status open"), ["wrong open"]);
+}
+
+#[test]
+fn unless_is_met_neither_by_a_missing_fact_nor_by_a_slip() {
+    let dir = Dir::new();
+    let unknown = json!({"mergeStateStatus": null, "headRefOid": null, "isDraft": true});
+    dir.tick([gate("A", 0, true, unknown)]);
+    for condition in ["threads=open", "behind=true", "review.stale=true", "phase=deploy"] {
+        assert_eq!(dir.statuses(&format!("--unless {condition}")), [""; 0], "{condition}");
+    }
+    for slip in ["change=valeu", "differs=/items/0/price", "differs=items", "approvals=zero"] {
+        dir.assess(&format!("divergences --unless {slip}")).exits(2).says(slip.split_once('=').unwrap().1);
+    }
+    for condition in ["differs=*price", "differs=/items/*/pri?e", "differs=", "approvals=1*"] {
+        dir.assess(&format!("divergences --unless {condition}")).ok();
+    }
+    dir.assess("waiver add --surface price --differs /a[*]/b --reason why").exits(2).says("no field's name");
+}
+
+#[test]
+fn a_divergence_that_was_pruned_and_seen_again_stays_open_when_its_rows_go() {
+    for remove in ["purge", "prune"] {
+        let dir = Dir::with_policy("retention.max_rows = 2");
+        let looser = |id: &str, hour, team| tagged(gate(id, hour, false, json!({})), json!({"team": team}));
+        dir.waive("--surface gate --when tag.team=a");
+        dir.waive("--surface gate --when tag.team=b");
+        dir.tick([looser("twice", 0, "a"), looser("x", 1, "a"), looser("y", 1, "a")]);
+        dir.tick([looser("twice", 2, "b")]);
+        assert_eq!(dir.verdict(2), "diverging");
+        if remove == "purge" {
+            dir.assess("purge --binding twice").ok();
+        } else {
+            (3..9).for_each(|hour| drop(dir.tick([looser(&format!("later-{hour}"), hour, "a")])));
+        }
+        assert_eq!(dir.verdict(9), "diverging", "{remove}");
+    }
+}
+
+#[test]
+fn an_agreement_in_the_future_makes_nothing_brief() {
+    let dir = Dir::new();
+    dir.waive("--surface gate --when brief");
+    dir.tick([gate("A", 0, false, json!({}))]);
+    let later = lines([with(gate("A", 0, true, json!({})), json!({"observed_at": "2999-01-01"}))]);
+    dir.write("later.jsonl", later);
+    dir.assess("reconcile later.jsonl --now 2999-01-01").ok();
+    assert_eq!(dir.statuses(""), ["A open"]);
+}
+
+#[test]
+fn text_in_place_of_a_repository_is_not_kept() {
+    let dir = Dir::new();
+    dir.tick([gate("A", 0, false, json!({"url": "see MARK/ask MARK/pull/7"}))]);
+    dir.tick([gate("B", 0, false, json!({"url": format!("a/ghp_MARK{}/pull/7", "x1Yz".repeat(8))}))]);
+    assert!(dir.rows().len() == 2 && !dir.log_holds("MARK"));
 }
