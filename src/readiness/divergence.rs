@@ -163,12 +163,17 @@ impl Classes {
         merged(rows.filter(|row| !self.resolutions(row, now).any(|(_, covers)| covers)))
     }
 
+    /// A divergence that was pruned and seen again has two rows. This gives one what a waiver must cover of its `twin`.
+    pub fn join(&self, row: &mut StoredRow, twin: &StoredRow) {
+        if let Some(both) = self.unresolved([&*row, twin].into_iter(), Time::MAX) {
+            let Sightings { sequel, parts, traits, .. } = both;
+            row.sightings = Sightings { sequel, parts, traits, ..row.sightings };
+        }
+    }
+
     /// What to keep of a row that is about to lose its binding and values, so that its status stays.
-    /// `twin` is the same divergence's other row: a divergence that was pruned and seen again has two.
-    pub fn fold(&self, row: &StoredRow, twin: Option<&StoredRow>) -> Folded {
-        let sightings = self.unresolved(std::iter::once(row).chain(twin), Time::MAX);
-        let sightings = sightings.as_ref().unwrap_or(&row.sightings);
-        let coverage = self.rulings.coverage(Subject { sightings, ..self.subject(row) });
+    pub fn fold(&self, row: &StoredRow) -> Folded {
+        let coverage = self.rulings.coverage(self.subject(row));
         let resolutions = self.resolutions(row, Time::MAX).map(|(ruling, covers)| (ruling.id, covers));
         Folded {
             coverage: coverage.renamed(|place| Some(self.rulings.waivers[place].id)),

@@ -69,6 +69,8 @@ pub(crate) struct Totals {
     /// Comparisons on surfaces past the limit. They were counted as lost.
     pub refused: u64,
     pub pruned: Pruned,
+    /// The earliest of all the observations.
+    first: Option<Time>,
     /// Of the observations since the last pruning. Age is measured from the latest.
     earliest: Option<Time>,
     latest: Option<Time>,
@@ -143,7 +145,7 @@ impl Append<'_> {
             let missed = self.unanswered.learn(
                 self.transaction,
                 &batch.waiting,
-                self.totals.earliest,
+                self.totals.first,
                 &mut self.totals.counts,
             )?;
             self.save(&missed, Vec::new())?;
@@ -221,6 +223,7 @@ impl Append<'_> {
         if sums.bindings.is_empty() {
             return Ok(());
         }
+        self.totals.first = earliest(self.totals.first, sums.earliest);
         self.totals.earliest = earliest(self.totals.earliest, sums.earliest);
         self.totals.latest = self.totals.latest.max(sums.latest);
         let ids = self.save_surfaces(sums)?;

@@ -50,8 +50,12 @@ impl<'a> Folder<'a> {
             !is_pruned,
             [&row.binding, &row.surface, &row.old, &row.new],
         )?;
-        let twin = twin.map(|twin| twin.into_stored(!is_pruned, 0, class));
-        let folded: Folded = classes.fold(&row.clone().into_stored(is_pruned, 0, class), twin.as_ref());
+        let mut stored = row.clone().into_stored(is_pruned, 0, class);
+        if let Some(twin) = twin {
+            classes.join(&mut stored, &twin.into_stored(!is_pruned, 0, class));
+        }
+        let folded: Folded = classes.fold(&stored);
+        row.sightings = stored.sightings;
         row.binding = "".into();
         row.old = classes.key(class).old.clone();
         row.new = classes.key(class).new.clone();

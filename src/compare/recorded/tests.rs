@@ -98,7 +98,7 @@ fn errors_noise_and_unusual_values_are_judged() {
         ("", r#""old": {"a": [1, 2]}, "old_again": {"a": [2, 1]}, "new": {"a": [2]}"#, "(object) (object) /a/*=removed /a"),
         ("", r#""old": {"n": 1, "m": {"k17": 1}}, "old_again": {"n": 1, "m": {"k18": 1}}, "new": {"n": 1, "m": {"k19": 1}}"#, "Agreed /m/*"),
         ("", r#""old": {"n": 1, "k17": 1}, "old_again": {"n": 1, "k18": 1}, "new": {"n": 2, "k19": 1}"#, "(object) (object) /n=value /*"),
-        ("", r#""old": {"k16": 1, "k17": 1}, "old_again": {"k16": 1, "k18": 1}, "new": {"k16": 2, "k19": 1}"#, "(object) (object) /*=value /*"),
+        ("", r#""old": {"k15": 1, "k17": 1}, "old_again": {"k15": 1, "k18": 1}, "new": {"k15": 2, "k19": 1}"#, "(object) (object) /*=value /*"),
         ("", r#""old": {"n": 1, "*": 1}, "old_again": {"n": 1, "*": 2}, "new": {"n": 2, "*": 3}"#, "(object) (object) /n=value /*"),
         ("", r#""old": 1, "old_again": 2, "new": 1"#, "Undecided "),
         ("", r#""old": {"t": 1}, "old_again": {"t": 2}, "new": {"t": 3}"#, "Undecided /t"),

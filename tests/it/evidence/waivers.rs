@@ -358,13 +358,13 @@ fn an_agreement_in_the_future_makes_nothing_brief() {
     let later = lines([with(gate("A", 0, true, json!({})), json!({"observed_at": "2999-01-01"}))]);
     dir.write("later.jsonl", later);
     dir.assess("reconcile later.jsonl --now 2999-01-01").ok();
-    assert_eq!(dir.statuses(""), ["A open"]);
+    assert_eq!(dir.verdict(0), "diverging");
 }
 
 #[test]
 fn text_in_place_of_a_repository_is_not_kept() {
     let dir = Dir::new();
-    dir.tick([gate("A", 0, false, json!({"url": "see MARK/ask MARK/pull/7"}))]);
-    dir.tick([gate("B", 0, false, json!({"url": format!("a/ghp_MARK{}/pull/7", "x1Yz".repeat(8))}))]);
-    assert!(dir.rows().len() == 2 && !dir.log_holds("MARK"));
+    dir.tick([gate("A", 0, false, json!({"url": "see ZEBRA/ask ZEBRA/pull/7"}))]);
+    dir.tick([gate("B", 0, false, json!({"url": format!("a/ghp_ZEBRA{}/pull/7", "x1Yz".repeat(8))}))]);
+    assert!(dir.rows().len() == 2 && !dir.log_holds("ZEBRA"));
 }
