@@ -10,6 +10,8 @@ use crate::policy::Policy;
 #[derive(Clone)]
 pub(crate) struct Draft {
     document: DocumentMut,
+    /// The document itself ends every line with a bare line feed.
+    has_crlf: bool,
     pub policy: Policy,
 }
 
@@ -82,11 +84,12 @@ impl Setting {
 impl Draft {
     /// `policy` is what the text says, with its CODEOWNERS file.
     pub fn new(text: &str, policy: Policy) -> Result<Self, toml_edit::TomlError> {
-        Ok(Self { document: text.parse()?, policy })
+        Ok(Self { document: text.parse()?, has_crlf: text.contains("\r\n"), policy })
     }
 
     pub fn text(&self) -> String {
-        self.document.to_string()
+        let text = self.document.to_string();
+        if self.has_crlf { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text }
     }
 
     /// The items of a list, as they are written.
@@ -100,7 +103,7 @@ impl Draft {
         std::iter::once(edit).chain(edit.second.as_deref()).try_for_each(|edit| edit.apply(&mut document))?;
         let mut policy: Policy = document.to_string().parse().ok()?;
         policy.share_codeowners(self.policy.codeowners());
-        (policy.file != self.policy.file).then_some(Self { document, policy })
+        (policy.file != self.policy.file).then_some(Self { document, has_crlf: self.has_crlf, policy })
     }
 }
 
@@ -353,6 +356,7 @@ mod tests {
                 "gate.ignored_checks = [\n  'a', # x\n]\n",
             ),
             ("gate.ignored_checks = ['b', 'a']\n", &checks, &remove, "gate.ignored_checks = ['a']\n"),
+            ("# x\r\n[gate]\r\n", &checks, &add, "# x\r\n[gate]\r\nignored_checks = [\"c\"]\r\n"),
             ("gate = {}\n", &rules, &rule, "gate = { rules = [{ name = \"r\", block = true }] }\n"),
             ("# x\n[gate]\n", &rules, &rule, "# x\n[gate]\n\n[[gate.rules]]\nname = \"r\"\nblock = true\n"),
             (
