@@ -89,9 +89,10 @@ pub(super) fn find<'a, 'survey>(
             inquiry.obstacle = Obstacle::Overflow;
         } else if group.is_unknown_word {
             inquiry.explain_word();
-        } else if let Some(finding) = noise::find(group, survey, trials) {
-            inquiry.accept(finding);
         } else {
+            if let Some(finding) = noise::find(group, survey, trials) {
+                inquiry.accept(finding);
+            }
             inquiry.search(&says_something);
             while let Some(finding) = inquiry.unopposed().into_iter().find(|finding| finding.tested) {
                 inquiry.accept(finding);

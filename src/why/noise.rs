@@ -8,7 +8,7 @@ use super::case::{Case, bindings, first, those};
 use super::causes::Finding;
 use super::edit::{Change, Edit, Setting};
 use super::group::{Group, Survey};
-use super::trial::{Trial, Trials};
+use super::trial::{Judged, Trial, Trials};
 use crate::compare::difference::{Difference, ValueChange};
 use crate::compare::sightings::Part;
 use crate::policy::file::Unordered;
@@ -22,10 +22,7 @@ pub(super) fn find<'a>(group: &Group<'a>, survey: &Survey<'a>, trials: &Trials<'
     let Difference { pointer, change } = group.difference()?;
     let count = bindings(&group.diverging);
     let is_float_error = is_float_error(group);
-    // A rare one may be real, as when one total in a thousand is a cent off.
-    let is_common =
-        20 * count >= bindings(&survey.cases) || (count >= FEWEST && *change != ValueChange::Rounding);
-    if count == 0 || !(is_common || is_float_error) {
+    if count == 0 || !(is_common(group, survey) || is_float_error) {
         return None;
     }
     let sample = first(&group.diverging, TRIED_ON);
@@ -35,7 +32,15 @@ pub(super) fn find<'a>(group: &Group<'a>, survey: &Survey<'a>, trials: &Trials<'
         let moved = sample.iter().filter(|case| trials.moves(&trial, case, &group.part)).count();
         (5 * moved >= 4 * sample.len()).then_some((edit, trial))
     };
-    let finding = |basis, fix| Finding { tested: false, fix, ..Finding::new(basis, group.diverging.clone()) };
+    // What still differs there after the edit is no noise, however much noise it is among.
+    let finding = |basis, fix: Option<(Edit, Rc<Trial>)>| {
+        let stays = |case: &Case| {
+            let after = fix.as_ref().map(|(_, trial)| trial.judge(case));
+            matches!(after, Some(Judged::Diverged(parts)) if parts.contains(&group.part))
+        };
+        let members = those(&group.diverging, |case| !stays(case));
+        Finding { tested: false, fix, ..Finding::new(basis, members) }
+    };
 
     // Where items differ in some other way too, a shuffled list shows as differences in each of their fields.
     let rules = trials.base.draft.policy.recorded_surface(group.surface).rules;
@@ -53,17 +58,22 @@ pub(super) fn find<'a>(group: &Group<'a>, survey: &Survey<'a>, trials: &Trials<'
     if *change == ValueChange::Rounding || is_float_error {
         let edit =
             tolerance(group).map(|tolerance| setting("tolerance").loosen(Change::Set(tolerance.into())));
-        // It holds for every number of the surface, so it must hide no difference of another kind.
+        // It holds for every number of the surface, so it must hide no difference that may be real.
         let hides_nothing = |(_, trial): &(Edit, Rc<Trial>)| {
             let is_real = |it: &&Group<'_>| {
-                it.difference().is_some_and(|it| it.change == ValueChange::Value) && !self::is_float_error(it)
+                let may_be_real = match it.difference().map(|it| it.change) {
+                    Some(ValueChange::Value) => true,
+                    Some(ValueChange::Rounding) => !is_common(it, survey),
+                    _ => false,
+                };
+                may_be_real && !self::is_float_error(it)
             };
             let mut real = survey.groups.iter().filter(is_real);
-            real.all(|it| {
-                !first(&it.diverging, TRIED_ON).iter().any(|case| trials.moves(trial, case, &it.part))
-            })
+            real.all(|it| !it.diverging.iter().any(|case| trials.moves(trial, case, &it.part)))
         };
-        return Some(finding(Basis::Rounding, edit.and_then(if_it_works).filter(hides_nothing)));
+        let mut finding = finding(Basis::Rounding, edit.and_then(if_it_works));
+        finding.fix = finding.fix.filter(hides_nothing);
+        return Some(finding);
     }
     if !is_form && count >= FEWEST && differs_nearly_always(pointer, survey) {
         let ignored = [&rules.ignore[..], &[pointer.to_string()]].concat();
@@ -81,6 +91,13 @@ pub(super) fn find<'a>(group: &Group<'a>, survey: &Survey<'a>, trials: &Trials<'
         }
     }
     is_form.then(|| finding(Basis::Form, None))
+}
+
+/// A rare one may be real, as when one total in a thousand is a cent off.
+fn is_common(group: &Group<'_>, survey: &Survey<'_>) -> bool {
+    let count = bindings(&group.diverging);
+    let is_rounding = group.difference().is_some_and(|it| it.change == ValueChange::Rounding);
+    20 * count >= bindings(&survey.cases) || (count >= FEWEST && !is_rounding)
 }
 
 /// In nine of ten bindings and comparisons. An agreement does not say how often it was seen, so both must hold.

@@ -162,7 +162,9 @@ fn waiver(
     let is_refused = narrowing.goes_by_answers_alone()
         && (group.direction == Direction::Looser
             || selector.could_cover_looser(&policy.recorded_surface(group.surface)));
-    if is_refused || survey.groups.iter().any(covers) {
+    let covered = group.diverging.iter().filter(|case| case.meets(&narrowing.conditions));
+    let is_too_wide = finding.basis != Basis::Answer && covered.count() > finding.members.len();
+    if is_refused || is_too_wide || survey.groups.iter().any(covers) {
         return None;
     }
     let mut options =

@@ -104,3 +104,29 @@ fn a_version_is_a_cause_only_beside_another() {
         assert_eq!(causes(&dir).len(), expected);
     }
 }
+
+#[test]
+fn a_tolerance_for_one_number_never_hides_a_rare_cent_in_another() {
+    let dir = Dir::new();
+    dir.record((0..100).map(|id: u64| {
+        let new = json!({"score": if id < 50 { 3.12 } else { 3.11 }, "total": if id == 70 { 20.01 } else { 20.0 }});
+        let old = json!({"score": if id < 50 { 3.1151 } else { 3.11 }, "total": if id == 70 { 20.006 } else { 20.0 }});
+        pair(id, old, new)
+    }));
+    assert_eq!(causes(&dir), ["price (object) (object) differs /score"]);
+    dir.assess("why --write new.toml").ok();
+    assert_eq!(dir.read("new.toml"), "");
+}
+
+#[test]
+fn a_real_difference_among_noise_at_its_pointer_is_no_part_of_the_cause_or_of_a_waiver() {
+    let dir = Dir::new();
+    dir.record((0..100).map(|id: u64| {
+        let total = if id == 70 { 20.004 } else { 20.0 + 3e-12 };
+        pair(id, json!({"total": total}), json!({"total": 20.0}))
+    }));
+    let found = dir.assess("why --json").ok().json();
+    let cause = &found["causes"][0];
+    assert_eq!((&cause["bindings"], &cause["of"], &cause["waiver"]), (&json!(99), &json!(100), &Value::Null));
+    assert_eq!(found["unexplained"][0]["examples"], json!(["70"]));
+}
