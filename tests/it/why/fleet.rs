@@ -199,19 +199,45 @@ pub fn binding(luck: &mut Luck, index: u64) -> Value {
     })
 }
 
-/// 500 bindings, with the answers of an old check that follows this policy.
+/// 500 bindings. Making and reading them is slow, so one fleet meets many old checks.
+pub struct Fleet(Vec<(Value, Facts)>);
+
+impl Fleet {
+    pub fn new(seed: u64) -> Self {
+        let mut luck = Luck(seed);
+        let read = |index| {
+            let binding = binding(&mut luck, index);
+            let facts = serde_json::from_str(&binding.to_string()).unwrap();
+            (binding, facts)
+        };
+        Self((0..500).map(read).collect())
+    }
+
+    /// For each binding, the answers of an old check that follows this policy.
+    pub fn answers(&self, policy: &str) -> Vec<Value> {
+        let policy: Policy = policy.parse().unwrap();
+        let answer = |(_, facts): &(Value, Facts)| {
+            let old = assess::assess(facts, &policy, facts.observed_at().unwrap());
+            json!({
+                "gate": if old.gate.pulls.is_empty() { "n/a" } else { old.gate.state.as_str() }, "worker": old.worker.state,
+                "liveness.stuck": old.liveness.stuck, "boundary": old.boundary.state,
+                "liveness": if old.gate.pulls.is_empty() { old.liveness.state.as_str() } else { "n/a" },
+            })
+        };
+        self.0.iter().map(answer).collect()
+    }
+
+    pub fn answered(&self, answers: Vec<Value>) -> impl Iterator<Item = Value> {
+        self.0.iter().zip(answers).map(|((binding, _), answers)| {
+            let mut binding = binding.clone();
+            binding["legacy"] = answers;
+            binding
+        })
+    }
+}
+
+/// A fleet with the answers of an old check that follows this policy.
 pub fn fleet(seed: u64, theirs: &str) -> Vec<Value> {
-    let (mut luck, policy): (_, Policy) = (Luck(seed), theirs.parse().unwrap());
-    let answered = |index| {
-        let mut binding = binding(&mut luck, index);
-        let facts: Facts = serde_json::from_str(&binding.to_string()).unwrap();
-        let old = assess::assess(&facts, &policy, facts.observed_at().unwrap());
-        binding["legacy"] = json!({
-            "gate": if old.gate.pulls.is_empty() { "n/a" } else { old.gate.state.as_str() }, "worker": old.worker.state,
-            "liveness.stuck": old.liveness.stuck, "boundary": old.boundary.state,
-            "liveness": if old.gate.pulls.is_empty() { old.liveness.state.as_str() } else { "n/a" },
-        });
-        binding
-    };
-    (0..500).map(answered).collect()
+    let fleet = Fleet::new(seed);
+    fleet.answered(fleet.answers(theirs)).collect()
 }

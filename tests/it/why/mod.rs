@@ -6,7 +6,7 @@ mod recorded;
 
 use serde_json::{Value, json};
 
-use crate::samples::{DAY, HOUR, START, pull, with};
+use crate::samples::{DAY, HOUR, START, pull, review, with};
 use crate::support::{Dir, project};
 
 /// Each cause as its surface, answers, pointer and traits, sorted.
@@ -180,4 +180,44 @@ fn an_edit_that_trades_one_reason_for_another_is_no_fix() {
     }));
     let fix = &dir.assess("why --json").json()["causes"][0]["fix"];
     assert_eq!(fix["toml"], "[boundary.roles.builder]\nwrites = ['src/**', \"docs/**\"]");
+}
+
+#[test]
+fn teams_code_owners_owners_and_layers_get_their_fixes() {
+    let team = "teams.dba = [\"known\"]\n";
+    let rule = format!("{team}gate.rules = [{{ name = 'db', from = ['@dba'] }}]");
+    let owned = "gate.codeowners = 'CODEOWNERS'\n";
+    let owned_by_team = format!("{owned}teams.'org/dba' = [\"known\"]");
+    let owners = "gate.owners = [\"known\"]\ngate.decide = [{ paths = ['src/**'], decide = 'user' }]";
+    let approved = |id: usize, old_accepts: usize| {
+        let reviews = [review(["known", "missed", "other"][id % 3], "APPROVED", 0)];
+        json!({"id": id, "pulls": [with(pull(1), json!({"reviews": reviews}))], "legacy": {"gate": id % 3 < old_accepts}})
+    };
+    let layered = |id: usize| {
+        let changes = json!([{"path": format!("{}/{id}", ["src", "docs", "infra"][id % 3])}]);
+        json!({"id": id, "scope": {"layer": "core"}, "changes": changes, "legacy": {"boundary": id % 3 < 2}})
+    };
+    let one_more: Vec<_> = (0..60).map(|id| approved(id, 2)).collect();
+    let anyone: Vec<_> = (0..60).map(|id| approved(id, 3)).collect();
+    let layered: Vec<_> = (0..60).map(layered).collect();
+    for (policy, codeowners, bindings, expected) in [
+        (&*rule, "", &one_more, "[teams]\ndba = [\"known\", \"missed\"]"),
+        (&owned_by_team, "* @org/dba", &one_more, "[teams]\n\"org/dba\" = [\"known\", \"missed\"]"),
+        (owned, "* @known", &anyone, "# remove codeowners from [gate]"),
+        (owners, "", &one_more, "[gate]\nowners = [\"known\", \"missed\"]"),
+        (
+            "boundary.layers.core = [\"src/**\"]",
+            "",
+            &layered,
+            "[boundary.layers]\ncore = [\"src/**\", \"docs/**\"]",
+        ),
+    ] {
+        let dir = Dir::with_policy(policy);
+        dir.write("CODEOWNERS", codeowners);
+        dir.tick(bindings.clone());
+        let found = dir.assess("why --json --write new.toml").ok().json();
+        assert_eq!(found["written"]["edits"][0]["toml"], expected, "{found}");
+        let replay = dir.assess("replay --json --config new.toml").ok().json();
+        assert_eq!((&replay["still"], &replay["broken"]), (&json!(0), &json!(0)), "{policy}");
+    }
 }

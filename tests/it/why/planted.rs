@@ -2,20 +2,25 @@
 
 use serde_json::{Value, json};
 
-use super::fleet::{DEVIATIONS, Deviation, Luck, fleet, merged};
+use super::fleet::{DEVIATIONS, Deviation, Fleet, Luck, fleet, merged};
 use super::{causes, paste};
 use crate::support::Dir;
 
 /// `WHY_SEEDS=20` makes each of these tests twenty times as thorough.
-fn seeds(usual: u64) -> std::ops::Range<u64> {
-    0..usual * std::env::var("WHY_SEEDS").map_or(1, |times| times.parse().unwrap())
+fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("WHY_SEEDS").map_or(1, |times| times.parse().unwrap())
+}
+
+/// One fleet to log, and a fresh one for the written policy.
+fn fleets(seed: u64) -> [Fleet; 2] {
+    [seed, seed + 1_000_000].map(Fleet::new)
 }
 
 /// What is wrong with the causes, and with the policy that is written.
-fn faults(seed: u64, planted: &[&Deviation]) -> [Option<String>; 2] {
+fn faults(seed: u64, [logged, fresh]: &[Fleet; 2], planted: &[&Deviation]) -> [Option<String>; 2] {
     let theirs = merged(planted.iter().map(|it| it.theirs));
     let dir = Dir::with_policy(&merged(planted.iter().map(|it| it.ours)));
-    dir.tick(fleet(seed, &theirs));
+    dir.tick(logged.answered(logged.answers(&theirs)));
     let found = dir.assess("why --json --write new.toml").ok().json();
     let names = |cause: &Value, deviation: &Deviation| {
         let text =
@@ -28,10 +33,8 @@ fn faults(seed: u64, planted: &[&Deviation]) -> [Option<String>; 2] {
     let about: Vec<_> = planted.iter().map(|it| format!("{:?} for {:?}", it.theirs, it.ours)).collect();
     let wrong_causes = (!is_exact).then(|| format!("seed {seed}, {about:?}:\n{}", dir.assess("why").stdout));
 
-    let fresh = Dir::with_policy(&dir.read("new.toml"));
-    let summary = fresh.tick(fleet(seed + 1_000_000, &theirs));
-    let wrong_policy = (summary["diverged"] != 0)
-        .then(|| format!("seed {seed}, {about:?}: {summary}\n{}", found["written"]));
+    let wrong_policy = (fresh.answers(&dir.read("new.toml")) != fresh.answers(&theirs))
+        .then(|| format!("seed {seed}, {about:?}: {}", found["written"]));
     [wrong_causes, wrong_policy]
 }
 
@@ -50,8 +53,11 @@ fn assert_mostly_right(all: &[[Option<String>; 2]], percents: [usize; 2]) {
 
 #[test]
 fn each_setting_is_found_alone() {
-    let cases = seeds(1).flat_map(|seed| (100 * seed..).zip(DEVIATIONS));
-    let all: Vec<_> = cases.map(|(seed, deviation)| faults(seed, &[deviation])).collect();
+    let mut all = Vec::new();
+    for seed in seeds() {
+        let fleets = fleets(seed);
+        all.extend(DEVIATIONS.iter().map(|deviation| faults(seed, &fleets, &[deviation])));
+    }
     assert_mostly_right(&all, [95, 95]);
 }
 
@@ -69,43 +75,54 @@ fn up_to_three_settings_are_found_at_once() {
                 planted.push(next);
             }
         }
-        faults(seed + 50_000, &planted)
+        planted
     };
-    assert_mostly_right(&seeds(20).map(plant).collect::<Vec<_>>(), [95, 95]);
+    let mut all = Vec::new();
+    for seed in seeds() {
+        let fleets = fleets(seed + 50_000);
+        all.extend((8 * seed..8 * (seed + 1)).map(|choice| faults(seed, &fleets, &plant(choice))));
+    }
+    assert_mostly_right(&all, [95, 95]);
 }
 
 #[test]
 fn an_old_check_that_errs_at_random_gets_no_cause_and_no_edit() {
     let policy =
         merged(["worker.heartbeat_timeout = '30m'", "liveness.stuck_after.build = '12h'"].into_iter());
-    let invented = |seed: u64| {
-        let (mut luck, mut bindings) = (Luck(!seed), fleet(seed, &policy));
-        let in_a_thousand = [3, 10, 30, 100, 300][seed as usize % 5];
-        let (surface, words) = [
-            ("gate", json!(["met", "unmet"])),
-            ("boundary", json!(["pass", "breach"])),
-            ("gate", json!(["met", "unmet"])),
-            ("worker", json!(["running", "hung", "finished", "failed"])),
-            ("liveness.stuck", json!([true, false])),
-            ("liveness", json!(["live", "idle", "quiet", "stalled"])),
-        ][seed as usize % 6]
-            .clone();
-        for binding in &mut bindings {
-            let old = &binding["legacy"][surface];
-            let others: Vec<_> = words.as_array().unwrap().iter().filter(|word| *word != old).collect();
-            let answer = if luck.below(1000) < in_a_thousand { luck.pick(&others) } else { old };
-            binding["legacy"] = json!({surface: answer});
+    let surfaces = [
+        ("gate", json!(["met", "unmet"])),
+        ("boundary", json!(["pass", "breach"])),
+        ("worker", json!(["running", "hung", "finished", "failed"])),
+        ("liveness.stuck", json!([true, false])),
+        ("liveness", json!(["live", "idle", "quiet", "stalled"])),
+    ];
+    // It errs on every surface at once, each at its own rate. So 20 logs are 100 chances to invent a cause.
+    let invent = |fleet: &Fleet, round: u64| {
+        let (mut luck, mut answers) = (Luck(!round), fleet.answers(&policy));
+        for (place, (surface, words)) in surfaces.iter().enumerate() {
+            let in_a_thousand = [3, 10, 30, 100, 300][(round as usize + place) % 5];
+            for old in answers.iter_mut().map(|answers| &mut answers[surface]) {
+                if luck.below(1000) < in_a_thousand {
+                    let others: Vec<_> =
+                        words.as_array().unwrap().iter().filter(|word| *word != old).collect();
+                    *old = luck.pick(&others).clone();
+                }
+            }
         }
         let dir = Dir::with_policy(&policy);
-        dir.tick(bindings);
+        dir.tick(fleet.answered(answers));
         let found = dir.assess("why --json --write new.toml").ok().json();
         (found["causes"] != json!([]) || dir.read("new.toml") != policy)
-            .then(|| format!("seed {seed}: {}", found["causes"]))
+            .then(|| format!("round {round}: {}", found["causes"]))
     };
-    let all = seeds(101);
-    let invented: Vec<_> = all.clone().filter_map(invented).collect();
-    println!("{} of {} fleets were given a cause: {invented:#?}", invented.len(), all.end);
-    assert!(100 * (invented.len() as u64) < all.end);
+    let mut all = Vec::new();
+    for seed in seeds() {
+        let fleet = Fleet::new(seed);
+        all.extend((20 * seed..20 * (seed + 1)).map(|round| invent(&fleet, round)));
+    }
+    let invented: Vec<_> = all.iter().flatten().collect();
+    println!("{} of {} fleets were given a cause: {invented:#?}", invented.len(), all.len());
+    assert!(100 * invented.len() < all.len());
 }
 
 /// The old gate lets urgent pulls through unreviewed, and refuses those of one team on one branch.
@@ -123,7 +140,7 @@ fn tagged(seed: u64) -> Dir {
 
 #[test]
 fn tags_and_pairs_explain_what_no_setting_does() {
-    for seed in seeds(1) {
+    for seed in seeds() {
         let expected = [
             "gate met unmet:review_missing when tag.urgent=true",
             "gate unmet met when base=main when tag.team=web",
@@ -132,9 +149,8 @@ fn tags_and_pairs_explain_what_no_setting_does() {
         let dir = tagged(seed);
         assert_eq!(causes(&dir), expected, "seed {seed}");
         dir.assess("why --write new.toml").ok();
-        let fresh =
-            Dir::with_policy(&dir.read("new.toml")).tick(fleet(seed + 1000, &merged([TAGGED].into_iter())));
-        assert_eq!(fresh["diverged"], 0, "{}", dir.read("new.toml"));
+        let (fresh, written) = (Fleet::new(seed + 1000), dir.read("new.toml"));
+        assert!(fresh.answers(&written) == fresh.answers(&merged([TAGGED].into_iter())), "{written}");
     }
 }
 
