@@ -145,27 +145,17 @@ impl SurfaceDelta {
             if let Some(stored) = select.query_row((hour, id), |row| columns::tally(row, 2)).optional()? {
                 sum.merge(stored);
             }
-            let Tally {
-                agreed,
-                diverged,
-                undecided,
-                first_seen,
-                first_agreed,
-                last_agreed,
-                minutes,
-                not_compared,
-            } = sum;
             replace.execute((
                 hour,
                 id,
-                agreed,
-                diverged,
-                undecided,
-                first_seen,
-                first_agreed,
-                last_agreed,
-                minutes,
-                not_compared,
+                sum.agreed,
+                sum.diverged,
+                sum.undecided,
+                sum.first_seen,
+                sum.first_agreed,
+                sum.last_agreed,
+                sum.minutes,
+                sum.not_compared,
             ))?;
         }
         Ok(())
