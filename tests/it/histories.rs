@@ -120,14 +120,26 @@ fn pruning_purging_or_stopping_the_loop_never_improves_a_verdict_or_lifts_a_bloc
     });
 }
 
+/// Only one log can tell which observation of a binding came next.
+fn without_brief(report: Value) -> Value {
+    match report {
+        Value::Array(items) => items.into_iter().map(without_brief).collect(),
+        Value::Object(fields) => {
+            let others = fields.into_iter().filter(|(key, _)| key != "brief");
+            others.map(|(key, value)| (key, without_brief(value))).collect()
+        }
+        other => other,
+    }
+}
+
 #[test]
 fn a_history_split_over_several_logs_gives_the_report_of_the_whole() {
     for_histories(|history| {
         let (dir, split) = (Dir::with_policy(POLICY), ["a.db", "b.db", "c.db"]);
         history.load(&dir, &["whole.db"]);
         history.load(&dir, &split);
-        let whole = surface(&dir, &["whole.db"], history.end);
-        prop_assert_eq!(&surface(&dir, &split, history.end), &whole);
+        let whole = without_brief(surface(&dir, &["whole.db"], history.end));
+        prop_assert_eq!(&without_brief(surface(&dir, &split, history.end)), &whole);
         Ok(whole)
     });
 }
