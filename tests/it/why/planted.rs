@@ -102,7 +102,8 @@ fn an_old_check_that_errs_at_random_gets_no_cause_and_no_edit() {
         for (place, (surface, words)) in surfaces.iter().enumerate() {
             let in_a_thousand = [3, 10, 30, 100, 300][(round as usize + place) % 5];
             for old in answers.iter_mut().map(|answers| &mut answers[surface]) {
-                if luck.below(1000) < in_a_thousand {
+                // To answer only when it errs would be a real mark of the bindings that it otherwise skips.
+                if luck.below(1000) < in_a_thousand && *old != "n/a" {
                     let others: Vec<_> =
                         words.as_array().unwrap().iter().filter(|word| *word != old).collect();
                     *old = luck.pick(&others).clone();
