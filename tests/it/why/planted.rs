@@ -1,4 +1,5 @@
 //! Seeded fleets, in which the cause is known.
+#![expect(clippy::print_stdout, reason = "with more seeds, the rates are the result")]
 
 use serde_json::{Value, json};
 
