@@ -107,8 +107,10 @@ class Observing(Case):
         )
 
     def test_ctrl_c_and_a_signal_handlers_exit_still_reach_the_host(self):
-        before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(3))
-        self.addCleanup(signal.signal, signal.SIGTERM, before)
+        # A shell's background job starts with SIGINT ignored, and Python then sets no handler for it.
+        handlers = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: lambda *_: sys.exit(3)}
+        for number, handler in handlers.items():
+            self.addCleanup(signal.signal, number, signal.signal(number, handler))
         shadow = self.shadow()
         for error, number in [(KeyboardInterrupt, signal.SIGINT), (SystemExit, signal.SIGTERM)]:
             with self.assertRaises(error), mock.patch.object(self, "number", number, create=True):
