@@ -62,7 +62,7 @@ impl Narrowing {
             && change.is_empty()
     }
 
-    /// False if `when` names other parts of this kind, and not this one.
+    /// False if `when` names other parts of this kind, and not this one. Beside an option for the same, it is only a condition.
     fn means(&self, part: &Part) -> bool {
         let allows = |name: &str, value: &str| {
             let mut named = self.conditions.when.iter().filter(|pattern| pattern.name() == name).peekable();
@@ -71,7 +71,10 @@ impl Narrowing {
         match part {
             Part::Reason(code) if Missing::WORDS.contains(&code.as_str()) => allows("missing", code),
             Part::Reason(code) if Cause::WORDS.contains(&code.as_str()) => allows("breach", code),
-            Part::Difference(it) => allows("differs", &it.pointer) && allows("change", it.change.as_str()),
+            Part::Difference(it) => {
+                (!self.differs.is_empty() || allows("differs", &it.pointer))
+                    && (!self.change.is_empty() || allows("change", it.change.as_str()))
+            }
             _ => true,
         }
     }
@@ -118,13 +121,9 @@ impl Selector {
             }
             _ => matches_answer(&self.new, subject.new, &subject.class.new),
         };
-        // Beside an option that names the parts, a `when` is only a condition.
-        let Narrowing { differs, change, .. } = &self.narrowing;
-        let names_parts = match part {
-            Part::Reason(_) => self.new.as_str().split_once(':').is_some_and(|(_, reason)| reason != "*"),
-            _ => !differs.is_empty() || !change.is_empty(),
-        };
-        matches_new && self.narrowing.covers(part) && (names_parts || self.narrowing.means(part))
+        let names_reason = matches!(part, Part::Reason(_))
+            && self.new.as_str().split_once(':').is_some_and(|(_, reason)| reason != "*");
+        matches_new && self.narrowing.covers(part) && (names_reason || self.narrowing.means(part))
     }
 
     /// For a resolution, whose `new` is the answer as it is listed, whatever further reasons it had.

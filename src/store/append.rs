@@ -15,6 +15,7 @@ use super::{Log, surfaces};
 use crate::clock::Clock;
 use crate::compare::Outcome;
 use crate::compare::evidence::{Loss, earliest};
+use crate::compare::sightings::Sequel;
 use crate::model::time::{CLOCK_SKEW, Time};
 use crate::policy::Policy;
 
@@ -248,12 +249,13 @@ impl Append<'_> {
                 let stored = row.marks.current(target.surface_id, self.horizon);
                 let is_late = cell.first.is_some_and(|(at, _)| Some(at) < stored.decided_at());
                 // An agreement in the future does not show that a divergence of the past has ended.
+                let unanswered = stored.diverged.filter(|at| Some(*at) >= stored.agreed_at());
+                let first = cell.first.filter(|(_, sequel)| *sequel == Sequel::Diverged).map(|(at, _)| at);
                 let is_skewed = cell.outcomes.agreed_at() > Some(self.true_horizon)
-                    && cell
-                        .outcomes
-                        .diverged
-                        .or(stored.diverged.filter(|at| Some(*at) >= stored.agreed_at()))
-                        .is_some_and(|at| at <= self.true_horizon);
+                    && [unanswered, first, cell.outcomes.diverged]
+                        .into_iter()
+                        .flatten()
+                        .any(|at| at <= self.true_horizon);
                 if cell.is_disordered || is_skewed || (is_late && cell.outcomes.diverged.is_some()) {
                     disordered.push(target);
                 } else if let Some((_, sequel)) = cell.first

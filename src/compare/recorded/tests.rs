@@ -100,6 +100,7 @@ fn errors_noise_and_unusual_values_are_judged() {
         ("", r#""old": {"n": 1, "k17": 1}, "old_again": {"n": 1, "k18": 1}, "new": {"n": 2, "k19": 1}"#, "(object) (object) /n=value /*"),
         ("", r#""old": {"k15": 1, "k17": 1}, "old_again": {"k15": 1, "k18": 1}, "new": {"k15": 2, "k19": 1}"#, "(object) (object) /*=value /*"),
         ("", r#""old": {"n": 1, "*": 1}, "old_again": {"n": 1, "*": 2}, "new": {"n": 2, "*": 3}"#, "(object) (object) /n=value /*"),
+        ("unordered = true", r#""old": [{"a": 1, "m": {"k15": 1, "k17": 1}}, {"a": 2, "m": {"k23": 1}}], "old_again": [{"a": 1, "m": {"k15": 1, "k18": 1}}, {"a": 2, "m": {"k23": 1}}], "new": [{"a": 1, "m": {"k15": 1, "k19": 1}}, {"a": 2, "m": {"k23": 9}}]"#, "(list) (list) /*/m/*=value /*/m/*"),
         ("", r#""old": 1, "old_again": 2, "new": 1"#, "Undecided "),
         ("", r#""old": {"t": 1}, "old_again": {"t": 2}, "new": {"t": 3}"#, "Undecided /t"),
         ("", r#""old": 1, "old_again_error": "E", "new": 2"#, "Undecided "),

@@ -7,7 +7,7 @@ use serde::de::Error;
 use serde_json::value::RawValue;
 
 use super::number::Number;
-use super::pointer::{Cursor, Pointers, Step, Wanted, concrete, general, is_name};
+use super::pointer::{Cursor, Pointers, Step, Wanted, general, is_name};
 use super::{AnyText, Value, differences};
 use crate::compare::difference::ValueChange;
 use crate::model::record::NotFinite;
@@ -57,7 +57,7 @@ impl Noise {
             if let [object @ .., Step::Key(key) | Step::Entry(key)] = place.path
                 && comes_and_goes
                 && !is_name(key)
-                && with_ids.insert(concrete(object))
+                && with_ids.insert(object.iter().map(exactly).collect::<Vec<_>>())
             {
                 let ids = Wanted::IdExcept(&keys_at(old, object) & &keys_at(again, object));
                 self.ignore.add(object.iter().map(exactly).chain([ids]));
@@ -107,7 +107,11 @@ fn keys_at(value: &Value, path: &[Step]) -> BTreeSet<CompactString> {
         (Value::Object(fields), Some(Step::Key(key) | Step::Entry(key))) => {
             fields.binary_search_by(|field| field.0.as_str().cmp(key)).ok().map(|place| &fields[place].1)
         }
-        (Value::List(items, _), Some(Step::Index(index) | Step::SortedIndex(index))) => items.get(*index),
+        (Value::List(items, _), Some(Step::Index(index))) => items.get(*index),
+        // What is learnt about one item of a sorted list holds for all of them.
+        (Value::List(items, _), Some(Step::SortedIndex(_))) => {
+            return items.iter().flat_map(|item| keys_at(item, &path[1..])).collect();
+        }
         _ => None,
     };
     inner.map(|inner| keys_at(inner, &path[1..])).unwrap_or_default()

@@ -92,6 +92,7 @@ pub(crate) fn is_general(pointer: &str) -> bool {
 }
 
 /// One step of a pointer that is looked for.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Wanted {
     Key(CompactString),
     Any,

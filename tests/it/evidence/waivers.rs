@@ -304,9 +304,13 @@ fn a_when_that_names_a_reason_or_a_difference_waives_no_other() {
         [pair("rounded", order(1.004, 5), order(1.0, 5)), pair("wrong", order(1.004, 5), order(1.0, 500))]
             .map(|pair| with(pair, json!({"at": START}))),
     );
-    for options in
-        ["gate --when missing=draft", "price --when change=rounding", "price --when differs=/total"]
-    {
+    for options in [
+        "gate --when missing=draft",
+        "price --when change=rounding",
+        "price --when differs=/total",
+        "price --differs /* --when change=rounding",
+        "price --change value --when differs=/total",
+    ] {
         dir.waive(&format!("--surface {options}"));
     }
     assert_eq!(dir.statuses(""), ["draft waived", "failed open", "rounded waived", "wrong open"]);
@@ -355,9 +359,12 @@ fn an_agreement_in_the_future_makes_nothing_brief() {
     let dir = Dir::new();
     dir.waive("--surface gate --when brief");
     dir.tick([gate("A", 0, false, json!({}))]);
-    let later = lines([with(gate("A", 0, true, json!({})), json!({"observed_at": "2999-01-01"}))]);
+    let on = |day: u32, old: Value| {
+        with(gate("A", 0, old, json!({})), json!({"observed_at": format!("2999-01-0{day}")}))
+    };
+    let later = lines([on(1, json!(true)), on(2, json!("unmet:other")), on(3, json!(true))]);
     dir.write("later.jsonl", later);
-    dir.assess("reconcile later.jsonl --now 2999-01-01").ok();
+    dir.assess("reconcile later.jsonl --now 2999-01-03").ok();
     assert_eq!(dir.verdict(0), "diverging");
 }
 
