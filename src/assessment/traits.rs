@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::Assessment;
 use super::gate::{Excuse, Gate, Missing};
 use crate::model::facts::Facts;
-use crate::model::maybe::{any, not};
+use crate::model::maybe::{all, any, not, unanimous};
 use crate::model::pull::{Pull, Review, is_whole};
 use crate::model::scope::Scope;
 use crate::model::text::Token;
@@ -24,8 +24,10 @@ pub(crate) fn of_facts(facts: &Facts) -> Traits {
     }
 
     let has_stale_approval = |pull: &Pull| {
-        let approvals = pull.standing_reviews().into_iter().filter(|review| review.approves());
-        let is_stale = any(approvals.map(|review| not(pull.is_head(review.sha()))));
+        let is_stale = |review: &&Review| all([Some(review.approves()), not(pull.is_head(review.sha()))]);
+        let reviews = pull.last_reviews();
+        let by_reviewer = reviews.chunk_by(|left, right| left.has_same_author(right));
+        let is_stale = any(by_reviewer.map(|last| unanimous(last.iter().map(is_stale))));
         is_stale.filter(|is_stale| *is_stale || pull.reviews_are_whole())
     };
     for (name, value, holds) in [
@@ -67,8 +69,9 @@ pub(super) fn of_pulls<'a, I: Iterator<Item = &'a Pull>>(
     let (mut approvers, mut are_all) = (SmallVec::<[&str; 8]>::new(), true);
     for pull in pulls() {
         are_all &= pull.reviews_are_whole();
-        for review in pull.standing_reviews().into_iter().filter(|review| review.approves()) {
-            match (is_valid(pull, review), review.login()) {
+        let approves = |review: &&Review| all([Some(review.approves()), is_valid(pull, review)]);
+        for last in pull.last_reviews().chunk_by(|left, right| left.has_same_author(right)) {
+            match (unanimous(last.iter().map(approves)), last[0].login()) {
                 (Some(false), _) => {}
                 (Some(true), Some(login)) => approvers.push(login.as_str()),
                 _ => are_all = false,

@@ -18,6 +18,11 @@ pub(crate) fn all(answers: impl IntoIterator<Item = Option<bool>>) -> Option<boo
     not(any(answers.into_iter().map(not)))
 }
 
+/// The answer that all give, for alternatives of which it is not known which is the real one. False if there are none.
+pub(crate) fn unanimous(answers: impl IntoIterator<Item = Option<bool>>) -> Option<bool> {
+    answers.into_iter().reduce(|left, right| left.filter(|_| left == right)).unwrap_or(Some(false))
+}
+
 pub(crate) fn not(answer: Option<bool>) -> Option<bool> {
     answer.map(|holds| !holds)
 }

@@ -1,5 +1,6 @@
 //! A CODEOWNERS file, read as GitHub reads it.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -87,6 +88,7 @@ impl CodeOwners {
 
     /// The place of the last line that matches the path.
     pub fn line_of(&self, path: &str) -> Option<usize> {
+        let path = &*with_stand_ins(path);
         self.shortlist.candidates([path]).into_iter().rfind(|place| {
             let Line { pattern, is_deep, .. } = &self.lines[*place];
             if *is_deep { pattern.matches_path_or_folder(path) } else { pattern.matches(path) }
@@ -99,6 +101,23 @@ impl CodeOwners {
 
     pub fn all_owners(&self) -> impl Iterator<Item = &Approver> {
         self.lines.iter().flat_map(|line| &line.owners)
+    }
+}
+
+/// Our patterns cannot say that one of these is plain. So in patterns and paths alike, each gives way to a character
+/// that Unicode keeps for a program's internal use.
+const STAND_INS: [(char, char); 5] =
+    [('{', '\u{fdd0}'), ('}', '\u{fdd1}'), ('*', '\u{fdd2}'), ('?', '\u{fdd3}'), ('\\', '\u{fdd4}')];
+
+fn stand_in(letter: char) -> char {
+    STAND_INS.iter().find(|(special, _)| *special == letter).map_or(letter, |(_, stand_in)| *stand_in)
+}
+
+fn with_stand_ins(path: &str) -> Cow<'_, str> {
+    if path.contains(STAND_INS.map(|(special, _)| special)) {
+        path.chars().map(stand_in).collect()
+    } else {
+        path.into()
     }
 }
 
@@ -118,11 +137,15 @@ impl Line {
         let mut glob = start.to_owned();
         let mut letters = pattern.chars();
         while let Some(letter) = letters.next() {
-            let escaped = if letter == '\\' { letters.next() } else { None };
-            // To our patterns these are special, and to GitHub they are plain.
-            let is_special =
-                matches!(escaped, Some('*' | '\\')) || matches!(escaped.unwrap_or(letter), '{' | '}');
-            glob.push(if is_special { '?' } else { escaped.unwrap_or(letter) });
+            glob.push(match letter {
+                '*' | '?' => letter,
+                '\\' => stand_in(letters.next().unwrap_or(letter)),
+                _ => stand_in(letter),
+            });
+        }
+        // A slash at the end asks for a folder, so the `**` before it cannot stand for none.
+        if let Some(above) = glob.strip_suffix("/**/") {
+            glob = format!("{above}/*/");
         }
         let glob = match glob.as_str() {
             "**/*" => "**",

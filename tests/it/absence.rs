@@ -35,10 +35,7 @@ const MEANINGFUL: &[&str] = &[
     "/authorCanPushToRepository",
     "/pulls/0/author",
     "/pulls/0/author/login",
-    "/startedAt",
     "/completedAt",
-    "/submittedAt",
-    "/at",
     "/changedFiles",
     "/changeType",
     "/alive",
@@ -115,6 +112,8 @@ fn edits() -> Vec<(&'static str, Value)> {
         ("/pulls/0/statusCheckRollup/0/conclusion", json!("FAILURE")),
         (checks, check("test", "FAILURE", json!({"event": "pull_request"}))),
         (checks, check("test", "SUCCESS", with(later.clone(), json!({"workflowName": "other"})))),
+        (checks, check("test", "FAILURE", later.clone())),
+        (checks, check("test", "CANCELLED", later.clone())),
         (checks, check("test", "SKIPPED", later)),
         (checks, check("e2e", "FAILURE", none())),
         (checks, check("lint", "", json!({"status": "IN_PROGRESS", "completedAt": "ABSENT"}))),
@@ -127,7 +126,7 @@ fn edits() -> Vec<(&'static str, Value)> {
         (files, json!({"path": "src/b", "changeType": "RENAMED", "previousPath": "db/b"})),
         ("/approvals/-", record("project", "approved", "older")),
         ("/approvals/-", record("user", "approved", "older")),
-        ("/approvals/-", record("user", "declined", "head")),
+        ("/approvals/-", with(record("user", "declined", "head"), json!({"at": START + 1}))),
         ("/workers/-", json!({"id": 1, "status": "running", "started_at": START, "heartbeat_at": START})),
         ("/workers/-", json!({"id": 2, "status": "running", "heartbeat_at": NOW, "alive": false})),
         ("/workers/-", json!({"id": 3, "status": "finished", "parked": true, "heartbeat_at": NOW})),
@@ -185,6 +184,38 @@ fn the_whole_binding_is_met_and_passes() {
     assert_eq!(openings(&whole(), &policy("")), Some([true, true, false]));
 }
 
+fn take_away_each_fact(edits: Vec<(&str, Value)>, policy: &Policy) {
+    let mut binding = whole();
+    for one in edits {
+        edit(&mut binding, one);
+    }
+    let before = openings(&binding, policy).unwrap();
+    for pointer in pointers(&binding, "") {
+        let is_among = |ends: &[&str]| ends.iter().any(|end| pointer.ends_with(end));
+        let (parent, key) = pointer.rsplit_once('/').unwrap();
+        let mut less = binding.clone();
+        less.pointer_mut(parent).unwrap().as_object_mut().unwrap().remove(key);
+        let Some(after) = openings(&less, policy).filter(|_| !is_among(MEANINGFUL)) else { continue };
+        for (place, word) in ["met", "pass", "live"].into_iter().enumerate() {
+            let is_excused = word == "live" && is_among(CALLS_FOR_A_DECIDER);
+            assert!(before[place] || !after[place] || is_excused, "{word} without {pointer} in {binding}");
+        }
+    }
+}
+
+/// One refusal hides the loss of another, so edits that are drawn together may never show what each does alone. The
+/// second edit is often the later word on the same review, check or record as the first.
+#[test]
+fn taking_away_a_fact_opens_nothing_after_any_edit_or_any_two_of_one_list() {
+    let (edits, policy) = (edits(), policy(""));
+    for (place, first) in edits.iter().enumerate() {
+        take_away_each_fact(vec![first.clone()], &policy);
+        for second in edits[place + 1..].iter().filter(|second| second.0 == first.0) {
+            take_away_each_fact(vec![first.clone(), second.clone()], &policy);
+        }
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(400))]
 
@@ -193,21 +224,6 @@ proptest! {
         chosen in subsequence(edits(), 1..4),
         settings in select(vec!["", "checks = 'required'", "stale_approvals = 'keep'", "reviewers = 'anyone'"]),
     ) {
-        let (mut binding, policy) = (whole(), policy(settings));
-        for one in chosen {
-            edit(&mut binding, one);
-        }
-        let before = openings(&binding, &policy).unwrap();
-        for pointer in pointers(&binding, "") {
-            let is_among = |ends: &[&str]| ends.iter().any(|end| pointer.ends_with(end));
-            let (parent, key) = pointer.rsplit_once('/').unwrap();
-            let mut less = binding.clone();
-            less.pointer_mut(parent).unwrap().as_object_mut().unwrap().remove(key);
-            let Some(after) = openings(&less, &policy).filter(|_| !is_among(MEANINGFUL)) else { continue };
-            for (place, word) in ["met", "pass", "live"].into_iter().enumerate() {
-                let is_excused = word == "live" && is_among(CALLS_FOR_A_DECIDER);
-                prop_assert!(before[place] || !after[place] || is_excused, "{word} without {pointer}");
-            }
-        }
+        take_away_each_fact(chosen, &policy(settings));
     }
 }

@@ -54,8 +54,11 @@ fn a_run_is_replaced_only_by_a_real_successor() {
         ("checks = 'required'\nrequired_checks = ['lint (*)']", json!([named("lint (a)", "SUCCESS"), named("lint (b)", "FAILURE")]), "checks_failed"),
         ("ignored_checks = ['gate']", json!([named("gate", "")]), "checks_unknown"),
         ("ignored_checks = ['gate']", json!([named("gate", ""), named("test", "SUCCESS")]), ""),
-        ("ignored_checks = ['cov/*']", json!([named("cov/a/b", "FAILURE")]), ""),
-        (r"ignored_checks = ['a\*', 'b?']", json!([named("a*", "FAILURE"), named("b?", "FAILURE")]), ""),
+        ("ignored_checks = ['cov/*']", json!([named("cov/a/b", "FAILURE"), named("test", "SUCCESS")]), ""),
+        ("ignored_checks = ['cov/*']", json!([named("cov/a", "FAILURE")]), "checks_unknown"),
+        ("ignored_checks = ['cov/*']", json!([named("cov/a", "SUCCESS")]), "checks_unknown"),
+        ("checks = 'required'\nignored_checks = ['cov/*']", json!([named("cov/a", "FAILURE")]), ""),
+        (r"ignored_checks = ['a\*', 'b?']", json!([named("a*", "FAILURE"), named("b?", "FAILURE"), named("test", "SUCCESS")]), ""),
         (r"ignored_checks = ['a\*', 'b?']", json!([named("ab", ""), named("bc", "FAILURE")]), "checks_failed checks_pending"),
     ] {
         assert_eq!(lacks(&format!("[gate]\n{policy}"), &json!({"statusCheckRollup": checks})), expected, "{policy} {checks}");
@@ -96,6 +99,55 @@ fn a_review_counts_by_its_commit_its_author_and_their_access() {
     ] {
         let changes = json!({"reviews": reviews, "reviewDecision": decision});
         assert_eq!(lacks(&format!("[gate]\n{policy}"), &changes), expected, "{policy} {changes}");
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn an_order_that_cannot_be_known_is_unknown_where_it_would_decide() {
+    let (timed, untimed) = (|state: &str| review("a", state, 0), |state: &str| with(review("a", state, 0), json!({"submittedAt": null})));
+    let (other, of_older_head) = (review("b", "APPROVED", 0), with(untimed("APPROVED"), json!({"commit": "older"})));
+    let reviews = |list: Value| ("reviews", list);
+    let checks = |list: Value| ("statusCheckRollup", list);
+    let unstarted = |conclusion: &str, to: Option<u64>| with(run(conclusion, 0, to), json!({"startedAt": null}));
+    for (policy, (key, mut list), expected) in [
+        ("", reviews(json!([timed("APPROVED"), untimed("CHANGES_REQUESTED")])), "reviews_unknown"),
+        ("", reviews(json!([untimed("APPROVED"), timed("CHANGES_REQUESTED"), other])), "reviews_unknown"),
+        ("", reviews(json!([untimed("APPROVED"), untimed("CHANGES_REQUESTED")])), "reviews_unknown"),
+        ("", reviews(json!([timed("APPROVED"), timed("CHANGES_REQUESTED")])), "reviews_unknown"),
+        ("", reviews(json!([timed("APPROVED"), untimed("DISMISSED")])), "reviews_unknown"),
+        ("", reviews(json!([timed("APPROVED"), untimed("DISMISSED"), other])), ""),
+        ("", reviews(json!([timed("APPROVED"), untimed("APPROVED"), untimed("COMMENTED")])), ""),
+        ("min_approvals = 2", reviews(json!([timed("APPROVED"), untimed("APPROVED")])), "review_missing"),
+        ("", reviews(json!([timed("APPROVED"), of_older_head])), "reviews_unknown"),
+        ("stale_approvals = 'keep'", reviews(json!([timed("APPROVED"), of_older_head])), ""),
+        ("", reviews(json!([timed("CHANGES_REQUESTED"), untimed("CHANGES_REQUESTED"), other])), "changes_requested"),
+        ("rules = [{ name = 'r', unless = ['approver=a'], block = true }]", reviews(json!([timed("APPROVED"), untimed("DISMISSED"), other])), "rules_unknown"),
+        ("", checks(json!([run("SUCCESS", 2, Some(3)), unstarted("FAILURE", None)])), "checks_unknown"),
+        ("", checks(json!([run("SUCCESS", 2, Some(3)), unstarted("CANCELLED", Some(4))])), "checks_unknown"),
+        ("", checks(json!([run("SUCCESS", 2, Some(3)), unstarted("FAILURE", Some(1))])), ""),
+        ("", checks(json!([run("SUCCESS", 2, Some(3)), unstarted("FAILURE", Some(4))])), "checks_failed"),
+        ("", checks(json!([run("FAILURE", 2, Some(3)), unstarted("SUCCESS", None)])), "checks_unknown"),
+        ("", checks(json!([run("FAILURE", 2, Some(3)), unstarted("SUCCESS", Some(1))])), "checks_failed"),
+        ("", checks(json!([unstarted("FAILURE", None), unstarted("SUCCESS", None)])), "checks_unknown"),
+        ("", checks(json!([unstarted("FAILURE", None), unstarted("FAILURE", None)])), "checks_failed"),
+        ("", checks(json!([unstarted("FAILURE", None), unstarted("", None)])), "checks_pending"),
+        ("", checks(json!([run("SUCCESS", 2, Some(3)), unstarted("SUCCESS", None)])), ""),
+    ] {
+        for _ in ["as listed", "reversed"] {
+            assert_eq!(lacks(&format!("[gate]\n{policy}"), &json!({key: list})), expected, "{policy} {list}");
+            list.as_array_mut().unwrap().reverse();
+        }
+    }
+    let record = |verdict: &str, at: Option<u64>| json!({"pull": 7, "by": "user", "verdict": verdict, "sha": "head", "at": at});
+    for (approvals, expected) in [
+        ([record("approved", Some(START)), record("declined", None)], "reviews_unknown"),
+        ([record("declined", Some(START)), record("approved", None)], "reviews_unknown"),
+        ([record("approved", None), record("declined", None)], "declined"),
+        ([record("declined", None), record("approved", None)], ""),
+    ] {
+        let binding = json!({"pulls": [pull(7)], "approvals": approvals});
+        assert_eq!(words(&assessed("", binding)["gate"]["pulls"][0]["missing"]), expected, "{approvals:?}");
     }
 }
 

@@ -180,6 +180,44 @@ fn codeowners_gives_the_owners_that_github_does() {
     }
 }
 
+/// GitHub goes by the rules of `.gitignore`, except that `docs/*` does not own what is in the folders of `docs`.
+#[test]
+fn a_codeowners_pattern_matches_what_git_takes_it_to() {
+    let names = ["a", "*", "**", "?", "a*", "{a}", "{a,b}", r"\*", r"\?"];
+    let of_two = names.iter().flat_map(|first| names.map(|second| format!("{first}/{second}")));
+    let bare = names.map(String::from).into_iter().chain(of_two).chain(["a/**/**".into(), "a/**/*".into()]);
+    let patterns: Vec<_> = bare
+        .flat_map(|bare| [format!("/{bare}"), format!("{bare}/"), format!("/{bare}/"), bare])
+        .filter(|pattern| !pattern.ends_with("/*"))
+        .collect();
+    let paths =
+        ["a", "b", "xay", "{a}", "*", "?", "a/a", "a/b", "ab/a", "b/a", "a/{a}", "xay/a", "a/a/a", "b/a/b"];
+
+    let dir = Dir::new();
+    let mut asked = String::new();
+    for (place, pattern) in patterns.iter().enumerate() {
+        dir.write(&format!("{place}/.gitignore"), pattern);
+        asked.extend(paths.map(|path| format!("{place}/{path}\n")));
+    }
+    dir.write("asked", asked);
+    let ignored = dir.sh("git init -q && git check-ignore --no-index --stdin < asked").ok().stdout;
+    let ignored: std::collections::HashSet<_> = ignored.lines().collect();
+    let mut policy: Policy = "gate.codeowners = 'OWNERS'".parse().unwrap();
+    let pulls = paths.map(|path| with(pull(7), json!({"files": [path]})));
+    let facts = serde_json::from_value(json!({"pulls": pulls})).unwrap();
+    let mut wrong = Vec::new();
+    for (place, pattern) in patterns.iter().enumerate() {
+        policy.set_codeowners(&format!("{pattern} @a"));
+        for (path, pull) in paths.iter().zip(assess(&facts, &policy, NOW.parse().unwrap()).gate.pulls) {
+            let is_owned = !pull.missing_code_owners.is_empty();
+            if is_owned != ignored.contains(&*format!("{place}/{path}")) {
+                wrong.push(format!("{pattern} on {path}: {is_owned}"));
+            }
+        }
+    }
+    assert_eq!(wrong.join("; "), "");
+}
+
 #[test]
 #[rustfmt::skip]
 fn each_owned_path_needs_one_of_its_owners() {

@@ -57,20 +57,21 @@ enum CheckOutcome {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Started {
-    /// Finished, with no start time.
     Earliest,
     At(Time),
-    /// Still queued.
-    Latest,
+    /// After every time that is given.
+    JustNow,
+    Queued,
 }
 
-/// The field order sorts the runs of one check together, from the first to the last.
+/// The field order sorts the runs of one check together.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct CheckRun<'a> {
     name: Option<&'a str>,
     /// Its workflow, event and app, and whether it is a commit status.
     source: (Option<&'a Id>, Option<&'a Token>, Option<&'a Token>, bool),
-    started: Started,
+    /// The earliest and the latest that it can have started. They differ if its start is not given.
+    started: (Started, Started),
     outcome: CheckOutcome,
     ended: Option<Time>,
 }
@@ -89,12 +90,16 @@ impl<'a> CheckRun<'a> {
             None if is_context || check.completed_at.is_some() => CheckOutcome::Unknown,
             None => CheckOutcome::Pending,
         };
-        let untimed = if outcome == CheckOutcome::Pending { Started::Latest } else { Started::Earliest };
+        let started = match check.started_at {
+            Some(time) => (Started::At(time), Started::At(time)),
+            None if outcome == CheckOutcome::Pending && !is_context => (Started::Queued, Started::Queued),
+            None => (Started::Earliest, check.completed_at.map_or(Started::JustNow, Started::At)),
+        };
         let app = check.app.as_ref().and_then(|app| app.slug.as_ref());
         Self {
             name: check.context.as_ref().or(check.name.as_ref()).map(|name| name.0.as_str()),
             source: (check.workflow_name.as_ref(), check.event.as_ref(), app, is_context),
-            started: check.started_at.map_or(untimed, Started::At),
+            started,
             outcome,
             ended: check.completed_at,
         }
@@ -105,15 +110,15 @@ impl<'a> CheckRun<'a> {
         self.name.is_some() && (self.name, self.source) == (other.name, other.source)
     }
 
-    /// `latest` is when the check's last run that was not skipped started.
-    fn is_replaced(&self, latest: Started) -> bool {
+    /// Whether, had it `started` then, a run that started at `other` would replace it.
+    fn is_replaced(&self, started: Started, other: Started) -> bool {
         let (.., is_context) = self.source;
-        self.started < latest
+        started < other
             && match self.outcome {
                 // A commit status has no runs: each report takes the place of the one before.
                 CheckOutcome::Pending => is_context,
                 CheckOutcome::Cancelled => true,
-                _ => self.ended.is_none_or(|ended| Started::At(ended) <= latest),
+                _ => self.ended.is_none_or(|ended| Started::At(ended) <= other),
             }
     }
 }
@@ -128,12 +133,16 @@ struct Standing<'a> {
 
 impl<'a> Standing<'a> {
     fn new(runs: &[CheckRun<'a>]) -> Self {
-        let last = runs.iter().rfind(|run| run.outcome != CheckOutcome::Skipped);
-        let latest = last.map_or(Started::Earliest, |run| run.started);
+        let ran = || runs.iter().filter(|run| run.outcome != CheckOutcome::Skipped);
+        let latest = ran().map(|run| run.started.0).max().unwrap_or(Started::Earliest);
+        let passes = ran().filter(|run| run.outcome <= CheckOutcome::Passed);
+        let latest_possible_pass = passes.map(|run| run.started.1).max().unwrap_or(Started::Earliest);
         let mut standing = Self { name: runs[0].name, outcome: CheckOutcome::Skipped, was_rerun: false };
         for run in runs {
-            if run.is_replaced(latest) {
+            if run.is_replaced(run.started.1, latest) {
                 standing.was_rerun |= run.outcome >= CheckOutcome::Cancelled;
+            } else if run.is_replaced(run.started.0, latest_possible_pass) {
+                standing.outcome = standing.outcome.max(run.outcome.min(CheckOutcome::Unknown));
             } else {
                 standing.outcome = standing.outcome.max(run.outcome);
             }
@@ -216,12 +225,10 @@ impl<'a> Rollup<'a> {
             }
         }
         // Just after a push, no check has reported yet, and that looks like a repository without any.
-        // The gate's own check is there whenever the gate runs in it, and so shows nothing.
-        let is_own = |check: &Standing<'_>| {
-            check.outcome == CheckOutcome::Pending && check.is_among(&rules.ignored_checks)
-        };
+        // An ignored check, such as the gate's own, says nothing of the others, whether or not it has finished.
+        let is_ignored = |check: &Standing<'_>| check.is_among(&rules.ignored_checks);
         let is_silent =
-            self.checks.iter().all(is_own) && rules.counts_all_checks() && checks.pending.is_empty();
+            self.checks.iter().all(is_ignored) && rules.counts_all_checks() && checks.pending.is_empty();
         checks.are_unknown |= is_silent || (are_needed && !self.is_whole);
         checks.failed.dedup();
         checks.pending.dedup();

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::{Paths, is_current, texts};
 use crate::model::facts::{Approval, ApprovalVerdict, RecordedBy};
 use crate::model::glob::segments;
+use crate::model::maybe::{any, unanimous};
 use crate::model::pull::Pull;
 use crate::model::time::Time;
 use crate::policy::gate::{DecideEntry, Decider, GateRules};
@@ -58,53 +59,92 @@ pub(super) fn decider(
     }
 }
 
-/// The latest record for each pull and decider, with its time and its place in the list.
-pub(super) struct LatestApprovals<'a> {
-    latest: BTreeMap<(Option<u64>, RecordedBy), (Order, &'a Approval)>,
-    /// Any standing decline by the user. It applies to pulls with no number, as it might be about them.
-    declined: Option<&'a Approval>,
+/// The records that may be a decider's last on a pull. Those without a time are in the order of their list, but
+/// nothing says whether they came before or after one that has a time.
+#[derive(Clone, Copy, Default)]
+struct Last<'a> {
+    timed: Option<Placed<'a>>,
+    untimed: Option<Placed<'a>>,
 }
 
-type Order = (Option<Time>, usize);
+/// A record, with its time and its place in the list.
+type Placed<'a> = ((Option<Time>, usize), &'a Approval);
+
+impl<'a> Last<'a> {
+    fn add(&mut self, (order, record): Placed<'a>) {
+        let last = if record.at.is_some() { &mut self.timed } else { &mut self.untimed };
+        if last.is_none_or(|(before, _)| before < order) {
+            *last = Some((order, record));
+        }
+    }
+
+    fn records(self) -> impl Iterator<Item = Placed<'a>> {
+        self.timed.into_iter().chain(self.untimed)
+    }
+
+    fn passes(self, test: impl Fn(&Approval) -> Option<bool>) -> Option<bool> {
+        unanimous(self.records().map(|(_, record)| test(record)))
+    }
+
+    fn declines(self) -> Option<bool> {
+        self.passes(|record| Some(declines(record)))
+    }
+}
+
+/// What a binding's `approvals` say of one pull.
+pub(super) struct Recorded {
+    pub is_declined: Option<bool>,
+    pub user_approves: Option<bool>,
+    pub project_approves: Option<bool>,
+}
+
+/// The last records for each pull and decider.
+pub(super) struct LatestApprovals<'a> {
+    latest: BTreeMap<(Option<u64>, RecordedBy), Last<'a>>,
+    /// Whether any decline by the user stands. It applies to pulls with no number, as it might be about them.
+    has_decline: Option<bool>,
+}
 
 impl<'a> LatestApprovals<'a> {
     pub fn new(approvals: &'a [Approval]) -> Self {
-        let mut latest = BTreeMap::new();
+        let mut latest: BTreeMap<_, Last<'a>> = BTreeMap::new();
         for (place, record) in approvals.iter().enumerate() {
             // An incomplete record counts only if it is a decline.
             if declines(record) || (record.verdict.is_some() && record.by.is_some() && record.pull.is_some())
             {
-                let order = (record.at, place);
                 let key = (record.pull, record.by.unwrap_or(RecordedBy::User));
-                let standing = latest.entry(key).or_insert((order, record));
-                if order > standing.0 {
-                    *standing = (order, record);
-                }
+                latest.entry(key).or_default().add(((record.at, place), record));
             }
         }
-        let mut of_user =
-            latest.iter().filter(|((_, by), _)| *by == RecordedBy::User).map(|(_, (_, record))| *record);
-        Self { declined: of_user.find(|record| declines(record)), latest }
+        let of_user = latest.iter().filter(|((_, by), _)| *by == RecordedBy::User);
+        Self { has_decline: any(of_user.map(|(_, last)| last.declines())), latest }
     }
 
-    /// The user's standing record and the project's.
-    pub fn standing(&self, pull: &Pull) -> (Option<&'a Approval>, Option<&'a Approval>) {
+    pub fn of(&self, pull: &Pull, rules: &GateRules) -> Recorded {
         if pull.number.is_none() {
-            return (self.declined, None);
+            let no = Some(false);
+            return Recorded { is_declined: self.has_decline, user_approves: no, project_approves: no };
         }
-        let latest = |by| {
-            let records = [pull.number, None].into_iter().filter_map(|number| self.latest.get(&(number, by)));
-            records.max_by_key(|(order, _)| order).map(|(_, record)| *record)
+        let last = |by| {
+            let mut last = self.latest.get(&(pull.number, by)).copied().unwrap_or_default();
+            for record in self.latest.get(&(None, by)).iter().flat_map(|of_any_pull| of_any_pull.records()) {
+                last.add(record);
+            }
+            last
         };
-        (latest(RecordedBy::User), latest(RecordedBy::Project))
+        let approves = |record: &Approval| {
+            if declines(record) { Some(false) } else { is_current(record.sha.as_ref(), pull, rules) }
+        };
+        let of_user = last(RecordedBy::User);
+        Recorded {
+            is_declined: of_user.declines(),
+            user_approves: of_user.passes(approves),
+            project_approves: last(RecordedBy::Project).passes(approves),
+        }
     }
-}
-
-pub(super) fn approves(record: &Approval, pull: &Pull, rules: &GateRules) -> Option<bool> {
-    if declines(record) { Some(false) } else { is_current(record.sha.as_ref(), pull, rules) }
 }
 
 /// A decline never goes stale.
-pub(super) fn declines(record: &Approval) -> bool {
+fn declines(record: &Approval) -> bool {
     record.verdict == Some(ApprovalVerdict::Declined)
 }

@@ -19,7 +19,7 @@ use self::reviews::{Asked, Reviews};
 pub use self::reviews::{Dropped, DroppedReview};
 use crate::de::read::Literal;
 use crate::de::words::words;
-use crate::model::facts::{Approval, Facts};
+use crate::model::facts::Facts;
 use crate::model::glob::{normal, readings};
 use crate::model::maybe::{all, any};
 use crate::model::pull::{MergeState, Mergeable, Pull, ReviewDecision};
@@ -199,15 +199,12 @@ fn judge(
     let checks = rollup.summarize(&rules.checks);
     let (decision, because) = decide::decider(pull, &paths, policy, mode).unzip();
 
-    let approves = |record: Option<&Approval>| {
-        record.map_or(Some(false), |record| decide::approves(record, pull, settings))
-    };
-    let (user_record, project_record) = records.standing(pull);
-    let by_user = || any([reviews.has_approval_of(&settings.owners), approves(user_record)]);
+    let recorded = records.of(pull, settings);
+    let by_user = || any([reviews.has_approval_of(&settings.owners), recorded.user_approves]);
     let is_decided = match decision {
         None => Some(true),
         Some(Decider::User) => by_user(),
-        Some(Decider::Project) => any([by_user(), approves(project_record)]),
+        Some(Decider::Project) => any([by_user(), recorded.project_approves]),
     };
     let approved_by = decision
         .filter(|_| is_decided == Some(true))
@@ -232,7 +229,7 @@ fn judge(
         Missing::ReviewMissing => {
             is_approved == Some(false) || pull.review_decision == Some(ReviewDecision::ReviewRequired)
         }
-        Missing::Declined => user_record.is_some_and(decide::declines),
+        Missing::Declined => recorded.is_declined == Some(true),
         Missing::LabelBlocked => is_blocked == Some(true),
         Missing::LabelMissing => is_labelled == Some(false),
         Missing::ProjectApprovalMissing => decision == Some(Decider::Project) && is_decided == Some(false),
@@ -245,7 +242,7 @@ fn judge(
         Missing::MergeabilityUnknown => pull.mergeability() == Mergeable::Unknown,
         Missing::ChecksUnknown => checks.are_unknown,
         Missing::ReviewsUnknown => {
-            [is_approved, requests_changes, is_decided].contains(&None)
+            [is_approved, requests_changes, is_decided, recorded.is_declined].contains(&None)
                 || (pull.reviews.is_some() && !pull.reviews_are_whole())
                 || lacks_head
         }

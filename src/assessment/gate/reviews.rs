@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::is_current;
 use crate::de::words::words;
-use crate::model::maybe::{all, any};
+use crate::model::maybe::{all, any, unanimous};
 use crate::model::pull::{Association, Pull, Review, ReviewDecision};
 use crate::model::teams::{Approver, Person, Teams, is_among};
 use crate::model::text::{Login, Token};
@@ -49,7 +49,7 @@ enum Access {
     No,
 }
 
-/// A reviewer's standing approval or request for changes.
+/// An approval, a request for changes or a dismissal that may be its reviewer's last.
 struct Verdict<'a> {
     review: &'a Review,
     access: Access,
@@ -90,12 +90,12 @@ impl<'a> Reviews<'a> {
                 (Access::Yes, None) => Some(true),
                 (Access::Yes, Some(Dropped::Incomplete)) => None,
                 // Without GitHub's own decision, this may be a private member's request for changes.
-                (Access::Unlikely, None) if !review.approves() && !pull.has_review_decision() => None,
+                (Access::Unlikely, None) if review.requests_changes() && !pull.has_review_decision() => None,
                 _ => Some(false),
             };
             Verdict { review, access, counts, flaw, is_asked_for: Cell::new(Some(false)) }
         };
-        let verdicts = pull.standing_reviews().into_iter().map(verdict).collect();
+        let verdicts = pull.last_reviews().into_iter().map(verdict).collect();
         let mut reviews = Self { verdicts, is_whole: pull.reviews_are_whole(), pull, teams };
         if pull.review_decision == Some(ReviewDecision::Approved) && !rules.counts_anyone() {
             reviews.vouch();
@@ -125,14 +125,20 @@ impl<'a> Reviews<'a> {
         self.verdicts.iter().filter(|verdict| verdict.review.approves())
     }
 
+    /// For each reviewer, whether their last verdict passes the test, whichever of those that may be the last it is.
+    fn by_reviewer(&self, test: impl Fn(&Verdict<'a>) -> Option<bool>) -> impl Iterator<Item = Option<bool>> {
+        let reviewers = self.verdicts.chunk_by(|left, right| left.review.has_same_author(right.review));
+        reviewers.map(move |last| unanimous(last.iter().map(&test)))
+    }
+
     pub fn count(&self) -> u64 {
-        self.approvals().filter(|verdict| verdict.counts == Some(true)).count() as u64
+        let approvals = self.by_reviewer(|verdict| all([Some(verdict.review.approves()), verdict.counts]));
+        approvals.filter(|counts| *counts == Some(true)).count() as u64
     }
 
     /// Whether it has this many approvals from those who are asked.
     pub fn has(&self, needed: u64, asked: Asked<'_>) -> Option<bool> {
-        let (mut sure, mut possible) = (0, 0);
-        for verdict in &self.verdicts {
+        let approves = |verdict: &Verdict<'_>| {
             let counts = match asked {
                 Asked::Anyone => verdict.counts,
                 Asked::CodeOwners(_) if verdict.access == Access::No => Some(false),
@@ -142,10 +148,12 @@ impl<'a> Reviews<'a> {
                     all([is_named, is_sound(verdict.flaw)])
                 }
             };
-            if verdict.review.approves() {
-                sure += u64::from(counts == Some(true));
-                possible += u64::from(counts != Some(false));
-            }
+            all([Some(verdict.review.approves()), counts])
+        };
+        let (mut sure, mut possible) = (0, 0);
+        for counts in self.by_reviewer(approves) {
+            sure += u64::from(counts == Some(true));
+            possible += u64::from(counts != Some(false));
         }
         let has_undefined_team = match asked {
             Asked::Anyone => false,
@@ -165,8 +173,9 @@ impl<'a> Reviews<'a> {
         if owners.is_empty() {
             return Some(false);
         }
-        any(self.approvals().map(|verdict| {
-            all([verdict.review.login().map(|login| is_among(login, owners)), is_sound(verdict.flaw)])
+        any(self.by_reviewer(|verdict| {
+            let is_owner = verdict.review.login().map(|login| is_among(login, owners));
+            all([Some(verdict.review.approves()), is_owner, is_sound(verdict.flaw)])
         }))
     }
 
@@ -184,9 +193,10 @@ impl<'a> Reviews<'a> {
 
     /// Call it after [`Self::has`], since someone whose approval is asked for may also refuse it.
     pub fn requests_changes(&self) -> Option<bool> {
-        let requests = self.verdicts.iter().filter(|verdict| !verdict.review.approves());
-        let by_reviewer = any(requests
-            .map(|verdict| any([verdict.counts, all([verdict.is_asked_for.get(), is_sound(verdict.flaw)])])));
+        let by_reviewer = any(self.by_reviewer(|verdict| {
+            let counts = any([verdict.counts, all([verdict.is_asked_for.get(), is_sound(verdict.flaw)])]);
+            all([Some(verdict.review.requests_changes()), counts])
+        }));
         any([by_reviewer, Some(self.pull.review_decision == Some(ReviewDecision::ChangesRequested))])
     }
 
@@ -204,7 +214,12 @@ impl<'a> Reviews<'a> {
             let reviewer = verdict.review.login().map(|login| login.as_str().to_owned());
             Some(DroppedReview { reviewer, approves, because })
         };
-        self.verdicts.iter().filter(|verdict| verdict.counts != Some(true)).filter_map(dropped).collect()
+        let is_left_out = |verdict: &&Verdict<'_>| {
+            verdict.counts != Some(true) && (verdict.review.approves() || verdict.review.requests_changes())
+        };
+        let mut dropped: Vec<_> = self.verdicts.iter().filter(is_left_out).filter_map(dropped).collect();
+        dropped.dedup_by(|left, right| left.reviewer.is_some() && left == right);
+        dropped
     }
 }
 

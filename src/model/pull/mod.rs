@@ -243,21 +243,20 @@ impl Pull {
         is_whole(&self.reviews) && self.reviews.iter().flatten().all(is_clear)
     }
 
-    /// Each reviewer's latest approval or request for changes, unless it was dismissed. A comment neither
-    /// grants nor withdraws anything, and a review without an author replaces none.
-    pub fn standing_reviews(&self) -> SmallVec<[&Review; 8]> {
+    /// For each reviewer, the approvals, requests for changes and dismissals that may be their last: one, unless times
+    /// are missing or equal. Split it with [`Review::has_same_author`]. A comment neither grants nor withdraws anything.
+    pub fn last_reviews(&self) -> SmallVec<[&Review; 8]> {
         use ReviewState::{Approved, ChangesRequested, Dismissed};
         let is_verdict =
             |review: &&Review| matches!(review.state, Some(Approved | ChangesRequested | Dismissed));
         let mut verdicts: SmallVec<[&Review; 8]> = self.reviews.iter().flatten().filter(is_verdict).collect();
         verdicts.sort_by_key(|review| (review.login(), review.submitted_at));
-        let by_reviewer =
-            verdicts.chunk_by(|left, right| left.login().is_some() && left.login() == right.login());
-        by_reviewer
-            .filter_map(<[_]>::last)
-            .copied()
-            .filter(|review| review.state != Some(Dismissed))
-            .collect()
+        let mut last = SmallVec::new();
+        for own in verdicts.chunk_by(|left, right| left.has_same_author(right)) {
+            let latest = own.last().and_then(|review| review.submitted_at);
+            last.extend(own.iter().copied().filter(|review| [None, latest].contains(&review.submitted_at)));
+        }
+        last
     }
 
     /// Every path that it is known to change, both ends of a rename included.

@@ -37,12 +37,21 @@ impl Review {
         self.author.as_ref()?.login.as_ref()
     }
 
+    /// A review without an author shares it with no other.
+    pub fn has_same_author(&self, other: &Self) -> bool {
+        self.login().is_some() && self.login() == other.login()
+    }
+
     pub fn sha(&self) -> Option<&Token> {
         self.commit.as_ref()?.oid.as_ref()
     }
 
     pub fn approves(&self) -> bool {
         self.state == Some(ReviewState::Approved)
+    }
+
+    pub fn requests_changes(&self) -> bool {
+        self.state == Some(ReviewState::ChangesRequested)
     }
 }
 
