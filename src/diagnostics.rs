@@ -83,6 +83,11 @@ impl Diagnostics {
         self.say(Level::Failure, cause);
     }
 
+    /// A failure of `assess` itself, which is the shadow's only if it does not enforce.
+    pub fn failed_while(&self, enforcing: bool, cause: impl Display) {
+        self.say(if enforcing { Level::Error } else { Level::Failure }, cause);
+    }
+
     pub fn error(&self, message: impl Display) {
         self.say(Level::Error, message);
     }

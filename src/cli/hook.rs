@@ -100,6 +100,11 @@ fn install(repo: &Path, enforce: bool, require_task: bool, context: &Context, ou
     let call = Call { program: program.as_deref().unwrap_or("assess"), options: &options, enforce };
     if let Some(manager) = history.install_hook(&call)? {
         messages::warn(format_args!("{}, so no hook was added; {}", manager.sign(), manager.instruction()));
+        if history.holds_back(&manager) {
+            messages::warn(
+                "with the entry in place, run this command again; until then, this git is kept from pushing unchecked",
+            );
+        }
         return out.line(manager.entry(&options, enforce));
     }
     let hooks = history.hooks();
@@ -174,16 +179,17 @@ impl PrePush {
         let demands = Demands { scope: None, require_task: self.require_task };
         let pushed = judge(&history, &push, demands, context);
         let say = if self.enforce { messages::error } else { messages::warn };
+        let failed = |why: String| context.diagnostics.failed_while(self.enforce, why);
         for branch in &pushed {
             match &branch.verdicts {
                 Ok(verdicts) => objections(verdicts).into_iter().for_each(say),
-                Err(error) => messages::failed(format_args!("{}: {error:#}", branch.binding)),
+                Err(error) => failed(format!("{}: {error:#}", branch.binding)),
             }
         }
         // One check's success is not the old answer if others have their say too.
         let earlier_passed = self.legacy_status.map(|status| status == 0);
         let earlier_passed = earlier_passed.filter(|passed| !(*passed && history.has_other_push_checks()));
-        record(&pushed, earlier_passed, context).unwrap_or_else(messages::failed);
+        record(&pushed, earlier_passed, context).unwrap_or_else(|error| failed(format!("{error:#}")));
         let passes = pushed.iter().all(|branch| branch.state() <= BoundaryState::Pass);
         match (passes, self.enforce) {
             (true, _) => {}

@@ -1,35 +1,89 @@
-//! Replacing a file in one step, so that no reader sees half of it.
+//! Replacing a file in one step, so that no reader sees half of it, and a writer that is killed leaves none of it.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+use rustix::io::Errno;
 
 pub(crate) const PREFIX: &str = ".assess-draft-";
 
-/// A file under a temporary name. It is removed if it is dropped before [`Self::replace`].
-pub(crate) struct Draft(tempfile::NamedTempFile);
+/// A file that has no name yet, or a temporary one where the system cannot do without. It goes if it is dropped.
+pub(crate) struct Draft {
+    file: File,
+    folder: OwnedFd,
+    /// For its temporary name.
+    pub id: String,
+    is_named: bool,
+}
 
 impl Draft {
     /// `folder` must be the one that the file will end up in. The umask applies to `mode`.
     pub fn new(folder: &Path, mode: u32, contents: &[u8]) -> io::Result<Self> {
-        let mode = Permissions::from_mode(mode);
-        let mut file =
-            tempfile::Builder::new().prefix(PREFIX).rand_bytes(8).permissions(mode).tempfile_in(folder)?;
-        file.write_all(contents)?;
-        Ok(Self(file))
+        #[cfg(target_os = "linux")]
+        let access = OFlags::PATH;
+        #[cfg(not(target_os = "linux"))]
+        let access = OFlags::RDONLY;
+        let folder = rustix::fs::open(folder, access | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
+        let draft = Self::within(folder, mode)?;
+        draft.file().write_all(contents)?;
+        Ok(draft)
+    }
+
+    pub fn within(folder: OwnedFd, mode: u32) -> io::Result<Self> {
+        let id = format!("{:016x}", RandomState::new().hash_one(()));
+        let open = |name: &str, how| {
+            let flags = how | OFlags::RDWR | OFlags::CLOEXEC;
+            rustix::fs::openat(&folder, name, flags, Mode::from_raw_mode(mode as _)).map(File::from)
+        };
+        #[cfg(target_os = "linux")]
+        if let Some(file) = open(".", OFlags::TMPFILE).ok().filter(|file| handle_path(file).exists()) {
+            return Ok(Self { file, folder, id, is_named: false });
+        }
+        let file = open(&format!("{PREFIX}{id}"), OFlags::CREATE | OFlags::EXCL)?;
+        Ok(Self { file, folder, id, is_named: true })
     }
 
     pub fn file(&self) -> &File {
-        self.0.as_file()
+        &self.file
     }
 
-    pub fn path(&self) -> &Path {
-        self.0.path()
+    pub fn temporary_name(&self) -> String {
+        format!("{PREFIX}{}", self.id)
     }
 
-    /// Closes the file first, because Linux refuses to run a script that is open for writing.
     pub fn replace(self, path: &Path) -> io::Result<()> {
-        self.0.into_temp_path().persist(path).map_err(|failed| failed.error)
+        self.replace_in(CWD, path)
     }
+
+    pub fn replace_in(mut self, folder: impl AsFd, name: &Path) -> io::Result<()> {
+        let temporary = self.temporary_name();
+        if !self.is_named {
+            let (file, follow) = (handle_path(&self.file), AtFlags::SYMLINK_FOLLOW);
+            match rustix::fs::linkat(CWD, &file, &folder, name, follow) {
+                // Only a rename replaces a file.
+                Err(Errno::EXIST) => rustix::fs::linkat(CWD, &file, &self.folder, &temporary, follow)?,
+                linked => return Ok(linked?),
+            }
+            self.is_named = true;
+        }
+        rustix::fs::renameat(&self.folder, &temporary, folder, name)?;
+        self.is_named = false;
+        Ok(())
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if self.is_named {
+            let _ = rustix::fs::unlinkat(&self.folder, self.temporary_name(), AtFlags::empty());
+        }
+    }
+}
+
+fn handle_path(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }

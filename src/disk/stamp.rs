@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) const SECOND: i64 = 1_000_000_000;
 
 /// A file's metadata. Every write moves `changed`, the ctime, and no program can set it back.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Stamp {
     pub inode: u64,
     pub size: u64,
@@ -20,6 +20,23 @@ pub(crate) struct Stamp {
     pub modified: i64,
     #[serde(with = "postcard::fixint::le")]
     pub changed: i64,
+    /// A snapshot stores it apart, and an older one not at all.
+    #[serde(skip)]
+    pub owner: Option<Owner>,
+}
+
+/// Another owner means another ctime, so stamps compare alike whether or not they know theirs.
+impl PartialEq for Stamp {
+    fn eq(&self, other: &Self) -> bool {
+        let fields = |it: &Self| (it.inode, it.size, it.mode, it.modified, it.changed);
+        fields(self) == fields(other)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Owner {
+    pub user: u32,
+    pub group: u32,
 }
 
 impl From<Stat> for Stamp {
@@ -31,6 +48,7 @@ impl From<Stat> for Stamp {
             mode: stat.st_mode as _,
             modified: time(stat.st_mtime as _, stat.st_mtime_nsec as _),
             changed: time(stat.st_ctime as _, stat.st_ctime_nsec as _),
+            owner: Some(Owner { user: stat.st_uid, group: stat.st_gid }),
         }
     }
 }

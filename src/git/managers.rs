@@ -1,6 +1,6 @@
 //! The tools that own a repository's pre-push hook, and the entry that has each of them call us.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::Result;
@@ -39,11 +39,7 @@ impl RepoHistory {
         if let Some(manager) = generator_of(&active) {
             return Ok(Some(manager));
         }
-        let has_lefthook = ["lefthook", ".lefthook", ".config/lefthook"].iter().any(|name| {
-            ["yml", "yaml", "toml", "json", "jsonc"]
-                .iter()
-                .any(|ending| root.join(name).with_extension(ending).exists())
-        });
+        let has_lefthook = lefthook_files(root).any(|file| file.exists());
         // These two take the hook's place whenever they are installed, so their configuration is sign enough.
         Ok(if let Some(path) = hooks_path {
             let other = || Manager::Script(format!("core.hooksPath is set to {path}"));
@@ -61,6 +57,18 @@ impl RepoHistory {
             (!is_ours && goes_by_its_name(&active))
                 .then(|| Manager::Script(format!("{} may depend on its own name", active.display())))
         })
+    }
+
+    /// Whether lefthook or husky has an entry that enforces.
+    pub(super) fn has_entry(&self, manager: &Manager) -> bool {
+        let root = self.root().unwrap_or(self.0.path());
+        let files = match manager {
+            Manager::Lefthook => lefthook_files(root).collect(),
+            Manager::Husky => vec![root.join(".husky/pre-push")],
+            _ => Vec::new(),
+        };
+        let enforces = |line: &[u8]| line.contains_str("hook pre-push") && line.contains_str("--enforce");
+        files.iter().flat_map(|file| read(as_bytes(&resolved(file)))).any(|text| text.lines().any(enforces))
     }
 
     /// Whether more than a hook file and the hook that it chains decide on a push.
@@ -85,6 +93,12 @@ impl RepoHistory {
         program::stream(self.aim(program::with_users_hooks).args(arguments), b"", &mut printed, expected)?;
         Ok(printed)
     }
+}
+
+fn lefthook_files(root: &Path) -> impl Iterator<Item = PathBuf> {
+    ["lefthook", ".lefthook", ".config/lefthook"].into_iter().flat_map(move |name| {
+        ["yml", "yaml", "toml", "json", "jsonc"].map(|ending| root.join(name).with_extension(ending))
+    })
 }
 
 /// The manager that wrote this hook file.

@@ -5,6 +5,7 @@ pub(crate) mod config;
 pub(crate) mod converted;
 mod diffs;
 pub(crate) mod discover;
+mod guard;
 pub(crate) mod history;
 pub(crate) mod hooks;
 pub(crate) mod ignore;

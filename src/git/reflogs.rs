@@ -30,6 +30,9 @@ pub(crate) struct Reflogs {
     pub(super) from_new_worktrees: Vec<Oid>,
     /// Since the snapshot: the commits that a checkout left, and those that a push or a fetch put on a remote's branch.
     pub(super) other_tips: Vec<Oid>,
+    /// The commits that were made in this worktree since the snapshot. One that was taken back may have been pushed
+    /// first: a push to an address leaves no trace.
+    pub(super) made_since: Vec<Oid>,
     /// The branches that only the [`BUILDERS`] have moved since the snapshot.
     pub(super) built_on: HashSet<BString>,
     /// Whether there was a reset since the snapshot, as there also is in `git stash`.
@@ -50,6 +53,7 @@ impl Reflogs {
         let checkouts = since.iter().filter(|entry| entry.message.starts_with("checkout:"));
         let mut found = Self {
             made_here: log.iter().filter(|entry| !only_moves(entry)).map(|entry| entry.to).collect(),
+            made_since: since.iter().filter(|entry| !only_moves(entry)).map(|entry| entry.to).collect(),
             other_tips: checkouts.map(|entry| entry.from).filter(|from| !from.is_zero()).collect(),
             has_reset: since.iter().any(|entry| entry.message.starts_with("reset:")),
             ..Self::default()

@@ -129,7 +129,8 @@ fn enforcement_blocks_a_breach_and_an_unknown_and_says_why() {
     dir.sh("git commit -q --amend -m 'no task'").ok();
     push(&dir, "").ok();
     commit(&dir, "[task:t1] a broken log is no reason to refuse", "src/a");
-    push(&dir, &format!("rm {LOG}*; echo junk > {LOG};")).ok().says("shadow assessment failed");
+    let pushed = push(&dir, &format!("rm {LOG}*; echo junk > {LOG};")).ok().says("is not a database");
+    assert!(!pushed.stderr.contains("shadow"), "{}", pushed.stderr);
 }
 
 #[test]

@@ -129,7 +129,7 @@ fn installed_before_us(manager: Manager, tools: &[&str]) {
     }
 }
 
-/// With a recent git, since an older one has no way to call us once our file is out of its sight.
+/// With a recent git, which can still call us once our file is out of its sight.
 fn installed_after_us(manager: Manager) {
     for mode in ["", "--enforce"] {
         let Some(clone) = Checkout::new(&["python/bin", "git/bin"]) else { return };
@@ -239,4 +239,62 @@ fn a_rollback_runs_no_configured_hook() {
         .exits(125)
         .says("reverted stray");
     assert!(!clone.dir.path(".git/ran").exists());
+}
+
+fn enforcing_with_an_old_git() -> Option<Checkout> {
+    let clone = Checkout::new(&["python/bin"])?;
+    // Whichever git is installed, `assess` finds that it has no configured hooks.
+    script(
+        &clone.dir,
+        ".git/old/git",
+        "case \"$*\" in *'hook list'*) exit 129; esac; PATH=${PATH#*:} exec git \"$@\"",
+    );
+    clone.sh(INSTALL_WITH_AN_OLD_GIT).ok();
+    Some(clone)
+}
+
+const INSTALL_WITH_AN_OLD_GIT: &str = "PATH=$PWD/.git/old:$PATH assess hook install --enforce";
+
+#[test]
+fn with_an_old_git_a_later_manager_lets_no_breach_through() {
+    for manager in [Manager::Lefthook, Manager::Husky] {
+        let Some(clone) = enforcing_with_an_old_git() else { return };
+        commit(&clone.dir, "[task:t1]", "stray");
+        clone.configure(manager, "");
+        let mut entry = String::new();
+        for _ in 0..2 {
+            match manager {
+                Manager::Husky => {
+                    clone.install(manager);
+                    clone.push("").exits(128).says("run `assess hook install --enforce`");
+                }
+                _ => {
+                    clone.sh("lefthook install || lefthook install --force").exits(1);
+                    clone.push("").exits(1).says("stray is outside");
+                }
+            }
+            entry = clone.sh(INSTALL_WITH_AN_OLD_GIT).ok().says("run this command again").stdout;
+        }
+        clone.configure(manager, &entry);
+        clone.sh(&format!("git reset -q --hard HEAD~; {INSTALL_WITH_AN_OLD_GIT}")).ok();
+        clone.install(manager);
+        clone.check_pushes(true);
+    }
+}
+
+#[test]
+fn with_an_old_git_pre_commit_still_installs_and_uninstalling_leaves_nothing() {
+    let Some(clone) = enforcing_with_an_old_git() else { return };
+    clone.configure(Manager::PreCommit, "");
+    clone.install(Manager::PreCommit);
+    clone.check_pushes(true);
+    for undo in ["assess hook uninstall", "assess hook install"] {
+        let Some(clone) = enforcing_with_an_old_git() else { return };
+        clone.sh(&format!("{undo}; ! grep include .git/config")).ok();
+        for manager in [Manager::Lefthook, Manager::Husky] {
+            clone.configure(manager, "");
+            clone.install(manager);
+            clone.check_pushes(false);
+        }
+    }
 }

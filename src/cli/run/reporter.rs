@@ -49,8 +49,9 @@ impl Reporter {
         let written = self.path.as_ref().map_or(Ok(()), |path| {
             self.write(path, &report).with_context(|| format!("cannot write the report {}", path.display()))
         });
-        self.run.record(&report, audit.as_ref()).unwrap_or_else(messages::failed);
-        written.map_err(messages::failed).is_ok() && report.allowed
+        let failed = |error| messages::diagnostics().failed_while(self.run.enforce, error);
+        self.run.record(&report, audit.as_ref()).unwrap_or_else(failed);
+        written.map_err(failed).is_ok() && report.allowed
     }
 
     /// Where standard error is captured it is part of the command's output, so the shadow adds only failures.

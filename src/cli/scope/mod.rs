@@ -13,8 +13,9 @@ use crate::cli::messages;
 use crate::git::history::Oid;
 use crate::model::scope::Scope;
 use crate::ops::context::Context;
-use crate::ops::run::declared::{Declared, spec};
+use crate::ops::run::declared::Declared;
 use crate::ops::run::preflight;
+use crate::ops::run::spec_file::{Purpose, spec};
 use crate::policy::Policy;
 
 // Clap takes any values in any number here: under `run --shadow`, a bad one must not stop the command.
@@ -65,7 +66,7 @@ impl ScopeArgs {
 
     /// As [`Self::frozen`], but a manifest's faults and the warnings are left to the caller.
     pub fn declared(&self, context: &Context, repo: &Path) -> Result<Declared> {
-        self.read(repo, None, || Ok(context.policy()?.policy))
+        self.read(repo, Purpose::Job, || Ok(context.policy()?.policy))
     }
 
     /// The scope for the commits after `base`, if one is given. A spec is read as `base` has it.
@@ -76,7 +77,7 @@ impl ScopeArgs {
         policy: impl FnOnce() -> Result<Policy>,
     ) -> Result<Option<Scope>> {
         let is_given = self.ways() > 0 || !self.deny.is_empty() || self.widening().is_some();
-        is_given.then(|| accepted(self.read(repo, base, policy)?)).transpose()
+        is_given.then(|| accepted(self.read(repo, Purpose::Commits(base), policy)?)).transpose()
     }
 
     /// In how many of the [`WAYS`] a scope is given.
@@ -99,7 +100,7 @@ impl ScopeArgs {
     fn read(
         &self,
         repo: &Path,
-        base: Option<Oid>,
+        purpose: Purpose,
         policy: impl FnOnce() -> Result<Policy>,
     ) -> Result<Declared> {
         let is_implied = !self.deny.is_empty() || !self.build_output.is_empty();
@@ -119,7 +120,7 @@ impl ScopeArgs {
                 is_group: false,
             }
         } else if let Some(file) = self.spec.first() {
-            spec(Path::new(file), repo, base, &policy()?)?
+            spec(Path::new(file), repo, purpose, &policy()?)?
         } else {
             let name = |given: &[OsString]| given.first().map(|name| name.to_string_lossy().into());
             let writes = Some(place.writes(&self.writes)?).filter(|all| self.read_only || !all.is_empty());

@@ -27,6 +27,11 @@ impl RepoHistory {
         self.0.workdir()
     }
 
+    /// The git folder that linked worktrees share.
+    pub fn common_dir(&self) -> &Path {
+        self.0.commondir()
+    }
+
     /// The file that git holds while it writes this worktree's index.
     pub fn index_lock(&self) -> PathBuf {
         self.0.path().join("index.lock")

@@ -41,6 +41,10 @@ impl RepoHistory {
         let tags = now.refs.tags.iter().filter(|(name, hex)| before.refs.tags.get(*name) != Some(hex));
         let mut tips = self.ids(branches.chain(tags).map(|(_, hex)| hex))?;
         tips.extend(head.iter().chain(&reflogs.other_tips).filter(|tip| Some(**tip) != old_head));
+        let taken_back = self.graph(&reflogs.made_since, &[&tips, old_head.as_slice()].concat())?;
+        let has_child: HashSet<_> = taken_back.values().flatten().collect();
+        let abandoned: Vec<_> = taken_back.keys().filter(|it| !has_child.contains(it)).copied().collect();
+        tips.extend(&abandoned);
         if tips.is_empty() {
             return Ok(Work::default());
         }
@@ -59,8 +63,14 @@ impl RepoHistory {
 
         // A rebase or an amendment repeats earlier work in new commits.
         let branch_tip = id(before.refs.branch.as_ref().and_then(|name| now.tips.refs.get(name)))?.or(head);
-        let rewrite = old_head.zip(branch_tip).map(|(old, new)| self.rewrite(old, new)).transpose()?;
-        let Rewrite { repeated, rewritten } = rewrite.unwrap_or_default();
+        let (mut repeated, mut rewritten) = (HashSet::new(), HashSet::new());
+        for (old, new) in branch_tip.iter().chain(&abandoned).filter_map(|new| old_head.zip(Some(*new))) {
+            let rewrite = self.rewrite(old, new)?;
+            // That a commit which was taken back repeats an earlier one does not mean that HEAD still has that one.
+            let is_its_own = |commit: &Oid| Some(new) == branch_tip || taken_back.contains_key(commit);
+            repeated.extend(rewrite.repeated.into_iter().filter(is_its_own));
+            rewritten.extend(rewrite.rewritten.into_iter().filter(is_its_own));
+        }
 
         let own = new.keys().filter(|commit| !is_theirs(commit) && !repeated.contains(commit));
         let mut own = self.commits(own.copied().collect())?;

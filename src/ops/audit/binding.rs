@@ -28,6 +28,7 @@ pub(crate) fn fill(facts: &mut Facts, log: Option<&Path>) -> Result<()> {
         Some(_) => bail!("give either `snapshot`, or both `path` and `base`"),
     };
     baseline.exclude(exclusions(log, &[]));
+    baseline.note_edits_to_spec();
     let Baseline { snapshot, scope, status } = baseline;
     let mut changes = match base {
         Some(base) => snapshot.changes_from_base(status, base)?,

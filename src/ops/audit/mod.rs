@@ -17,9 +17,11 @@ use crate::assessment::boundary::{Boundary, judge};
 use crate::diagnostics::Diagnostics;
 use crate::disk::path::escape_path;
 use crate::git::checkout::Checkout;
+use crate::git::history::RepoHistory;
 use crate::input::files::cannot_read;
 use crate::model::scope::{Change, Scope};
 use crate::ops::context::Context;
+use crate::ops::run::spec_file::note_edits;
 pub(crate) use crate::worktree::RolledBack;
 use crate::worktree::{Backups, Changes, Exclusions, ReadFailure, Snapshot, WorktreeStatus};
 
@@ -48,8 +50,10 @@ impl Baseline {
     pub fn save(repo: &Path, scope: &Scope, context: &Context, out: Option<&Path>) -> Result<PathBuf> {
         let log = &context.log_path()?;
         let repo = Checkout::around(repo)?;
-        let draft = snapshot_dir::draft(log, out)?;
-        let files: Vec<_> = out.into_iter().chain([draft.path()]).collect();
+        let folder = snapshot_dir::folder(log, out);
+        let draft = snapshot_dir::draft(&folder, out)?;
+        let temporary = folder.join(draft.temporary_name());
+        let files: Vec<_> = out.into_iter().chain([temporary.as_path()]).collect();
         let mut backups = Backups::starting(draft.file().try_clone()?)?;
         let exposed = out.filter(|out| snapshot_dir::is_exposed(&repo, out).unwrap_or(true));
         backups.is_exposed = exposed.is_some();
@@ -61,7 +65,7 @@ impl Baseline {
                 out.display()
             ));
         }
-        let snapshot = baseline.snapshot;
+        let mut snapshot = baseline.snapshot;
         snapshot.finish().context("cannot write the snapshot; make room, or choose another --out")?;
         let size = draft.file().metadata()?.len();
         if size > LARGE {
@@ -72,7 +76,7 @@ impl Baseline {
                 largest.unwrap_or_default()
             ));
         }
-        snapshot_dir::keep(draft, out, snapshot.root())
+        snapshot_dir::keep(draft, &folder, out, snapshot.root())
     }
 
     pub fn open(path: &Path) -> Result<Self> {
@@ -122,8 +126,16 @@ impl Baseline {
     /// Fails only if the worktree is gone. What cannot be read in it makes a pass `unknown`.
     pub fn audit(&self) -> Result<Audit<'_>> {
         let mut changes = self.snapshot.changes(&self.scope)?;
+        self.note_edits_to_spec();
         let listed = list(&mut changes, &self.scope, false);
         Ok(Audit { boundary: verdict(&self.scope, &listed, &changes.failures), scope: &self.scope, changes })
+    }
+
+    /// If this fails the job stays noted as not audited, so that a change to its spec is refused.
+    fn note_edits_to_spec(&self) {
+        let root = self.snapshot.root();
+        let open = || self.snapshot.ensure_safe_to_open().and_then(|()| RepoHistory::open(root));
+        let _ = note_edits(self.snapshot.common_dir(), root, &self.scope, open);
     }
 }
 

@@ -89,9 +89,12 @@ pub(super) fn is_exposed(repo: &Checkout, out: &Path) -> Result<bool> {
     Ok(repo.ignored(vec![path])?.is_empty())
 }
 
+pub(super) fn folder(log: &Path, out: Option<&Path>) -> PathBuf {
+    out.map_or_else(|| folder_of(log).join(SNAPSHOTS), |out| folder_of(out).to_owned())
+}
+
 /// An owner-only file that becomes the snapshot once it is whole.
-pub(super) fn draft(log: &Path, out: Option<&Path>) -> Result<Draft> {
-    let folder = out.map_or_else(|| folder_of(log).join(SNAPSHOTS), |out| folder_of(out).to_owned());
+pub(super) fn draft(folder: &Path, out: Option<&Path>) -> Result<Draft> {
     if let Some(out) = out
         && let Ok(found) = out.symlink_metadata()
     {
@@ -103,22 +106,20 @@ pub(super) fn draft(log: &Path, out: Option<&Path>) -> Result<Draft> {
             out.display()
         );
     }
-    let made = if out.is_some() { fs::create_dir_all(&folder) } else { private_folder(&folder) };
-    made.and_then(|()| Draft::new(&folder, 0o600, b"")).with_context(|| {
+    let made = if out.is_some() { fs::create_dir_all(folder) } else { private_folder(folder) };
+    made.and_then(|()| Draft::new(folder, 0o600, b"")).with_context(|| {
         format!("cannot write a snapshot in {}; choose a place with --out", folder.display())
     })
 }
 
-pub(super) fn keep(draft: Draft, out: Option<&Path>, worktree: &Path) -> Result<PathBuf> {
+pub(super) fn keep(draft: Draft, folder: &Path, out: Option<&Path>, worktree: &Path) -> Result<PathBuf> {
     let path = match out {
         Some(out) => out.to_owned(),
         None => {
-            let folder = folder_of(draft.path()).canonicalize()?;
+            let folder = folder.canonicalize()?;
             let mark = format!("{:016x}-", hash(worktree.as_os_str().as_bytes()));
             prune(&folder, &mark, draft.file().metadata()?.len());
-            let unique =
-                draft.path().file_name().unwrap_or_default().to_string_lossy().replace(draft::PREFIX, "");
-            folder.join(format!("{mark}{unique}{ENDING}"))
+            folder.join(format!("{mark}{}{ENDING}", draft.id))
         }
     };
     draft.replace(&path).with_context(|| format!("cannot write {}", path.display()))?;

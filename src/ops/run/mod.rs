@@ -4,6 +4,7 @@ pub(crate) mod declared;
 mod lock;
 pub(crate) mod preflight;
 pub(crate) mod report;
+pub(crate) mod spec_file;
 
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
@@ -146,7 +147,7 @@ impl SupervisedRun {
                 .doubted("one of its processes could not be killed, and may still write"),
             Some(Ok(audit)) => audit.boundary.clone(),
             Some(Err(error)) => {
-                self.diagnostics.failed(error);
+                self.diagnostics.failed_while(self.enforce, error);
                 Boundary::unknown("the worktree could not be audited")
             }
             None if ended.is_some() => Boundary::unknown("no snapshot was taken"),

@@ -150,7 +150,8 @@ impl Changes<'_> {
     pub(super) fn why_committed(&self, kinds: &ChangeKinds) -> String {
         match kinds.head.and_then(|at| self.deltas[at].as_ref()?.leap.as_ref()) {
             Some(leap) => format!("{leap}, and it differs between those commits"),
-            None => "it is already committed".to_owned(),
+            None if kinds.head.is_some() => "it is already committed".to_owned(),
+            None => "it is already committed, though HEAD does not show that".to_owned(),
         }
     }
 

@@ -85,7 +85,8 @@ impl Changes<'_> {
             Rollback { snapshot: self.snapshot, rescue: Rescue::new(self.rescue_homes()), opened };
         let mut done = RolledBack { dropped_commits: self.keep_lost_commits(), ..RolledBack::default() };
         moved.extend(rollback.added_worktrees(self, &paths));
-        // All that was in such a worktree went with it, allowed or not.
+        moved.extend(rollback.removed_worktrees(&paths));
+        // All that was in a new worktree went with it, allowed or not.
         paths.extend(
             self.paths.iter().filter(|(path, _)| moved.contains_key(*path) && !chosen(&escape_path(path))),
         );

@@ -1,20 +1,20 @@
 //! Replacing one file. The job's version is moved to the rescue folder first, and no symlink is followed.
 
 use std::cell::OnceCell;
-use std::fs::{self, File};
-use std::hash::{BuildHasher, RandomState};
+use std::fs;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use rustix::fs::{AtFlags, CWD, Gid, Mode, OFlags, Stat, Uid};
+use rustix::fs::{AtFlags, CWD, Gid, Mode, Uid};
 
 use super::rescue::Rescue;
+use crate::disk::draft::Draft;
 use crate::disk::open::open_folder;
 use crate::disk::path::{DOT_GIT, as_path, escape_path, folders_above, is_name, join, split, unslashed};
-use crate::disk::stamp::Stamp;
+use crate::disk::stamp::{Owner, Stamp};
 use crate::git::checkout::OpenRepo;
 use crate::git::index::IndexEntries;
 use crate::worktree::snapshot::Snapshot;
@@ -46,35 +46,28 @@ impl Rollback<'_> {
         }
         let parent = target.parent(true)?;
         // The old version is written in full before the job's version is touched.
-        let draft = format!(".assess-rollback-{:x}", RandomState::new().hash_one(name));
-        let mut swap = || {
-            self.draft(&parent, &draft, target.path, before)?;
-            match Stamp::of(&parent, name)? {
-                Some(now) if now.kind().is_dir() && name != DOT_GIT => {
-                    let folder = as_path(target.base).join(as_path(target.path));
-                    remove_empty(&folder).ok().context("a folder with files that stay is in its place")?;
-                }
-                Some(_) => self.rescue.take(target.section, target.base, parent.as_fd(), target.path)?,
-                None => {}
-            }
-            Ok(rustix::fs::renameat(&parent, &draft, &parent, name)?)
+        let draft = match &before.content {
+            Content::Link(_) => None,
+            _ => Some(self.draft(&parent, target.path, before)?),
         };
-        swap().inspect_err(|_| {
-            let _ = rustix::fs::unlinkat(&parent, &draft, AtFlags::empty());
-        })
+        match Stamp::of(&parent, name)? {
+            Some(now) if now.kind().is_dir() && name != DOT_GIT => {
+                let folder = as_path(target.base).join(as_path(target.path));
+                remove_empty(&folder).ok().context("a folder with files that stay is in its place")?;
+            }
+            Some(_) => self.rescue.take(target.section, target.base, parent.as_fd(), target.path)?,
+            None => {}
+        }
+        if let Content::Link(link) = &before.content {
+            rustix::fs::symlinkat(link.as_slice(), &parent, name)?;
+            give_back(&parent, name, before.stamp.owner);
+        }
+        Ok(draft.map_or(Ok(()), |draft| draft.replace_in(&parent, as_path(name)))?)
     }
 
-    fn draft(&self, parent: &OwnedFd, draft: &str, path: &[u8], before: &FileEntry) -> Result<()> {
-        // If a job recreated the file as root, its owner is not the earlier one.
-        let replaced = rustix::fs::statat(parent, split(path).1, AtFlags::SYMLINK_NOFOLLOW).ok();
-        let replaced =
-            replaced.filter(|now| now.st_uid != 0 || Stamp::from(*now).inode == before.stamp.inode);
-        if let Content::Link(target) = &before.content {
-            rustix::fs::symlinkat(target.as_slice(), parent, draft)?;
-            return keep_owner(parent, draft.as_bytes(), replaced);
-        }
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mut file = File::from(rustix::fs::openat(parent, draft, flags, Mode::RUSR | Mode::WUSR)?);
+    fn draft(&self, parent: &OwnedFd, path: &[u8], before: &FileEntry) -> Result<Draft> {
+        let draft = Draft::within(parent.try_clone()?, 0o600)?;
+        let mut file = draft.file();
         match before.content.backup() {
             Some(backup) => self.snapshot.backups.restore(backup, &mut file)?,
             None => self.check_out(path, before.stamp.size, &mut file)?,
@@ -83,8 +76,10 @@ impl Rollback<'_> {
         if let (Content::Kept(_), Ok(nanoseconds)) = (&before.content, u64::try_from(before.stamp.modified)) {
             file.set_modified(UNIX_EPOCH + Duration::from_nanos(nanoseconds))?;
         }
-        keep_owner(parent, draft.as_bytes(), replaced)?;
-        Ok(rustix::fs::fchmod(&file, before.stamp.permissions())?)
+        let (user, group) = ids(parent, before.stamp.owner);
+        let _ = rustix::fs::fchown(file, user, group);
+        rustix::fs::fchmod(file, before.stamp.permissions())?;
+        Ok(draft)
     }
 
     fn check_out(&self, path: &[u8], size: u64, to: &mut dyn Write) -> Result<()> {
@@ -131,11 +126,17 @@ impl Target<'_> {
         let mut parent = open_folder(CWD, self.base)?;
         for folder in folders_above(self.path) {
             let name = split(unslashed(folder)).1;
-            let mode = self.folders.folder(folder).map(|before| before.stamp.permissions() | Mode::RWXU);
+            let before = self.folders.folder(folder).map(|before| before.stamp);
+            let mode = before.map(|before| before.permissions() | Mode::RWXU);
             let found = Stamp::of(&parent, name)?;
             if make && found.is_none() {
                 rustix::fs::mkdirat(&parent, name, mode.unwrap_or(Mode::RWXU | Mode::RWXG | Mode::RWXO))?;
-                keep_owner(&parent, name, None)?;
+                give_back(&parent, name, before.and_then(|before| before.owner));
+            } else if let Some(owner) = before.and_then(|before| before.owner)
+                && make
+                && found.is_some_and(|now| now.kind().is_dir() && now.owner != Some(owner))
+            {
+                give_back(&parent, name, Some(owner));
             }
             parent = open_folder(&parent, name)
                 .with_context(|| format!("cannot enter {}", escape_path(folder)))?;
@@ -158,13 +159,14 @@ impl Target<'_> {
     }
 }
 
-/// When running as root, gives a new file the owner of the file that it replaces, or else the owner of its folder.
-fn keep_owner(parent: &OwnedFd, made: &[u8], replaced: Option<Stat>) -> Result<()> {
-    if rustix::process::geteuid().is_root() {
-        let like = replaced.map_or_else(|| rustix::fs::fstat(parent), Ok)?;
-        let (user, group) = (Uid::from_raw(like.st_uid), Gid::from_raw(like.st_gid));
-        // Some file systems refuse this even to root, and the bytes matter more.
-        let _ = rustix::fs::chownat(parent, made, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW);
-    }
-    Ok(())
+/// Gives a file its earlier owner. Only root may give one away, and the bytes matter more, so a refusal is no error.
+pub(super) fn give_back(parent: &OwnedFd, name: &[u8], owner: Option<Owner>) {
+    let (user, group) = ids(parent, owner);
+    let _ = rustix::fs::chownat(parent, name, user, group, AtFlags::SYMLINK_NOFOLLOW);
+}
+
+/// If the snapshot knows no owner, it is the folder's.
+fn ids(parent: &OwnedFd, owner: Option<Owner>) -> (Option<Uid>, Option<Gid>) {
+    let owner = owner.or_else(|| Stamp::from(rustix::fs::fstat(parent).ok()?).owner);
+    owner.map(|owner| (Uid::from_raw_unchecked(owner.user), Gid::from_raw_unchecked(owner.group))).unzip()
 }

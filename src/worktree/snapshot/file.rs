@@ -19,9 +19,9 @@ use crate::worktree::threads::{in_parallel, spread};
 
 const SIGNATURE: &[u8; 16] = b"assess snapshot ";
 /// Raise it with any change to a type that is stored.
-const VERSION: &[u8; 4] = b"003\n";
-/// Format 2 has no [`RepoExtras`] after its tables, and is otherwise the same.
-const READABLE: [&[u8; 4]; 2] = [b"002\n", VERSION];
+const VERSION: &[u8; 4] = b"004\n";
+/// Format 3 has no owners after its tables, and format 2 no [`RepoExtras`] either. They are otherwise the same.
+const READABLE: [&[u8; 4]; 3] = [b"002\n", b"003\n", VERSION];
 /// Folders are stored in batches, so that every core can decode some.
 const BATCH: usize = 256;
 /// Enough for some twenty million files.
@@ -43,12 +43,13 @@ impl Backups {
 
 impl Snapshot {
     /// Writes the tables after the backups.
-    pub fn finish(&self) -> Result<()> {
+    pub fn finish(&mut self) -> Result<()> {
+        let owners = self.owner_runs();
         let batches = self.table.0.par_chunks(BATCH).map(postcard::to_stdvec);
         let batches: Vec<_> = in_parallel(|| batches.collect::<Result<_, _>>())?;
         let batches: Vec<&BStr> = batches.iter().map(|batch| batch.as_bstr()).collect();
         let extras: Vec<_> = self.header.repos.iter().map(|repo| &repo.extras).collect();
-        let mut bytes = postcard::to_stdvec(&(&self.header, batches, extras))?;
+        let mut bytes = postcard::to_stdvec(&(&self.header, batches, extras, owners))?;
         bytes.extend([bytes.len() as u64, hash(&bytes)].map(u64::to_le_bytes).as_flattened());
         let mut file = self.backups.file().context("the snapshot has no file")?;
         file.seek(SeekFrom::End(0))?;
@@ -84,13 +85,15 @@ impl Snapshot {
 
     /// The step after the hash is checked. A fuzzer starts here, as the hash would reject nearly all its inputs.
     pub fn from_tables(tables: &[u8]) -> Option<Self> {
-        let ((mut header, batches), rest) = postcard::take_from_bytes::<(Header, Vec<&BStr>)>(tables).ok()?;
+        let ((mut header, batches), mut rest) =
+            postcard::take_from_bytes::<(Header, Vec<&BStr>)>(tables).ok()?;
         if rest.is_empty() {
             for metadata in &mut header.metadata {
                 metadata.lacks_history_files = true;
             }
         } else {
-            let extras: Vec<Option<RepoExtras>> = postcard::from_bytes(rest).ok()?;
+            let (extras, after) = postcard::take_from_bytes::<Vec<Option<RepoExtras>>>(rest).ok()?;
+            rest = after;
             for (repo, extras) in header.repos.iter_mut().zip(extras) {
                 repo.extras = extras;
             }
@@ -111,7 +114,11 @@ impl Snapshot {
             && prefixes().is_sorted_by(|left, right| left < right)
             && table.0.is_sorted_by(|left, right| left.path < right.path)
             && table.folder(b"").is_some();
-        is_whole.then(|| Self { header, table, backups: Backups::default() })
+        let mut snapshot = is_whole.then(|| Self { header, table, backups: Backups::default() })?;
+        if !rest.is_empty() {
+            snapshot.set_owners(postcard::from_bytes(rest).ok()?);
+        }
+        Some(snapshot)
     }
 }
 

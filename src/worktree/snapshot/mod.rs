@@ -5,6 +5,7 @@ pub(super) mod file;
 mod header;
 mod keep;
 pub(super) mod metadata;
+mod owners;
 pub(super) mod repo;
 mod scan;
 
@@ -119,6 +120,10 @@ impl Snapshot {
 
     pub fn root(&self) -> &Path {
         as_path(self.header.root())
+    }
+
+    pub fn common_dir(&self) -> &Path {
+        as_path(&self.header.repos[0].checkout.common_dir)
     }
 
     /// The largest file of which it has a copy.

@@ -11,6 +11,8 @@ const THEY_PUSH: &str =
     git add -A; git commit -qm theirs; git tag v2; git push -q origin main v2)";
 const STRAY: &str = "echo job >>docs/guide.md; git commit -qam stray";
 const ALLOWED: &str = "echo job >>src/main.rs; git commit -qam allowed";
+const AMEND_MAIN: &str = "echo job >>src/main.rs; git commit -qa --amend --no-edit";
+const AMEND_GUIDE_AWAY: &str = "git checkout -q HEAD~ docs; git commit -q --amend --no-edit";
 
 /// Each row is a script before the snapshot, the job's script, and its breaches when it may write `src`.
 #[track_caller]
@@ -40,7 +42,14 @@ fn the_jobs_commits_count_on_any_branch() {
             "git branch made $(git commit-tree -p main -m x main:docs)".into(),
             ".gitignore a.txt b.txt docs/guide.md guide.md",
         ),
-        ("", format!("{STRAY}; git reset -q --hard HEAD~"), ""),
+        ("", format!("{STRAY}; git push -q $ASIDE/hub main; git reset -q --hard HEAD~"), guide),
+        (
+            "",
+            format!("{STRAY}; git push -q $ASIDE/hub main; git rm -q src/main.rs; {AMEND_GUIDE_AWAY}"),
+            guide,
+        ),
+        ("", format!("{ALLOWED}; git reset -q --hard HEAD~"), ""),
+        (STRAY, format!("{AMEND_MAIN}; {AMEND_MAIN}"), ""),
         ("", format!("git checkout -qb side; {ALLOWED}; git checkout -q main"), ""),
         (&aside, "git branch copy side; git tag v1 side".into(), ""),
     ]);
@@ -56,7 +65,7 @@ fn other_peoples_commits_do_not_count() {
         (&pull("git fetch -q"), "git merge -q origin/main".into(), ""),
         ("", pull(&format!("{ALLOWED}; git pull -q --no-rebase --no-edit; git push -q")), ""),
         (STRAY, pull(&format!("{ALLOWED}; git pull -q --rebase")), ""),
-        (STRAY, "echo job >>src/main.rs; git commit -qa --amend --no-edit".into(), ""),
+        (STRAY, AMEND_MAIN.into(), ""),
         ("", pull("git pull -q; echo job >>a.txt"), "a.txt"),
         ("", pull("git pull -q; git checkout -q HEAD~ a.txt; git commit -qm back"), "a.txt"),
         (

@@ -41,3 +41,16 @@ fn a_very_large_snapshot_names_its_largest_file() {
     File::create(dir.path("dump.sql")).unwrap().set_len(101 << 20).unwrap();
     dir.assess("boundary snapshot --read-only").ok().says("dump.sql");
 }
+
+/// The limit on a file's size kills it in the middle of a copy.
+#[test]
+fn a_snapshot_or_a_rollback_that_is_killed_leaves_no_copy_of_a_secret() {
+    let job = Job::new("yes hunter2 | head -c 100000 >.env", "--read-only");
+    let copies = || job.sh("grep -rl hunter2 . || true");
+    for out in ["", "--out bin/before"] {
+        job.sh(&format!("! (ulimit -f 50; assess boundary snapshot --read-only {out})"));
+        assert_eq!(copies(), "./.env\n");
+    }
+    job.sh("rm .env; ! (ulimit -f 50; assess boundary audit --rollback $ASIDE/before)");
+    assert_eq!(copies(), "");
+}

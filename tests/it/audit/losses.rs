@@ -282,3 +282,26 @@ fn each_breach_says_what_happened_to_its_path() {
     ]);
     assert_eq!(json!(found), expected);
 }
+
+#[test]
+fn an_earlier_worktree_that_the_job_removed_works_again() {
+    let before =
+        "git worktree add -q -b side bin/tree; cd bin/tree; echo own >own; git add own; git commit -qm own
+        echo staged >>a.txt; git add a.txt; echo edited >>b.txt; echo new >new";
+    let state =
+        "cd bin/tree; git rev-parse --show-toplevel HEAD; git status --porcelain; git diff HEAD; git diff";
+    for (script, branch) in [
+        ("git worktree remove -f bin/tree", "side\n"),
+        ("git clean -qffdx; git worktree prune", "side\n"),
+        ("rm -r .git/worktrees", "side\n"),
+        ("git worktree remove -f bin/tree; git branch -qD side; git gc -q --prune=now", ""),
+    ] {
+        let job = Job::new(before, "--read-only");
+        let earlier = job.sh(state);
+        job.sh(script);
+        let answer = job.roll_back();
+        assert_eq!(paths(&answer["not_restored"]), "", "{script}: {answer}");
+        assert_eq!(job.sh(&format!("git worktree prune; {state}")), earlier, "{script}");
+        assert_eq!(job.sh("git -C bin/tree branch --show-current"), branch);
+    }
+}

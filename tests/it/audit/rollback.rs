@@ -192,10 +192,17 @@ fn a_rollback_by_root_keeps_the_owner() {
     if !can_test(rustix::process::geteuid().is_root(), "root, to give files away") {
         return;
     }
-    let job = Job::new("mkdir docs/in; echo x >docs/in/x; chown -R 1234:1235 a.txt docs", "--read-only");
-    job.sh("echo job >a.txt; rm -r docs/in; sed -i s/guide/job/ docs/guide.md");
+    let paths = "a.txt b.txt link .env docs/guide.md docs/in docs/in/x .git/info/exclude";
+    let before = format!(
+        "mkdir docs/in; echo x | tee .env >docs/in/x; ln -s a.txt link
+        id=1234; for path in {paths}; do chown -h $id:$((id + 50)) $path; id=$((id + 1)); done"
+    );
+    let job = Job::new(&before, "--read-only");
+    let owners = job.sh(&format!("stat -c %u:%g {paths}"));
+    job.sh("echo job >a.txt; chown 7:7 a.txt; rm -r b.txt link .env docs/in .git/info/exclude
+        sed -i s/guide/job/ docs/guide.md");
     job.roll_back();
-    assert_eq!(job.sh("stat -c %u:%g a.txt docs/guide.md docs/in docs/in/x | uniq"), "1234:1235\n");
+    assert_eq!(job.sh(&format!("stat -c %u:%g {paths}")), owners);
 }
 
 const BRANCH: &str = "git checkout -qb other; echo x >a.txt; git commit -qam x; git checkout -q main";

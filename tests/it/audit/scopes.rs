@@ -99,3 +99,39 @@ fn git_decides_whether_another_users_repository_is_safe() {
     let safe = "GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=safe.directory GIT_CONFIG_VALUE_0=$PWD";
     dir.sh(&format!("{safe} {run}")).exits(125).says("reverted a.txt");
 }
+
+#[test]
+fn a_retry_gains_nothing_from_an_edit_that_the_job_committed() {
+    let narrow = spec("t1", "allowed_paths: [src]");
+    let run = |job: &str| format!("assess run --enforce --spec task.md -- sh -c '{job}'");
+    let (edit, commit) = ("cp .git/wide.md task.md", "git commit -qam wider");
+    let audited =
+        |job: &str| format!("s=$(assess boundary snapshot --spec task.md); {job}; assess boundary audit $s");
+    for attempt in [
+        run(&format!("{edit}; {commit}")),
+        run(&format!("{edit}; {commit} --amend")),
+        format!("{}; {commit}", run(edit)),
+        format!("git rm -q --cached task.md; git commit -qm untrack; {}", run(edit)),
+        audited(&format!("{edit}; {commit}")),
+        format!("{}; git worktree add -q .git/again; cd .git/again", run(&format!("{edit}; {commit}"))),
+    ] {
+        let dir = Dir::repo(&[("task.md", &narrow)]);
+        dir.write(".git/wide.md", spec("t1", "allowed_paths: ['*']"));
+        let retries = format!("{}; {}", run("mkdir -p src; touch src/a"), run("touch stray"));
+        dir.sh(&format!("{attempt}; {retries}")).exits(125).says("stray is outside").says("a job changed");
+        dir.sh(&format!("echo Agreed. >>task.md; git add task.md; {commit}; {}", run("touch stray"))).ok();
+    }
+}
+
+#[test]
+fn a_spec_that_changed_after_a_job_that_was_never_audited_is_refused() {
+    let dir = Dir::repo(&[("task.md", &spec("t1", "allowed_paths: [src]"))]);
+    let take = || dir.assess("boundary snapshot --spec task.md");
+    take().ok();
+    take().ok();
+    dir.write("task.md", spec("t1", "allowed_paths: ['*']"));
+    dir.sh("git commit -qam wider").ok();
+    let refused = take().exits(2).says("never audited");
+    std::fs::remove_file(refused.stderr.rsplit_once("delete ").unwrap().1.trim()).unwrap();
+    dir.assess("run --enforce --spec task.md -- touch stray").ok();
+}

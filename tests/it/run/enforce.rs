@@ -245,3 +245,11 @@ fn no_link_or_letter_case_gets_a_sandboxed_task_into_the_workflows() {
         enforce(&dir, &write("ci/templates")).ok();
     }
 }
+
+#[test]
+fn a_log_that_fails_is_no_failure_of_a_shadow() {
+    let dir = sample();
+    dir.write(".git/assess/assess.db", "junk");
+    let ran = run(&dir, "--enforce --read-only", "true").ok().says("error: ").says("assess.db");
+    assert!(!ran.stderr.contains("shadow"), "{}", ran.stderr);
+}
