@@ -1,24 +1,26 @@
 //! What keeps `record` and `reconcile` from hurting a host that feeds them, and what they tell a client.
 
-use std::io::{BufRead, IsTerminal, Write};
-use std::os::unix::fs::FileExt;
+use std::io::{IsTerminal, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Result, anyhow};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use serde::de::IgnoredAny;
 
 use super::{Exit, messages};
 use crate::compare::evidence::Loss;
-use crate::input::files::is_pipe;
+use crate::input::files::{is_pipe, streams};
+use crate::input::parallel_reader;
 use crate::ops::context::Context;
 use crate::store::Log;
+use crate::store::loss_notes::GrowingNote;
 use crate::store::writer::Acknowledge;
 
 static ACKNOWLEDGED: AtomicU64 = AtomicU64::new(0);
 
-#[derive(clap::Args, Clone, Copy)]
+#[derive(clap::Args)]
 pub(super) struct Isolation {
     /// Exit 0 even on a failure, for a caller whose own outcome must not depend on this
     #[arg(long)]
@@ -26,13 +28,13 @@ pub(super) struct Isolation {
     /// For clients: print how many records of the input are stored, each time that grows, and exit at a failure
     #[arg(long, requires = "quiet", conflicts_with = "json")]
     acknowledge: bool,
-    /// For clients: a file descriptor that says how many records were due, should the client be killed
-    #[arg(long, value_name = "FD", requires = "acknowledge")]
-    expect: Option<u32>,
+    /// For clients: the id of a note in LOG.lost, from which to take off what is stored after the client has gone
+    #[arg(long, value_name = "ID", requires = "acknowledge")]
+    note: Option<String>,
 }
 
 impl Isolation {
-    pub fn acknowledge(self) -> Option<Acknowledge> {
+    pub fn acknowledge(&self) -> Option<Acknowledge> {
         let print: Acknowledge = |records| {
             ACKNOWLEDGED.store(records, Ordering::SeqCst);
             let _ = writeln!(std::io::stdout(), "{records}");
@@ -42,7 +44,7 @@ impl Isolation {
 
     /// Runs a command that a host may be feeding. However it ends, the host can finish writing.
     pub fn shield(
-        self,
+        &self,
         context: &Context,
         of: Loss,
         reads_stdin: bool,
@@ -50,43 +52,48 @@ impl Isolation {
     ) -> Exit {
         let done = catch_unwind(AssertUnwindSafe(work))
             .unwrap_or_else(|_| Err(anyhow!("it crashed; please report this")));
-        let mut lost = self.left_by_a_dead_client().unwrap_or(0);
         let exit = done.unwrap_or_else(|error| {
             messages::failed(error);
             if reads_stdin && !self.acknowledge {
-                let lines = drain_stdin();
-                // A binding need not be a line, and a file can be loaded again.
-                if of == Loss::Record && is_pipe(Path::new("-")) {
-                    lost = lines;
+                // A file can be loaded again.
+                if is_pipe(Path::new("-"))
+                    && !std::io::stdin().is_terminal()
+                    && let Ok(log) = context.log_path()
+                {
+                    note_the_rest_as_lost(GrowingNote::new(&log, of));
                 }
+                drain_stdin();
             }
             Exit::Failure
         });
-        if lost > 0
+        // A client that still holds the pipe open keeps its own note.
+        if let Some(id) = self.note.as_ref().filter(|_| stdin_is_closed())
             && let Ok(log) = context.log_path()
         {
-            Log::note_loss(&log, of, lost);
+            Log::correct_note(&log, id, ACKNOWLEDGED.load(Ordering::SeqCst));
         }
         if self.exit_zero { Exit::Yes } else { exit }
     }
+}
 
-    /// A client that is alive either holds the pipe open, or has set its number to zero.
-    fn left_by_a_dead_client(self) -> Option<u64> {
-        let (descriptor, stdin) = (self.expect?, std::io::stdin());
-        let mut pipe = [PollFd::new(&stdin, PollFlags::IN)];
-        poll(&mut pipe, Some(&Timespec::default())).ok()?;
-        pipe[0].revents().contains(PollFlags::HUP).then_some(())?;
-        let mut number = [0; 8];
-        std::fs::File::open(format!("/dev/fd/{descriptor}")).ok()?.read_exact_at(&mut number, 0).ok()?;
-        u64::try_from(i64::from_ne_bytes(number)).ok()?.checked_sub(ACKNOWLEDGED.load(Ordering::SeqCst))
+fn stdin_is_closed() -> bool {
+    let stdin = std::io::stdin();
+    let mut pipe = [PollFd::new(&stdin, PollFlags::IN)];
+    poll(&mut pipe, Some(&Timespec::default())).is_ok() && pipe[0].revents().contains(PollFlags::HUP)
+}
+
+/// Reads standard input as the command would have, since a record need not be a line.
+fn note_the_rest_as_lost(mut note: GrowingNote) {
+    let Ok(chunks) = parallel_reader::read(streams(vec!["-".into()]), |_: IgnoredAny, _| Ok(())) else {
+        return;
+    };
+    for chunk in chunks.flatten() {
+        note.add(chunk.results.iter().map(|read| read.as_ref().map_or_else(|bad| bad.records, |()| 1)).sum());
     }
 }
 
-/// Returns how many lines it passed over.
-pub(super) fn drain_stdin() -> u64 {
-    if std::io::stdin().is_terminal() {
-        return 0;
+pub(super) fn drain_stdin() {
+    if !std::io::stdin().is_terminal() {
+        let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
     }
-    let mut stdin = std::io::stdin().lock();
-    std::iter::from_fn(|| stdin.skip_until(b'\n').ok().filter(|bytes| *bytes > 0)).count() as u64
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use serde::Serialize;
 
-use super::ShadowBuilder;
+use super::{ShadowBuilder, ending};
 use crate::assessment::assess;
 use crate::clock::Clock;
 use crate::compare::evidence::Loss;
@@ -17,7 +17,6 @@ use crate::model::facts::Facts;
 use crate::model::text::quoted;
 use crate::model::time::Time;
 use crate::panic_guard::{self, contain};
-use crate::store::Log;
 use crate::store::append::AppendSettings;
 use crate::store::assessed::AssessedBinding;
 use crate::store::batch::Observation;
@@ -64,24 +63,16 @@ impl Bindings {
         }
     }
 
-    /// Half of the time that is left is for the bindings that still wait, and a tenth for saying what was lost.
+    /// Half of the time that is left is for the bindings that still wait.
     pub fn finish(self, allowed: Duration) {
         let started = Instant::now();
         drop(self.queue);
         let _ = self.ended.recv_timeout(allowed / 2);
         let left_over: Vec<_> = self.waiting.try_iter().collect();
         self.writer.lose(left_over.len() as u64);
-        let finished = self.writer.finish((allowed - allowed / 10).saturating_sub(started.elapsed()));
-        if let untold @ 1.. = self.writer.untold(&finished) {
-            // This is the caller's thread, and the disk may hang.
-            let (noting, noted) = bounded::<()>(0);
-            let _ = panic_guard::spawn("assess-note", &self.diagnostics, move || {
-                Log::note_loss(&self.log, Loss::Reconcile, untold);
-                drop(noting);
-            });
-            let _ = noted.recv_timeout(allowed / 10);
-        }
-        if let lost @ 1.. = finished.lost {
+        let time = (started, allowed);
+        if let lost @ 1.. = ending::finish(&self.writer, &self.log, Loss::Reconcile, time, &self.diagnostics)
+        {
             self.diagnostics
                 .failed(format_args!("{} lost; check the log", crate::model::text::count(lost, "binding")));
         }

@@ -1,6 +1,7 @@
 //! The library's way in: run new code beside old code without the caller noticing.
 
 mod bindings;
+mod ending;
 mod experiment;
 mod failures;
 mod floats;

@@ -8,8 +8,8 @@ use compact_str::CompactString;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use serde::Serialize;
 
-use super::ShadowBuilder;
 use super::floats::KeepFloats;
+use super::{ShadowBuilder, ending};
 use crate::clock::Clock;
 use crate::compare::evidence::Loss;
 use crate::compare::recorded::Recorder;
@@ -18,7 +18,6 @@ use crate::model::record::{AnyJson, Record};
 use crate::model::text::{Id, Key, count};
 use crate::model::traits::Tags;
 use crate::panic_guard::{self, contain, lock};
-use crate::store::Log;
 use crate::store::batch::Observation;
 use crate::store::writer::BackgroundWriter;
 
@@ -128,10 +127,8 @@ impl Pool {
             !worker.abandoned.swap(true, Ordering::SeqCst) && worker.busy.load(Ordering::SeqCst)
         });
         self.writer.lose((waiting.len() + running.count()) as u64);
-        // A tenth of the time is kept for saying what was lost.
-        let finished = self.writer.finish((allowed - allowed / 10).saturating_sub(started.elapsed()));
-        Log::note_loss(&self.settings.log, Loss::Record, self.writer.untold(&finished));
-        if let lost @ 1.. = finished.lost {
+        let (log, time) = (&self.settings.log, (started, allowed));
+        if let lost @ 1.. = ending::finish(&self.writer, log, Loss::Record, time, &self.diagnostics) {
             self.diagnostics.failed(lost_message(lost));
         }
         drop(finishing);

@@ -12,7 +12,7 @@ mod facts;
 mod fold;
 mod forget;
 mod layout;
-mod loss_notes;
+pub(crate) mod loss_notes;
 mod marks;
 mod open;
 mod prune;

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 
 use super::append::{AppendSettings, Totals};
 use super::batch::{Batch, Observation, Rejected};
-use super::loss_notes::{self, LossNotes};
+use super::loss_notes::LossNotes;
 use super::{LOCK_TIMEOUT, Log};
 use crate::compare::evidence::{Loss, MAX_SURFACES};
 use crate::diagnostics::{Diagnostics, RateLimited};
@@ -111,12 +111,7 @@ impl BackgroundWriter {
         let (state, changed) = Default::default();
         let writer =
             Self(Arc::new(Shared { settings, state, changed, unreported: 0.into(), lost: 0.into() }));
-        let thread = Thread {
-            writer: writer.clone(),
-            log: None,
-            failures: diagnostics.limited(3),
-            started: SystemTime::now(),
-        };
+        let thread = Thread { writer: writer.clone(), log: None, failures: diagnostics.limited(3) };
         if let Err(error) = panic_guard::spawn("assess-log", diagnostics, move || thread.run()) {
             diagnostics.failed(format_args!("cannot start the thread that writes the log: {error}"));
         }
@@ -231,7 +226,6 @@ struct Thread {
     /// A stream opens it for each write, so that a log that was replaced or repaired is picked up.
     log: Option<Log>,
     failures: RateLimited,
-    started: SystemTime,
 }
 
 /// However the thread ends, nobody waits for it any longer.
@@ -279,7 +273,6 @@ impl Thread {
                 acknowledged = stored;
             }
             if last {
-                loss_notes::withdraw_own(&self.writer.0.settings.log, self.started);
                 return;
             }
         }
@@ -308,7 +301,7 @@ impl Thread {
         });
         let mut totals = writer.lock().totals.clone();
         let refused_before = totals.refused;
-        let notes = LossNotes::claim(&settings.log, self.started);
+        let notes = LossNotes::claim(&settings.log);
         let more = notes.iter().map(LossNotes::batch).chain(more);
         log.append(batch, more, || is_stream || last.get(), &settings.append, &mut totals)?;
         if let Some(notes) = notes {

@@ -80,6 +80,16 @@ impl Host {
         self.compared_and_lost().1
     }
 
+    fn notes(&self) -> String {
+        self.dir.sh("ls assess.db.lost").stdout
+    }
+
+    fn is_killed_after_noting(&mut self, note: &str) {
+        eventually("its note is up to date", || self.notes().contains(note));
+        self.process.signal(Signal::KILL);
+        self.process.finish();
+    }
+
     /// The host ends without closing its shadow.
     fn exits_unchanged(&mut self) {
         self.process.send("7 exit\n");
@@ -122,7 +132,7 @@ fn calls_after_closing_are_counted_as_lost() {
         host.process.send("0 close\n");
         host.call(300, "differ");
         host.exits_unchanged();
-        assert_eq!(host.dir.sh("ls assess.db.lost").stdout.lines().count(), 1);
+        assert_eq!(host.notes().lines().count(), 1);
         host.dir.tick([]);
         assert_eq!(host.compared_and_lost(), (5, 300));
     });
@@ -173,24 +183,53 @@ fn a_shadow_that_names_no_log_leaves_its_losses_beside_the_default_one() {
     }
 }
 
-/// As `multiprocessing.Pool` does to its workers when its `with` ends.
-#[cfg(target_os = "linux")]
 #[test]
-fn what_a_killed_python_host_still_held_is_counted() {
+fn what_a_killed_host_still_held_is_counted_and_what_it_had_handed_over_is_stored() {
     for_each_host(PATIENT, |host| {
-        if std::thread::current().name() != Some("python3") {
-            return;
-        }
         let assess = host.warm_up();
         kill_process(assess, Signal::STOP).unwrap();
         host.call(2000, "large");
-        host.process.signal(Signal::KILL);
-        host.process.finish();
+        host.is_killed_after_noting("-due2002");
+        // Its `assess` still has some of them.
+        host.dir.tick([]);
+        assert_eq!(host.compared_and_lost(), (2, 0));
         kill_process(assess, Signal::CONT).unwrap();
         eventually("assess ends", || is_gone(&host.started()[0]));
         host.dir.tick([]);
         let (compared, lost) = host.compared_and_lost();
-        assert!(lost > 1000 && compared + lost == host.calls, "{compared} + {lost}");
+        assert!(compared > 2 && lost > 1000 && compared + lost == host.calls, "{compared} + {lost}");
+    });
+}
+
+#[test]
+fn the_calls_of_a_host_that_is_killed_while_no_assess_runs_are_counted_but_not_before() {
+    for_each_host(PATIENT, |host| {
+        std::fs::remove_file(host.dir.path("program")).unwrap();
+        host.call(100, "differ");
+        host.call(10, "reconcile");
+        eventually("the bindings are noted", || host.notes().contains("reconcile-10-"));
+        host.dir.tick([]);
+        assert_eq!(host.compared_and_lost(), (0, 0));
+        host.is_killed_after_noting("record-100-");
+        host.dir.tick([]);
+        assert_eq!((host.compared_and_lost(), host.notes().as_str()), ((0, 110), ""));
+    });
+}
+
+#[test]
+fn a_host_that_is_killed_right_after_a_call_leaves_a_loss_and_one_that_ends_leaves_none() {
+    for_each_host(PATIENT, |host| {
+        host.warm_up();
+        host.process.send("5 die\n");
+        assert_eq!(host.process.finish().code(), None);
+        eventually("assess ends", || is_gone(&host.started()[0]));
+        host.dir.tick([]);
+        assert!((1..=5).contains(&host.compared_and_lost().1), "{:?}", host.compared_and_lost());
+    });
+    for_each_host(PATIENT, |host| {
+        host.warm_up();
+        host.exits_unchanged();
+        assert_eq!(host.notes(), "");
     });
 }
 
@@ -245,6 +284,7 @@ fn a_stopped_assess_does_not_keep_the_host_from_ending() {
         host.exits_unchanged();
         kill_process(assess, Signal::CONT).unwrap();
         eventually("assess ends", || is_gone(&host.started()[0]));
+        host.dir.tick([]);
         let (compared, lost) = host.compared_and_lost();
         assert!(lost > 0 && compared + lost == host.calls, "{compared} + {lost}");
     });

@@ -62,12 +62,40 @@ fn a_pipe_that_could_not_be_stored_leaves_a_note_and_a_file_does_not() {
 }
 
 #[test]
-fn the_lines_that_record_passes_over_under_a_bad_policy_are_noted() {
+fn what_a_pipe_brings_under_a_bad_policy_is_noted_as_it_comes() {
     let dir = Dir::with_policy("not a policy");
-    dir.write("input.jsonl", lines([pair("A", 1, 2), pair("B", 1, 2)]));
+    dir.write("input.jsonl", lines([pair("A", 1, 2), pair("B", 1, 2)]) + "\n\n");
+    dir.write("input.json", format!("{:#}", json!([{"id": 1}, {"id": 2}, {"id": 3}])));
     dir.sh("assess record < input.jsonl").exits(2);
+    dir.sh("assess reconcile - < input.json").exits(2);
     dir.sh("cat input.jsonl | assess record --exit-zero").ok();
-    assert_eq!(notes(&dir), "record-2\n");
+    dir.sh("cat input.json | assess reconcile -").exits(2);
+    assert_eq!(notes(&dir), "reconcile-3\nrecord-2\n");
+
+    dir.sh("rm -r assess.db.lost").ok();
+    let mut open_pipe = Background::start(dir.assess_command("reconcile -"));
+    for total in 1..=2 {
+        open_pipe.send("{\"id\": 1}\n");
+        eventually("it is noted", || notes(&dir) == format!("reconcile-{total}\n"));
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_standing_note_is_a_loss_once_its_host_is_gone_or_has_not_renewed_it() {
+    let dir = Dir::with_policy(POLICY);
+    dir.tick(clean_run(0));
+    let (alive, gone) = (std::process::id(), i32::MAX);
+    dir.sh(&format!(
+        "mkdir assess.db.lost; cd assess.db.lost; now=$(date +%s); here=$(stat -Lc %i /proc/self/ns/pid)
+         touch reconcile-1-a-at${{now}}000-in$here-host{alive} reconcile-2-a-at${{now}}000-in$here-host{gone}
+         touch reconcile-4-a-at$((now - 61))000-in$here-host{alive}
+         touch reconcile-8-a-at${{now}}000-in1-host{gone} reconcile-16-a-at$((now - 61))000-in1-host{gone}"
+    ))
+    .ok();
+    assert_eq!(lost(&dir, "assess.db"), 2 + 4 + 16);
+    dir.tick([]);
+    assert_eq!(notes(&dir), "reconcile-1\nreconcile-8\n");
 }
 
 #[test]

@@ -64,7 +64,8 @@ function encodeObject(value, depth) {
   if (types.isSet(value)) return `{"$set":${list(value, depth + 1)}}`;
   if (types.isMap(value)) {
     const hasTextKeys = [...value.keys()].every((key) => typeof key === "string");
-    return hasTextKeys ? fields(Object.fromEntries(value), depth) : `{"$set":${list(value, depth + 1)}}`;
+    if (hasTextKeys) return fields(Object.fromEntries(value), depth);
+    return `{"$map":{"$set":${list(value, depth + 2)}}}`;
   }
   if (types.isTypedArray(value)) return list(value, depth);
   if (types.isBoxedPrimitive(value)) return encode(value.valueOf(), depth);

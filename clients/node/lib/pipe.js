@@ -38,16 +38,14 @@ function wouldBlock(error) {
 }
 
 /**
- * Splits off a batch's first lines.
+ * A batch without its first lines.
  * @param {Batch} batch
- * @param {(lines: number, bytes: number) => boolean} isEnough
- * @returns {Batch} The rest.
+ * @param {number} lines
+ * @returns {Batch}
  */
-function after(batch, isEnough) {
-  let lines = 0;
+function after(batch, lines) {
   let bytes = 0;
-  for (; lines < batch.lines && !isEnough(lines, bytes); lines++)
-    bytes = batch.bytes.indexOf(NEWLINE, bytes) + 1;
+  for (let line = 0; line < lines; line++) bytes = batch.bytes.indexOf(NEWLINE, bytes) + 1;
   return { bytes: batch.bytes.subarray(bytes), lines: batch.lines - lines, lost: lines ? 0 : batch.lost };
 }
 
@@ -60,6 +58,7 @@ export class Pipe {
   lost = 0;
   #args;
   #folder;
+  /** @type {Notes} */
   #notes;
   #report;
   #isClosing = false;
@@ -68,6 +67,11 @@ export class Pipe {
   #text = "";
   #lines = 0;
   #unreported = 0;
+  /** Calls that are neither acknowledged nor, as lost, stored. */
+  #owed = 0;
+  /** The calls in each line that has told the child of a loss, less the one record that the line is. */
+  #folded = 0;
+  #running = 0;
   /** @type {Batch[]} Not yet acknowledged. Those before `#next` are written, and `#offset` bytes of that one. */
   #batches = [];
   #next = 0;
@@ -89,13 +93,13 @@ export class Pipe {
   /**
    * @param {string[]} args
    * @param {string} folder
-   * @param {string | undefined} log
+   * @param {string} notes The folder of the notes.
    * @param {(message: string) => void} report
    */
-  constructor(args, folder, log, report) {
+  constructor(args, folder, notes, report) {
     this.#args = args;
     this.#folder = folder;
-    this.#notes = new Notes(args[0], folder, log, report);
+    this.#notes = new Notes(args[0], notes, this.#unsettled, report);
     this.#report = report;
   }
 
@@ -104,6 +108,8 @@ export class Pipe {
     if (this.#bytes > MAX_BYTES || this.#isClosing) return this.lose(1);
     this.#text += line;
     this.#lines += 1;
+    this.#owed += 1;
+    this.#notes.update();
     if (this.#text.length > BATCH_LENGTH) this.#step();
     else this.#schedule();
   }
@@ -113,9 +119,17 @@ export class Pipe {
     this.lost += calls;
     if (this.#isClosing) return this.#notes.leaveAtExit(calls);
     this.#unreported += calls;
+    this.#owed += calls;
+    this.#notes.update();
     // A host that never yields would otherwise not find out that there is room again.
     if (this.#unreported % 256 === 0) this.#step();
     this.#schedule();
+  }
+
+  /** @param {number} calls How many have no line yet, since their candidates are under way. */
+  setRunning(calls) {
+    this.#running = calls;
+    this.#notes.update();
   }
 
   /** One step of closing, which never waits. True once there is nothing more to wait for. */
@@ -135,16 +149,17 @@ export class Pipe {
     if (this.#isClosed) return;
     this.#isClosed = true;
     clearTimeout(this.#timer);
-    // A line that was only begun is the process's to count. If it finishes after all, it removes its note.
-    const [begun, ...untouched] = this.#batches.slice(this.#next);
-    const unsent = begun ? [after(begun, (_, bytes) => bytes >= this.#offset), ...untouched] : [];
-    this.lost += callsIn(unsent.filter((batch) => !batch.lost));
-    this.#notes.leave(this.#unreported + callsIn(unsent));
-    this.#notes.leave(callsIn(this.#batches) - callsIn(unsent), this.#child?.pid);
+    this.lost += callsIn(this.#batches.slice(this.#next).filter((batch) => !batch.lost));
+    this.#notes.close();
     this.#batches = [];
     this.#child?.stdin.destroy();
     this.#child = undefined;
   }
+
+  #unsettled = () => {
+    const calls = this.#owed + this.#running;
+    return { calls, pid: this.#child?.pid, due: this.#acknowledged + calls - this.#folded };
+  };
 
   #hasMore() {
     return this.#next < this.#batches.length || this.#unreported > 0;
@@ -196,12 +211,13 @@ export class Pipe {
   }
 
   #start() {
-    const child = start(this.#args, this.#folder, (why) => {
+    const child = start([...this.#args, this.#notes.optionForNextChild()], this.#folder, (why) => {
       if (child.pid === undefined) this.#report(why);
       else if (this.#child === child) this.#giveUpOnChild(why);
     });
     if (child.pid === undefined) return this.#giveUpOnChild();
     this.#child = child;
+    this.#notes.update();
     const acknowledge = byLine((line) => {
       if (this.#child === child) this.#acknowledge(Number(line));
     });
@@ -233,7 +249,7 @@ export class Pipe {
         this.#queue(`{"lost":${this.#unreported}}\n`, 1, this.#unreported);
         this.#unreported = 0;
       }
-      const { bytes } = this.#batches[this.#next];
+      const { bytes, lost } = this.#batches[this.#next];
       try {
         this.#offset += writeSync(descriptor(this.#child.stdin), bytes, this.#offset);
       } catch {
@@ -241,6 +257,10 @@ export class Pipe {
         return;
       }
       if (this.#offset < bytes.length) return;
+      if (lost) {
+        this.#folded += lost - 1;
+        this.#notes.update();
+      }
       this.#next += 1;
       this.#offset = 0;
     }
@@ -249,16 +269,20 @@ export class Pipe {
   /** @param {number} total How many lines this process has stored. */
   #acknowledge(total) {
     if (!(total > this.#acknowledged)) return;
-    let lines = total - this.#acknowledged;
+    const settled = total - this.#acknowledged;
+    let lines = settled;
     this.#acknowledged = total;
     this.#failures = 0;
     let whole = 0;
     for (; whole < this.#next && this.#batches[whole].lines <= lines; whole++)
       lines -= this.#batches[whole].lines;
-    this.#release(whole);
+    const calls = callsIn(this.#release(whole)) + lines;
+    this.#owed -= calls;
+    this.#folded -= calls - settled;
+    this.#notes.update();
     const [first] = this.#batches;
     if (!first) return;
-    this.#batches[0] = after(first, (taken) => taken === lines);
+    this.#batches[0] = after(first, lines);
     const stored = first.bytes.length - this.#batches[0].bytes.length;
     this.#bytes -= stored;
     if (this.#next === 0) this.#offset -= stored;
@@ -279,6 +303,7 @@ export class Pipe {
     this.#child?.stdin.destroy();
     this.#child = undefined;
     this.#acknowledged = 0;
+    this.#folded = 0;
     this.#retryAt = performance.now() + Math.min(FIRST_RETRY * 2 ** this.#failures, LAST_RETRY);
     this.#failures += 1;
     if (this.#failures >= MAX_TRIES) {

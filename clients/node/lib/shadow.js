@@ -7,7 +7,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 import { fileOption } from "./command.js";
 import { TooLarge, copy, encode, quote } from "./encode.js";
-import { noteAtOnce } from "./notes.js";
+import { noteAtOnce, notesFolder } from "./notes.js";
 import { Pipe } from "./pipe.js";
 
 /** @typedef {import("../index.js").Experiment<unknown>} Experiment */
@@ -83,7 +83,7 @@ export class Shadow {
   /** @param {import("../index.js").ShadowOptions} options */
   constructor(options = {}) {
     const db = options.db || process.env.ASSESS_DB;
-    const log = db ? resolve(db) : undefined;
+    const notes = notesFolder(process.cwd(), db ? resolve(db) : undefined);
     const args = [
       "--quiet",
       "--acknowledge",
@@ -96,8 +96,8 @@ export class Shadow {
       closeTimeout: options.closeTimeout ?? 4000,
     };
     this.#ending = `${extra("version", options.version)}}\n`;
-    this.#records = new Pipe(["record", ...args], process.cwd(), log, this.#report);
-    this.#bindings = new Pipe(["reconcile", "-", ...args], process.cwd(), log, this.#report);
+    this.#records = new Pipe(["record", ...args], process.cwd(), notes, this.#report);
+    this.#bindings = new Pipe(["reconcile", "-", ...args], process.cwd(), notes, this.#report);
     if (!process.listeners("exit").includes(closeAll)) process.on("exit", closeAll);
     atExit.add(this.#closeNow);
   }
@@ -243,6 +243,7 @@ export class Shadow {
       waiting = undefined;
       if (!this.#pending.delete(giveUp)) return;
       this.#pendingLength -= length;
+      this.#records.setRunning(this.#pending.size);
       clearTimeout(timer);
       if (next) next(hasFailed, result);
       else this.#records.lose(1);
@@ -255,6 +256,7 @@ export class Shadow {
     const timer = setTimeout(settle, timeout, true, TIMEOUT).unref();
     this.#pending.add(giveUp);
     this.#pendingLength += length;
+    this.#records.setRunning(this.#pending.size);
     Promise.resolve(value)
       .then(
         (result) => settle(false, result),

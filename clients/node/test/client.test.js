@@ -42,6 +42,8 @@ test("values are compared by value", async (context) => {
     [new Set([1]), new Set([2])],
     [new Map([["a", 1]]), new Map([["a", 2]])],
     [new Map([[1, 1]]), new Map([["1", 1]])],
+    [new Map([[1, "a"]]).set("1", "b"), new Map([[1, "c"]]).set("1", "b")],
+    [new Map([[1, 2]]), new Set([[1, 2]])],
     [null, NaN],
     [Infinity, -Infinity],
     [2n ** 80n, 2n ** 80n + 1n],

@@ -7,6 +7,7 @@ import { Shadow } from "../index.js";
 const shadow = new Shadow({ db: "assess.db", timeout: 200, closeTimeout: Number(process.env.CLOSE_MS) });
 const candidates = {
   differ: () => 2,
+  die: () => 2,
   throw: () => Promise.reject(Object.assign(new Error(), { name: "SystemExit" })),
   hang: () => new Promise(() => {}),
   opaque: () => new WeakMap(),
@@ -34,5 +35,6 @@ for await (const line of createInterface({ input: process.stdin })) {
       total += shadow.observe(kind, "price", { old: () => 1, new: candidates[kind] });
     }
   }
+  if (kind === "die") process.kill(process.pid, "SIGKILL");
   console.log(kind, total);
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import functools
 import os
 import select
 import subprocess
@@ -31,6 +32,21 @@ def find_program() -> str:
     return next((str(path) for path in beside if os.access(path, os.X_OK)), "assess")
 
 
+@functools.cache
+def default_log(folder: str) -> str:
+    """Where `assess` keeps it. It cannot be asked, as it may be what is missing."""
+    with _no_fork, contextlib.suppress(OSError, subprocess.SubprocessError):
+        found = subprocess.check_output(
+            ["git", "rev-parse", "--git-common-dir"],
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            timeout=1,
+        )
+        return os.path.join(folder, os.fsdecode(found.removesuffix(b"\n")), "assess", "assess.db")
+    return os.path.join(folder, "assess.db")
+
+
 def file_option(name: str, path: FilePath | None) -> list[str]:
     return [] if path is None else [f"--{name}={os.path.abspath(path)}"]
 
@@ -38,12 +54,12 @@ def file_option(name: str, path: FilePath | None) -> list[str]:
 class Child:
     """A running `assess`. Its standard output and standard error arrive together, a line at a time."""
 
-    def __init__(self, arguments: list[str], folder: str, inherited: tuple[int, ...] = ()) -> None:
+    def __init__(self, arguments: list[str], folder: str) -> None:
         with _no_fork:
-            self._start(arguments, folder, inherited)
+            self._start(arguments, folder)
             _children.add(self)
 
-    def _start(self, arguments: list[str], folder: str, inherited: tuple[int, ...]) -> None:
+    def _start(self, arguments: list[str], folder: str) -> None:
         # We keep the reading end too, so that writing to a dead process never raises SIGPIPE in the host.
         self._unread, self._input = os.pipe()
         self._output, theirs = os.pipe()
@@ -57,7 +73,6 @@ class Child:
                 stdin=self._unread,
                 stdout=theirs,
                 stderr=theirs,
-                pass_fds=inherited,
                 cwd=folder if os.path.isdir(folder) else None,
                 start_new_session=True,
             )

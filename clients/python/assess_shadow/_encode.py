@@ -9,6 +9,7 @@ import enum
 import fractions
 import json
 import pathlib
+import re
 import uuid
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -16,6 +17,9 @@ from collections.abc import Set as AbstractSet
 from typing import Any
 
 quote: Callable[[str], str] = json.encoder.encode_basestring_ascii
+
+# A key that the encoder may have made of a number, a bool or None, or that looks like one of `distinct_key`'s.
+DOUBTFUL_KEY = re.compile(r'[{,]"(?:\(|(?:-?\d[\d.e+-]*|true|false|null|NaN|-?Infinity)":)')
 
 
 def stand_in(value: Any) -> object:
@@ -55,7 +59,18 @@ def encode(value: object) -> str:
     try:
         return _json(value)
     except TypeError:
-        return _json(with_text_keys(value))
+        return _json(with_text_keys(value, plain_key))
+
+
+def encode_to_compare(value: object) -> str:
+    """As `encode`, but the keys `1` and `"1"` stay different. Few values need the slow walk that this takes."""
+    try:
+        text = _json(value)
+        if "{" not in text or not DOUBTFUL_KEY.search(text):
+            return text
+    except TypeError:
+        pass
+    return _json(with_text_keys(value, distinct_key))
 
 
 def _json(value: object) -> str:
@@ -68,14 +83,23 @@ def _json(value: object) -> str:
     return "".join(parts(value, 0))
 
 
-def with_text_keys(value: object) -> object:
-    """JSON's keys are strings, so a key such as a tuple or a date is written as its own JSON."""
+def plain_key(key: object) -> str:
+    return key if isinstance(key, str) else encode(key)
+
+
+def distinct_key(key: object) -> str:
+    """A key that is no string is its JSON in brackets, and so is a string that could be taken for one."""
+    return key if isinstance(key, str) and not key.startswith("(") else f"({encode_to_compare(key)})"
+
+
+def with_text_keys(value: object, as_text: Callable[[object], str]) -> object:
     if isinstance(value, dict):
-        return {
-            key if isinstance(key, str) else encode(key): with_text_keys(item) for key, item in value.items()
-        }
+        fields = {as_text(key): with_text_keys(item, as_text) for key, item in value.items()}
+        if len(fields) < len(value):
+            raise TypeError("two keys have the same JSON")
+        return fields
     if isinstance(value, (list, tuple)):
-        return [with_text_keys(item) for item in value]
+        return [with_text_keys(item, as_text) for item in value]
     if value is None or isinstance(value, (str, int, float)):
         return value
-    return with_text_keys(stand_in(value))
+    return with_text_keys(stand_in(value), as_text)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
 
 from ._command import Child
-from ._losses import Notes, private_number, shared_number
+from ._losses import Notes, Owed
 
 MAX_BYTES = 32 << 20
 # What Python needs to hold a line, besides its text.
@@ -35,8 +34,12 @@ def loss_line(calls: int) -> LossLine:
     return line
 
 
-def calls_in(lines: deque[str]) -> int:
+def calls_in(lines: list[str]) -> int:
     return sum(line.calls if isinstance(line, LossLine) else 1 for line in lines)
+
+
+def size_of(lines: list[str]) -> int:
+    return sum(map(len, lines)) + len(lines) * LINE_OVERHEAD
 
 
 class Pipe:
@@ -59,8 +62,12 @@ class Pipe:
         self._waiting: deque[str] = deque()
         self._bytes = 0
         self._unreported = 0
-        # How many records the child is due in all. If we are killed, it counts those that it did not get as lost.
-        self._due = private_number()
+        # Calls that are neither acknowledged nor, as lost, stored.
+        self._owed = 0
+        # The calls in each line that has told the child of a loss, less the one record that the line is.
+        self._folded = 0
+        # How many calls have no line yet, since their candidates are under way.
+        self.running: Callable[[], int] = int
 
         self._stepping = threading.Lock()
         self._child: Child | None = None
@@ -77,9 +84,9 @@ class Pipe:
                 return
             self._bytes += len(line) + LINE_OVERHEAD
             self._waiting.append(line)
-            self._due[0] += 1
+            self._owed += 1
         if self.writes_at_once or not self._has_started:
-            self._push()
+            self.push()
 
     def lose(self, calls: int) -> None:
         with self._counting:
@@ -88,9 +95,9 @@ class Pipe:
                 self._notes.leave_at_exit(calls)
                 return
             self._unreported += calls
-            self._due[0] += calls
+            self._owed += calls
         if calls and not self._has_started:
-            self._push()
+            self.push()
 
     def close(self, deadline: float) -> None:
         """Waits until all is stored, or until `deadline`."""
@@ -99,17 +106,17 @@ class Pipe:
                 return
             self._is_closed = True
         if not self._stepping.acquire(timeout=max(deadline - time.monotonic(), NAP)):
-            self._due[0] = 0
-            self._notes.leave(self._unreported + len(self._waiting) + len(self._sent))
+            self._notes.close(self._unsettled(), deadline)
             return
         try:
             self._finish(deadline)
         finally:
             self._stepping.release()
 
-    def _push(self) -> None:
+    def push(self) -> None:
+        """The first time, starts the threads."""
         with self._counting:
-            is_first = not self._has_started
+            is_first = not self._has_started and not self._is_closed
             self._has_started = True
         if self.writes_at_once:
             self._try_step()
@@ -117,6 +124,14 @@ class Pipe:
             # If no thread can be had, closing still sends what is queued.
             with contextlib.suppress(RuntimeError):
                 threading.Thread(target=self._run, name="assess-shadow", daemon=True).start()
+            self._notes.stand(lambda: self._unsettled(least=0 if self.writes_at_once else 1))
+
+    def _unsettled(self, least: int = 0) -> Owed:
+        with self._counting:
+            calls = self._owed + self.running()
+            due = self._acknowledged + calls - self._folded
+            child = self._child
+        return Owed(calls, child.pid if child else None, due, least)
 
     def _run(self) -> None:
         while not self._is_closed:
@@ -141,7 +156,7 @@ class Pipe:
         """Does all that can be done without waiting."""
         try:
             if not self._child and self._has_more() and time.monotonic() >= self._retry_at:
-                self._start_child()
+                self._child = Child([*self._arguments, self._notes.option_for_next_child()], self._folder)
             if self._child:
                 self._read(self._child)
             if self._child:
@@ -149,29 +164,19 @@ class Pipe:
         except (OSError, ValueError) as error:
             self._give_up_on_child(f"cannot run assess: {error}")
 
-    def _start_child(self) -> None:
-        due, descriptor = shared_number()
-        with self._counting:
-            due[0] = len(self._waiting) + self._unreported
-            self._due = due
-        if descriptor is None:
-            self._child = Child(self._arguments, self._folder)
-            return
-        try:
-            self._child = Child([*self._arguments, f"--expect={descriptor}"], self._folder, (descriptor,))
-        finally:
-            os.close(descriptor)
-
     def _write(self, child: Child) -> None:
         self._unwritten = child.write(self._unwritten)
-        while not self._unwritten and self._has_more():
+        if self._unreported and not self._unwritten:
+            line = loss_line(self._unreported)
+            # So short a write is made whole or not at all.
+            if child.write(memoryview(line.encode())):
+                return
+            self._sent.append(line)
             with self._counting:
-                if self._unreported:
-                    line = loss_line(self._unreported)
-                    self._due[0] -= self._unreported - 1
-                    self._unreported = 0
-                    self._bytes += len(line) + LINE_OVERHEAD
-                    self._waiting.appendleft(line)
+                self._unreported -= line.calls
+                self._folded += line.calls - 1
+                self._bytes += size_of([line])
+        while not self._unwritten and self._waiting:
             lines = [self._waiting.popleft() for _ in range(min(len(self._waiting), LINES_A_WRITE))]
             self._sent.extend(lines)
             self._unwritten = child.write(memoryview("".join(lines).encode()))
@@ -182,7 +187,6 @@ class Pipe:
         for line in child.read_lines():
             if line.isdigit():
                 self._release(min(int(line) - self._acknowledged, len(self._sent)))
-                self._acknowledged = int(line)
                 self._failures = 0
             else:
                 self._report(line.decode(errors="replace"))
@@ -190,30 +194,39 @@ class Pipe:
             has_finished = self._is_closed and not self._sent
             self._give_up_on_child(None if has_finished else "assess ended before its input did")
 
-    def _release(self, lines: int) -> None:
-        size = sum([len(self._sent.popleft()) for _ in range(lines)]) + lines * LINE_OVERHEAD
+    def _release(self, count: int) -> None:
+        lines = [self._sent.popleft() for _ in range(count)]
+        size = size_of(lines)
+        calls = calls_in(lines) if self._folded else count
         with self._counting:
             self._bytes -= size
+            self._owed -= calls
+            self._folded -= calls - count
+            self._acknowledged += count
 
     def _give_up_on_child(self, why: str | None) -> None:
-        with self._counting:
-            # A program that only wraps `assess` may be all that dies, and its lines are sent again.
-            self._due[0] = 0
-            self._due = private_number()
-        if self._child:
-            self._child.kill()
+        child = self._child
         self._child = None
+        if child:
+            child.kill()
         self._unwritten = memoryview(b"")
-        self._acknowledged = 0
         self._retry_at = time.monotonic() + min(FIRST_RETRY * 2 ** min(self._failures, 16), LAST_RETRY)
         self._failures += 1
-        if self._failures >= MAX_TRIES:
-            with self._counting:
-                self.lost += sum(not isinstance(line, LossLine) for line in self._sent)
-                self._unreported += calls_in(self._sent)
-            self._release(len(self._sent))
-        self._waiting.extendleft(reversed(self._sent))
+        sent = list(self._sent)
         self._sent.clear()
+        is_hopeless = self._failures >= MAX_TRIES
+        dropped = [line for line in sent if is_hopeless or isinstance(line, LossLine)]
+        if not is_hopeless:
+            self._waiting.extendleft([line for line in reversed(sent) if not isinstance(line, LossLine)])
+        newly_lost = sum(not isinstance(line, LossLine) for line in dropped)
+        calls = calls_in(dropped)
+        size = size_of(dropped)
+        with self._counting:
+            self._acknowledged = 0
+            self._folded = 0
+            self.lost += newly_lost
+            self._unreported += calls
+            self._bytes -= size
         if why:
             self._report(why)
 
@@ -225,7 +238,6 @@ class Pipe:
         while time.monotonic() < deadline:
             if self._child:
                 if not self._has_more():
-                    self._due[0] = 0
                     self._child.end_input()
                 self._child.wait(deadline - time.monotonic(), to_write=self._has_more())
             elif not self._has_more() or self._failures > failures_allowed:
@@ -233,19 +245,8 @@ class Pipe:
             self._retry_at = 0.0
             self._step()
 
-        self._due[0] = 0
-        # A line that was only begun is the process's to count. If it finishes after all, it removes its note.
-        unwritten = self._unwritten.tobytes()
-        is_mid_line = bool(unwritten) and not self._starts_a_line()
-        for _ in range(unwritten.count(b"\n") - is_mid_line):
-            self._waiting.append(self._sent.pop())
-        self._notes.leave(self._unreported + calls_in(self._waiting))
-        self.lost += sum(not isinstance(line, LossLine) for line in self._waiting)
+        self._notes.close(self._unsettled(), deadline)
+        self.lost += len(self._waiting) + self._unwritten.tobytes().count(b"\n")
         self._waiting.clear()
         if self._child:
-            self._notes.leave(calls_in(self._sent), unless_stored_by=self._child.pid)
             self._child.let_go()
-
-    def _starts_a_line(self) -> bool:
-        written = memoryview(self._unwritten.obj)[: -len(self._unwritten)]
-        return not written or written[-1] == ord("\n")

@@ -20,7 +20,7 @@ from typing import Any, Self, TypeVar
 
 from ._candidates import WATCH_EVERY, Call, Candidates, Timeout
 from ._command import FilePath, file_option
-from ._encode import encode, quote
+from ._encode import encode, encode_to_compare, quote
 from ._losses import note_at_once
 from ._pipe import Pipe
 
@@ -82,6 +82,7 @@ class Shadow:
         self._records = Pipe(["record", *self._options], self._folder, self._log, self._report)
         self._bindings = Pipe(["reconcile", "-", *self._options], self._folder, self._log, self._report)
         self._candidates = Candidates(self._timeout, self._records.lose)
+        self._records.running = self._candidates.count
         self._is_in_use = False
 
     def observe(
@@ -290,7 +291,9 @@ class Shadow:
             has_started = self._candidates.start(Call(new, finish, len(line)), in_loop)
         except RuntimeError:
             has_started = False
-        if not has_started:
+        if has_started:
+            self._records.push()
+        else:
             self._records.lose(1)
 
     def _side(self, name: str, value: object, error: BaseException | None, clean: Clean | None) -> str:
@@ -305,7 +308,7 @@ class Shadow:
             if clean:
                 value = clean(copy.deepcopy(value))
             kind = "serialize"
-            text = str(value) if type(value) is int else encode(value)
+            text = str(value) if type(value) is int else encode_to_compare(value)
             if len(text) <= MAX_VALUE:
                 return f',"{name}":{text}'
             kind = "too_large"

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import signal
 import sys
 import threading
 
@@ -14,6 +15,7 @@ from assess_shadow import Shadow
 shadow = Shadow(db="assess.db", timeout=0.2, close_timeout=float(os.environ["CLOSE_MS"]) / 1000)
 CANDIDATES = {
     "differ": lambda: 2,
+    "die": lambda: 2,
     "throw": sys.exit,
     "hang": threading.Event().wait,
     "opaque": object,
@@ -37,4 +39,6 @@ for line in sys.stdin:
             total += 1
         else:
             total += shadow.observe(kind, "price", lambda: 1, CANDIDATES[kind], background=kind == "hang")
+    if kind == "die":
+        os.kill(os.getpid(), signal.SIGKILL)
     print(kind, total, flush=True)

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
@@ -61,6 +62,7 @@ class Observing(Case):
             (NOON, NOON.astimezone(dt.timezone(dt.timedelta(hours=2)))),
             ({(1, 2): Point(b"a"), NOON: 1}, {NOON: 1, (1, 2): Point(bytearray(b"a"))}),
             ("\ud83d", "\ud83d"),
+            ({1: "a", "1": "b"}, {"1": "b", 1: "a"}),
         ]
         different = [
             (Decimal("0.10000000000000000001"), Decimal("0.1")),
@@ -71,6 +73,13 @@ class Observing(Case):
             (dt.date(2026, 6, 4), dt.date(2026, 6, 5)),
             (Point({1}), Point({2})),
             (2**80, 2**80 + 1),
+            ({1: "a"}, {"1": "a"}),
+            ({1: "a"}, {"(1)": "a"}),
+            ({1: "a", "1": "b"}, {1: "c", "1": "b"}),
+            ([{"a": 0, -1.5e-7: 0}], [{"a": 0, "-1.5e-07": 0}]),
+            (Point({None: 0}), Point({"null": 0})),
+            ({True: 0}, {"true": 0}),
+            ({(1, 2): 0}, {"[1,2]": 0}),
         ]
         with self.shadow() as shadow:
             for index, (old, new) in enumerate(different + equal):
@@ -217,6 +226,23 @@ class Observing(Case):
             for worker in workers:
                 worker.join()
         self.assertEqual(self.counts(), (500, 0))
+
+    def test_a_worker_that_is_killed_once_it_has_handed_its_calls_over_loses_none(self):
+        def work():
+            for call in range(50):
+                shadow.observe(call, "s", int, int)
+            while not os.path.isdir(f"{self.db}.lost") or "-due" not in str(os.listdir(f"{self.db}.lost")):
+                time.sleep(0.01)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+        with self.shadow() as shadow:
+            worker = multiprocessing.get_context("fork").Process(target=work)
+            worker.start()
+            worker.join()
+        deadline = time.monotonic() + 60
+        while os.listdir(f"{self.db}.lost") and time.monotonic() < deadline:
+            time.sleep(0.01)
+        self.assertEqual((os.listdir(f"{self.db}.lost"), self.counts()), ([], (50, 0)))
 
     def test_successive_observations_of_a_binding_all_count(self):
         with self.shadow() as shadow:
