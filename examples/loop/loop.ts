@@ -89,7 +89,12 @@ if (process.argv[2] === "switched") {
   });
   await assessor.close();
 } else {
-  const shadow = new Shadow({ db: "assess.db", config: "assess.toml", onFailure: console.error });
+  const shadow = new Shadow({
+    db: "assess.db",
+    config: "assess.toml",
+    closeTimeout: 60_000,
+    onFailure: console.error,
+  });
   await runLoop((ticket) => {
     const answers = { isBusy: isBusy(ticket), mayMerge: mayMerge(ticket) };
     shadow.reconcile({ ...ticket, legacy: { workerBusy: answers.isBusy, gate: answers.mayMerge } });

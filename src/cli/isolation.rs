@@ -29,6 +29,11 @@ pub(super) struct Isolation {
     #[arg(long, requires = "quiet", conflicts_with = "json")]
     acknowledge: bool,
     /// For clients: the id of a note in LOG.lost, from which to take off what is stored after the client has gone
+    ///
+    /// A client keeps the empty file KIND-COUNT-ID-atMS-inNS-hostPID-pidPID-dueN-leastN there, and renames it as its
+    /// COUNT of unacknowledged calls changes. `at` is the Unix time, and `in` the inode of /proc/self/ns/pid, or 0. The
+    /// note is no loss while `host` lives and renews it each minute. `pid` is this process: at the end of its input,
+    /// COUNT becomes the records that it was `due` and did not settle, or `least` if that is more.
     #[arg(long, value_name = "ID", requires = "acknowledge")]
     note: Option<String>,
 }

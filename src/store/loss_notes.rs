@@ -26,7 +26,7 @@ pub(super) struct Note {
     pub kind: Loss,
     pub count: u32,
     pub written: SystemTime,
-    /// The name after the count: an id, and then any fields such as `-host41`. docs/clients.md lists them.
+    /// The name after the count: an id, and then any fields such as `-host41`. `assess record --help` lists them.
     rest: String,
 }
 

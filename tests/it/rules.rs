@@ -196,7 +196,7 @@ fn a_codeowners_pattern_matches_what_git_takes_it_to() {
     let dir = Dir::new();
     let mut asked = String::new();
     for (place, pattern) in patterns.iter().enumerate() {
-        dir.write(&format!("{place}/.gitignore"), pattern);
+        dir.write(format!("{place}/.gitignore"), pattern);
         asked.extend(paths.map(|path| format!("{place}/{path}\n")));
     }
     dir.write("asked", asked);
