@@ -3,6 +3,7 @@
 //! `cargo bench --bench peers -- [NAME...] [small] [usual] [large]`; with no words, all of them.
 #![expect(clippy::print_stdout, reason = "the table is the result")]
 
+mod agent;
 mod audit;
 mod clients;
 mod commits;
@@ -29,6 +30,7 @@ const CASES: &[(&str, Case)] = &[
     ("queries", queries::bench),
     ("why", why::bench),
     ("audit", audit::bench),
+    ("agent", agent::bench),
     ("commits", commits::bench),
     ("run", run::bench),
     // Last, since a child's peak memory is never below this process's own.

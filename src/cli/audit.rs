@@ -5,6 +5,7 @@ use anyhow::{Context as _, Result};
 use serde::Serialize;
 
 use super::Exit;
+use super::annotations::{Annotations, Format};
 use super::args::Now;
 use crate::assessment::boundary::{Boundary, BoundaryState};
 use crate::cli::messages;
@@ -32,6 +33,9 @@ pub(super) struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// How to print the verdict
+    #[arg(long, value_enum, ignore_case = true, default_value_t, conflicts_with = "json")]
+    format: Format,
     /// Put each breaching path back as it was. What that replaces goes to a rescue folder
     #[arg(long)]
     rollback: bool,
@@ -73,6 +77,10 @@ impl Args {
         }
         if self.json {
             out.json(&AuditReport { boundary, rolled_back: rolled_back.as_ref() })?;
+        } else if self.format == Format::Github {
+            let (heading, done) =
+                (format!("assess boundary audit: {}", boundary.state), rolled_back.unwrap_or_default());
+            out.line(Annotations::of_audit(heading, &[], boundary, &done, "--json").publish(false))?;
         } else {
             let done = rolled_back.unwrap_or_default();
             out.line(render::boundary::audit(Screen::detect(), boundary, &audit.tracked(), &done))?;

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::Exit;
+use super::annotations::{Annotations, Format};
 use super::scope::ScopeArgs;
 use crate::assessment::boundary::BoundaryState;
 use crate::cli::render::out::Out;
@@ -31,6 +32,9 @@ pub(super) struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// How to print the verdict
+    #[arg(long, value_enum, ignore_case = true, default_value_t, conflicts_with = "json")]
+    format: Format,
     /// A commit that names no task is a breach
     #[arg(long)]
     require_task: bool,
@@ -50,6 +54,8 @@ impl Args {
         let verdicts = judge_range(&history, range, demands, context)?;
         if self.json {
             out.json(&verdicts)?;
+        } else if self.format == Format::Github {
+            out.line(Annotations::of_commits(&verdicts).publish(false))?;
         } else {
             out.line(tasks::commits(Screen::detect(), &verdicts))?;
         }

@@ -27,9 +27,10 @@ const EXAMPLES: &str = "\
 Examples:
   assess hook install
   assess hook install --enforce
-  assess hook uninstall";
+  assess hook uninstall
+  assess hook agent --writes 'src/**' --settings";
 
-/// Judge commits by their tasks' specs before each push
+/// Judge commits before each push, or a coding agent's writes as it works
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {
@@ -62,6 +63,7 @@ enum Command {
 Example, in a pre-push hook:
   assess hook pre-push --enforce -- \"$@\" || exit 1")]
     PrePush(PrePush),
+    Agent(Box<super::agent::Args>),
 }
 
 #[derive(clap::Args)]
@@ -86,6 +88,7 @@ impl Args {
             Command::Install { enforce, require_task } => install(repo, enforce, require_task, context, out)?,
             Command::Uninstall => uninstall(repo, out)?,
             Command::PrePush(hook) => return hook.run(self.repo, context),
+            Command::Agent(hook) => return hook.run(self.repo.as_deref(), context, out),
         }
         Ok(Exit::Yes)
     }

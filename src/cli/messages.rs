@@ -10,7 +10,8 @@ struct StandardError;
 impl Handler for StandardError {
     /// A closed standard error is no reason to stop.
     fn handle(&self, diagnostic: Diagnostic) {
-        let line = format!("{diagnostic}\n");
+        // GitHub's runner takes `##[` for the start of a command, anywhere in a line, and a path may hold it.
+        let line = format!("{diagnostic}\n").replace("##[", r"##\[");
         super::progress::aside(|| drop(std::io::stderr().write_all(line.as_bytes())));
     }
 

@@ -1,5 +1,7 @@
 //! The command line: a file per command. Not part of the library's interface.
 
+mod agent;
+mod annotations;
 mod args;
 mod audit;
 mod bindings;
@@ -170,6 +172,9 @@ pub fn main() -> Exit {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => {
+            if let Some(exit) = agent::after_usage_error(&error) {
+                return exit;
+            }
             let _ = error.print();
             return if error.use_stderr() { args::after_usage_error() } else { Exit::Yes };
         }

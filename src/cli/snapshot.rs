@@ -29,7 +29,7 @@ impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
         let context = context.within(&self.repo);
         let scope = self.scope.frozen(&context, &self.repo)?;
-        out.line(Baseline::save(&self.repo, &scope, &context, self.out.as_deref())?.display())?;
+        out.line(Baseline::save(&self.repo, &scope, &context, self.out.as_deref(), true)?.display())?;
         Ok(Exit::Yes)
     }
 }

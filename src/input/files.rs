@@ -79,7 +79,7 @@ pub(crate) fn text(bytes: impl Read) -> Result<String> {
     text_up_to(bytes, MAX_TEXT_MIB)
 }
 
-fn text_up_to(bytes: impl Read, mib: u64) -> Result<String> {
+pub(super) fn text_up_to(bytes: impl Read, mib: u64) -> Result<String> {
     let mut text = Vec::new();
     decode(bytes).take((mib << 20) + 1).read_to_end(&mut text)?;
     ensure!(

@@ -1,5 +1,6 @@
 //! Reading files and streams into the pure types.
 
+pub(crate) mod agent_event;
 pub(crate) mod bindings;
 pub(crate) mod files;
 mod frame;

@@ -1,5 +1,6 @@
 //! What the commands do. An operation returns its result and reports diagnostics; it never prints or exits.
 
+pub(crate) mod agent;
 pub(crate) mod assessor;
 pub(crate) mod audit;
 pub(crate) mod boundary_log;

@@ -12,9 +12,10 @@ use crate::model::text::{Token, is_unprintable, not_among, quoted, same_name};
 
 /// GitHub's own verdict, compared with the gate under `--from gh`.
 pub(crate) const GITHUB: &str = "mergeStateStatus";
-/// The surfaces of the pre-push hook and of supervised runs.
+/// The surfaces of the pre-push hook, of supervised runs and of a coding agent's hook.
 pub(crate) const PRE_PUSH: &str = "pre-push";
 pub(crate) const RUN: &str = "run";
+pub(crate) const AGENT: &str = "agent";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Surface {
@@ -161,7 +162,12 @@ fn check_pointers(key: &'static str, pointers: &[String]) -> Result<(), (&'stati
 /// The built-in surfaces, the stock ones and the policy's own, in that order.
 pub(super) fn all(file: &PolicyFile) -> Result<Vec<Surface>, Invalid> {
     let built_in = Answer::ALL.iter().map(|answer| (answer.as_str(), *answer));
-    let others = [(GITHUB, Answer::Gate), (PRE_PUSH, Answer::Boundary), (RUN, Answer::Boundary)];
+    let others = [
+        (GITHUB, Answer::Gate),
+        (PRE_PUSH, Answer::Boundary),
+        (RUN, Answer::Boundary),
+        (AGENT, Answer::Boundary),
+    ];
     let mut surfaces: Vec<_> =
         built_in.chain(others).map(|(name, answer)| Surface::plain(name, Some(answer))).collect();
 

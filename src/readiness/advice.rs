@@ -11,6 +11,7 @@ use crate::compare::evidence::LONGEST_RUN;
 use crate::model::text::count;
 use crate::model::time::spell;
 use crate::policy::file::Thresholds;
+use crate::policy::surface::AGENT;
 
 /// `advice` is our own words, and `subject` and `command` hold users' text.
 #[derive(Serialize)]
@@ -27,6 +28,9 @@ fn step(advice: impl Into<String>) -> Step {
 pub(super) fn next(surface: &SurfaceReport, run: &Measures, limits: &Thresholds) -> Vec<Step> {
     match (surface.verdict, surface.classes.first()) {
         (Verdict::Diverging, Some(class)) => triage(class),
+        (Verdict::Ready, _) if surface.surface == AGENT => {
+            vec![step("Add --enforce to `assess hook agent`, and paste its --settings again")]
+        }
         (Verdict::Ready, _) => {
             let retire = Step { subject: surface.retires.clone(), ..step("Retire the old check") };
             let caveat = "Its old answers were computed here: make sure that your own check does the same";

@@ -20,7 +20,7 @@ use crate::model::glob::Wildcard;
 use crate::model::time::{DAY, Time};
 use crate::policy::Policy;
 use crate::policy::answer::Answer;
-use crate::policy::surface::{PRE_PUSH, RUN};
+use crate::policy::surface::{AGENT, PRE_PUSH, RUN};
 
 /// The chart covers the days since the first comparison, within these bounds.
 const CHART_DAYS: std::ops::RangeInclusive<u32> = 7..=90;
@@ -263,7 +263,7 @@ impl Judge<'_> {
             answers: seen.old.len(),
             unreadable_logs: self.history.logs.iter().filter(|log| log.error.is_some()).count(),
             churn: run.churn(limits.clean_for(), limits.max_silence()),
-            one_answer_will_do: name == RUN || name == PRE_PUSH,
+            one_answer_will_do: [RUN, PRE_PUSH, AGENT].contains(&name.as_str()),
             undecided_bindings: Share {
                 count: undecided,
                 of: undecided + bindings.agreed + bindings.only_waived + bindings.forgotten_decided,

@@ -7,6 +7,8 @@
 )]
 
 mod absence;
+mod agent;
+mod annotations;
 mod assessment;
 mod audit;
 mod background;

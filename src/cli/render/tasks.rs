@@ -48,7 +48,7 @@ fn at_fault(verdicts: &RangeVerdict) -> impl Iterator<Item = &CommitVerdict> {
     verdicts.commits.iter().filter(|verdict| verdict.state > BoundaryState::Pass)
 }
 
-fn name(verdict: &CommitVerdict) -> String {
+pub(crate) fn name(verdict: &CommitVerdict) -> String {
     let tasks: String = verdict.tasks.iter().map(|task| format!(" [task:{}]", cut(task, 64))).collect();
     format!("commit {}{tasks}", &verdict.commit[..SHORT])
 }

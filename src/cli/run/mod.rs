@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use self::modes::{enforce, shadow};
 use super::Exit;
+use super::annotations::Format;
 use super::scope::ScopeArgs;
 use crate::cli::render::out::Out;
 use crate::ops::context::Context;
@@ -41,6 +42,9 @@ pub(super) struct Args {
     /// Write a JSON report here, however the command ends; - for standard output
     #[arg(long, value_name = "FILE")]
     report: Option<OsString>,
+    /// How to report the verdict, on standard error
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    format: Format,
     /// The command and its arguments
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
@@ -59,6 +63,7 @@ impl Args {
             report: given(self.report).map(PathBuf::from),
             declare: &|| self.scope.declared(context, &repo),
             repo: repo.clone(),
+            annotates: self.format == Format::Github,
             context,
         };
         Ok(Exit::Passed(if self.enforce { enforce(&request, &command) } else { shadow(&request, &command) }))

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use crate::cli::annotations::Annotations;
 use crate::cli::{messages, render};
 use crate::disk::draft::Draft;
 use crate::disk::path::folder_of;
@@ -27,6 +28,7 @@ pub(super) struct Reporter {
     /// Before the run, the path was a link, pipe or device, so it is written through. Anything else is replaced,
     /// so that a link which the command puts there is not followed.
     is_special: bool,
+    annotates: bool,
 }
 
 impl Reporter {
@@ -35,7 +37,7 @@ impl Reporter {
         let run = SupervisedRun::prepare(request, enforce);
         let path = request.report.clone();
         let is_special = path.as_ref().is_some_and(|it| it.symlink_metadata().is_ok_and(|it| !it.is_file()));
-        let reporter = Self { run, path, is_special };
+        let reporter = Self { run, path, is_special, annotates: request.annotates };
         if reporter.speaks() {
             reporter.run.warnings().iter().for_each(messages::warn);
         }
@@ -46,6 +48,9 @@ impl Reporter {
     pub fn conclude(&self, ended: Option<&Ended>) -> bool {
         let (report, audit) = self.run.conclude(ended);
         self.say(&report, audit.as_ref());
+        if self.annotates {
+            self.annotate(&report);
+        }
         let written = self.path.as_ref().map_or(Ok(()), |path| {
             self.write(path, &report).with_context(|| format!("cannot write the report {}", path.display()))
         });
@@ -83,6 +88,19 @@ impl Reporter {
         if !self.run.enforce {
             messages::note("assess only watched; with --enforce this run would have been refused");
         }
+    }
+
+    /// Standard output stays the command's. The runner reads both streams, but only commands that start a line.
+    fn annotate(&self, report: &RunReport<'_>) {
+        let verdict = match (report.allowed, self.run.enforce) {
+            (true, _) => "pass",
+            (false, true) => "refused",
+            (false, false) => "--enforce would refuse this run",
+        };
+        let heading = format!("assess run --{}: {verdict}", report.mode);
+        let BoundaryReport { boundary, rolled_back } = &report.boundary;
+        let annotations = Annotations::of_audit(heading, &report.reasons, boundary, rolled_back, OPTION);
+        let _ = writeln!(io::stderr(), "\n{}", annotations.publish(!self.run.enforce));
     }
 
     fn write(&self, path: &Path, report: &RunReport<'_>) -> Result<()> {

@@ -11,7 +11,7 @@ use anyhow::{Context as _, Result};
 use serde_json::json;
 
 pub(crate) use self::binding::fill;
-pub(crate) use self::snapshot_dir::{Reserve, exclusions, temporary_backups};
+pub(crate) use self::snapshot_dir::{Reserve, exclusions, folder as snapshot_folder, temporary_backups};
 pub(crate) use self::undo::Extent;
 use crate::assessment::boundary::{Boundary, judge};
 use crate::diagnostics::Diagnostics;
@@ -47,7 +47,13 @@ impl Baseline {
     }
 
     /// Takes a snapshot into `out`, or else into a new file beside the log, and gives its path.
-    pub fn save(repo: &Path, scope: &Scope, context: &Context, out: Option<&Path>) -> Result<PathBuf> {
+    pub fn save(
+        repo: &Path,
+        scope: &Scope,
+        context: &Context,
+        out: Option<&Path>,
+        keeps_ignored: bool,
+    ) -> Result<PathBuf> {
         let log = &context.log_path()?;
         let repo = Checkout::around(repo)?;
         let folder = snapshot_dir::folder(log, out);
@@ -56,7 +62,7 @@ impl Baseline {
         let files: Vec<_> = out.into_iter().chain([temporary.as_path()]).collect();
         let mut backups = Backups::starting(draft.file().try_clone()?)?;
         let exposed = out.filter(|out| snapshot_dir::is_exposed(&repo, out).unwrap_or(true));
-        backups.is_exposed = exposed.is_some();
+        backups.is_exposed = exposed.is_some() || !keeps_ignored;
         let baseline = Self::take(repo, scope, exclusions(Some(log), &files), backups)?;
         baseline.warn_of_not_kept(&context.diagnostics);
         if let Some(out) = exposed.filter(|_| !baseline.not_kept().is_empty()) {
@@ -184,13 +190,17 @@ impl Audit<'_> {
 
     /// What is kept with a divergence.
     pub fn evidence(&self) -> serde_json::Value {
-        let Boundary { breaches, touched, build_outputs, .. } = &self.boundary;
-        let listed = breaches.iter().take(LISTED).map(|it| json!({"path": it.path, "cause": it.cause}));
-        json!({
-            "scope": self.scope,
-            "breaches": listed.collect::<Vec<_>>(),
-            "touched": touched[..touched.len().min(LISTED)],
-            "counts": {"breaches": breaches.len(), "touched": touched.len(), "build_outputs": build_outputs.len()},
-        })
+        evidence(self.scope, &self.boundary)
     }
+}
+
+pub(crate) fn evidence(scope: &Scope, boundary: &Boundary) -> serde_json::Value {
+    let Boundary { breaches, touched, build_outputs, .. } = boundary;
+    let listed = breaches.iter().take(LISTED).map(|it| json!({"path": it.path, "cause": it.cause}));
+    json!({
+        "scope": scope,
+        "breaches": listed.collect::<Vec<_>>(),
+        "touched": touched[..touched.len().min(LISTED)],
+        "counts": {"breaches": breaches.len(), "touched": touched.len(), "build_outputs": build_outputs.len()},
+    })
 }

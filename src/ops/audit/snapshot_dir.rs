@@ -89,7 +89,7 @@ pub(super) fn is_exposed(repo: &Checkout, out: &Path) -> Result<bool> {
     Ok(repo.ignored(vec![path])?.is_empty())
 }
 
-pub(super) fn folder(log: &Path, out: Option<&Path>) -> PathBuf {
+pub(crate) fn folder(log: &Path, out: Option<&Path>) -> PathBuf {
     out.map_or_else(|| folder_of(log).join(SNAPSHOTS), |out| folder_of(out).to_owned())
 }
 

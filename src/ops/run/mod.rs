@@ -36,6 +36,8 @@ pub(crate) struct Request<'a> {
     pub repo: PathBuf,
     pub binding: Option<String>,
     pub report: Option<PathBuf>,
+    /// The verdict is also to be reported to GitHub Actions.
+    pub annotates: bool,
     /// Within `repo`.
     pub context: &'a Context,
     /// Reads the scope. The run calls it, so that a failure is reported and logged as a refusal.

@@ -111,7 +111,7 @@ fn causes(class: &ClassReport) -> String {
 }
 
 /// In a code span nothing is markup, a mention or a link.
-fn code(text: &str) -> String {
+pub(crate) fn code(text: &str) -> String {
     let text = printable(text);
     let longest_run = text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest_run + 1);

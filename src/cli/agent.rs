@@ -1,0 +1,182 @@
+//! `assess hook agent`. To an agent, exit status 2 is a refusal and standard output is an answer or a prompt.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{IsTerminal, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use serde_json::json;
+
+use super::isolation::drain_stdin;
+use super::scope::ScopeArgs;
+use super::{Exit, messages};
+use crate::assessment::boundary::Cause;
+use crate::cli::render::out::Out;
+use crate::disk::path::resolved;
+use crate::git::discover::worktree_root;
+use crate::input::agent_event::{Event, EventName, WRITING_TOOLS};
+use crate::model::text::{cut, printable, shell_word};
+use crate::ops::agent::{Hook, Objection};
+use crate::ops::context::Context;
+use crate::process::supervise::watchdog;
+
+/// Less than an agent waits, since one that gives up on a hook lets the tool run.
+const TIMEOUT: Duration = Duration::from_secs(50);
+/// How many breaches the agent is told of.
+const LISTED: usize = 20;
+
+/// Hold Claude Code or Codex to a scope. It reads one of their hook events from standard input
+///
+/// Without --enforce it only logs: it prints nothing and exits 0, whatever happens. Paths in the options start at the
+/// worktree's root.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  assess hook agent --writes 'src/**' --settings
+  assess hook agent --enforce --spec tasks/ENG-42.md --settings")]
+pub(super) struct Args {
+    /// Refuse a write that is out of scope or cannot be judged, and send the agent back if it stops after one
+    #[arg(long)]
+    enforce: bool,
+    /// Print the agent's configuration for this command, for .claude/settings.json or .codex/hooks.json
+    #[arg(long)]
+    settings: bool,
+    /// A file or folder outside the worktree that the agent's tools may write; repeat it for more
+    #[arg(long, value_name = "PATH")]
+    allow_outside: Vec<PathBuf>,
+    #[command(flatten)]
+    scope: ScopeArgs,
+}
+
+impl Args {
+    pub fn run(self, repo: Option<&Path>, context: &Context, out: &mut Out) -> Result<Exit> {
+        if self.settings {
+            return self.print_settings(repo.unwrap_or(Path::new(".")), context, out).map(|()| Exit::Yes);
+        }
+        let scope = |context: &Context, root: &Path| self.scope.frozen(context, root);
+        let hook = Hook { enforce: self.enforce, repo, outside: &self.allow_outside, context, scope: &scope };
+        Ok(answer(self.enforce, |event| hook.handle(event)))
+    }
+
+    /// The scope is checked here, since the shadow will say nothing of a bad one.
+    fn print_settings(&self, repo: &Path, context: &Context, out: &mut Out) -> Result<()> {
+        if let Ok(root) = worktree_root(repo) {
+            let is_there = root == resolved(Path::new("."));
+            ensure!(is_there, "the hook's paths will start at {}; run this there", root.display());
+        }
+        let scope = self.scope.for_commits(repo, None, || Ok(context.policy()?.policy))?;
+        ensure!(scope.is_some(), "there is no scope; give one, such as --writes 'src/**'");
+
+        let arguments = std::env::args_os().skip(1).filter(|argument| argument != "--settings");
+        let words: Vec<_> = arguments.map(|argument| shell_word(&argument.to_string_lossy())).collect();
+        let command = format!("assess {}", words.join(" "));
+        // These endings are for an `assess` that is missing or is killed. At a stop, status 2 would never let the agent go.
+        let (ending, before_a_write) =
+            if self.enforce { ("", " || exit 2") } else { (" 2>/dev/null || true", " 2>/dev/null || true") };
+        let run =
+            |ending| json!([{"type": "command", "command": format!("{command}{ending}"), "timeout": 60}]);
+        let hooks = json!({
+            "SessionStart": [{"hooks": run(ending)}],
+            "PreToolUse": [{"matcher": WRITING_TOOLS, "hooks": run(before_a_write)}],
+            "Stop": [{"hooks": run(ending)}],
+        });
+        out.line(format_args!("{:#}", json!({"hooks": hooks})))
+    }
+}
+
+/// Answers the event as a failure, if the refused command line was that of an agent's hook.
+pub(super) fn after_usage_error(error: &clap::Error) -> Option<Exit> {
+    let arguments: Vec<OsString> = std::env::args_os().take_while(|argument| argument != "--").collect();
+    let mut from_hook = arguments.iter().skip_while(|argument| *argument != "hook");
+    let is_for_a_person =
+        std::io::stdin().is_terminal() || arguments.iter().any(|argument| argument == "--settings");
+    (error.use_stderr() && from_hook.any(|argument| argument == "agent") && !is_for_a_person).then(|| {
+        let enforce = arguments.iter().any(|argument| argument.to_string_lossy().starts_with("--enforce"));
+        let message = error.to_string();
+        let cause = message.lines().next().unwrap_or_default().trim_start_matches("error: ");
+        answer(enforce, |_| Err(anyhow!("its options were refused: {cause}")))
+    })
+}
+
+fn answer(enforce: bool, handle: impl FnOnce(&Event) -> Result<Option<Objection>>) -> Exit {
+    if !enforce && let Ok(nowhere) = File::options().write(true).open("/dev/null") {
+        let _ = rustix::stdio::dup2_stderr(&nowhere);
+    }
+    let event = Event::read(std::io::stdin());
+    drain_stdin();
+    let event = match event {
+        Ok(event) => event,
+        Err(_) if !enforce => return Exit::Yes,
+        // Nothing says which answer is expected, and this status refuses whatever it is.
+        Err(error) => {
+            messages::error(failure(&error));
+            return Exit::Failure;
+        }
+    };
+    let refuse = |reason: String| if enforce { refuse(&event, &reason) } else { Exit::Yes };
+    let give_up = || {
+        let exit = refuse(failure(&anyhow!("it took too long")));
+        std::process::exit(if exit == Exit::Yes { 0 } else { 2 })
+    };
+    match watchdog::within(TIMEOUT, give_up, || catch_unwind(AssertUnwindSafe(|| handle(&event)))) {
+        Ok(Ok(None)) => Exit::Yes,
+        Ok(Ok(Some(objection))) => refuse(explain(&objection, event.name)),
+        Ok(Err(error)) => refuse(failure(&error)),
+        Err(_) => refuse(failure(&anyhow!("it crashed; please report this"))),
+    }
+}
+
+/// There is no answer that allows: it would skip the agent's own permission checks.
+fn refuse(event: &Event, reason: &str) -> Exit {
+    let answer = match event.name {
+        EventName::PreToolUse => json!({"hookSpecificOutput": {
+            "hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason,
+        }}),
+        EventName::Stop if event.stop_hook_active != Some(true) => {
+            json!({"decision": "block", "reason": reason})
+        }
+        // This is shown to the user, and holds nothing up.
+        _ => json!({"systemMessage": reason}),
+    };
+    match writeln!(std::io::stdout(), "{answer}") {
+        Ok(()) => Exit::Yes,
+        Err(_) => {
+            messages::error(reason);
+            Exit::Failure
+        }
+    }
+}
+
+fn failure(error: &anyhow::Error) -> String {
+    let why = printable(&cut(&format!("{error:#}"), 1000));
+    format!("The assess hook cannot check the scope, so it refuses. The user has to mend this: {why}")
+}
+
+fn explain(Objection { boundary, scope, snapshot }: &Objection, event: EventName) -> String {
+    if let Some(why) = &boundary.unknown_because {
+        return failure(&anyhow!("{why}"));
+    }
+    let is_write = event == EventName::PreToolUse;
+    let mut lines = vec![
+        if is_write { "assess refuses this write:" } else { "assess found changes that are out of scope:" }
+            .to_owned(),
+    ];
+    lines.extend(boundary.breaches.iter().take(LISTED).map(|breach| format!("- {}", breach.message)));
+    if let more @ 1.. = boundary.breaches.len().saturating_sub(LISTED) {
+        lines.push(format!("- and {more} more"));
+    }
+    if boundary.breaches.iter().take(LISTED).all(|breach| breach.cause != Cause::OutsideScope) {
+        lines.push(format!("The scope {scope}."));
+    }
+    lines.push(match snapshot {
+        None => "Stay within the scope, or ask the user to widen it.".to_owned(),
+        Some(snapshot) => format!(
+            "Undo those that you made, leave any others alone, and tell the user. To list them: assess boundary audit {}",
+            shell_word(&snapshot.to_string_lossy())
+        ),
+    });
+    lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")
+}

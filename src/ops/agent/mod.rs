@@ -1,0 +1,173 @@
+//! A coding agent's hook: a snapshot when a conversation starts, a verdict on each write, and an audit at each stop.
+
+mod session;
+mod writes;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result};
+use compact_str::CompactString;
+use serde_json::json;
+
+use self::session::Session;
+use self::writes::judge_writes;
+use crate::assessment::boundary::{Boundary, BoundaryState};
+use crate::clock::Clock;
+use crate::disk::path::as_path;
+use crate::git::checkout::Checkout;
+use crate::input::agent_event::{Event, EventName};
+use crate::model::legacy::Legacy;
+use crate::model::scope::Scope;
+use crate::model::text::hashed;
+use crate::ops::audit::{Baseline, evidence};
+use crate::ops::boundary_log::{Judged, LOCK_TIMEOUT, log};
+use crate::ops::context::Context;
+use crate::ops::run::report::Refusal;
+use crate::policy::surface::AGENT;
+use crate::store::Log;
+
+/// A longer session id, or one with other characters than a UUID has, may be free text.
+const MAX_ID: usize = 64;
+
+pub(crate) struct Hook<'a> {
+    pub enforce: bool,
+    /// A folder of the worktree, in place of the event's own.
+    pub repo: Option<&'a Path>,
+    /// What may be written beyond the worktree.
+    pub outside: &'a [PathBuf],
+    pub context: &'a Context,
+    /// Reads the scope, given the worktree's context and root.
+    pub scope: &'a dyn Fn(&Context, &Path) -> Result<Scope>,
+}
+
+/// What enforcement refuses.
+pub(crate) struct Objection {
+    pub boundary: Boundary,
+    pub scope: Scope,
+    /// For an audit, what it was compared with.
+    pub snapshot: Option<PathBuf>,
+}
+
+/// Where an event happens.
+struct Site {
+    checkout: Checkout,
+    context: Context,
+    session_file: PathBuf,
+}
+
+impl Site {
+    fn root(&self) -> &Path {
+        as_path(&self.checkout.root).components().as_path()
+    }
+}
+
+impl Hook<'_> {
+    /// Judges and logs an event. It makes the worktree's root the working folder, where the options' paths start.
+    pub fn handle(&self, event: &Event) -> Result<Option<Objection>> {
+        let writes = if event.name == EventName::PreToolUse { event.writes() } else { Ok(Vec::new()) };
+        let is_idle = match event.name {
+            EventName::PreToolUse => writes.as_ref().is_ok_and(Vec::is_empty),
+            name => name == EventName::Other,
+        };
+        if is_idle {
+            return Ok(None);
+        }
+        let id =
+            event.session_id.as_deref().filter(|id| !id.is_empty()).context("the event has no session_id")?;
+        let cwd = std::path::absolute(event.cwd.as_deref().unwrap_or(Path::new(".")))?;
+        let site = self.site(id, &self.repo.map_or_else(|| Ok(cwd.clone()), std::path::absolute)?)?;
+        let judge = || match (event.name, Session::read(&site.session_file)?) {
+            (EventName::PreToolUse, session) => {
+                let scope = session.map_or_else(|| self.scope_at(&site), |session| Ok(session.scope))?;
+                let boundary = judge_writes(&writes?, &cwd, &site.checkout, &scope, self.outside)?;
+                Ok(Some(Objection { boundary, scope, snapshot: None }))
+            }
+            (EventName::Stop, Some(session)) => {
+                let snapshot = session.snapshot();
+                let boundary = Baseline::open(&snapshot)?.audit()?.boundary;
+                Ok(Some(Objection { boundary, scope: session.scope, snapshot: Some(snapshot) }))
+            }
+            // The conversation was resumed, or its context was compacted.
+            (_, Some(_)) => Ok(None),
+            (name, None) => {
+                let scope = self.scope_at(&site)?;
+                Session::begin(&site.session_file, site.root(), scope.clone(), self.enforce, &site.context)?;
+                let boundary = Boundary::unknown("there is no snapshot from the start of this conversation");
+                anyhow::Ok((name == EventName::Stop).then_some(Objection { boundary, scope, snapshot: None }))
+            }
+        };
+        let judged = judge();
+        let logged = self.record(&site, id, event.name, &judged);
+        match judged?.filter(|objection| objection.boundary.state != BoundaryState::Pass) {
+            None => logged.map(|()| None),
+            objection => {
+                logged.unwrap_or_else(|error| site.context.diagnostics.error(error));
+                Ok(objection)
+            }
+        }
+    }
+
+    fn scope_at(&self, site: &Site) -> Result<Scope> {
+        (self.scope)(&site.context, site.root())
+    }
+
+    /// The worktree around `folder`, unless the conversation began in one further out: an agent may enter a submodule.
+    fn site(&self, id: &str, folder: &Path) -> Result<Site> {
+        let enter = |checkout: Checkout| {
+            let root = as_path(&checkout.root);
+            std::env::set_current_dir(root).with_context(|| format!("cannot enter {}", root.display()))?;
+            let context = self.context.within(root);
+            anyhow::Ok(Site { session_file: Session::place(id, root, &context)?, context, checkout })
+        };
+        // The agent may have removed the folder that it was in.
+        let innermost = Checkout::around(folder.ancestors().find(|above| above.is_dir()).unwrap_or(folder))?;
+        let mut next = Some(innermost.clone());
+        while let Some(site) = next.map(enter).transpose()? {
+            if site.session_file.exists() {
+                return Ok(site);
+            }
+            next = site.root().parent().and_then(|above| Checkout::around(above).ok());
+            // `GIT_WORK_TREE` can give the same one again.
+            next = next.filter(|outer| outer.root.len() < site.checkout.root.len());
+        }
+        enter(innermost)
+    }
+
+    /// The old answer is always `pass`, since without the hook the agent goes on.
+    fn record(
+        &self,
+        site: &Site,
+        id: &str,
+        event: EventName,
+        judged: &Result<Option<Objection>>,
+    ) -> Result<()> {
+        let (path, policy) = (site.context.log_path()?, site.context.policy()?.policy);
+        let failed = Boundary::unknown("the hook failed");
+        let (boundary, mut inputs) = match judged {
+            // A write that is allowed is logged by the audit at the next stop, so here the log only has to work.
+            Ok(Some(it)) if event == EventName::Stop || it.boundary.state != BoundaryState::Pass => {
+                (&it.boundary, evidence(&it.scope, &it.boundary))
+            }
+            Ok(_) if self.enforce => return Log::create(&path, LOCK_TIMEOUT, &policy).map(drop),
+            Ok(_) => return Ok(()),
+            Err(_) => (&failed, json!({})),
+        };
+        inputs["agent"] =
+            json!({"event": format!("{event:?}"), "mode": if self.enforce { "enforce" } else { "shadow" }});
+        let judged = Judged {
+            binding: &binding(id),
+            surface: AGENT,
+            recurs: false,
+            old: Some(Legacy::new("pass")),
+            boundary,
+            refusal: judged.is_err().then_some(Refusal::Preflight.as_str()),
+            inputs,
+        };
+        log(&path, LOCK_TIMEOUT, &policy, Clock::default().now(), &judged)
+    }
+}
+
+fn binding(session: &str) -> CompactString {
+    let is_plain = session.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    if is_plain && session.len() <= MAX_ID { session.into() } else { hashed(session) }
+}

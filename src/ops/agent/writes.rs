@@ -1,0 +1,105 @@
+//! The verdict on writes that have yet to happen.
+
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use crate::assessment::boundary::{Boundary, Cause, judge};
+use crate::disk::open::is_there;
+use crate::disk::path::{as_bytes, as_path, escape_path};
+use crate::git::checkout::Checkout;
+use crate::git::index::Index;
+use crate::input::agent_event::Write;
+use crate::model::scope::{Change, ChangeKind, Scope};
+
+/// As many as Linux follows in one path.
+const MAX_LINKS: u32 = 40;
+
+/// `cwd` is where relative paths start, and `outside` what may be written beyond the worktree.
+pub(super) fn judge_writes(
+    writes: &[Write],
+    cwd: &Path,
+    checkout: &Checkout,
+    scope: &Scope,
+    outside: &[PathBuf],
+) -> Result<Boundary> {
+    let root = as_path(&checkout.root);
+    let outside: Vec<_> =
+        outside.iter().map(|path| reached(&root.join(from_home(path)), true)).collect::<Result<_>>()?;
+    let is_gits = |place: &Path| place.starts_with(as_path(&checkout.common_dir));
+    let mut changes = Vec::new();
+    let mut paths = Vec::new();
+    for write in writes {
+        let given = cwd.join(from_home(Path::new(&write.path)));
+        // A tool may drop each `..` with the name before it, or leave it to the kernel, which follows a link first.
+        for reading in [without_dots(&given), given] {
+            let place = reached(&reading, !write.removes)?;
+            let inside = place.strip_prefix(root).ok().filter(|inside| *inside != Path::new(""));
+            if inside.is_none()
+                && !is_gits(&place)
+                && outside.iter().any(|allowed| place.starts_with(allowed))
+            {
+                continue;
+            }
+            let path = as_bytes(inside.unwrap_or(&place)).to_owned();
+            let change = Some(ChangeKind::between(write.removes || is_there(&place), !write.removes));
+            changes.push(Change { path: escape_path(&path).into(), change, ..Change::default() });
+            paths.push(path);
+        }
+    }
+
+    // Asking git takes longer than all the rest, so it is asked only where its answer could excuse a breach.
+    let boundary = judge(scope, &changes);
+    let may_be_excused =
+        |cause| cause == Cause::OutputNotIgnored || (cause == Cause::OutsideScope && scope.new_ignored);
+    if !boundary.breaches.iter().any(|breach| may_be_excused(breach.cause)) {
+        return Ok(boundary);
+    }
+    let ignored =
+        checkout.ignored(paths.iter().map(Vec::as_slice).filter(|path| !path.starts_with(b"/")).collect())?;
+    let index = Index::read(checkout)?;
+    let entries = index.entries();
+    for (change, path) in changes.iter_mut().zip(&paths) {
+        change.ignored = ignored.contains(path.as_slice());
+        change.tracked = entries.position(path).is_some();
+    }
+    Ok(judge(scope, &changes))
+}
+
+fn from_home(path: &Path) -> PathBuf {
+    let in_home = path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+    in_home.unwrap_or_else(|| path.to_owned())
+}
+
+fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            plain.pop();
+        } else {
+            plain.push(part);
+        }
+    }
+    plain
+}
+
+/// Where an absolute path leads. Unlike `canonicalize`, it follows a link to a file that is not there yet.
+fn reached(path: &Path, follows_last: bool) -> Result<PathBuf> {
+    let mut place = PathBuf::new();
+    let mut rest = path.to_owned();
+    let mut links = 0;
+    loop {
+        let mut parts = rest.components();
+        let Some(part) = parts.next() else { return Ok(place) };
+        place = without_dots(&place.join(part));
+        rest = parts.as_path().to_owned();
+        if (follows_last || rest != Path::new(""))
+            && let Ok(target) = place.read_link()
+        {
+            links += 1;
+            ensure!(links <= MAX_LINKS, "a path leads through a loop of symlinks");
+            place.pop();
+            rest = target.join(rest);
+        }
+    }
+}
