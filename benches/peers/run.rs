@@ -20,7 +20,21 @@ pub fn bench(bench: &Bench) -> Result<()> {
         let twice = Timing { time: once.time * 2, ..once };
         report(&format!("Run {mode} of true, {files} files"), ours, Some(("git status, twice", twice)), goal);
     }
+    confining(bench)?;
     keeping_ignored_files(bench)
+}
+
+/// In an empty repository, where the fence's cost is not lost in that of the snapshot.
+fn confining(bench: &Bench) -> Result<()> {
+    anyhow::ensure!(git(bench, "init -q .git/empty").status()?.success(), "cannot make a repository");
+    let run = |options: &str| {
+        let mut run = bench.assess(&format!("run --enforce {options} --read-only --repo .git/empty -- true"));
+        run.stderr(Stdio::null());
+        Ok(run)
+    };
+    let [ours, without] = bench.race(101, [&|| run("--confine"), &|| run("")])?;
+    report("Run --enforce --confine of true, no files", ours, Some(("the same, unconfined", without)), None);
+    Ok(())
 }
 
 /// With ignored files as a Node project has them. The peer is the same run under a scope that needs no copies.

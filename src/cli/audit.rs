@@ -19,14 +19,29 @@ use crate::ops::context::Context;
 use crate::store::LOCK_TIMEOUT;
 
 /// Judge all that has changed since a snapshot
+///
+/// --json has state, touched, build_outputs, breaches and unknown_because. A breach has path,
+/// cause, message, and change: created, modified or deleted. In a path, a byte that is not UTF-8
+/// is written \xNN, and a real backslash before an x is written \x5c.
+///
+/// --rollback adds reverted, not_restored, not_restored_because and rescue, which is the rescue
+/// folder or null. Where they apply, it adds undo_commits, rescued_work, lost_work and
+/// dropped_commits.
+///
+/// The state is unknown for a folder that cannot be read or is over 128 levels deep, a damaged
+/// index, or a FIFO where git expects a file. Each question to git gets a minute, or
+/// $ASSESS_GIT_TIMEOUT, such as 5m.
 #[derive(clap::Args)]
-#[command(after_help = "\
+#[command(
+    verbatim_doc_comment,
+    after_help = "\
 Examples:
   assess boundary audit \"$before\" --json
   assess boundary audit \"$before\" --binding ENG-42 --legacy pass
   assess boundary audit \"$before\" --rollback
 
-Exit status: 0 for pass, 1 for breach (rolled back or not), 2 for unknown or a failure.")]
+Exit status: 0 for pass, 1 for breach (rolled back or not), 2 for unknown or a failure."
+)]
 pub(super) struct Args {
     /// The path that `assess boundary snapshot` printed
     file: PathBuf,

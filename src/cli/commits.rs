@@ -17,6 +17,9 @@ use crate::ops::push::{Demands, judge_range};
 /// Judge each commit by the specs of the tasks that its message names as [task:ID], or by one scope
 ///
 /// Exits 0 for pass or when no commit names a task, 1 for a breach, and 2 for unknown or a failure.
+///
+/// --json has state and commits, oldest first. Each has commit, tasks, state, breaches as in an audit, and
+/// unknown_because if it is unknown.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:

@@ -14,6 +14,7 @@ use crate::model::glob::Wildcard;
 use crate::ops::context::Context;
 use crate::ops::query::why::Study;
 use crate::readiness::cause::Explanation;
+use crate::why::learn::ScopeAdvice;
 use crate::why::plan::Plan;
 
 /// Name the causes of the open divergences, each with a fix to the policy and a waiver for just that
@@ -40,6 +41,8 @@ pub(super) struct Args {
 struct Answer<'a> {
     #[serde(flatten)]
     explanation: &'a Explanation,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    scopes: &'a [ScopeAdvice],
     #[serde(skip_serializing_if = "Option::is_none")]
     written: Option<&'a Plan>,
 }
@@ -52,8 +55,13 @@ impl Args {
             write(path, plan, context)?;
         }
         let explanation = study.explain(self.surface.as_ref());
+        let scopes = study.scopes(self.surface.as_ref());
         if self.json {
-            out.json(&Answer { explanation: &explanation, written: plan.as_ref().map(|(_, plan)| plan) })?;
+            out.json(&Answer {
+                explanation: &explanation,
+                scopes,
+                written: plan.as_ref().map(|(_, plan)| plan),
+            })?;
         } else if let Some((path, plan)) = &plan {
             out.line(why::written(Screen::detect(), path, plan, &context.log_option()))?;
         } else {
@@ -63,6 +71,9 @@ impl Args {
                 self.surface.is_some(),
                 &context.log_option(),
             ))?;
+            for advice in scopes {
+                out.line(why::scope_advice(Screen::detect(), advice)?)?;
+            }
         }
         Ok(Exit::Yes)
     }

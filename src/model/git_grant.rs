@@ -12,6 +12,10 @@ use crate::de::read::{scalar, schema};
 pub(crate) struct ConfigKey(CompactString);
 
 impl ConfigKey {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     /// As in git, letter case matters only in the subsection.
     pub fn matches(&self, key: &str) -> bool {
         parts(&self.0).zip(parts(key)).is_some_and(|(granted, key)| {
@@ -66,6 +70,10 @@ impl std::str::FromStr for ConfigKey {
 pub(crate) struct HookName(CompactString);
 
 impl HookName {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     /// `path` starts in the git folder, where `core.hooksPath` may name any folder that git has no other use for.
     pub fn matches(&self, path: &str) -> bool {
         const OTHER_FOLDERS: [&str; 7] = ["..", "info", "logs", "modules", "objects", "refs", "worktrees"];

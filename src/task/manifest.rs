@@ -1,14 +1,21 @@
 //! A task manifest: what a job reads, what it may write, and for how long it may run.
 
-use serde::{Deserialize, Deserializer};
+use std::str::FromStr;
+
+use anyhow::{Result, anyhow};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::de::read::Read;
 use crate::de::row::{Field, read_requiring, required};
 use crate::de::words::words;
 use crate::model::git_grant::{ConfigKey, HookName};
-use crate::model::glob::{Pattern, WidePattern, is_absolute, normal};
+use crate::model::glob::{Grant, Pattern, WidePattern, is_absolute, normal};
 use crate::model::scope::{Scope, WORKFLOWS, is_workflow};
 use crate::model::text::{Id, quoted};
+use crate::why::learn::Grants;
+
+/// The keys of the limits, in the order of [`Manifest::limits`].
+pub(crate) const LIMITS: [&str; 3] = ["max_execution_seconds", "max_cpu_seconds", "max_memory_mb"];
 
 words! {
     /// How far a task is trusted.
@@ -20,7 +27,7 @@ words! {
 }
 
 /// What a job reads, what it may write, and for how long it may run.
-#[derive(Debug, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[schemars(deny_unknown_fields)]
 pub(crate) struct Manifest {
     /// For editors.
@@ -54,6 +61,9 @@ pub(crate) struct Manifest {
     #[serde(default, deserialize_with = "Field::read", skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub max_memory_mb: Option<u64>,
+    /// Folders that may be filled with files that git ignores.
+    #[serde(default, deserialize_with = "Field::read", skip_serializing_if = "Field::is_absent")]
+    build_outputs: Vec<Grant>,
     /// Keys of the repository's git configuration that may be changed.
     #[serde(default, deserialize_with = "Field::read", skip_serializing_if = "Field::is_absent")]
     git_config: Vec<ConfigKey>,
@@ -63,6 +73,9 @@ pub(crate) struct Manifest {
     /// New files may be made wherever git ignored them before the run.
     #[serde(default, deserialize_with = "Field::read", skip_serializing_if = "Field::is_absent")]
     new_ignored: bool,
+    /// Places outside the worktree that `--confine` leaves writable. `~/` is the home folder.
+    #[serde(default, deserialize_with = "Field::read", skip_serializing_if = "Field::is_absent")]
+    pub allowed_outside: Vec<String>,
 }
 
 impl Read for Manifest {
@@ -88,12 +101,17 @@ impl Manifest {
         Scope {
             writes: Some(self.designated_outputs.clone()),
             denied,
+            build_outputs: self.build_outputs.clone(),
             git_config: self.git_config.clone(),
             git_hooks: self.git_hooks.clone(),
             new_ignored: self.new_ignored,
             deny_workflows: self.authority_level == Authority::Sandboxed,
             ..Scope::default()
         }
+    }
+
+    pub fn limits(&self) -> [Option<u64>; 3] {
+        [Some(self.max_execution_seconds), self.max_cpu_seconds, self.max_memory_mb]
     }
 
     pub fn denial_of(&self, path: &str) -> Option<&str> {
@@ -115,15 +133,11 @@ impl Manifest {
 
     /// The faults that can be found without looking at the repository.
     pub fn faults(&self) -> Vec<String> {
-        let limits = [
-            ("max_execution_seconds", Some(self.max_execution_seconds)),
-            ("max_cpu_seconds", self.max_cpu_seconds),
-            ("max_memory_mb", self.max_memory_mb),
-        ];
-        let zero = limits.iter().filter(|(_, limit)| *limit == Some(0));
+        let zero = LIMITS.iter().zip(self.limits()).filter(|(_, limit)| *limit == Some(0));
         let mut faults: Vec<_> =
             zero.map(|(key, _)| format!("{key} is 0, in which nothing can run; raise it")).collect();
         let allowances = [
+            ("build_outputs", !self.build_outputs.is_empty()),
             ("git_config", !self.git_config.is_empty()),
             ("git_hooks", !self.git_hooks.is_empty()),
             ("new_ignored", self.new_ignored),
@@ -164,6 +178,67 @@ impl Manifest {
         } else {
             return None;
         })
+    }
+}
+
+/// Suggesting one.
+impl Manifest {
+    /// Its limits are 0, so that any use raises them.
+    pub fn granting_nothing(task_id: &str) -> Result<Self> {
+        Ok(serde_json::from_value(serde_json::json!({
+            "task_id": task_id, "authority_level": Authority::ReadOnly,
+            "allowed_inputs": [], "designated_outputs": [], "denied_paths": [],
+            LIMITS[0]: 0, LIMITS[1]: 0, LIMITS[2]: 0,
+        }))?)
+    }
+
+    /// Takes over the denials of a scope, apart from the ban that its authority has already.
+    pub fn add_denials(&mut self, scope: &Scope) {
+        for denial in scope.denied.iter().filter(|it| !(scope.deny_workflows && it.as_str() == WORKFLOWS)) {
+            if !self.denied_paths.contains(denial) {
+                self.denied_paths.push(denial.clone());
+            }
+        }
+    }
+
+    /// Its scope once it may write at all.
+    pub fn writing_scope(&self) -> Scope {
+        Self { authority_level: self.authority_level.max(Authority::Sandboxed), ..self.clone() }.scope(None)
+    }
+
+    pub fn widen(&mut self, grants: &Grants) -> Result<()> {
+        fn add<'a, T: FromStr<Err = String>>(
+            list: &mut Vec<T>,
+            texts: impl IntoIterator<Item = &'a String>,
+        ) -> Result<()> {
+            for text in texts {
+                list.push(text.parse().map_err(|why: String| anyhow!(why))?);
+            }
+            Ok(())
+        }
+        add(&mut self.designated_outputs, &grants.designated_outputs)?;
+        add(&mut self.build_outputs, &grants.build_outputs)?;
+        add(&mut self.git_config, &grants.git_config)?;
+        add(&mut self.git_hooks, &grants.git_hooks)?;
+        if !grants.flags().is_empty() {
+            self.authority_level = self.authority_level.max(Authority::Sandboxed);
+        }
+        let [wall, cpu, memory] = LIMITS.map(|key| grants.limits.get(key).copied());
+        self.max_execution_seconds = wall.unwrap_or(self.max_execution_seconds);
+        self.max_cpu_seconds = cpu.or(self.max_cpu_seconds);
+        self.max_memory_mb = memory.or(self.max_memory_mb);
+        Ok(())
+    }
+
+    /// All that it grants, apart from the limits.
+    pub fn grants(&self) -> Grants {
+        Grants {
+            designated_outputs: self.designated_outputs.iter().map(|it| it.as_str().to_owned()).collect(),
+            build_outputs: self.build_outputs.iter().map(|it| it.as_str().to_owned()).collect(),
+            git_config: self.git_config.iter().map(|it| it.as_str().to_owned()).collect(),
+            git_hooks: self.git_hooks.iter().map(|it| it.as_str().to_owned()).collect(),
+            ..Grants::default()
+        }
     }
 }
 

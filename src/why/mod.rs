@@ -9,6 +9,7 @@ mod chance;
 pub(crate) mod collect;
 pub(crate) mod edit;
 mod group;
+pub(crate) mod learn;
 mod noise;
 pub(crate) mod plan;
 mod propose;

@@ -9,6 +9,7 @@ use crate::model::text::{count, shell_word};
 use crate::model::traits::TraitPattern;
 use crate::readiness::cause::{Basis, Cause, Effect, Explanation, Fix, Obstacle, Portion, Unexplained};
 use crate::readiness::selector::{Selector, option};
+use crate::why::learn::ScopeAdvice;
 use crate::why::plan::Plan;
 
 const GROUPS: usize = 30;
@@ -196,6 +197,15 @@ pub(crate) fn render(screen: Screen, explanation: &Explanation, is_filtered: boo
         );
     }
     blocks.join("\n\n")
+}
+
+pub(crate) fn scope_advice(screen: Screen, advice: &ScopeAdvice) -> serde_json::Result<String> {
+    let mut lines = vec![format!("  manifest  {}", serde_json::to_string(&advice.add)?)];
+    lines.extend((!advice.flags.is_empty()).then(|| format!("  flags     {}", advice.flags.join(" "))));
+    lines.extend(advice.add.warnings().iter().map(|warning| format!("  warning: {warning}")));
+    let heading =
+        screen.paint(format_args!("run: what to add to the scope of {}", advice.binding), Tone::Strong);
+    Ok(lines.iter().fold(format!("\n{heading}"), |text, line| text + "\n" + &screen.paint(line, Tone::Plain)))
 }
 
 pub(crate) fn written(screen: Screen, path: &Path, plan: &Plan, options: &str) -> String {

@@ -17,11 +17,30 @@ use crate::process::supervise::UserCommand;
 
 /// Run a command within a scope: log what it oversteps, or stop it and roll it back
 ///
-/// Reads, the network and writes outside the repository are not confined.
+/// Reads and the network are never confined, and writes outside the repository only with --confine.
+///
+/// The command must follow --. If it cannot be started, the status is 127 or 126, as in a shell.
+/// It is sent each SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM and SIGWINCH once.
+///
+/// --report replaces its file in both modes, however the run ends. A FIFO has five seconds to be
+/// read, and --enforce exits 125 if the report cannot be written. It has these keys:
+///   mode, binding          the mode, and the run's name in the log
+///   allowed                whether enforcement lets the command's status stand
+///   refusal, reasons       preflight, dirty_worktree, a limit, crash or null; and that in words
+///   started, exit_code, signal, interrupted
+///   used                   wall_seconds, cpu_seconds and the peak memory_mb
+///   limits_passed          the manifest's keys for the limits that it went over
+///   inputs                 each input's SHA-256, from before the run
+///   not_kept               any ignored files that a rollback could not have restored
+///   confinement            with --confine: writable, scope_prevented and only_found
+///   build_outputs_touched  ignored files that changed where that is allowed
+///   boundary               as `assess boundary audit --rollback --json` prints it
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("mode").required(true), after_help = "\
+#[command(verbatim_doc_comment, group = clap::ArgGroup::new("mode").required(true), after_help = "\
 Examples:
+  assess run --shadow --suggest task.json -- ./refresh-prices.sh
   assess run --shadow --manifest task.json -- ./refresh-prices.sh
+  assess run --enforce --confine --allow-outside ~/.npm/ --writes 'src/**' -- ./agent.sh
   assess run --enforce --read-only --build-output 'target/' -- cargo test
 
 Exit status: the command's own, or 125 if --enforce refused it, stopped it or rolled it back.")]
@@ -45,6 +64,15 @@ pub(super) struct Args {
     /// How to report the verdict, on standard error
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     format: Format,
+    /// With --shadow: write a manifest under which this run passes. It needs no scope, and widens a --manifest
+    #[arg(long, value_name = "FILE", conflicts_with = "enforce")]
+    suggest: Option<OsString>,
+    /// With --enforce: have the kernel refuse writes outside the repository, and outside a scope of whole folders
+    #[arg(long)]
+    confine: bool,
+    /// A place that --confine leaves writable. A missing one that ends in / is made; repeat it for more
+    #[arg(long, value_name = "PATH", requires = "confine")]
+    allow_outside: Vec<OsString>,
     /// The command and its arguments
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
@@ -58,10 +86,14 @@ impl Args {
         let given = |value: Option<OsString>| value.filter(|value| !value.is_empty());
         let repo = given(self.repo).map_or_else(|| PathBuf::from("."), PathBuf::from);
         let context = &context.within(&repo);
+        let suggest = given(self.suggest).map(PathBuf::from);
+        let declare = if suggest.is_some() { ScopeArgs::declared_or_blank } else { ScopeArgs::declared };
         let request = Request {
+            suggest,
+            confine: self.confine.then(|| self.allow_outside.iter().map(PathBuf::from).collect()),
             binding: given(self.binding).map(|id| id.to_string_lossy().into_owned()),
             report: given(self.report).map(PathBuf::from),
-            declare: &|| self.scope.declared(context, &repo),
+            declare: &|| declare(&self.scope, context, &repo),
             repo: repo.clone(),
             annotates: self.format == Format::Github,
             context,

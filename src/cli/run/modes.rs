@@ -23,7 +23,9 @@ pub(super) fn enforce(request: &Request<'_>, command: &UserCommand) -> u8 {
         reporter.conclude(None);
         return REFUSED;
     }
-    match command.supervise(reporter.run.limits(), true) {
+    reporter.announce_fence();
+    let confinement = reporter.run.fence.as_ref().map(|fence| &fence.confinement);
+    match command.supervise(reporter.run.limits(), true, confinement) {
         Ok(ended) if reporter.conclude(Some(&ended)) => pass_on(ended.status),
         Ok(_) => REFUSED,
         Err(not_started) => {
@@ -46,7 +48,7 @@ pub(super) fn shadow(request: &Request<'_>, command: &UserCommand) -> u8 {
         Ok(prepared) => prepared,
         Err(status) => return status,
     };
-    let ended = match command.supervise(reporter.run.limits(), false) {
+    let ended = match command.supervise(reporter.run.limits(), false, None) {
         Ok(ended) => Ok(ended),
         Err(NotStarted::Command(error)) => Err(cannot_run(command, &error)),
         Err(other) => return unwatched(other.into()),

@@ -13,6 +13,7 @@ use crate::cli::{messages, render};
 use crate::disk::draft::Draft;
 use crate::disk::path::folder_of;
 use crate::ops::audit::Audit;
+use crate::ops::run::fence::Fence;
 use crate::ops::run::report::{BoundaryReport, Refusal, RunReport};
 use crate::ops::run::{Request, SupervisedRun};
 use crate::process::supervise::Ended;
@@ -24,6 +25,7 @@ const READER_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Reporter {
     pub run: SupervisedRun,
+    suggest: Option<PathBuf>,
     path: Option<PathBuf>,
     /// Before the run, the path was a link, pipe or device, so it is written through. Anything else is replaced,
     /// so that a link which the command puts there is not followed.
@@ -37,31 +39,57 @@ impl Reporter {
         let run = SupervisedRun::prepare(request, enforce);
         let path = request.report.clone();
         let is_special = path.as_ref().is_some_and(|it| it.symlink_metadata().is_ok_and(|it| !it.is_file()));
-        let reporter = Self { run, path, is_special, annotates: request.annotates };
+        let suggest = request.suggest.clone();
+        let reporter = Self { run, suggest, path, is_special, annotates: request.annotates };
         if reporter.speaks() {
             reporter.run.warnings().iter().for_each(messages::warn);
         }
         reporter
     }
 
+    pub fn announce_fence(&self) {
+        let Some(Fence { terms, .. }) = &self.run.fence else { return };
+        messages::note(format_args!("prevented: any write outside $TMPDIR, {}", terms.writable.join(", ")));
+        messages::note(format_args!("only found afterwards: {}", terms.only_found.join(", ")));
+    }
+
+    /// The kernel tells only the command what it refused.
+    fn hint_at_fence(&self, ended: Option<&Ended>) {
+        let has_failed = ended.is_some_and(|ended| !ended.status.success() && !ended.interrupted);
+        let Some(Fence { terms, .. }) = self.run.fence.as_ref().filter(|_| has_failed) else { return };
+        let inside = if terms.scope_prevented { " To open the whole worktree, allow its root." } else { "" };
+        messages::note(format_args!(
+            "the command failed while confined to $TMPDIR, {}. If it said \"Permission denied\" or \"Invalid \
+             cross-device link\", allow that folder with --allow-outside or a manifest's allowed_outside; a cache \
+             such as ~/.npm, ~/.cache or ~/.cargo is the usual one.{inside}",
+            terms.writable.join(", ")
+        ));
+    }
+
     /// Concludes, reports and logs the run. Returns whether enforcement lets the command's status stand.
     pub fn conclude(&self, ended: Option<&Ended>) -> bool {
         let (report, audit) = self.run.conclude(ended);
         self.say(&report, audit.as_ref());
-        if self.annotates {
+        if self.annotates && !self.run.is_only_learning() {
             self.annotate(&report);
+        }
+        self.hint_at_fence(ended);
+        if let Some(file) = &self.suggest
+            && let Err(error) = self.run.suggest(file, audit.as_ref(), ended)
+        {
+            messages::error(format_args!("cannot suggest {}: {error:#}", file.display()));
         }
         let written = self.path.as_ref().map_or(Ok(()), |path| {
             self.write(path, &report).with_context(|| format!("cannot write the report {}", path.display()))
         });
         let failed = |error| messages::diagnostics().failed_while(self.run.enforce, error);
-        self.run.record(&report, audit.as_ref()).unwrap_or_else(failed);
+        self.run.record(&report, audit.as_ref(), ended).unwrap_or_else(failed);
         written.map_err(failed).is_ok() && report.allowed
     }
 
     /// Where standard error is captured it is part of the command's output, so the shadow adds only failures.
     fn speaks(&self) -> bool {
-        self.run.enforce || io::stderr().is_terminal()
+        self.run.enforce || (io::stderr().is_terminal() && !self.run.is_only_learning())
     }
 
     fn say(&self, report: &RunReport<'_>, audit: Option<&Audit<'_>>) {

@@ -69,6 +69,16 @@ impl ScopeArgs {
         self.read(repo, Purpose::Job, || Ok(context.policy()?.policy))
     }
 
+    /// As [`Self::declared`], for a run that suggests a scope, and so needs none.
+    pub fn declared_or_blank(&self, context: &Context, repo: &Path) -> Result<Declared> {
+        if self.ways() > 0 || self.widening().is_some() {
+            return self.declared(context, repo);
+        }
+        let denied = Place::new(repo).denials(&self.deny)?;
+        let scope = Scope { writes: Some(Vec::new()), denied, ..Scope::default() };
+        Ok(Declared { scope, is_blank: true, ..Declared::default() })
+    }
+
     /// The scope for the commits after `base`, if one is given. A spec is read as `base` has it.
     pub fn for_commits(
         &self,
@@ -89,7 +99,7 @@ impl ScopeArgs {
     /// The first option that allows more than the scope does, and the manifest's key for the same.
     fn widening(&self) -> Option<(&str, &str)> {
         let options = [
-            (!self.build_output.is_empty(), "--build-output", "designated_outputs"),
+            (!self.build_output.is_empty(), "--build-output", "build_outputs"),
             (!self.git_config.is_empty(), "--git-config", "git_config"),
             (!self.git_hook.is_empty(), "--git-hook", "git_hooks"),
             (self.new_ignored, "--new-ignored", "new_ignored"),
@@ -117,7 +127,7 @@ impl ScopeArgs {
                 task_id: checked.manifest.as_ref().map(|manifest| manifest.task_id.0.to_string()),
                 warnings: checked.warnings.clone(),
                 manifest: Some(checked),
-                is_group: false,
+                ..Declared::default()
             }
         } else if let Some(file) = self.spec.first() {
             spec(Path::new(file), repo, purpose, &policy()?)?

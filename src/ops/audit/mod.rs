@@ -22,6 +22,7 @@ use crate::input::files::cannot_read;
 use crate::model::scope::{Change, Scope};
 use crate::ops::context::Context;
 use crate::ops::run::spec_file::note_edits;
+use crate::why::learn::Tree;
 pub(crate) use crate::worktree::RolledBack;
 use crate::worktree::{Backups, Changes, Exclusions, ReadFailure, Snapshot, WorktreeStatus};
 
@@ -186,6 +187,21 @@ impl Audit<'_> {
     /// The breaching paths that git tracked at the snapshot, and perhaps others.
     pub fn tracked(&self) -> foldhash::HashSet<String> {
         if self.boundary.breaches.is_empty() { Default::default() } else { self.changes.tracked_paths() }
+    }
+
+    /// Every change, with whether git ignores and tracks it.
+    pub fn describe(&self, scope: &Scope) -> Result<Vec<Change>> {
+        let (changes, failure) = self.changes.try_list(scope, true);
+        failure.map_or(Ok(changes), |failure| Err(failure.into()))
+    }
+
+    pub fn tree(&self) -> Tree {
+        self.changes.tree()
+    }
+
+    /// Whether every change was seen.
+    pub fn is_whole(&self) -> bool {
+        self.changes.failures.is_empty()
     }
 
     /// What is kept with a divergence.

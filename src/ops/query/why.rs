@@ -1,6 +1,9 @@
 //! Reading what it takes to find causes.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context as _, Result};
+use serde::Deserialize;
 
 use crate::compare::Origin;
 use crate::input::files::read_text;
@@ -8,18 +11,21 @@ use crate::input::policy::PolicySource;
 use crate::model::glob::Wildcard;
 use crate::model::time::Time;
 use crate::ops::context::Context;
+use crate::policy::surface::RUN;
 use crate::readiness::cause::Explanation;
-use crate::readiness::divergence::Classes;
+use crate::readiness::divergence::{Classes, RowPlace};
 use crate::readiness::report::ReadinessReport;
 use crate::store::read::Logs;
 use crate::why::collect::{Budget, Collector, Evidence};
 use crate::why::edit::Draft;
+use crate::why::learn::{Grants, ScopeAdvice};
 use crate::why::plan::{Plan, plan};
 use crate::why::report::explain;
 
 pub(crate) struct Study {
     evidence: Evidence,
     draft: Draft,
+    scopes: Vec<ScopeAdvice>,
 }
 
 impl Study {
@@ -28,11 +34,18 @@ impl Study {
         let mut collector = Collector::new(&source.policy, Budget::FULL, now);
         logs.frozen(|| {
             let catalog = logs.catalog()?;
+            let mut runs = BTreeMap::<String, Vec<RowPlace>>::new();
             logs.each_divergence(&catalog, now, |divergence| {
+                let class = catalog.classes.all.get_index(divergence.row.class);
+                if divergence.status.is_open() && class.is_some_and(|(class, _)| class.surface == RUN) {
+                    let places = runs.entry(divergence.row.binding.to_string()).or_default();
+                    places.extend(divergence.rows().map(|row| row.place));
+                }
                 collector.add_divergence(divergence);
                 Ok(())
             })?;
-            Self::finish(collector, &catalog.classes, logs, &source)
+            let study = Self::finish(collector, &catalog.classes, logs, &source)?;
+            Ok(Self { scopes: scope_advice(logs, runs)?, ..study })
         })
     }
 
@@ -54,16 +67,41 @@ impl Study {
         let text = source.path.as_deref().map(read_text).transpose()?.unwrap_or_default();
         let draft = Draft::new(&text, source.policy.clone())
             .with_context(|| format!("cannot read {}", source.name()))?;
-        Ok(Self { evidence: collector.finish(), draft })
+        Ok(Self { evidence: collector.finish(), draft, scopes: Vec::new() })
     }
 
     pub fn explain(&self, only: Option<&Wildcard>) -> Explanation {
         explain(&self.evidence, &self.draft, only)
     }
 
+    pub fn scopes(&self, only: Option<&Wildcard>) -> &[ScopeAdvice] {
+        if only.is_none_or(|glob| glob.matches(RUN)) { &self.scopes } else { &[] }
+    }
+
     pub fn plan(&self, only: Option<&Wildcard>) -> Plan {
         plan(&self.evidence, &self.draft, only)
     }
+}
+
+/// For each task whose runs would be refused, what its scope lacks. It takes the rows of open divergences.
+fn scope_advice(logs: &Logs, runs: BTreeMap<String, Vec<RowPlace>>) -> Result<Vec<ScopeAdvice>> {
+    #[derive(Deserialize)]
+    struct Inputs {
+        needs: Grants,
+    }
+    let mut advice = Vec::new();
+    for (binding, places) in runs {
+        let mut needs = Vec::new();
+        for place in places {
+            let inputs = logs.details(place)?.facts;
+            needs.extend(inputs.and_then(|json| serde_json::from_str::<Inputs>(json.get()).ok()));
+        }
+        let add = Grants::merged(needs.into_iter().map(|inputs| inputs.needs));
+        if add != Grants::default() {
+            advice.push(ScopeAdvice { binding, flags: add.flags(), add });
+        }
+    }
+    Ok(advice)
 }
 
 /// The readiness report with its causes, from one pass over the divergences.

@@ -11,6 +11,8 @@ pub(crate) struct Declared {
     pub manifest: Option<Checked>,
     /// The scope is a group's, whose members share the run.
     pub is_group: bool,
+    /// No scope was given, as the run is to suggest one.
+    pub is_blank: bool,
     pub warnings: Vec<String>,
 }
 

@@ -1,10 +1,12 @@
 //! Supervised runs: pre-flight, snapshot, run and audit. The two modes differ in what they do with the verdict.
 
 pub(crate) mod declared;
+pub(crate) mod fence;
 mod lock;
 pub(crate) mod preflight;
 pub(crate) mod report;
 pub(crate) mod spec_file;
+mod suggest;
 
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
@@ -14,6 +16,7 @@ use anyhow::{Result, anyhow, ensure};
 use serde_json::json;
 
 use self::declared::Declared;
+use self::fence::Fence;
 use self::lock::IndexLock;
 use self::report::{BoundaryReport, Refusal, RunReport, Used};
 use crate::assessment::boundary::{Boundary, BoundaryState};
@@ -30,6 +33,7 @@ use crate::ops::context::Context;
 use crate::policy::Policy;
 use crate::policy::surface::RUN;
 use crate::process::supervise::{Ended, Limits};
+use crate::task::manifest::Manifest;
 use crate::worktree::Backups;
 
 pub(crate) struct Request<'a> {
@@ -38,6 +42,10 @@ pub(crate) struct Request<'a> {
     pub report: Option<PathBuf>,
     /// The verdict is also to be reported to GitHub Actions.
     pub annotates: bool,
+    /// Where to write the manifest that the run needs.
+    pub suggest: Option<PathBuf>,
+    /// To confine an enforced command: the places outside the repository that it may write.
+    pub confine: Option<Vec<PathBuf>>,
     /// Within `repo`.
     pub context: &'a Context,
     /// Reads the scope. The run calls it, so that a failure is reported and logged as a refusal.
@@ -46,6 +54,7 @@ pub(crate) struct Request<'a> {
 
 pub(crate) struct SupervisedRun {
     pub enforce: bool,
+    pub fence: Option<Fence>,
     diagnostics: Diagnostics,
     binding: String,
     /// The binding was not given, so other runs have the same one.
@@ -64,7 +73,7 @@ pub(crate) struct SupervisedRun {
 
 impl SupervisedRun {
     pub fn prepare(request: &Request<'_>, enforce: bool) -> Self {
-        let (declared, faults) = match (request.declare)() {
+        let (declared, mut faults) = match (request.declare)() {
             Ok(declared) => {
                 let faults = declared.manifest.as_ref().map(|checked| checked.faults.clone());
                 (declared, faults.unwrap_or_default())
@@ -75,7 +84,8 @@ impl SupervisedRun {
         let branch = || history.as_ref()?.branch();
         let binding = request.binding.clone().or_else(|| declared.task_id.clone()).or_else(branch);
         let log_path = log_path(request);
-        let streams = stream_files();
+        // The caller chose the files that the streams go to, so they do not count as changes.
+        let streams: Vec<_> = streams().filter(|target| target.is_file()).collect();
         let files: Vec<_> = request.report.iter().chain(&streams).map(PathBuf::as_path).collect();
         let take = || {
             let log = log_path.as_deref().ok();
@@ -87,6 +97,9 @@ impl SupervisedRun {
                 backups,
             )
         };
+        let outside = request.confine.as_ref().filter(|_| enforce && faults.is_empty());
+        let fence = outside.map(|outside| Fence::new(&request.repo, &declared, outside));
+        let fence = fence.and_then(|fence| fence.map_err(|error| faults.push(format!("{error:#}"))).ok());
         let (baseline, refusal) = match faults.is_empty().then(take) {
             None => (None, Some((Refusal::Preflight, faults))),
             Some(Err(error)) => (None, Some((Refusal::Preflight, vec![format!("{error:#}")]))),
@@ -101,6 +114,7 @@ impl SupervisedRun {
         let log_home = log_path.as_deref().ok().and_then(|path| path.parent()?.parent());
         Self {
             enforce,
+            fence,
             diagnostics: request.context.diagnostics.clone(),
             binding: binding.unwrap_or_else(|| RUN.to_owned()),
             recurs: request.binding.is_none(),
@@ -125,14 +139,20 @@ impl SupervisedRun {
         self.refusal.is_some()
     }
 
+    /// Whether it only watches a command that has no scope yet.
+    pub fn is_only_learning(&self) -> bool {
+        self.declared.is_blank
+    }
+
+    fn manifest(&self) -> Option<&Manifest> {
+        self.declared.manifest.as_ref().filter(|checked| checked.faults.is_empty())?.manifest.as_ref()
+    }
+
     pub fn limits(&self) -> Limits {
-        let checked = self.declared.manifest.as_ref().filter(|checked| checked.faults.is_empty());
-        checked.and_then(|checked| checked.manifest.as_ref()).map_or_else(Limits::default, |manifest| {
-            Limits {
-                wall: Some(Duration::from_secs(manifest.max_execution_seconds)),
-                cpu: manifest.max_cpu_seconds.map(Duration::from_secs),
-                memory_bytes: manifest.max_memory_mb.map(|mebibytes| mebibytes.saturating_mul(1 << 20)),
-            }
+        self.manifest().map_or_else(Limits::default, |manifest| Limits {
+            wall: Some(Duration::from_secs(manifest.max_execution_seconds)),
+            cpu: manifest.max_cpu_seconds.map(Duration::from_secs),
+            memory_bytes: manifest.max_memory_mb.map(|mebibytes| mebibytes.saturating_mul(1 << 20)),
         })
     }
 
@@ -140,6 +160,9 @@ impl SupervisedRun {
     pub fn conclude(&self, ended: Option<&Ended>) -> (RunReport<'_>, Option<Audit<'_>>) {
         if let Some(reserve) = &self.reserve {
             reserve.release();
+        }
+        if let Some(fence) = &self.fence {
+            fence.remove_temporary();
         }
         let audit = self.baseline.as_ref().filter(|_| ended.is_some()).map(Baseline::audit);
         let boundary = match &audit {
@@ -180,6 +203,7 @@ impl SupervisedRun {
             limits_passed: passed.iter().filter_map(|limit| limit.manifest_key()).collect(),
             inputs: self.declared.manifest.as_ref().map(|checked| checked.sums.clone()).unwrap_or_default(),
             not_kept: self.baseline.as_ref().map_or(&[], Baseline::not_kept),
+            confinement: self.fence.as_ref().map(|fence| &fence.terms),
             build_outputs_touched: boundary.build_outputs.clone(),
             boundary: BoundaryReport { boundary, rolled_back: rolled_back.unwrap_or_default() },
         };
@@ -210,9 +234,14 @@ impl SupervisedRun {
         }
     }
 
-    pub fn record(&self, report: &RunReport<'_>, audit: Option<&Audit<'_>>) -> Result<()> {
-        // A command that could not be started says nothing about enforcement.
-        if !report.started && report.refusal.is_none() {
+    pub fn record(
+        &self,
+        report: &RunReport<'_>,
+        audit: Option<&Audit<'_>>,
+        ended: Option<&Ended>,
+    ) -> Result<()> {
+        // A command that could not be started says nothing about enforcement, and nor does one without a scope.
+        if (!report.started && report.refusal.is_none()) || self.is_only_learning() {
             return Ok(());
         }
         let (path, policy) =
@@ -227,6 +256,11 @@ impl SupervisedRun {
             "used": report.used,
             "limits_passed": report.limits_passed,
         });
+        if let Some((audit, ended)) = audit.zip(ended).filter(|_| !report.allowed)
+            && let Ok(needs) = self.needs(audit, ended.usage)
+        {
+            inputs["needs"] = json!(needs);
+        }
         let judged = Judged {
             binding: &self.binding,
             surface: RUN,
@@ -248,10 +282,10 @@ fn log_path(request: &Request<'_>) -> Result<PathBuf> {
     Ok(path)
 }
 
-/// The files that standard output and error go to. The caller chose them, so they do not count as changes.
-fn stream_files() -> Vec<PathBuf> {
+/// The files, named pipes and terminals that standard output and error go to.
+fn streams() -> impl Iterator<Item = PathBuf> {
     let targets = ["/proc/self/fd/1", "/proc/self/fd/2"].map(std::fs::read_link);
-    targets.into_iter().flatten().filter(|target| target.is_absolute() && target.is_file()).collect()
+    targets.into_iter().flatten().filter(|target| target.is_absolute() && target.exists())
 }
 
 fn why_dirty(paths: &[String]) -> Option<String> {

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 
 use crate::de::read::Required;
+use crate::disk::path::resolved;
 use crate::git::discover::worktree_root;
 use crate::input::files::{cannot_read, read_text, text};
 use crate::input::json;
@@ -19,6 +20,8 @@ use crate::task::signature::{TRUSTED_KEYS, verify};
 /// A manifest, as far as it could be read, and the verdict on it.
 #[derive(Default)]
 pub(crate) struct Checked {
+    /// Its real path.
+    pub file: PathBuf,
     /// `None` if it could not be parsed.
     pub manifest: Option<Manifest>,
     pub scope: Scope,
@@ -65,6 +68,7 @@ pub(crate) fn manifest(file: &Path, repo: &Path) -> Result<Checked> {
         false
     });
     Ok(Checked {
+        file: resolved(file),
         scope: manifest.scope(found.workflows.as_deref()),
         manifest: Some(manifest),
         faults,

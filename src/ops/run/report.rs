@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::fence::Terms;
 use crate::assessment::boundary::Boundary;
 use crate::de::words::words;
 use crate::ops::audit::RolledBack;
@@ -62,6 +63,9 @@ pub(crate) struct RunReport<'a> {
     /// Ignored files that a rollback could not have restored, in words.
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     pub not_kept: &'a [String],
+    /// Under `--confine`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confinement: Option<&'a Terms>,
     pub build_outputs_touched: Vec<String>,
     pub boundary: BoundaryReport,
 }

@@ -2,6 +2,7 @@
 //!
 //! It stays in our process group, so the terminal, job control and a CI runner's kill reach it as before.
 
+mod confine;
 mod signals;
 mod tree;
 pub(crate) mod watchdog;
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Pid;
 
+pub(crate) use self::confine::Confinement;
 use self::signals::{Inherited, Relay};
 use self::tree::Tree;
 pub(crate) use self::tree::Usage;
@@ -98,7 +100,12 @@ impl UserCommand {
     }
 
     /// With `enforce`, a limit that is passed ends it, and nothing that it started outlives it.
-    pub fn supervise(&self, limits: Limits, enforce: bool) -> Result<Ended, NotStarted> {
+    pub fn supervise(
+        &self,
+        limits: Limits,
+        enforce: bool,
+        confinement: Option<&Confinement>,
+    ) -> Result<Ended, NotStarted> {
         if let Err(error) = tree::adopt_orphans()
             && enforce
         {
@@ -108,6 +115,9 @@ impl UserCommand {
         let mut relay = Relay::new(self.inherited).map_err(NotStarted::Supervisor)?;
         let mut command = self.command();
         signals::tie_to_us(&mut command);
+        if let Some(confinement) = confinement {
+            confinement.apply_to(&mut command).map_err(NotStarted::Supervisor)?;
+        }
         let started = Instant::now();
         let child = Pid::from_child(&command.spawn().map_err(NotStarted::Command)?);
 

@@ -5,11 +5,12 @@ use bstr::ByteSlice;
 use foldhash::HashSet;
 
 use super::{ChangeKinds, Changes};
-use crate::disk::path::{escape_path, folders_above, unslashed};
+use crate::disk::path::{escape_path, folders_above, join, unslashed};
 use crate::git::index::{Index, IndexEntries};
 use crate::model::scope::{Change, ChangeKind, Scope};
+use crate::why::learn::Tree;
 use crate::worktree::snapshot::repo::{ignored, ignored_before, owner};
-use crate::worktree::table::ReadFailure;
+use crate::worktree::table::{Content, FileEntry, ReadFailure};
 
 /// A change that git is asked about, and the path by which it is asked.
 type Asked<'a> = (&'a [u8], Change);
@@ -18,6 +19,13 @@ impl Changes<'_> {
     /// Lists the changes. Git is asked whether it ignores or tracks a path only if that bears on the scope's verdict,
     /// unless `ask_about_all`. If git fails, those paths are left out and the failure is recorded.
     pub fn list(&mut self, scope: &Scope, ask_about_all: bool) -> Vec<Change> {
+        let (changes, failure) = self.try_list(scope, ask_about_all);
+        self.failures.extend(failure);
+        changes
+    }
+
+    /// As [`Self::list`], but the failure is returned.
+    pub fn try_list(&self, scope: &Scope, ask_about_all: bool) -> (Vec<Change>, Option<ReadFailure>) {
         let (mut changes, mut asked) = (Vec::with_capacity(self.paths.len()), Vec::new());
         let mut indexes: Vec<_> = self.deltas.iter().map(|_| None).collect();
         for (path, kinds) in &self.paths {
@@ -33,16 +41,29 @@ impl Changes<'_> {
                 None => changes.push(change),
             }
         }
-        if !asked.is_empty() {
-            match self.describe(asked, scope) {
-                Ok(described) => changes.extend(described),
-                Err(why) => self.failures.push(ReadFailure {
-                    what: "cannot tell what git ignores and tracks".to_owned(),
-                    why: format!("{why:#}"),
-                }),
-            }
+        let described = if asked.is_empty() { Ok(Vec::new()) } else { self.describe(asked, scope) };
+        let failure = described.map(|described| changes.extend(described)).err().map(|why| ReadFailure {
+            what: "cannot tell what git ignores and tracks".to_owned(),
+            why: format!("{why:#}"),
+        });
+        (changes, failure)
+    }
+
+    /// What the job found.
+    pub fn tree(&self) -> Tree {
+        let mut tree = Tree::default();
+        for folder in &self.snapshot.table.0 {
+            tree.folders.push(escape_path(&folder.path));
+            let is_committable = |file: &&FileEntry| {
+                matches!(file.content, Content::Clean | Content::Converted(_) | Content::Saved(_))
+            };
+            let paths = folder.files.iter().filter(is_committable).map(|file| join(&folder.path, &file.name));
+            tree.bystanders
+                .extend(paths.filter(|it| !self.paths.contains_key(it)).map(|it| escape_path(&it)));
         }
-        changes
+        tree.folders.sort_unstable();
+        tree.bystanders.sort_unstable();
+        tree
     }
 
     /// The changed paths that git tracked at the snapshot.

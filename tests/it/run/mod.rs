@@ -1,9 +1,12 @@
 //! `assess run`, with real processes.
 
+mod confine;
 mod enforce;
 mod everyday;
+mod projects;
 mod shadow;
 mod signals;
+mod suggest;
 
 use std::process::Command;
 

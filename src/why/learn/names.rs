@@ -1,0 +1,98 @@
+//! The pattern for one path, with a wildcard for each part of its name that the next run is likely to change.
+
+use std::collections::HashMap;
+
+use crate::model::glob::Pattern;
+use crate::model::text::is_unprintable;
+
+pub(super) struct Namer<'a> {
+    /// Sorted.
+    bystanders: &'a [String],
+    is_safe: HashMap<String, bool>,
+}
+
+impl<'a> Namer<'a> {
+    pub fn new(bystanders: &'a [String]) -> Self {
+        Self { bystanders, is_safe: HashMap::new() }
+    }
+
+    /// A path that ends in `/` is a whole folder.
+    pub fn pattern(&mut self, path: &str, is_new: bool) -> String {
+        let (path, rest) = path.strip_suffix('/').map_or((path, ""), |folder| (folder, "/**"));
+        let path = without_specials(path);
+        let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
+        let exact = format!("{path}{rest}");
+        let wildcards: [fn(usize) -> String; 2] = [|_| "*".to_owned(), |length| "?".repeat(length)];
+        let mut patterns = wildcards.iter().filter(|_| is_new).map(|wildcard| generalized(name, *wildcard));
+        let is_fit = |name: &String| {
+            let pattern = format!("{folder}{name}{rest}");
+            pattern == exact || (name != "*" && self.is_safe(pattern))
+        };
+        patterns.find(is_fit).map_or(exact.clone(), |name| format!("{folder}{name}{rest}"))
+    }
+
+    fn is_safe(&mut self, pattern: String) -> bool {
+        *self.is_safe.entry(pattern).or_insert_with_key(|text| {
+            let start = text.split(['*', '?']).next().unwrap_or_default();
+            let from = self.bystanders.partition_point(|path| path.as_str() < start);
+            let mut near = self.bystanders[from..].iter().take_while(|path| path.starts_with(start));
+            Pattern::new(text).is_ok_and(|pattern| !near.any(|path| pattern.matches(path)))
+        })
+    }
+}
+
+/// `?` stands for each character that means something in a pattern, or that `--writes` reads as a list.
+fn without_specials(path: &str) -> String {
+    let plain = |(at, letter): (usize, char)| {
+        let is_special = "*{}\\,;|:".contains(letter) || (at == 0 && "!~".contains(letter));
+        if is_special || letter.is_whitespace() || is_unprintable(letter) { '?' } else { letter }
+    };
+    path.char_indices().map(plain).collect()
+}
+
+/// Replaces each stretch of changing words by `wildcard` of its length.
+fn generalized(name: &str, wildcard: fn(usize) -> String) -> String {
+    let mut stretches: Vec<(usize, usize)> = Vec::new();
+    // As `mktemp` and Python's `tempfile` name their files.
+    if let Some(rest) = name.strip_prefix("tmp").map(|rest| rest.trim_start_matches(['.', '-'])) {
+        let random = rest.split('.').next().unwrap_or_default();
+        if matches!(random.len(), 8 | 10) {
+            stretches.push((name.len() - rest.len(), name.len() - rest.len() + random.len()));
+        }
+    }
+    let mut next = 0;
+    for word in name.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|it| !it.is_empty()) {
+        let start = next + name[next..].find(word).unwrap_or(0);
+        next = start + word.len();
+        let is_extension = next == name.len() && name[..start].ends_with('.');
+        let changing = changes_from(word);
+        let may_go_on =
+            word.bytes().any(|it| it.is_ascii_digit()) || word.bytes().all(|it| it.is_ascii_hexdigit());
+        match stretches.last_mut() {
+            Some((_, end)) if *end >= next => {}
+            // The short parts of a date or a UUID.
+            Some((_, end)) if *end + 1 == start && (changing == Some(0) || (may_go_on && !is_extension)) => {
+                *end = next;
+            }
+            _ => stretches.extend(changing.map(|at| (start + at, next))),
+        }
+    }
+    let mut name = name.to_owned();
+    for (start, end) in stretches.into_iter().rev() {
+        name.replace_range(start..end, &wildcard(end - start));
+    }
+    name
+}
+
+/// Where a word starts to look like a number, a hash or random letters.
+fn changes_from(word: &str) -> Option<usize> {
+    let stem = word.trim_end_matches(|letter: char| letter.is_ascii_digit());
+    let has_inner_digit = stem.bytes().any(|byte| byte.is_ascii_digit());
+    let humps = stem.as_bytes().windows(2).filter(|pair| pair[1].is_ascii_uppercase()).count();
+    let is_jumbled = 3 * humps >= word.len() && stem.bytes().any(|byte| byte.is_ascii_lowercase());
+    let is_hash = word.len() >= 7 && stem != word && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if word.len() >= 6 && (has_inner_digit || is_jumbled || is_hash) {
+        return Some(0);
+    }
+    (word.len() - stem.len() >= 3).then_some(stem.len())
+}
