@@ -64,7 +64,7 @@ pub(super) struct Args {
     /// How to report the verdict, on standard error
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     format: Format,
-    /// With --shadow: write a manifest under which this run passes. It needs no scope, and widens a --manifest
+    /// With --shadow: write a manifest under which this run passes; - for standard output. It needs no scope, and widens a --manifest
     #[arg(long, value_name = "FILE", conflicts_with = "enforce")]
     suggest: Option<OsString>,
     /// With --enforce: have the kernel refuse writes outside the repository, and outside a scope of whole folders

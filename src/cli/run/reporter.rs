@@ -53,13 +53,26 @@ impl Reporter {
         messages::note(format_args!("only found afterwards: {}", terms.only_found.join(", ")));
     }
 
+    fn suggest(&self, file: &Path, audit: Option<&Audit<'_>>, ended: Option<&Ended>) -> Result<()> {
+        let text = self.run.suggest(file, audit, ended)?;
+        if file == "-" {
+            return Ok(io::stdout().write_all(text.as_bytes())?);
+        }
+        self.run.write_suggestion(file, &text)?;
+        messages::note(format_args!(
+            "wrote {}; review it, commit it, and run with --manifest",
+            file.display()
+        ));
+        Ok(())
+    }
+
     /// The kernel tells only the command what it refused.
     fn hint_at_fence(&self, ended: Option<&Ended>) {
         let has_failed = ended.is_some_and(|ended| !ended.status.success() && !ended.interrupted);
         let Some(Fence { terms, .. }) = self.run.fence.as_ref().filter(|_| has_failed) else { return };
         let inside = if terms.scope_prevented { " To open the whole worktree, allow its root." } else { "" };
         messages::note(format_args!(
-            "the command failed while confined to $TMPDIR, {}. If it said \"Permission denied\" or \"Invalid \
+            "the command failed while confined to $TMPDIR, {}. If it said \"Permission denied\", EACCES or \"Invalid \
              cross-device link\", allow that folder with --allow-outside or a manifest's allowed_outside; a cache \
              such as ~/.npm, ~/.cache or ~/.cargo is the usual one.{inside}",
             terms.writable.join(", ")
@@ -75,7 +88,7 @@ impl Reporter {
         }
         self.hint_at_fence(ended);
         if let Some(file) = &self.suggest
-            && let Err(error) = self.run.suggest(file, audit.as_ref(), ended)
+            && let Err(error) = self.suggest(file, audit.as_ref(), ended)
         {
             messages::error(format_args!("cannot suggest {}: {error:#}", file.display()));
         }

@@ -31,14 +31,14 @@ impl SupervisedRun {
         Ok(grants)
     }
 
-    /// Writes it to `file`, and says what it grants.
-    pub fn suggest(&self, file: &Path, audit: Option<&Audit<'_>>, ended: Option<&Ended>) -> Result<()> {
+    /// Gives its text, and says what it grants. A new one is named after `file`, unless the run has a `--binding`.
+    pub fn suggest(&self, file: &Path, audit: Option<&Audit<'_>>, ended: Option<&Ended>) -> Result<String> {
         let (audit, ended) = audit.zip(ended).context("the run could not be audited")?;
         let mut manifest = match self.manifest() {
             Some(manifest) => manifest.clone(),
             None => {
                 let stem = file.file_stem().unwrap_or_default().to_string_lossy();
-                Manifest::granting_nothing(if self.recurs { &stem } else { &self.binding })?
+                Manifest::granting_nothing(if self.recurs && stem != "-" { &stem } else { &self.binding })?
             }
         };
         manifest.add_denials(&self.declared.scope);
@@ -63,14 +63,11 @@ impl SupervisedRun {
                 .warn("the command failed or some of its changes are unknown, so it may need more");
         }
         self.diagnostics.note(format_args!("as flags, at the repository's root: {}", flags(&manifest)));
-        self.write(file, &(serde_json::to_string_pretty(&manifest)? + "\n"))?;
-        let file = file.display();
-        self.diagnostics.note(format_args!("wrote {file}; review it, commit it, and run with --manifest"));
-        Ok(())
+        Ok(serde_json::to_string_pretty(&manifest)? + "\n")
     }
 
     /// It replaces only the manifest that it widens, and not one whose signature that would break.
-    fn write(&self, file: &Path, text: &str) -> Result<()> {
+    pub fn write_suggestion(&self, file: &Path, text: &str) -> Result<()> {
         let own = self.declared.manifest.as_ref().filter(|own| !own.signed && own.file == resolved(file));
         let written = match own {
             Some(own) => Draft::new(folder_of(&own.file), 0o666, text.as_bytes())?.replace(&own.file),

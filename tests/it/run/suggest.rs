@@ -78,6 +78,7 @@ fn a_job_that_writes_nothing_is_read_only_and_keeps_its_status() {
     let ran = run(&dir, &format!("{SUGGEST} --binding ENG-1"), "exit 7").exits(7).says("may need more");
     assert_eq!(flags(&ran), "--read-only");
     assert_eq!([&suggested(&dir)["authority_level"], &suggested(&dir)["task_id"]], ["read-only", "ENG-1"]);
+    assert_eq!(run(&dir, "--shadow --suggest -", "true").ok().json()["task_id"], "main");
     run(&dir, "--enforce --suggest other.json", "true").exits(2);
 }
 
