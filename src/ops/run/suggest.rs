@@ -103,3 +103,23 @@ fn flags(manifest: &Manifest) -> String {
     flags.extend(scope.denied.iter().map(|denial| flag("deny", denial.as_str())));
     flags.join(" ")
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_limit_that_was_half_used_is_raised_well_above_that() {
+        let usage =
+            Usage { wall: Duration::from_secs(100), cpu: Duration::from_secs(40), memory_bytes: 300 << 20 };
+        let raised = |limits| {
+            let mut grants = Grants::default();
+            raise_limits(&mut grants, limits, usage);
+            LIMITS.map(|key| grants.limits.get(key).copied())
+        };
+        assert_eq!(raised([Some(90), Some(80), Some(512)]), [Some(1020), Some(420), Some(2048)]);
+        assert_eq!(raised([Some(201), None, None]), [None; 3]);
+    }
+}

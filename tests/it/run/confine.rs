@@ -72,7 +72,7 @@ fn nothing_outside_the_grants_is_written_deleted_or_renamed() {
     for place in BOTH {
         for job in [
             "echo x >~/keep",
-            "truncate -s 0 ~/keep",
+            "perl -e 'truncate shift, 0 or die $!' ~/keep",
             "touch ~/new",
             "mkdir ~/new",
             "rm ~/keep",

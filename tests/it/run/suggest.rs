@@ -84,15 +84,12 @@ fn a_job_that_writes_nothing_is_read_only_and_keeps_its_status() {
 
 #[test]
 fn it_widens_a_manifest_and_keeps_the_rest_of_it() {
-    let dir = task(&json!({"max_execution_seconds": 1, "allowed_outside": ["~/.npm/"]}));
+    let dir = task(&json!({"allowed_outside": ["~/.npm/"]}));
     let mut expected: Value = serde_json::from_str(&dir.read("task.json")).unwrap();
-    // The job has to outlast half of its limit.
-    let job = format!("{ALLOWED}; {STRAY}; touch key.pem; sleep 0.6");
+    let job = format!("{ALLOWED}; {STRAY}; touch key.pem");
     run(&dir, &format!("{SUGGEST} {TASK}"), &job).ok().says("does not pass").says("key.pem is denied");
     expected["designated_outputs"] = json!(["catalog/prices.json", "stray"]);
-    expected["max_execution_seconds"] = suggested(&dir)["max_execution_seconds"].clone();
     assert_eq!(suggested(&dir), expected);
-    assert!(expected["max_execution_seconds"].as_u64() >= Some(60));
 
     run(&dir, "--shadow --suggest new.json --manifest new.json", "touch more").ok();
     assert_eq!(suggested(&dir)["designated_outputs"], json!(["catalog/prices.json", "stray", "more"]));
