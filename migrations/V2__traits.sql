@@ -25,6 +25,9 @@ ALTER TABLE rulings ADD COLUMN narrowing TEXT;
 ALTER TABLE rulings ADD COLUMN reach TEXT;
 -- `forgotten_bindings` has those that rank below this.
 ALTER TABLE log_state ADD COLUMN forgotten_below INTEGER NOT NULL DEFAULT 9223372036854775807;
+-- A table's highest id less its number of rows, so that a small write need not count them. Null if it is not known.
+ALTER TABLE log_state ADD COLUMN gaps_in_assessments INTEGER;
+ALTER TABLE log_state ADD COLUMN gaps_in_assessment_divergences INTEGER;
 
 -- The latest transactions. A log whose last one is in another log is an earlier copy of that.
 CREATE TABLE writes (
@@ -32,32 +35,43 @@ CREATE TABLE writes (
     token  INTEGER NOT NULL
 ) STRICT;
 
--- One row per binding.
+-- One row per binding. It is short, since every observation writes it.
 CREATE TABLE assessments (
-    id             INTEGER PRIMARY KEY,
-    binding        TEXT NOT NULL UNIQUE,
-    last_seen      INTEGER NOT NULL,
+    id          INTEGER PRIMARY KEY,
+    binding     TEXT NOT NULL UNIQUE,
+    last_seen   INTEGER NOT NULL,
     -- Per surface, when the binding last agreed, diverged and was undecided.
-    marks          BLOB NOT NULL,
-    -- These are null for a binding that no tick has assessed.
-    observed_at    INTEGER,
-    gate           TEXT,
-    worker         TEXT,
-    liveness       TEXT,
-    boundary       TEXT,
-    -- Null if that is `observed_at`.
-    worker_since   INTEGER,
-    liveness_since INTEGER,
+    marks       BLOB NOT NULL,
+    -- When a tick last assessed it, and a hash of its row in `assessment_details`.
+    observed_at INTEGER,
+    digest      INTEGER,
+    -- The boundary from its latest audit, push or run.
+    audited_at  INTEGER,
+    audit_state TEXT,
+    audit       BLOB
+) STRICT;
+
+-- What a tick last made of the binding with this id. It is written only when that changes.
+CREATE TABLE assessment_details (
+    id             INTEGER PRIMARY KEY,
+    -- Places in the lists of `bindings_view`.
+    gate           INTEGER NOT NULL,
+    worker         INTEGER NOT NULL,
+    liveness       INTEGER NOT NULL,
+    boundary       INTEGER NOT NULL,
+    worker_since   INTEGER NOT NULL,
+    liveness_since INTEGER NOT NULL,
     -- The traits of its facts, and the bindings that it is held behind, a line each.
-    traits         TEXT,
+    traits         TEXT NOT NULL,
     behind         TEXT,
     -- A version byte and MessagePack (`store/layout.rs`). `assess show --json` prints it.
-    assessment     BLOB,
-    -- The boundary from its latest audit, push or run.
-    audited_at     INTEGER,
-    audit_state    TEXT,
-    audit          BLOB
+    assessment     BLOB NOT NULL
 ) STRICT;
+
+CREATE TRIGGER details_leave_with_their_binding AFTER DELETE ON assessments
+BEGIN
+    DELETE FROM assessment_details WHERE id = OLD.id;
+END;
 
 -- A fair sample of the bindings that have left `pruned_bindings`, which keeps the undecided share true.
 CREATE TABLE forgotten_bindings (
@@ -154,6 +168,14 @@ CREATE TABLE pruned_divergences (
     UNIQUE (binding, surface, old, new, folded)
 ) STRICT;
 
+-- Sixteen bits of a hash of each binding that was folded into a class: too few to name it, and enough to
+-- tell that another log may have it too.
+CREATE TABLE folded_bindings (
+    class_id INTEGER NOT NULL,
+    tag      INTEGER NOT NULL,
+    PRIMARY KEY (class_id, tag)
+) STRICT, WITHOUT ROWID;
+
 -- With ABORT, SQLite would keep a journal for every statement that raises a count.
 CREATE TRIGGER divergences_keep_their_identity
 BEFORE UPDATE OF id, binding, surface, old, new, direction ON assessment_divergences
@@ -217,12 +239,16 @@ CREATE TABLE timings (
 
 -- The views are for other programs, and keep their columns from one release to the next.
 CREATE VIEW bindings_view AS
-SELECT binding, gate, worker, liveness,
-       CASE WHEN audited_at >= coalesce(observed_at, audited_at) THEN audit_state ELSE boundary END AS boundary,
-       strftime('%Y-%m-%dT%H:%M:%SZ', coalesce(worker_since, observed_at) / 1000000, 'unixepoch') AS worker_since,
-       strftime('%Y-%m-%dT%H:%M:%SZ', coalesce(liveness_since, observed_at) / 1000000, 'unixepoch') AS liveness_since,
+SELECT binding,
+       json_extract('["none","met","unknown","unmet"]', '$[' || gate || ']') AS gate,
+       json_extract('["running","hung","unknown","parked","finished","failed","stopped","none"]', '$[' || worker || ']') AS worker,
+       json_extract('["ending","live","held","unknown","stalled","parked","idle","quiet"]', '$[' || liveness || ']') AS liveness,
+       CASE WHEN audited_at >= coalesce(observed_at, audited_at) THEN audit_state
+            ELSE json_extract('["none","pass","unknown","breach"]', '$[' || boundary || ']') END AS boundary,
+       strftime('%Y-%m-%dT%H:%M:%SZ', worker_since / 1000000, 'unixepoch') AS worker_since,
+       strftime('%Y-%m-%dT%H:%M:%SZ', liveness_since / 1000000, 'unixepoch') AS liveness_since,
        strftime('%Y-%m-%dT%H:%M:%SZ', last_seen / 1000000, 'unixepoch') AS last_seen
-FROM assessments;
+FROM assessments LEFT JOIN assessment_details USING (id);
 
 CREATE VIEW divergences_view AS
 SELECT binding, surface, old, new, direction, origin, count,

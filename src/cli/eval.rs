@@ -97,7 +97,7 @@ impl Args {
         let chunks =
             if self.stream { format.read_by_line(streams, answer) } else { format.read(streams, answer)? };
         for chunk in chunks {
-            let Chunk { results, bytes } = chunk?;
+            let Chunk::<Vec<_>> { results, bytes, .. } = chunk?;
             progress(bytes);
             for result in results {
                 match result {

@@ -93,7 +93,8 @@ fn note_the_rest_as_lost(mut note: GrowingNote) {
         return;
     };
     for chunk in chunks.flatten() {
-        note.add(chunk.results.iter().map(|read| read.as_ref().map_or_else(|bad| bad.records, |()| 1)).sum());
+        let results: Vec<_> = chunk.results;
+        note.add(results.iter().map(|read| read.as_ref().map_or_else(|bad| bad.records, |()| 1)).sum());
     }
 }
 

@@ -93,7 +93,7 @@ pub(crate) fn group_of(answer: Option<Answer>, text: &str) -> CompactString {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct RulesFingerprint {
     pub fingerprint: u64,
     /// The host's own name for its code, from a recorded comparison.

@@ -3,10 +3,12 @@
 use compact_str::{CompactString, format_compact};
 
 /// Whether two names differ in letter case at most.
+#[inline]
 pub(crate) fn same_name(left: &str, right: &str) -> bool {
-    left.len() == right.len()
-        && (left.eq_ignore_ascii_case(right)
-            || (!left.is_ascii() && left.to_lowercase() == right.to_lowercase()))
+    fn same_letters(left: &str, right: &str) -> bool {
+        left.eq_ignore_ascii_case(right) || (!left.is_ascii() && left.to_lowercase() == right.to_lowercase())
+    }
+    left.len() == right.len() && same_letters(left, right)
 }
 
 /// Whether two keys differ only in letter case, and in `_` or `-` after the first character.

@@ -26,7 +26,10 @@ macro_rules! words {
             type Err = String;
 
             fn from_str(text: &str) -> Result<Self, String> {
-                let word = text.trim_ascii();
+                let word = match text {
+                    $($word => return Ok(Self::$variant),)+
+                    _ => text.trim_ascii(),
+                };
                 Self::ALL.iter().copied().find(|value| value.as_str().eq_ignore_ascii_case(word))
                     $(.or(Some(Self::$other)))?
                     .ok_or_else(|| $crate::de::names::not_among("word", word, Self::WORDS))

@@ -5,7 +5,7 @@ use compact_str::format_compact;
 
 use super::json::{Records, Rejection};
 use super::lines::lines;
-use super::parallel_reader::{self, Chunk, Streams};
+use super::parallel_reader::{self, Chunk, Results, Streams};
 use crate::de::read::Required;
 use crate::model::facts::Facts;
 use crate::model::pull::Pull;
@@ -26,11 +26,11 @@ pub(crate) enum Format {
 
 impl Format {
     /// As [`parallel_reader::read`], for bindings.
-    pub fn read<T: Send + 'static>(
+    pub fn read<T: 'static, R: Results<T>>(
         self,
         streams: Streams,
         work: impl Fn(Box<Facts>, &Records) -> Result<T, String> + Send + Sync + 'static,
-    ) -> Result<Box<dyn Iterator<Item = Result<Chunk<T>>>>> {
+    ) -> Result<Box<dyn Iterator<Item = Result<Chunk<R>>>>> {
         Ok(match self {
             Self::Bindings => Box::new(parallel_reader::read(streams, move |Required(facts), records| {
                 work(complete(facts)?, records)
@@ -42,18 +42,20 @@ impl Format {
     }
 
     /// As [`Self::read`], but on this thread, and with exactly one result for each line.
-    pub fn read_by_line<T: 'static>(
+    pub fn read_by_line<T: 'static, R: Results<T>>(
         self,
         streams: Streams,
         work: impl Fn(Box<Facts>, &Records) -> Result<T, String> + 'static,
-    ) -> Box<dyn Iterator<Item = Result<Chunk<T>>>> {
+    ) -> Box<dyn Iterator<Item = Result<Chunk<R>>>> {
         Box::new(lines(streams).map(move |line| {
             let mut line = line?;
             let bytes = line.buffered();
             let result = self
                 .read_only(&mut line)
                 .and_then(|facts| work(facts, &line).map_err(|why| line.reject(why)));
-            Ok(Chunk { results: vec![result], bytes })
+            let mut results = R::with_capacity(1);
+            results.push(result);
+            Ok(Chunk { results, records: 1, bytes })
         }))
     }
 

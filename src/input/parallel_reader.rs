@@ -22,22 +22,39 @@ const PARALLEL_FROM: usize = 256 << 10;
 const MAX_THREADS: usize = 4;
 
 /// What became of records that arrived together, in their order. None is held back to fill it.
-pub(crate) struct Chunk<T> {
-    pub results: Vec<Result<T, Rejection>>,
+pub(crate) struct Chunk<R> {
+    pub results: R,
+    pub records: usize,
     pub bytes: usize,
+}
+
+/// Gathers a chunk's results, on the thread that made them.
+pub(crate) trait Results<T>: Send + 'static {
+    fn with_capacity(expected: usize) -> Self;
+    fn push(&mut self, result: Result<T, Rejection>);
+}
+
+impl<T: Send + 'static> Results<T> for Vec<Result<T, Rejection>> {
+    fn with_capacity(expected: usize) -> Self {
+        Self::with_capacity(expected)
+    }
+
+    fn push(&mut self, result: Result<T, Rejection>) {
+        self.push(result);
+    }
 }
 
 pub(crate) type Streams = Box<dyn Iterator<Item = Result<Stream>> + Send>;
 
 /// A place in the queue, for a chunk that may still be under way. An empty one only takes up room.
-type Slot<T> = Receiver<Result<Chunk<T>>>;
+type Slot<R> = Receiver<Result<Chunk<R>>>;
 
 /// Reads each record as an `In`, and gives it to `work`, which may reject it. An error is a stream that could
 /// not be read; the next one still is. The thread is not joined, since it may wait on a pipe that never closes.
-pub(crate) fn read<In: DeserializeOwned, T: Send + 'static>(
+pub(crate) fn read<In: DeserializeOwned, T, R: Results<T>>(
     streams: Streams,
     work: impl Fn(In, &Records) -> Result<T, String> + Send + Sync + 'static,
-) -> Result<impl Iterator<Item = Result<Chunk<T>>>> {
+) -> Result<impl Iterator<Item = Result<Chunk<R>>>> {
     let (queue, slots) = bounded(QUEUE);
     let next_chunk = Arc::new(move |records: &mut Records| {
         let crashed = |_| Err(anyhow!("reading the input crashed; please report this"));
@@ -49,17 +66,17 @@ pub(crate) fn read<In: DeserializeOwned, T: Send + 'static>(
     Ok(slots.into_iter().flatten())
 }
 
-type NextChunk<T> = dyn Fn(&mut Records) -> Result<Option<Chunk<T>>> + Send + Sync;
+type NextChunk<R> = dyn Fn(&mut Records) -> Result<Option<Chunk<R>>> + Send + Sync;
 
-struct Reader<T> {
-    queue: Sender<Slot<T>>,
-    next_chunk: Arc<NextChunk<T>>,
+struct Reader<R> {
+    queue: Sender<Slot<R>>,
+    next_chunk: Arc<NextChunk<R>>,
     /// Worked on by this thread so far.
     bytes: usize,
     pool: Option<rayon::ThreadPool>,
 }
 
-impl<T: Send + 'static> Reader<T> {
+impl<R: Send + 'static> Reader<R> {
     /// `None` once nobody wants the results.
     fn stream(&mut self, stream: Result<Stream>) -> Option<()> {
         let mut records = match stream {
@@ -86,7 +103,7 @@ impl<T: Send + 'static> Reader<T> {
         }
     }
 
-    fn send_own(&mut self, chunk: Chunk<T>) -> Option<()> {
+    fn send_own(&mut self, chunk: Chunk<R>) -> Option<()> {
         let (before, places) = (self.bytes, (chunk.bytes / CHUNK_BYTES).clamp(1, QUEUE));
         self.bytes += chunk.bytes;
         if (before..self.bytes).contains(&PARALLEL_FROM) {
@@ -99,21 +116,22 @@ impl<T: Send + 'static> Reader<T> {
         (1..places).try_for_each(|_| self.queue.send(bounded(0).1).ok())
     }
 
-    fn send(&self, chunk: Result<Chunk<T>>) -> Option<()> {
+    fn send(&self, chunk: Result<Chunk<R>>) -> Option<()> {
         let (done, slot) = bounded(1);
         done.send(chunk).ok()?;
         self.queue.send(slot).ok()
     }
 }
 
-fn chunk<In: DeserializeOwned, T>(
+fn chunk<In: DeserializeOwned, T, R: Results<T>>(
     records: &mut Records,
     work: impl Fn(In, &Records) -> Result<T, String>,
-) -> Result<Option<Chunk<T>>> {
+) -> Result<Option<Chunk<R>>> {
     let Some(mut record) = records.next()? else { return Ok(None) };
     let expected = records.buffered().min(CHUNK_BYTES) / records.raw().len().max(32) + 2;
-    let mut chunk = Chunk { results: Vec::with_capacity(expected), bytes: 0 };
+    let mut chunk = Chunk { results: R::with_capacity(expected), records: 0, bytes: 0 };
     loop {
+        chunk.records += 1;
         chunk.bytes += records.raw().len();
         chunk.results.push(
             record.and_then(|record| work(record, records).map_err(|why| records.reject_or_count(why))),

@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
-use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, SecondsFormat, Utc};
+use chrono::{DateTime, NaiveDate, NaiveDateTime, SecondsFormat, Utc};
 
 use crate::de::read::{Scalar, scalar, schema};
 
@@ -31,6 +31,7 @@ const MILLISECONDS_FROM: f64 = 1e11;
 /// The start of the year 10000, which RFC 3339 cannot write.
 const END_MICROS: f64 = 253_402_300_800e6;
 
+const YEAR_2: i64 = -62_104_060_800_000_000;
 const YEAR_2000: i64 = 946_684_800_000_000;
 
 impl Time {
@@ -92,19 +93,18 @@ fn read(value: Scalar<'_>) -> Result<Option<Time>, String> {
         Scalar::Int(number) => Time::from_unix(number as f64),
         Scalar::Float(number) => Time::from_unix(number),
         Scalar::Text(text) => match (text.trim(), calendar(text.trim())) {
-            ("", _) => return Ok(None),
-            (_, Some(time)) if time.year() <= 1 => return Ok(None),
-            (_, Some(time)) => (time.year() < 10_000).then(|| Time::from_micros(time.timestamp_micros())),
+            ("", _) | (_, Some(..YEAR_2)) => return Ok(None),
+            (_, Some(micros)) => (micros < END_MICROS as i64).then(|| Time::from_micros(micros)),
             (text, None) => unix(text),
         },
     };
     time.map(Some).ok_or_else(|| format!("{value} is not a time; write it as 2026-06-04T09:00:00Z"))
 }
 
-/// Accepts only dates that start with the year or name the month, because `04/06/2026` is ambiguous.
-fn calendar(text: &str) -> Option<DateTime<Utc>> {
+/// In microseconds. Accepts only dates that start with the year or name the month, because `04/06/2026` is ambiguous.
+fn calendar(text: &str) -> Option<i64> {
     if let Ok(time) = DateTime::parse_from_rfc3339(text).or_else(|_| DateTime::parse_from_rfc2822(text)) {
-        return Some(time.to_utc());
+        return Some(time.timestamp_micros());
     }
     if !text.as_bytes().get(..4)?.iter().all(u8::is_ascii_digit) {
         return None;
@@ -116,7 +116,9 @@ fn calendar(text: &str) -> Option<DateTime<Utc>> {
     let naive =
         || ["%F %T%.f", "%F %R"].iter().find_map(|form| NaiveDateTime::parse_from_str(&text, form).ok());
     let date = || NaiveDate::parse_from_str(&text, "%F").ok()?.and_hms_opt(0, 0, 0);
-    zoned.map(|time| time.to_utc()).or_else(|| Some(naive().or_else(date)?.and_utc()))
+    zoned
+        .map(|time| time.timestamp_micros())
+        .or_else(|| Some(naive().or_else(date)?.and_utc().timestamp_micros()))
 }
 
 /// A Unix time in quotes, or in PowerShell's `/Date(...)/`. Other lengths are likelier dates such as `20260604`.

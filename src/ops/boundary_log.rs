@@ -18,7 +18,8 @@ use crate::model::traits::Traits;
 use crate::policy::Policy;
 use crate::store::Log;
 use crate::store::append::{AppendSettings, Totals};
-use crate::store::batch::{Batch, Evidence, Observation, Source};
+use crate::store::batch::Batch;
+use crate::store::observations::{Evidence, Observation, Observations, Source};
 
 /// How long a push or a run waits for a locked log: someone is waiting for it in turn.
 pub(crate) const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
@@ -66,12 +67,12 @@ pub(crate) fn log(
     let evidence = Evidence { traits, facts: Some(judged.inputs.to_string().into()), ..Evidence::default() };
     let source = Source::Repository(Box::new(judged.boundary.clone()));
 
-    let mut batch = Batch::default();
+    let mut observations = Observations::default();
     let mut observation =
         Observation { binding: id.0, at, source, comparisons, evidence: Some(evidence.into()) };
     if judged.recurs && observation.comparisons.iter().any(|comparison| comparison.outcome == Outcome::Agreed)
     {
-        batch.add(Observation {
+        observations.push(Observation {
             binding: format_compact!("{}@{at}", observation.binding),
             at,
             source: Source::Repository(Box::new(judged.boundary.clone())),
@@ -79,7 +80,9 @@ pub(crate) fn log(
             evidence: observation.evidence.take(),
         });
     }
-    batch.add(observation);
+    observations.push(observation);
+    let mut batch = Batch::default();
+    batch.add(observations);
     let settings = AppendSettings::new(policy, Clock(Some(at)));
     Log::create(path, lock_timeout, policy)?.append(
         &batch,

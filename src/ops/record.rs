@@ -13,12 +13,13 @@ use crate::compare::recorded::Recorder;
 use crate::de::read::Required;
 use crate::diagnostics::{Diagnostics, Level};
 use crate::input::files;
-use crate::input::json::Records;
-use crate::input::parallel_reader::{self, Chunk};
+use crate::input::json::{Records, Rejection};
+use crate::input::parallel_reader::{self, Chunk, Results};
 use crate::input::policy::PolicySource;
 use crate::model::record::Record;
+use crate::model::time::Time;
 use crate::store::append::{AppendSettings, Counts};
-use crate::store::batch::Observation;
+use crate::store::observations::{Observation, Observations};
 use crate::store::writer::{Acknowledge, BackgroundWriter, Finished, WriterMode, WriterSettings};
 use crate::store::{LOCK_TIMEOUT, Log};
 
@@ -58,6 +59,39 @@ impl Ending {
             Log::note_loss(log, Loss::Record, self.writer.untold(&finished));
         }
         finished
+    }
+}
+
+/// What became of a chunk of lines.
+struct JudgedChunk {
+    observations: Observations,
+    /// For each of them, the time that its line gave.
+    times: Vec<Option<Time>>,
+    counts: Counts,
+    rejections: Vec<Rejection>,
+}
+
+/// A line on a retired surface gives `None`.
+impl Results<Option<(Observation, Option<Time>)>> for JudgedChunk {
+    fn with_capacity(expected: usize) -> Self {
+        Self {
+            observations: Observations::with_capacity(expected),
+            times: Vec::with_capacity(expected),
+            counts: Counts::default(),
+            rejections: Vec::new(),
+        }
+    }
+
+    fn push(&mut self, result: Result<Option<(Observation, Option<Time>)>, Rejection>) {
+        match result {
+            Ok(Some((observation, at))) => {
+                self.counts.add(observation.comparisons[0].outcome);
+                self.observations.push(observation);
+                self.times.push(at);
+            }
+            Ok(None) => self.counts.skipped += 1,
+            Err(rejection) => self.rejections.push(rejection),
+        }
     }
 }
 
@@ -119,11 +153,11 @@ impl Recording {
             // It is built here, since the thread that gathers the results is the busiest. That one stamps it.
             let judged = recorder.judge(&record)?;
             let Record { binding, at, .. } = *record;
-            Ok((judged.map(|judged| Observation::recorded(binding.0, started, judged)), at))
+            Ok(judged.map(|judged| (Observation::recorded(binding.0, started, judged), at)))
         };
         let mut read = Ok(());
         for chunk in parallel_reader::read(files::streams(paths), judge)? {
-            let Chunk { results, bytes } = match chunk {
+            let Chunk { results, records, bytes } = match chunk {
                 Ok(chunk) => chunk,
                 Err(error) => {
                     read = Err(error);
@@ -131,26 +165,18 @@ impl Recording {
                     if is_acknowledging { break } else { continue }
                 }
             };
+            let JudgedChunk { mut observations, times, counts: more, rejections: rejected } = results;
+            for rejection in rejected {
+                summary.rejected += 1;
+                writer.lose(rejection.records);
+                rejections.say(Level::Error, rejection);
+            }
             let now = clock.now();
-            writer.add_from_input(
-                results.len(),
-                results.into_iter().filter_map(|result| {
-                    match result {
-                        Ok((Some(mut observation), at)) => {
-                            observation.at = at.unwrap_or(now);
-                            counts.add(observation.comparisons[0].outcome);
-                            return Some(observation);
-                        }
-                        Ok((None, ..)) => counts.skipped += 1,
-                        Err(rejection) => {
-                            summary.rejected += 1;
-                            writer.lose(rejection.records);
-                            rejections.say(Level::Error, rejection);
-                        }
-                    }
-                    None
-                }),
-            );
+            for (time, given) in observations.times_mut().zip(times) {
+                *time = given.unwrap_or(now);
+            }
+            counts.merge(more);
+            writer.add_from_input(records, observations);
             progress(bytes);
         }
 

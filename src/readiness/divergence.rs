@@ -9,6 +9,7 @@ use crate::compare::evidence::{ClassKey, Seen};
 use crate::compare::sightings::{Sequel, Sightings};
 use crate::compare::{Direction, Origin};
 use crate::model::time::Time;
+use crate::model::traits::BRIEF;
 
 /// Stands in for a place that no class has.
 static NO_CLASS: ClassKey = ClassKey {
@@ -124,9 +125,14 @@ impl Classes {
     }
 
     /// Judges `row` with the `related` rows of its binding and surface. `None` if one of those stands for it.
-    pub fn judge(&self, row: StoredRow, mut related: Vec<StoredRow>, now: Time) -> Option<Divergence> {
-        // Between two logs, nothing says which observation came next.
-        let is_split = related.iter().any(|other| other.place.log != row.place.log);
+    /// `is_split` says that the binding may diverge in another log too. Nothing then says which observation came next.
+    pub fn judge(
+        &self,
+        row: StoredRow,
+        mut related: Vec<StoredRow>,
+        is_split: bool,
+        now: Time,
+    ) -> Option<Divergence> {
         related.retain(|other| other.old == row.old && other.new == row.new && other.place != row.place);
         let order = |row: &StoredRow| {
             (row.place.is_pruned, std::cmp::Reverse(row.sightings.seen.last_seen), row.place)
@@ -143,7 +149,15 @@ impl Classes {
         }
 
         let coverage = self.rulings.coverage(Subject { sightings: &sightings, ..self.subject(&row) });
-        let place = |id| self.rulings.waivers.iter().position(|waiver| self.is_own(waiver, id, &row));
+        let still_holds = |waiver: &Ruling| {
+            !(is_split && waiver.selector.narrowing.conditions.patterns().any(|it| it.name() == BRIEF))
+        };
+        let place = |id| {
+            self.rulings
+                .waivers
+                .iter()
+                .position(|waiver| self.is_own(waiver, id, &row) && still_holds(waiver))
+        };
         let earlier = row.folded.as_ref().map(|folded| folded.coverage.renamed(place)).unwrap_or_default();
         let first_seen = self.all[row.class].seen.first_seen;
         let status = match self.rulings.status(&coverage, now).max(self.rulings.status(&earlier, now)) {

@@ -19,7 +19,7 @@ use crate::model::time::Time;
 use crate::panic_guard::{self, contain};
 use crate::store::append::AppendSettings;
 use crate::store::assessed::AssessedBinding;
-use crate::store::batch::Observation;
+use crate::store::observations::Observation;
 use crate::store::writer::BackgroundWriter;
 
 type ReadFacts = Box<dyn FnOnce() -> serde_json::Result<Box<Facts>> + Send>;

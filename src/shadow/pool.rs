@@ -18,7 +18,7 @@ use crate::model::record::{AnyJson, Record};
 use crate::model::text::{Id, Key, count};
 use crate::model::traits::Tags;
 use crate::panic_guard::{self, contain, lock};
-use crate::store::batch::Observation;
+use crate::store::observations::Observation;
 use crate::store::writer::BackgroundWriter;
 
 /// A thread cannot be killed. Past this many that hang, none is replaced until one returns.

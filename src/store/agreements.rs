@@ -4,13 +4,13 @@ use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use compact_str::CompactString;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rusqlite::{OptionalExtension, Result, Transaction, params};
 
-use super::batch::Evidence;
 use super::columns::{Json, text};
 use super::each;
 use super::facts::FactsTable;
+use super::observations::Evidence;
 use crate::compare::sample::{Cutoffs, MAX_AGREEMENTS, rank, stratum};
 use crate::compare::{Comparison, Origin, Outcome, RulesFingerprint, group_of};
 use crate::model::time::{DAY, Time};
@@ -18,35 +18,56 @@ use crate::model::time::{DAY, Time};
 #[derive(Clone)]
 pub(super) struct Agreement {
     at: Time,
+    kind: Arc<Kind>,
+    pub evidence: Option<Arc<Evidence>>,
+}
+
+/// What many agreements have in common.
+#[derive(PartialEq, Eq, Hash)]
+struct Kind {
     old: CompactString,
     new: CompactString,
     stratum: u8,
     origin: Origin,
     logic: RulesFingerprint,
-    pub evidence: Option<Arc<Evidence>>,
 }
 
-impl Agreement {
-    fn answers(&self) -> (&str, &str) {
-        (&self.old, &self.new)
-    }
+/// Makes agreements, and lets those of one kind share it.
+#[derive(Default)]
+pub(super) struct Kinds(HashSet<Arc<Kind>>);
 
-    pub fn new(at: Time, comparison: &Comparison, evidence: Option<Arc<Evidence>>) -> Self {
+impl Kinds {
+    pub fn agreement(
+        &mut self,
+        at: Time,
+        comparison: &Comparison,
+        evidence: Option<Arc<Evidence>>,
+    ) -> Agreement {
         let (old, new) = if comparison.origin == Origin::Record {
             let group = group_of(comparison.answer, &comparison.new);
             (group.clone(), group)
         } else {
             (comparison.old.clone(), comparison.new.clone())
         };
-        Self {
-            at,
-            old,
-            new,
-            stratum: stratum(comparison),
-            origin: comparison.origin,
-            logic: comparison.logic.clone(),
-            evidence,
-        }
+        let Comparison { origin, logic, .. } = comparison;
+        let kind = Kind { old, new, stratum: stratum(comparison), origin: *origin, logic: logic.clone() };
+        let kind = self.0.get(&kind).cloned().unwrap_or_else(|| {
+            let kind = Arc::new(kind);
+            self.0.insert(kind.clone());
+            kind
+        });
+        Agreement { at, kind, evidence }
+    }
+
+    /// Roughly the memory that they take.
+    pub fn bytes(&self) -> usize {
+        self.0.len() * 2 * size_of::<Kind>()
+    }
+}
+
+impl Agreement {
+    fn answers(&self) -> (&str, &str) {
+        (&self.kind.old, &self.kind.new)
     }
 }
 
@@ -109,18 +130,23 @@ impl Sample {
 
     pub fn offer(&mut self, surface: &CompactString, binding: &CompactString, agreement: Agreement) {
         let (sample, rank) = (self.surfaces.entry(surface.clone()).or_default(), rank(binding));
-        if !sample.cutoffs.keeps(agreement.stratum, rank) {
+        if !sample.cutoffs.keeps(agreement.kind.stratum, rank) {
             return;
         }
         sample.kept.push((rank, binding.clone(), agreement));
-        if sample.kept.len() <= MAX_AGREEMENTS.max(sample.distinct + MAX_AGREEMENTS / 4) {
+        // Once it is only a sample, a smaller one does as well, and each agreement's facts cost time.
+        let most = if sample.cutoffs.is_empty() { MAX_AGREEMENTS } else { MAX_AGREEMENTS / 2 };
+        if sample.kept.len() <= most.max(sample.distinct + most / 4) {
             return;
         }
         sample.dedup();
-        if sample.distinct > MAX_AGREEMENTS {
+        if sample.distinct > most {
             let SurfaceSample { cutoffs, kept, .. } = sample;
-            cutoffs.thin(kept.iter().map(|(rank, _, agreement)| (agreement.stratum, *rank)), MAX_AGREEMENTS);
-            kept.retain(|(rank, _, agreement)| cutoffs.keeps(agreement.stratum, *rank));
+            cutoffs.thin(
+                kept.iter().map(|(rank, _, agreement)| (agreement.kind.stratum, *rank)),
+                MAX_AGREEMENTS,
+            );
+            kept.retain(|(rank, _, agreement)| cutoffs.keeps(agreement.kind.stratum, *rank));
             sample.distinct = kept.len();
             sample.is_thinned = true;
             self.filter.set(&self.surfaces);
@@ -159,15 +185,16 @@ impl Sample {
             let (mut rows, mut latest) = (before, None);
             let mut logic = (None, String::new());
             for (rank, binding, agreement) in &kept {
-                let Agreement { at, old, new, stratum, origin, evidence, .. } = agreement;
-                if logic.0 != Some(&agreement.logic) {
-                    logic = (Some(&agreement.logic), agreement.logic.to_string());
+                let Agreement { at, kind, evidence } = agreement;
+                let Kind { old, new, stratum, origin, .. } = &**kind;
+                if logic.0 != Some(&kind.logic) {
+                    logic = (Some(&kind.logic), kind.logic.to_string());
                 }
                 latest = latest.max(Some(*at));
                 let traits = evidence.as_ref().map_or("", |evidence| evidence.traits.as_stored());
                 let recorded = evidence.as_ref().and_then(|evidence| evidence.recorded.as_deref());
                 let facts_id = facts
-                    .store(transaction, evidence.as_ref().and_then(|evidence| evidence.facts.as_deref()))?;
+                    .store(transaction, evidence.as_ref().and_then(|evidence| evidence.facts.as_ref()))?;
                 let key = params![id, rank, &**old, &**new, logic.1, traits, recorded];
                 let stored = if before > 0 {
                     select.query_row(key, |row| <(Option<i64>, Time, bool)>::try_from(row)).optional()?

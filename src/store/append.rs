@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use rusqlite::{Result, Transaction};
 
-use super::agreements::{Agreement, Sample, SampleFilter};
-use super::batch::{Batch, Observation, Rejected, Source};
-use super::bindings::{BindingRow, BindingsTable};
+use super::agreements::{Sample, SampleFilter};
+use super::batch::{Batch, Rejected};
+use super::bindings::{BindingRow, BindingsTable, KnownKeys};
 use super::divergences::{Divergences, NewDivergence, Target};
+use super::facts::FactsTable;
+use super::observations::{Observations, Source};
 use super::prune::{self, Pruned};
 use super::sums::Sums;
 use super::unanswered::Unanswered;
@@ -56,6 +58,14 @@ impl Counts {
             Outcome::NotCompared => self.skipped += 1,
         }
     }
+
+    pub fn merge(&mut self, other: Self) {
+        self.outdated += other.outdated;
+        self.agreed += other.agreed;
+        self.diverged += other.diverged;
+        self.undecided += other.undecided;
+        self.skipped += other.skipped;
+    }
 }
 
 /// What a series of appends has done.
@@ -77,6 +87,13 @@ pub(crate) struct Totals {
     latest: Option<Time>,
 }
 
+/// What a tick's appends hand on, until the one that prunes.
+pub(super) struct Unfinished {
+    write: u64,
+    sample: Sample,
+    known: KnownKeys,
+}
+
 impl Log {
     /// Stores batches in one transaction, and adds what became of them to `totals`. It then prunes, if `prunes` says so.
     pub fn append(
@@ -88,23 +105,31 @@ impl Log {
         totals: &mut Totals,
     ) -> anyhow::Result<()> {
         let mut after = totals.clone();
-        let sample = self.sample.take();
-        let (pruned, sample) = self.write(|transaction, write| {
+        let unfinished = self.unfinished.take();
+        self.unfinished = self.write(|transaction, write| {
+            let (sample, known) = match unfinished {
+                Some(before) if before.write + 1 == write => (before.sample, before.known),
+                Some(before) => (before.sample, KnownKeys::default()),
+                None => (Sample::load(transaction, &settings.sample)?, KnownKeys::default()),
+            };
             let now = settings.clock.now();
             let mut append = Append {
                 transaction,
                 horizon: now.plus(CLOCK_SKEW),
                 true_horizon: Clock::default().now().plus(CLOCK_SKEW),
+                bindings: BindingsTable::new(transaction, known)?,
                 divergences: Divergences::new(transaction, now, write)?,
-                sample: sample.map_or_else(|| Sample::load(transaction, &settings.sample), Ok)?,
+                sample,
                 unmeasured: MAX_SAMPLE_BYTES / 2,
                 unanswered: Unanswered::load(transaction, &settings.policy)?,
                 totals: &mut after,
             };
-            append.batch(first)?;
-            more.try_for_each(|batch| append.batch(&batch))?;
-            let mut facts = append.divergences.finish()?;
-            let (mut sample, prunes) = (append.sample, prunes());
+            let mut running = Running::default();
+            append.batch(first, &mut running)?;
+            more.try_for_each(|batch| append.batch(&batch, &mut running))?;
+            append.save_surfaces(&running.sums, &running.ids)?;
+            let (mut facts, mut sample, known) = append.finish()?;
+            let prunes = prunes();
             if prunes {
                 sample.save(transaction, &mut facts)?;
             }
@@ -114,11 +139,10 @@ impl Log {
                     after.latest.take().map(|latest| (after.earliest.take().unwrap_or(latest), latest));
                 prune::prune(transaction, &settings.policy.file.retention, stored, &mut after.pruned)?;
             }
-            Ok((prunes, sample))
+            Ok((!prunes).then_some(Unfinished { write, sample, known }))
         })?;
         *totals = after;
-        self.sample = (!pruned).then_some(sample);
-        if pruned {
+        if self.unfinished.is_none() {
             // Closing does this too, but not while another program has the log open.
             let _ = self.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
         }
@@ -132,6 +156,7 @@ struct Append<'a> {
     horizon: Time,
     /// The same by the machine's clock, whatever `--now` says.
     true_horizon: Time,
+    bindings: BindingsTable<'a>,
     divergences: Divergences<'a>,
     sample: Sample,
     /// The size of the batches since the sample's was last measured.
@@ -140,20 +165,36 @@ struct Append<'a> {
     totals: &'a mut Totals,
 }
 
+/// The observations that depend on what the log holds. Their bindings are saved a few at a time, while the
+/// rows are in the processor's cache, and their surfaces once.
+#[derive(Default)]
+struct Running {
+    sums: Sums,
+    ids: SurfaceIds,
+}
+
+/// The log's id for each surface of some sums, or `None` for one that it has no room for.
+type SurfaceIds = Vec<Option<i64>>;
+
 impl Append<'_> {
-    fn batch(&mut self, batch: &Batch) -> Result<()> {
-        if !batch.waiting.is_empty() {
-            let missed = self.unanswered.learn(
-                self.transaction,
-                &batch.waiting,
-                self.totals.first,
-                &mut self.totals.counts,
-            )?;
-            self.save(&missed, Vec::new())?;
-            let (sums, rows) = self.add_up(&batch.waiting)?;
-            self.save(&sums, rows)?;
+    /// Returns what is still to be saved.
+    fn finish(self) -> Result<(FactsTable, Sample, KnownKeys)> {
+        Ok((self.divergences.finish()?, self.sample, self.bindings.known))
+    }
+
+    fn batch(&mut self, batch: &Batch, Running { sums, ids }: &mut Running) -> Result<()> {
+        for observations in &batch.waiting {
+            let Totals { first, counts, .. } = &mut *self.totals;
+            self.unanswered.learn(self.transaction, observations, *first, sums, counts)?;
+            self.save_bindings(sums, ids, Vec::new())?;
+            sums.clear_bindings();
+            let rows = self.add_up(observations, sums)?;
+            self.save_bindings(sums, ids, rows)?;
+            sums.clear_bindings();
         }
-        self.save(&batch.sums, Vec::new())?;
+        let mut ids = SurfaceIds::new();
+        self.save_bindings(&batch.sums, &mut ids, Vec::new())?;
+        self.save_surfaces(&batch.sums, &ids)?;
         self.unmeasured += batch.bytes();
         if self.unmeasured > MAX_SAMPLE_BYTES / 2 {
             self.unmeasured = 0;
@@ -165,33 +206,33 @@ impl Append<'_> {
         self.count_rejected(batch.rejected)
     }
 
-    /// Adds up the observations that are not outdated. Also returns their bindings' rows, in the same order.
-    fn add_up<'b>(&mut self, observations: &'b [Observation]) -> Result<(Sums, Vec<BindingRow<'b>>)> {
-        let (mut sums, mut bindings) = (Sums::default(), BindingsTable::new(self.transaction)?);
+    /// Adds up the observations that are not outdated. Returns their bindings' rows, in the same order.
+    fn add_up<'b>(&mut self, observations: &'b Observations, sums: &mut Sums) -> Result<Vec<BindingRow<'b>>> {
         let mut rows = Vec::with_capacity(observations.len());
-        sums.bindings.reserve(observations.len());
         let counts = &mut self.totals.counts;
-        for seen in observations {
+        for seen in observations.entries() {
+            let comparisons = observations.comparisons_of(seen);
             let place = sums.binding(&seen.binding);
             if place == rows.len() {
-                rows.push(bindings.load(&seen.binding)?);
+                rows.push(self.bindings.load(&seen.binding)?);
             }
             let row: &mut BindingRow<'b> = &mut rows[place];
             self.totals.latest = self.totals.latest.max(Some(seen.at));
             match &seen.source {
-                Source::Tick(assessed) => {
+                Source::Tick(places) => {
+                    let assessed = observations.assessment(places);
                     let stored = row.observed_at.filter(|stored| *stored <= self.horizon);
                     // A tick that began later may have stored first. This one still saw the binding afresh.
-                    if stored == Some(seen.at) || (stored > Some(seen.at) && !assessed.live) {
+                    if stored == Some(seen.at) || (stored > Some(seen.at) && !assessed.summary.live) {
                         counts.outdated += 1;
-                        sums.add_outdated(place, seen, stored == Some(seen.at));
+                        sums.add_outdated(place, seen, comparisons, stored == Some(seen.at));
                         continue;
                     }
                     if stored < Some(seen.at) {
-                        row.assess(seen.at, assessed);
+                        self.bindings.assess(row, seen.at, assessed)?;
                     }
-                    counts.skipped += assessed.skipped;
-                    for comparison in self.unanswered.of(assessed.judgeable, &seen.comparisons) {
+                    counts.skipped += u64::from(assessed.summary.skipped);
+                    for comparison in self.unanswered.of(assessed.summary.judgeable, comparisons) {
                         counts.add(comparison.outcome);
                         sums.count(place, seen.at, comparison, None);
                     }
@@ -200,34 +241,33 @@ impl Append<'_> {
                 Source::Record { .. } => {}
             }
             sums.touch(place, seen.at);
-            sums.bindings[place].surfaces.reserve_exact(seen.comparisons.len());
-            for comparison in &seen.comparisons {
+            sums.bindings[place].surfaces.reserve_exact(comparisons.len());
+            for comparison in comparisons {
                 counts.add(comparison.outcome);
                 sums.count(place, seen.at, comparison, seen.evidence.as_ref());
                 if comparison.outcome == Outcome::Agreed && seen.evidence.is_some() {
                     self.sample.offer(
                         &comparison.surface,
                         &seen.binding,
-                        Agreement::new(seen.at, comparison, seen.evidence.clone()),
+                        sums.kinds.agreement(seen.at, comparison, seen.evidence.clone()),
                     );
                 }
             }
         }
-        Ok((sums, rows))
+        Ok(rows)
     }
 
     /// `rows` has the rows of the first bindings, as far as they were already read.
-    fn save(&mut self, sums: &Sums, rows: Vec<BindingRow<'_>>) -> Result<()> {
-        for ((_, kind), lost) in &sums.losses {
-            surfaces::lose(self.transaction, *kind, 0, lost.count, lost.last_seen)?;
-        }
+    fn save_bindings(&mut self, sums: &Sums, ids: &mut SurfaceIds, rows: Vec<BindingRow<'_>>) -> Result<()> {
         if sums.bindings.is_empty() {
             return Ok(());
         }
         self.totals.first = earliest(self.totals.first, sums.earliest);
         self.totals.earliest = earliest(self.totals.earliest, sums.earliest);
         self.totals.latest = self.totals.latest.max(sums.latest);
-        let ids = self.save_surfaces(sums)?;
+        for (name, surface) in &sums.surfaces[ids.len()..] {
+            ids.push(surface.register(self.transaction, name)?);
+        }
         let target = |binding: usize, surface: usize| {
             Some(Target {
                 binding: sums.bindings.get_index(binding)?.0,
@@ -236,10 +276,10 @@ impl Append<'_> {
             })
         };
 
-        let (mut bindings, mut rows) = (BindingsTable::new(self.transaction)?, rows.into_iter());
+        let mut rows = rows.into_iter();
         let mut disordered = Vec::new();
         for (place, (binding, delta)) in sums.bindings.iter().enumerate() {
-            let mut row = rows.next().map_or_else(|| bindings.load(binding), Ok)?;
+            let mut row = rows.next().map_or_else(|| self.bindings.load(binding), Ok)?;
             if delta.last_seen.is_none() {
                 continue;
             }
@@ -265,14 +305,14 @@ impl Append<'_> {
                     self.divergences.follow(target, sequel)?;
                 }
                 stored.merge(cell.outcomes);
+                if let Some(agreement) = &cell.agreement {
+                    self.sample.offer(&sums.surfaces.keys()[cell.surface], binding, agreement.clone());
+                }
             }
-            bindings.save(binding, &row)?;
+            self.bindings.save(binding, &row)?;
         }
-        let sql =
-            "UPDATE log_state SET oldest_binding = ?1 WHERE oldest_binding IS NULL OR oldest_binding > ?1";
-        self.transaction.prepare_cached(sql)?.execute([sums.earliest])?;
 
-        for (key, delta) in &sums.rows {
+        for (key, delta) in sums.rows_in_order() {
             let Some(target) = target(key.binding, key.surface) else { continue };
             if self.divergences.save(target, key, delta)? {
                 self.totals.new_divergences += 1;
@@ -288,35 +328,30 @@ impl Append<'_> {
                 }
             }
         }
-        disordered.into_iter().try_for_each(|target| self.divergences.doubt_sequels(target))?;
-        for (binding, surface, agreement) in &sums.agreements {
-            self.sample.offer(
-                &sums.surfaces.keys()[*surface],
-                &sums.bindings.keys()[*binding],
-                agreement.clone(),
-            );
-        }
-        Ok(())
+        disordered.into_iter().try_for_each(|target| self.divergences.doubt_sequels(target))
     }
 
-    /// Returns the log's id for each. The comparisons on one that the log has no room for are counted as lost.
-    fn save_surfaces(&mut self, sums: &Sums) -> Result<Vec<Option<i64>>> {
-        let mut ids = Vec::new();
-        for (name, surface) in &sums.surfaces {
-            let id = surface.save(self.transaction, name)?;
-            for tally in surface.tallies.values().filter(|_| id.is_none()) {
-                self.totals.refused += tally.total();
-                surfaces::lose(
-                    self.transaction,
-                    Loss::Record,
-                    0,
-                    tally.total(),
-                    tally.last_agreed.unwrap_or(tally.first_seen),
-                )?;
-            }
-            ids.push(id);
+    /// Saves all that is not by binding. The comparisons on a surface that the log has no room for are counted as lost.
+    fn save_surfaces(&mut self, sums: &Sums, ids: &SurfaceIds) -> Result<()> {
+        for ((_, kind), lost) in &sums.losses {
+            surfaces::lose(self.transaction, *kind, 0, lost.count, lost.last_seen)?;
         }
-        Ok(ids)
+        for (surface, id) in sums.surfaces.values().zip(ids) {
+            if let Some(id) = id {
+                surface.save(self.transaction, *id)?;
+                continue;
+            }
+            for tally in surface.tallies.values() {
+                self.totals.refused += tally.total();
+                let at = tally.last_agreed.unwrap_or(tally.first_seen);
+                surfaces::lose(self.transaction, Loss::Record, 0, tally.total(), at)?;
+            }
+        }
+        if let Some(earliest) = sums.earliest {
+            let sql = "UPDATE log_state SET oldest_binding = ?1 WHERE oldest_binding IS NULL OR oldest_binding > ?1";
+            self.transaction.prepare_cached(sql)?.execute([earliest])?;
+        }
+        Ok(())
     }
 
     /// A file that is loaded again counts for nothing, and nor do its bad lines.
@@ -329,5 +364,41 @@ impl Append<'_> {
             return Ok(());
         }
         surfaces::lose(self.transaction, Loss::Reconcile, 0, rejected.records, at)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::assessment::boundary::{Boundary, BoundaryState};
+    use crate::store::LOCK_TIMEOUT;
+    use crate::store::observations::Observation;
+
+    #[test]
+    fn a_binding_that_another_writer_adds_between_two_transactions_of_a_tick_is_found() {
+        let (folder, policy) = (tempfile::tempdir().unwrap(), Policy::default());
+        let open = || Log::create(&folder.path().join("log.db"), LOCK_TIMEOUT, &policy).unwrap();
+        let add = |log: &mut Log, binding: &str| {
+            let source = Source::Repository(Box::new(Boundary::empty(BoundaryState::Pass)));
+            let at = Clock::default().now();
+            let seen = Observation {
+                binding: binding.into(),
+                at,
+                source,
+                comparisons: [][..].into(),
+                evidence: None,
+            };
+            let mut batch = Batch::default();
+            batch.add([seen].into_iter().collect());
+            let settings = AppendSettings::new(&policy, Clock::default());
+            log.append(&batch, std::iter::empty(), || false, &settings, &mut Totals::default()).unwrap();
+        };
+        let mut tick = open();
+        add(&mut tick, "a");
+        add(&mut tick, "a");
+        add(&mut open(), "b");
+        add(&mut tick, "b");
+        let rows = tick.connection.query_row("SELECT count(*) FROM assessments", [], |row| row.get(0));
+        assert_eq!(rows, Ok(2));
     }
 }

@@ -6,7 +6,8 @@ use anyhow::Result;
 use compact_str::CompactString;
 
 use super::SampleFilter;
-use super::batch::{Evidence, Observation, Source, StoredAssessment};
+use super::facts::FactsJson;
+use super::observations::{Evidence, Observation, Source, StoredAssessment};
 use crate::assessment::{Assessment, traits};
 use crate::compare::surfaces::Assessed;
 use crate::compare::{Comparison, Origin, Outcome};
@@ -26,7 +27,7 @@ pub(crate) struct AssessedBinding {
     /// The legacy answers so far, by the surface's place in the policy.
     given: Vec<(usize, Origin, Legacy)>,
     /// Its legacy answers for surfaces that are unknown or retired.
-    skipped: u64,
+    skipped: u32,
 }
 
 impl AssessedBinding {
@@ -80,12 +81,11 @@ impl AssessedBinding {
         }
 
         let Self { facts, assessment, at, live, skipped, .. } = self;
-        let mut stored = Box::new(StoredAssessment::new(&assessment, traits::of_facts(&facts))?);
-        stored.live = live;
-        stored.skipped = skipped;
+        let mut stored = StoredAssessment::new(&assessment, traits::of_facts(&facts))?;
+        stored.summary.live = live;
+        stored.summary.skipped = skipped;
         let behind = facts.hold.iter().flat_map(|hold| &hold.behind);
-        stored.behind = Some(behind.flat_map(|id| [id.0.as_str(), "\n"]).collect::<String>())
-            .filter(|ids| !ids.is_empty());
+        stored.behind = behind.flat_map(|id| [id.0.as_str(), "\n"]).collect();
         let diverged = comparisons.iter().any(|it: &Comparison| matches!(it.outcome, Outcome::Diverged(_)));
         let mut evidence = None;
         if diverged || sample.wants(facts.id(), &comparisons) {
@@ -98,7 +98,7 @@ impl AssessedBinding {
     }
 }
 
-fn json(facts: &Facts) -> Result<Arc<str>> {
+fn json(facts: &Facts) -> Result<FactsJson> {
     let mut bytes = Vec::with_capacity(2048);
     serde_json::to_writer(&mut bytes, facts)?;
     Ok(str::from_utf8(&bytes)?.into())

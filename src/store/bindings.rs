@@ -1,10 +1,12 @@
-//! Reading and writing a binding's row.
+//! Reading and writing a binding's rows: the short one that every observation moves, and its assessment.
 
+use foldhash::HashSet;
 use rusqlite::{CachedStatement, OptionalExtension, Result, Row, Transaction, params};
 
-use super::batch::StoredAssessment;
-use super::layout;
+use super::columns::Numbered;
 use super::marks::Marks;
+use super::observations::AssessmentRef;
+use super::{each, layout};
 use crate::assessment::boundary::Boundary;
 use crate::assessment::liveness::LivenessState;
 use crate::assessment::worker::WorkerState;
@@ -19,12 +21,17 @@ pub(super) struct BindingRow<'a> {
     pub last_seen: Option<Time>,
     pub marks: Marks,
     pub observed_at: Option<Time>,
-    /// Each state, and since when it has been in it.
-    worker: Option<(WorkerState, Time)>,
-    liveness: Option<(LivenessState, Time)>,
+    digest: Option<i64>,
     /// What is to replace the stored ones.
-    assessed: Option<&'a StoredAssessment>,
+    assessed: Option<(AssessmentRef<'a>, States)>,
     audit: Option<(Time, &'a Boundary)>,
+}
+
+/// Each state, and since when the binding has been in it.
+#[derive(Clone, Copy)]
+struct States {
+    worker: (WorkerState, Time),
+    liveness: (LivenessState, Time),
 }
 
 #[derive(Clone, Copy, Default)]
@@ -36,16 +43,6 @@ enum Place {
 }
 
 impl<'a> BindingRow<'a> {
-    pub fn assess(&mut self, at: Time, assessed: &'a StoredAssessment) {
-        fn since<T: PartialEq>(known: Option<(T, Time)>, state: T, at: Time) -> Option<(T, Time)> {
-            known.filter(|(known, since)| *known == state && *since <= at).or(Some((state, at)))
-        }
-        self.observed_at = Some(at);
-        self.worker = since(self.worker, assessed.worker, at);
-        self.liveness = since(self.liveness, assessed.liveness, at);
-        self.assessed = Some(assessed);
-    }
-
     pub fn audit(&mut self, at: Time, boundary: &'a Boundary) {
         self.audit = self.audit.filter(|(known, _)| *known > at).or(Some((at, boundary)));
     }
@@ -56,7 +53,15 @@ pub(super) fn key(binding: &str) -> i64 {
     hash(binding.as_bytes()).cast_signed()
 }
 
-/// Prepared once per batch, as a tick runs these for every binding.
+/// Spares a search for each of many new bindings. It holds only while nobody else writes.
+#[derive(Default)]
+pub(super) struct KnownKeys {
+    /// Of all the table's bindings, once so many were not found that reading them costs less.
+    keys: Option<HashSet<i64>>,
+    not_found: i64,
+}
+
+/// Prepared once per transaction, as a tick runs these for every binding.
 pub(super) struct BindingsTable<'a> {
     transaction: &'a Transaction<'a>,
     select: CachedStatement<'a>,
@@ -65,60 +70,60 @@ pub(super) struct BindingsTable<'a> {
     last: (i64, bool),
     insert: CachedStatement<'a>,
     update: CachedStatement<'a>,
+    replace_details: CachedStatement<'a>,
     any_pruned: bool,
+    /// At least the number of rows at the start.
+    rows: i64,
+    pub known: KnownKeys,
     packed: Vec<u8>,
 }
 
-const SELECT: &str = "SELECT observed_at, last_seen, marks, id, worker, worker_since, liveness, liveness_since FROM assessments";
-const ASSESSED: &str =
-    "observed_at, gate, worker, liveness, boundary, worker_since, liveness_since, traits, behind, assessment";
+const SELECT: &str = "SELECT observed_at, last_seen, marks, id, digest FROM assessments";
+/// One search takes as long as reading this many keys in order.
+const KEYS_PER_SEARCH: i64 = 8;
 
 impl<'a> BindingsTable<'a> {
-    pub fn new(transaction: &'a Transaction<'a>) -> Result<Self> {
-        let prepare = |sql: String| transaction.prepare_cached(&sql);
-        let values = "?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13";
+    pub fn new(transaction: &'a Transaction<'a>, known: KnownKeys) -> Result<Self> {
+        let prepare = |sql: &str| transaction.prepare_cached(sql);
+        let sql =
+            "SELECT EXISTS (SELECT 1 FROM pruned_bindings), (SELECT coalesce(max(id), 0) FROM assessments)";
+        let (any_pruned, rows) = transaction.query_row(sql, [], |row| row.try_into())?;
         Ok(Self {
             transaction,
-            select: prepare(format!("{SELECT} WHERE binding = ?"))?,
-            select_next: prepare(format!("{SELECT} WHERE id = ? AND +binding = ?"))?,
+            select: prepare(&format!("{SELECT} WHERE binding = ?"))?,
+            select_next: prepare(&format!("{SELECT} WHERE id = ? AND +binding = ?"))?,
             last: (0, false),
-            insert: prepare(format!(
-                "INSERT OR FAIL INTO assessments (binding, last_seen, marks, {ASSESSED}) VALUES (?1, {values})"
-            ))?,
-            update: prepare(format!(
-                "UPDATE OR FAIL assessments SET (last_seen, marks, {ASSESSED}) = ({values}) WHERE id = ?1"
-            ))?,
-            any_pruned: transaction.query_row(
-                "SELECT EXISTS (SELECT 1 FROM pruned_bindings)",
-                [],
-                |row| row.get(0),
+            insert: prepare(
+                "INSERT OR FAIL INTO assessments (last_seen, marks, observed_at, digest, binding) VALUES (?, ?, ?, ?, ?)",
             )?,
+            update: prepare(
+                "UPDATE OR FAIL assessments SET (last_seen, marks, observed_at, digest) = (?, ?, ?, ?) WHERE id = ?",
+            )?,
+            replace_details: prepare(
+                "REPLACE INTO assessment_details VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            )?,
+            any_pruned,
+            rows,
+            known,
             packed: Vec::new(),
         })
     }
 
     pub fn load<'b>(&mut self, binding: &str) -> Result<BindingRow<'b>> {
-        let remains = |row: &Row<'_>| {
-            let last_seen = row.get(1)?;
-            let marks = Marks::unpack(row.get_ref(2)?.as_blob()?, last_seen)?;
-            Ok(BindingRow {
-                place: Place::Pruned,
-                observed_at: row.get(0)?,
-                last_seen: Some(last_seen),
-                marks,
-                ..BindingRow::default()
-            })
-        };
+        let mut found = self.find(binding)?;
+        if found.is_none() && self.any_pruned {
+            let sql = "SELECT observed_at, last_seen, marks FROM pruned_bindings WHERE hash = ?";
+            found = self.transaction.prepare_cached(sql)?.query_row([key(binding)], remains).optional()?;
+        }
+        Ok(found.unwrap_or_default())
+    }
+
+    fn find<'b>(&mut self, binding: &str) -> Result<Option<BindingRow<'b>>> {
+        if self.known.keys.as_ref().is_some_and(|keys| !keys.contains(&key(binding))) {
+            return Ok(None);
+        }
         let whole = |row: &Row<'_>| {
-            let stored = remains(row)?;
-            let since =
-                |column| Ok::<_, rusqlite::Error>(row.get::<_, Option<Time>>(column)?.or(stored.observed_at));
-            Ok(BindingRow {
-                place: Place::Row(row.get(3)?),
-                worker: row.get::<_, Option<_>>(4)?.zip(since(5)?),
-                liveness: row.get::<_, Option<_>>(6)?.zip(since(7)?),
-                ..stored
-            })
+            Ok(BindingRow { place: Place::Row(row.get(3)?), digest: row.get(4)?, ..remains(row)? })
         };
         // A fleet tends to come in the order in which it was first stored, and then the index need not be searched.
         let (last, in_order) = self.last;
@@ -131,58 +136,100 @@ impl<'a> BindingsTable<'a> {
             Some(BindingRow { place: Place::Row(id), .. }) => (id, id == last + 1),
             _ => (last, false),
         };
-        if found.is_none() && self.any_pruned {
-            let sql = "SELECT observed_at, last_seen, marks FROM pruned_bindings WHERE hash = ?";
-            found = self.transaction.prepare_cached(sql)?.query_row([key(binding)], remains).optional()?;
+        self.known.not_found += i64::from(found.is_none());
+        if self.known.keys.is_none() && self.known.not_found * KEYS_PER_SEARCH > self.rows {
+            let keys = self.known.keys.insert(HashSet::default());
+            each(self.transaction, "SELECT binding FROM assessments", [], |row| {
+                keys.insert(key(row.get_ref(0)?.as_str()?));
+                Ok(())
+            })?;
         }
-        Ok(found.unwrap_or_default())
+        Ok(found)
     }
 
-    /// A stored audit that is newer stays, unless it is dated after the machine's clock.
+    /// Most assessments are as they were at the last tick, and are then not written again.
+    pub fn assess<'b>(&self, row: &mut BindingRow<'b>, at: Time, assessed: AssessmentRef<'b>) -> Result<()> {
+        fn since<T: PartialEq>(known: Option<(T, Time)>, state: T, at: Time) -> (T, Time) {
+            known.filter(|(known, since)| *known == state && *since <= at).unwrap_or((state, at))
+        }
+        let is_later = row.observed_at.replace(at) <= Some(at);
+        if row.digest.replace(assessed.digest) == Some(assessed.digest) && is_later {
+            return Ok(());
+        }
+        let known = match (row.assessed, row.place) {
+            (Some((_, states)), _) => Some(states),
+            (None, Place::Row(id)) => self.states(id)?,
+            (None, _) => None,
+        };
+        let states = States {
+            worker: since(known.map(|known| known.worker), assessed.summary.worker, at),
+            liveness: since(known.map(|known| known.liveness), assessed.summary.liveness, at),
+        };
+        row.assessed = Some((assessed, states));
+        Ok(())
+    }
+
+    fn states(&self, id: i64) -> Result<Option<States>> {
+        let sql =
+            "SELECT worker, worker_since, liveness, liveness_since FROM assessment_details WHERE id = ?";
+        let read = |row: &Row<'_>| {
+            let (Numbered(worker), worker_since, Numbered(liveness), liveness_since) = row.try_into()?;
+            Ok(States { worker: (worker, worker_since), liveness: (liveness, liveness_since) })
+        };
+        self.transaction.prepare_cached(sql)?.query_row([id], read).optional()
+    }
+
     pub fn save(&mut self, binding: &str, row: &BindingRow<'_>) -> Result<()> {
         let Some(last_seen) = row.last_seen else { return Ok(()) };
         row.marks.pack(last_seen, &mut self.packed)?;
         if let Place::Pruned = row.place {
-            self.transaction
-                .prepare_cached("DELETE FROM pruned_bindings WHERE hash = ?")?
-                .execute([key(binding)])?;
+            let sql = "DELETE FROM pruned_bindings WHERE hash = ?";
+            self.transaction.prepare_cached(sql)?.execute([key(binding)])?;
         }
-        let id = if let Place::Row(id) = row.place { Some(id) } else { None };
-        if id.is_some() && row.assessed.is_none() {
-            let sql = "UPDATE OR FAIL assessments SET last_seen = ?, marks = ? WHERE id = ?";
-            self.transaction.prepare_cached(sql)?.execute((last_seen, &self.packed, id))?;
+        let id = if let Place::Row(id) = row.place {
+            self.update.execute((last_seen, &self.packed, row.observed_at, row.digest, id))?;
+            id
         } else {
-            let (statement, first): (_, &dyn rusqlite::ToSql) =
-                if id.is_some() { (&mut self.update, &id) } else { (&mut self.insert, &binding) };
-            let earlier = |since: Option<Time>| since.filter(|_| since != row.observed_at);
-            statement.execute(params![
-                first,
-                last_seen,
-                self.packed,
-                row.observed_at,
-                row.assessed.map(|it| it.gate),
-                row.assessed.map(|it| it.worker),
-                row.assessed.map(|it| it.liveness),
-                row.assessed.map(|it| it.boundary),
-                earlier(row.worker.map(|(_, since)| since)),
-                earlier(row.liveness.map(|(_, since)| since)),
-                row.assessed.map(|it| it.traits.as_stored()),
-                row.assessed.and_then(|it| it.behind.as_deref()),
-                row.assessed.map(|it| &it.packed),
+            if let Some(keys) = &mut self.known.keys {
+                keys.insert(key(binding));
+            }
+            self.insert.insert((last_seen, &self.packed, row.observed_at, row.digest, binding))?
+        };
+        if let Some((AssessmentRef { summary, packed, traits, behind, .. }, states)) = row.assessed {
+            self.replace_details.execute(params![
+                id,
+                Numbered(summary.gate),
+                Numbered(summary.worker),
+                Numbered(summary.liveness),
+                Numbered(summary.boundary),
+                states.worker.1,
+                states.liveness.1,
+                traits,
+                Some(behind).filter(|ids| !ids.is_empty()),
+                packed,
             ])?;
         }
-        if let Some((at, boundary)) = row.audit {
-            let horizon = Clock::default().now().plus(CLOCK_SKEW);
-            let sql = "UPDATE assessments SET (audited_at, audit_state, audit) = (?1, ?2, ?3)
-                       WHERE binding = ?4 AND NOT coalesce(audited_at > ?1 AND audited_at <= ?5, false)";
-            self.transaction.prepare_cached(sql)?.execute((
-                at,
-                boundary.state,
-                layout::pack_boundary(boundary)?,
-                binding,
-                horizon,
-            ))?;
-        }
-        Ok(())
+        row.audit.map_or(Ok(()), |(at, boundary)| self.save_audit(id, at, boundary))
     }
+
+    /// A stored audit that is newer stays, unless it is dated after the machine's clock.
+    fn save_audit(&self, id: i64, at: Time, boundary: &Boundary) -> Result<()> {
+        let horizon = Clock::default().now().plus(CLOCK_SKEW);
+        let sql = "UPDATE assessments SET (audited_at, audit_state, audit) = (?1, ?2, ?3)
+                   WHERE id = ?4 AND NOT coalesce(audited_at > ?1 AND audited_at <= ?5, false)";
+        let values = (at, boundary.state, layout::pack_boundary(boundary)?, id, horizon);
+        self.transaction.prepare_cached(sql)?.execute(values).map(drop)
+    }
+}
+
+/// From the columns `observed_at`, `last_seen` and `marks`.
+fn remains<'a>(row: &Row<'_>) -> Result<BindingRow<'a>> {
+    let last_seen = row.get(1)?;
+    Ok(BindingRow {
+        place: Place::Pruned,
+        observed_at: row.get(0)?,
+        last_seen: Some(last_seen),
+        marks: Marks::unpack(row.get_ref(2)?.as_blob()?, last_seen)?,
+        ..BindingRow::default()
+    })
 }

@@ -122,7 +122,7 @@ impl<'a> Divergences<'a> {
             is_latest.then_some((delta.origin, delta.evidence.recorded.as_deref())).unzip();
         rows::execute(self.transaction, sql, &stored, params![origin, recorded.flatten(), id])?;
         if is_latest {
-            let facts = self.facts.store(self.transaction, delta.evidence.facts.as_deref())?;
+            let facts = self.facts.store(self.transaction, delta.evidence.facts.as_ref())?;
             if facts != old_facts {
                 self.facts.release(old_facts);
                 self.transaction
@@ -203,7 +203,7 @@ impl<'a> Divergences<'a> {
             sightings,
             rows: 1,
             folded: None,
-            facts_id: self.facts.store(self.transaction, evidence.facts.as_deref())?,
+            facts_id: self.facts.store(self.transaction, evidence.facts.as_ref())?,
         };
         row.insert(self.transaction, evidence.recorded.as_deref())
     }

@@ -4,6 +4,19 @@ use rusqlite::{OptionalExtension, Result, Transaction};
 
 use crate::model::text::hash;
 
+/// With its hash, which is cheapest to take on the thread that made the text.
+pub(crate) struct FactsJson {
+    pub(super) json: Box<str>,
+    hash: u64,
+}
+
+impl<Text: Into<Box<str>>> From<Text> for FactsJson {
+    fn from(json: Text) -> Self {
+        let json = json.into();
+        Self { hash: hash(json.as_bytes()), json }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct FactsTable {
     /// Those that this transaction has looked up, by their hashes.
@@ -12,9 +25,8 @@ pub(super) struct FactsTable {
 }
 
 impl FactsTable {
-    pub fn store(&mut self, transaction: &Transaction<'_>, json: Option<&str>) -> Result<Option<i64>> {
-        let Some(json) = json else { return Ok(None) };
-        let hash = hash(json.as_bytes());
+    pub fn store(&mut self, transaction: &Transaction<'_>, facts: Option<&FactsJson>) -> Result<Option<i64>> {
+        let Some(&FactsJson { ref json, hash }) = facts else { return Ok(None) };
         if let Some(id) = self.known.get(&hash) {
             return Ok(Some(*id));
         }

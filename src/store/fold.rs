@@ -6,7 +6,13 @@ use rusqlite::{Result, Transaction};
 use super::classes;
 use super::columns::damaged;
 use super::rows::DivergenceRow;
+use crate::model::text::hash;
 use crate::readiness::divergence::{Classes, Folded};
+
+/// What `folded_bindings` keeps of a binding.
+pub(super) fn tag(binding: &str) -> u16 {
+    hash(binding.as_bytes()) as u16
+}
 
 pub(super) struct Folder<'a> {
     transaction: &'a Transaction<'a>,
@@ -53,6 +59,10 @@ impl<'a> Folder<'a> {
         let mut stored = row.clone().into_stored(is_pruned, 0, class);
         if let Some(twin) = twin {
             classes.join(&mut stored, &twin.into_stored(!is_pruned, 0, class));
+        }
+        if !row.binding.is_empty() {
+            let sql = "INSERT OR IGNORE INTO folded_bindings VALUES (?, ?)";
+            self.transaction.prepare_cached(sql)?.execute((row.class_id, tag(&row.binding)))?;
         }
         let folded: Folded = classes.fold(&stored);
         row.sightings = stored.sightings;

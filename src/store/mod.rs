@@ -14,11 +14,13 @@ mod forget;
 mod layout;
 pub(crate) mod loss_notes;
 mod marks;
+pub(crate) mod observations;
 mod open;
 mod prune;
 mod purge;
 #[cfg(feature = "cli")]
 pub(crate) mod read;
+mod row_counts;
 mod rows;
 mod rulings;
 mod sums;
@@ -41,8 +43,7 @@ pub(crate) use self::rulings::Settled;
 pub(crate) struct Log {
     connection: Connection,
     path: PathBuf,
-    /// What earlier appends left to be written by one that prunes.
-    sample: Option<agreements::Sample>,
+    unfinished: Option<append::Unfinished>,
 }
 
 impl Log {

@@ -61,7 +61,7 @@ impl Log {
         let deadline = Instant::now() + lock_timeout;
         loop {
             let Err(error) = prepare(&mut connection, path, policy) else {
-                return Ok(Self { connection, path: path.into(), sample: None });
+                return Ok(Self { connection, path: path.into(), unfinished: None });
             };
             let Some(cause) = error.chain().find_map(|cause| cause.downcast_ref::<rusqlite::Error>()) else {
                 return Err(error);
@@ -198,7 +198,7 @@ mod tests {
         let mut found: Vec<_> =
             runner.get_migrations().iter().map(|one| (i64::from(one.version()), one.checksum())).collect();
         found.sort_unstable();
-        assert_eq!(found, [(1, 3379182732782182974), (2, 13652881410271652983)]);
+        assert_eq!(found, [(1, 3379182732782182974), (2, 10380819466092674160)]);
         assert_eq!(found.len() as i64, super::VERSION);
     }
 }

@@ -8,6 +8,7 @@ use super::bindings::key;
 use super::facts::FactsTable;
 use super::fold::Folder;
 use super::forget::Forgotten;
+use super::row_counts::{self, BINDINGS, DIVERGENCES};
 use super::rows::{self, DivergenceRow};
 use super::{agreements, each};
 use crate::compare::evidence::LONGEST_RUN;
@@ -64,9 +65,11 @@ pub(super) fn prune(
 
     let sql = "SELECT count(*) FROM assessment_divergences WHERE last_seen < ?";
     let aged: u64 = transaction.query_row(sql, [oldest], |row| row.get(0))?;
-    let going = aged.max(rows_in(transaction, "assessment_divergences")?.saturating_sub(max_rows));
+    let rows = DIVERGENCES.rows(transaction)?;
+    let going = aged.max(rows.saturating_sub(max_rows));
     if going > 0 {
         let too_old = prune_divergences(transaction, going, max_rows, is_too_old, &mut facts)?;
+        DIVERGENCES.set(transaction, rows.saturating_sub(going))?;
         pruned.divergences += going;
         pruned.add_too_old(too_old, max_age);
     }
@@ -98,10 +101,6 @@ fn in_force(transaction: &Transaction<'_>, given: &Retention) -> Result<Retentio
         max_age: given.max_age.or(seconds.map(Duration::from_secs).max(Some(given.max_age()))),
         max_rows: given.max_rows.or(rows.max(Some(given.max_rows()))),
     })
-}
-
-fn rows_in(transaction: &Transaction<'_>, table: &str) -> Result<u64> {
-    transaction.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0))
 }
 
 /// How many of a table's rows must go, with the room that spares the next writes a scan.
@@ -145,7 +144,7 @@ fn prune_divergences(
     let folded: u64 =
         transaction
             .query_row("SELECT count(*) FROM pruned_divergences WHERE binding = ''", [], |row| row.get(0))?;
-    if let over @ 1.. = excess(rows_in(transaction, "pruned_divergences")? - folded, max_rows) {
+    if let over @ 1.. = excess(row_counts::count(transaction, "pruned_divergences")? - folded, max_rows) {
         let first = "WHERE +binding != '' ORDER BY id LIMIT ?";
         each(transaction, &format!("{} {first}", rows::select(true)), [over], |row| {
             folder.add(DivergenceRow::read(row)?, true)
@@ -171,15 +170,15 @@ fn prune_bindings(
     let max_rows = retention.max_rows();
     let first: Option<Time> =
         transaction.query_row("SELECT oldest_binding FROM log_state", [], |row| row.get(0))?;
-    let all = rows_in(transaction, "assessments")?;
+    let all = BINDINGS.rows(transaction)?;
     let grace = if all >= SLOW_TO_SCAN { retention.max_age() / 100 } else { Duration::ZERO };
-    let over = excess(all, max_rows) as usize;
-    if over == 0 && first.is_none_or(|first| Some(first.plus(grace)) >= oldest) {
+    if all <= max_rows && first.is_none_or(|first| Some(first.plus(grace)) >= oldest) {
         return Ok(0);
     }
     let mut select = transaction.prepare("SELECT last_seen, id FROM assessments")?;
     let mut rows: Vec<(Time, i64)> = select.query_map([], |row| row.try_into())?.collect::<Result<_>>()?;
     rows.sort_unstable();
+    let over = excess(rows.len() as u64, max_rows) as usize;
     let (going, staying) =
         rows.split_at(over.max(rows.partition_point(|(last_seen, _)| Some(*last_seen) < oldest)));
     transaction.execute("UPDATE log_state SET oldest_binding = ?", [staying.first().map(|row| row.0)])?;
@@ -198,7 +197,8 @@ fn prune_bindings(
         })?;
         delete.execute([id])?;
     }
-    if let over @ 1.. = excess(rows_in(transaction, "pruned_bindings")?, max_rows) {
+    BINDINGS.set(transaction, staying.len() as u64)?;
+    if let over @ 1.. = excess(row_counts::count(transaction, "pruned_bindings")?, max_rows) {
         let sql = "DELETE FROM pruned_bindings WHERE hash IN (SELECT hash FROM pruned_bindings ORDER BY last_seen LIMIT ?)
                    RETURNING hash, marks, last_seen";
         each(transaction, sql, [over], |row| {

@@ -10,6 +10,7 @@ use super::facts::FactsTable;
 use super::fold::Folder;
 use super::forget::Forgotten;
 use super::prune::with_deletion_allowed;
+use super::row_counts::{BINDINGS, DIVERGENCES};
 use super::rows::{self, DivergenceRow};
 use super::{Log, each, explain};
 use crate::compare::sample::rank;
@@ -102,6 +103,8 @@ fn erase(transaction: &Transaction<'_>, bindings: &[CompactString]) -> Result<()
         let sql = format!("DELETE FROM {} {listed}", rows::table(is_pruned));
         with_deletion_allowed(transaction, || transaction.execute(&sql, list()).map(drop))?;
     }
+    BINDINGS.count_again(transaction)?;
+    DIVERGENCES.count_again(transaction)?;
     folder.save()?;
     forgotten.save()?;
     facts.delete_unused(transaction)

@@ -7,8 +7,8 @@ use compact_str::CompactString;
 use indexmap::IndexMap;
 use smallvec::SmallVec;
 
-use super::agreements::Agreement;
-use super::batch::{Evidence, Observation, Source};
+use super::agreements::{Agreement, Kinds};
+use super::observations::{Entry, Evidence, Observations, Source};
 use super::surfaces::SurfaceDelta;
 use crate::compare::evidence::{LastOutcomes, Loss, Seen, answer_id, earliest};
 use crate::compare::sightings::{Part, Sequel, Sightings};
@@ -16,6 +16,8 @@ use crate::compare::timing::Side;
 use crate::compare::{Comparison, Direction, Origin, Outcome, group_of};
 use crate::model::time::{DAY, HOUR, Time};
 use crate::model::traits::Traits;
+
+const WORTH_SORTING: usize = 4096;
 
 pub(super) type Map<K, V> = IndexMap<K, V, foldhash::fast::RandomState>;
 
@@ -25,8 +27,7 @@ pub(super) struct Sums {
     pub bindings: Map<CompactString, BindingDelta>,
     pub surfaces: Map<CompactString, SurfaceDelta>,
     pub rows: Map<RowKey, RowDelta>,
-    /// Each binding's latest recorded agreement on each surface.
-    pub agreements: Vec<(usize, usize, Agreement)>,
+    pub kinds: Kinds,
     pub losses: BTreeMap<(Time, Loss), Seen>,
     pub earliest: Option<Time>,
     pub latest: Option<Time>,
@@ -50,8 +51,8 @@ pub(super) struct Cell {
     pub is_disordered: bool,
     /// The row of its last comparison, if that diverged.
     pending: Option<u32>,
-    /// Its place in `agreements`.
-    agreement: Option<u32>,
+    /// Its latest recorded one.
+    pub agreement: Option<Agreement>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -86,7 +87,22 @@ impl Sums {
 
     /// Roughly the memory that it holds.
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.bytes + self.kinds.bytes()
+    }
+
+    /// Leaves only the sums of the surfaces, once the rest is saved.
+    pub fn clear_bindings(&mut self) {
+        self.bindings.clear();
+        self.rows.clear();
+    }
+
+    /// Many are sorted as the log's index is, so that its pages are visited in turn.
+    pub fn rows_in_order(&self) -> Vec<(&RowKey, &RowDelta)> {
+        let mut rows: Vec<_> = self.rows.iter().collect();
+        if rows.len() > WORTH_SORTING {
+            rows.sort_by_cached_key(|(key, _)| self.bindings.keys()[key.binding].clone());
+        }
+        rows
     }
 
     pub fn binding(&mut self, id: &str) -> usize {
@@ -110,33 +126,33 @@ impl Sums {
         self.latest = Some(at).max(self.latest);
     }
 
-    pub fn add_record(&mut self, seen: &Observation) {
-        let binding = self.binding(&seen.binding);
-        self.touch(binding, seen.at);
-        for comparison in &seen.comparisons {
-            let (surface, cell) = self.count(binding, seen.at, comparison, seen.evidence.as_ref());
-            if let Source::Record { old_ms, new_ms, noisy } = &seen.source {
-                self.bytes += self.surfaces[surface].add_details(
-                    seen.at,
-                    [(Side::Old, *old_ms), (Side::New, *new_ms)],
-                    noisy,
-                );
+    pub fn add_records(&mut self, records: &Observations) {
+        // Each record's binding is somewhere else in memory. In short loops, the processor fetches many at once.
+        let places: Vec<_> = records.entries().iter().map(|seen| self.binding(&seen.binding)).collect();
+        for cell in places.iter().flat_map(|place| self.bindings[*place].surfaces.iter().take(8)) {
+            std::hint::black_box((cell.surface, cell.outcomes.agreed, cell.agreement.is_some()));
+        }
+        for (seen, binding) in records.entries().iter().zip(places) {
+            self.touch(binding, seen.at);
+            for comparison in records.comparisons_of(seen) {
+                self.add_record(binding, seen, comparison);
             }
-            if comparison.outcome != Outcome::Agreed {
-                continue;
-            }
-            let agreement = Agreement::new(seen.at, comparison, seen.evidence.clone());
-            let place = &mut self.bindings[binding].surfaces[cell].agreement;
+        }
+    }
+
+    fn add_record(&mut self, binding: usize, seen: &Entry, comparison: &Comparison) {
+        let (surface, cell) = self.count(binding, seen.at, comparison, seen.evidence.as_ref());
+        if let Source::Record { old_ms, new_ms, noisy } = &seen.source {
+            let timings = [(Side::Old, *old_ms), (Side::New, *new_ms)];
+            self.bytes += self.surfaces[surface].add_details(seen.at, timings, noisy);
+        }
+        if comparison.outcome == Outcome::Agreed {
+            let agreement = self.kinds.agreement(seen.at, comparison, seen.evidence.clone());
             let size =
                 |agreement: &Agreement| agreement.evidence.as_ref().map_or(0, |evidence| evidence.bytes());
             self.bytes += size(&agreement);
-            if let Some(place) = *place {
-                self.bytes -= size(&std::mem::replace(&mut self.agreements[place as usize].2, agreement));
-            } else {
-                *place = Some(self.agreements.len() as u32);
-                self.bytes += size_of::<(usize, usize, Agreement)>();
-                self.agreements.push((binding, surface, agreement));
-            }
+            let replaced = self.bindings[binding].surfaces[cell].agreement.replace(agreement);
+            self.bytes -= replaced.as_ref().map_or(0, size);
         }
     }
 
@@ -192,8 +208,14 @@ impl Sums {
     }
 
     /// `is_current` says that it has the very time of the binding's stored assessment.
-    pub fn add_outdated(&mut self, binding: usize, seen: &Observation, is_current: bool) {
-        for comparison in seen.comparisons.iter().filter(|it| matches!(it.outcome, Outcome::Diverged(_))) {
+    pub fn add_outdated(
+        &mut self,
+        binding: usize,
+        seen: &Entry,
+        comparisons: &[Comparison],
+        is_current: bool,
+    ) {
+        for comparison in comparisons.iter().filter(|it| matches!(it.outcome, Outcome::Diverged(_))) {
             let surface = self.surface(comparison);
             if let Some(row) =
                 self.sight((binding, surface), seen.at, comparison, seen.evidence.as_ref(), true)

@@ -109,7 +109,7 @@ impl SurfaceDelta {
     }
 
     /// Returns the surface's id, or `None` if the log has no room for another.
-    pub fn save(&self, transaction: &Transaction<'_>, name: &str) -> Result<Option<i64>> {
+    pub fn register(&self, transaction: &Transaction<'_>, name: &str) -> Result<Option<i64>> {
         let sql = "INSERT INTO surfaces (name, answer) SELECT ?1, ?2
                    WHERE ?2 IS NOT NULL OR EXISTS (SELECT 1 FROM surfaces WHERE name = ?1)
                        OR (SELECT count(*) FROM surfaces) < ?3
@@ -117,7 +117,10 @@ impl SurfaceDelta {
         let id = transaction
             .prepare_cached(sql)?
             .query_row(params![name, self.answer, MAX_SURFACES], |row| row.get(0));
-        let Some(id) = id.optional()? else { return Ok(None) };
+        id.optional()
+    }
+
+    pub fn save(&self, transaction: &Transaction<'_>, id: i64) -> Result<()> {
         self.save_tallies(transaction, id)?;
         let word = |answer: &CompactString| word_of(self.answer, answer);
         for day in self.days.values() {
@@ -133,7 +136,7 @@ impl SurfaceDelta {
         for ((day, side, bucket), count) in &self.timings {
             transaction.prepare_cached(sql)?.execute((day, id, side, bucket, count))?;
         }
-        Ok(Some(id))
+        Ok(())
     }
 
     fn save_tallies(&self, transaction: &Transaction<'_>, id: i64) -> Result<()> {

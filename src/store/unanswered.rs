@@ -3,8 +3,8 @@
 use rusqlite::{Result, Transaction};
 
 use super::append::Counts;
-use super::batch::Observation;
 use super::marks::Marks;
+use super::observations::Observations;
 use super::sums::Sums;
 use super::{each, layout};
 use crate::compare::surfaces::Judgeable;
@@ -47,19 +47,17 @@ impl<'a> Unanswered<'a> {
         })
     }
 
-    /// Notes the surfaces that get their first legacy answer in this batch. The same input's earlier batches,
-    /// which began at `since`, had none for them, and this returns what they should have counted.
+    /// Notes the surfaces that get their first legacy answer here. The same input's earlier observations,
+    /// which began at `since`, had none for them, and this adds what they should have counted to `missed`.
     pub fn learn(
         &mut self,
         transaction: &Transaction<'_>,
-        batch: &[Observation],
+        observations: &Observations,
         since: Option<Time>,
+        missed: &mut Sums,
         counts: &mut Counts,
-    ) -> Result<Sums> {
-        let mut missed = Sums::default();
-        for answered in
-            batch.iter().flat_map(|seen| &seen.comparisons).filter(|it| it.origin == Origin::Legacy)
-        {
+    ) -> Result<()> {
+        for answered in observations.comparisons().iter().filter(|it| it.origin == Origin::Legacy) {
             if self.surfaces.iter().any(|known| known.surface == answered.surface) {
                 continue;
             }
@@ -67,7 +65,7 @@ impl<'a> Unanswered<'a> {
             let sql = "INSERT INTO surfaces (name, answer, takes_legacy) VALUES (?, ?, true) ON CONFLICT DO UPDATE SET takes_legacy = true RETURNING id";
             let id: i64 =
                 transaction.query_row(sql, (&*stand_in.surface, stand_in.answer), |row| row.get(0))?;
-            let sql = "SELECT binding, observed_at, assessment, marks, last_seen FROM assessments WHERE ?1 NOT NULL AND observed_at >= ?1 AND assessment NOT NULL";
+            let sql = "SELECT binding, observed_at, assessment, marks, last_seen FROM assessments JOIN assessment_details USING (id) WHERE ?1 NOT NULL AND observed_at >= ?1";
             each(transaction, sql, [since], |row| {
                 let (binding, at) = (row.get_ref(0)?.as_str()?, row.get(1)?);
                 let judgeable = Judgeable::of(&layout::unpack(binding, row.get_ref(2)?.as_blob()?)?);
@@ -84,6 +82,6 @@ impl<'a> Unanswered<'a> {
                 Ok(())
             })?;
         }
-        Ok(missed)
+        Ok(())
     }
 }

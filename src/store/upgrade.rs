@@ -4,14 +4,14 @@ use compact_str::CompactString;
 use foldhash::HashMap;
 use rusqlite::{OptionalExtension, Result, Row, Transaction, params};
 
-use super::agreements::{Agreement, Sample, SampleFilter};
-use super::batch::{Evidence, StoredAssessment};
-use super::bindings::{BindingRow, BindingsTable};
+use super::agreements::{Kinds, Sample, SampleFilter};
+use super::bindings::{BindingRow, BindingsTable, KnownKeys};
 use super::classes::ClassSums;
 use super::columns::{damaged, seen, text};
 use super::facts::FactsTable;
 use super::fold::Folder;
 use super::marks::{Marks, before};
+use super::observations::{Evidence, StoredAssessment};
 use super::rows::DivergenceRow;
 use super::{each, layout, surfaces};
 use crate::assessment::{Assessment, assess, traits};
@@ -64,7 +64,7 @@ impl Upgrade<'_> {
     }
 
     fn bindings(&self) -> Result<()> {
-        let mut bindings = BindingsTable::new(self.transaction)?;
+        let mut bindings = BindingsTable::new(self.transaction, KnownKeys::default())?;
         let sql = "SELECT binding, last_seen, marks, observed_at, assessment FROM v1_assessments ORDER BY id";
         each(self.transaction, sql, [], |old| {
             let (binding, last_seen, observed_at) =
@@ -80,7 +80,7 @@ impl Upgrade<'_> {
             row.observed_at = observed_at;
             row.marks = marks(old.get_ref(2)?.as_blob()?, last_seen)?;
             match (observed_at, &assessed, &assessment) {
-                (Some(at), Some(assessed), _) => row.assess(at, assessed),
+                (Some(at), Some(assessed), _) => bindings.assess(&mut row, at, assessed.as_ref())?,
                 // Format 1 made up the rest of an assessment around an audit's boundary.
                 (None, _, Some(assessment)) => row.audit(last_seen, &assessment.boundary),
                 _ => {}
@@ -124,23 +124,9 @@ impl Upgrade<'_> {
                 || parts_of(&case.new, evidence.class.as_ref()),
                 |comparison| Part::all_of(&comparison, None),
             );
-            let facts_id = self.facts.store(self.transaction, evidence.facts.as_deref())?;
-            let OldCase { binding, surface, old, new, origin, .. } = case;
-            let sightings = sightings(seen, parts, evidence.traits);
-            let row = DivergenceRow {
-                id: 0,
-                binding,
-                surface,
-                old,
-                new,
-                direction,
-                origin,
-                class_id,
-                sightings,
-                rows: 1,
-                folded: None,
-                facts_id,
-            };
+            let facts_id = self.facts.store(self.transaction, evidence.facts.as_ref())?;
+            let row = case.into_row(direction, class_id, sightings(seen, parts, evidence.traits));
+            let row = DivergenceRow { facts_id, ..row };
             row.insert(self.transaction, None)
         })?;
 
@@ -180,20 +166,16 @@ impl Upgrade<'_> {
             self.classes.add(class_id, rest, direction, &[]);
             let sightings = sightings(rest, parts_of(&new, values.as_ref()), Traits::unknown());
             let origin = if is_recorded { Origin::Record } else { Origin::Legacy };
-            pruned.push(DivergenceRow {
-                id: 0,
+            let case = OldCase {
                 binding: "".into(),
                 surface,
                 old,
                 new,
-                direction,
                 origin,
-                class_id,
-                sightings,
-                rows: 1,
-                folded: None,
-                facts_id: None,
-            });
+                at: all.last_seen,
+                inputs: String::new(),
+            };
+            pruned.push(case.into_row(direction, class_id, sightings));
         }
         let sql = "INSERT INTO class_days SELECT day, ?, count FROM v1_class_days WHERE class_id = ? ON CONFLICT DO UPDATE SET count = count + excluded.count";
         self.transaction.prepare_cached(sql)?.execute(params![class_id, class.get::<_, i64>(0)?]).map(drop)
@@ -219,7 +201,7 @@ impl Upgrade<'_> {
             sample.offer(
                 &case.surface,
                 &case.binding,
-                Agreement::new(case.at, &comparison, Some(evidence.into())),
+                Kinds::default().agreement(case.at, &comparison, Some(evidence.into())),
             );
             surfaces::sight(
                 self.transaction,
@@ -310,6 +292,24 @@ struct OldCase {
 }
 
 impl OldCase {
+    fn into_row(self, direction: Direction, class_id: i64, sightings: Sightings) -> DivergenceRow {
+        let Self { binding, surface, old, new, origin, .. } = self;
+        DivergenceRow {
+            id: 0,
+            binding,
+            surface,
+            old,
+            new,
+            direction,
+            origin,
+            class_id,
+            sightings,
+            rows: 1,
+            folded: None,
+            facts_id: None,
+        }
+    }
+
     fn read(row: &Row<'_>) -> Result<Self> {
         let (binding, surface, old, new) = (text(row, 0)?, text(row, 1)?, text(row, 2)?, text(row, 3)?);
         Ok(Self { binding, surface, old, new, origin: row.get(4)?, at: row.get(5)?, inputs: row.get(6)? })

@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 
 use super::append::{AppendSettings, Totals};
-use super::batch::{Batch, Observation, Rejected};
+use super::batch::{Batch, Rejected};
 use super::loss_notes::LossNotes;
+use super::observations::{Observation, Observations};
 use super::{LOCK_TIMEOUT, Log};
 use crate::compare::evidence::{Loss, MAX_SURFACES};
 use crate::diagnostics::{Diagnostics, RateLimited};
@@ -55,6 +56,16 @@ pub(crate) enum WriterMode {
 }
 
 impl WriterMode {
+    fn flush_every(self) -> Duration {
+        match self {
+            // A file of records, whose lines nobody is waiting for.
+            Self::Stream { of: Loss::Record, wait_when_full } if !wait_when_full.is_zero() => {
+                10 * FLUSH_EVERY
+            }
+            _ => FLUSH_EVERY,
+        }
+    }
+
     /// The size of a batch that is worth writing at once, and of one that is full.
     fn batch_bytes(self) -> (usize, usize) {
         match self {
@@ -120,11 +131,11 @@ impl BackgroundWriter {
 
     /// While the batch is full, this waits for a write that is making progress, and otherwise drops and counts.
     pub fn add(&self, observations: impl IntoIterator<Item = Observation>) {
-        self.add_from_input(0, observations);
+        self.add_from_input(0, observations.into_iter().collect());
     }
 
     /// As [`Self::add`], for all that came of this many records of the input. Their losses must be told by then.
-    pub fn add_from_input(&self, records: usize, observations: impl IntoIterator<Item = Observation>) {
+    pub fn add_from_input(&self, records: usize, observations: Observations) {
         let mode = self.0.settings.mode;
         let (ready, full) = mode.batch_bytes();
         let is_stuck = |(since, failed): (Instant, bool)| match mode {
@@ -134,18 +145,18 @@ impl BackgroundWriter {
             }
         };
         let mut state = self.lock();
-        for observation in observations {
-            while state.batch.bytes() > full && !state.ended && !state.writing.is_some_and(is_stuck) {
-                self.0.changed.notify_all();
-                state = self.wait(state, FLUSH_EVERY, |state| state.batch.bytes() > full && !state.ended);
-            }
-            if state.batch.bytes() > full {
-                state.dropped += 1;
-                self.lose(1);
-            } else {
-                state.added += 1;
-                state.batch.add(observation);
-            }
+        let count = observations.len() as u64;
+        while count > 0 && state.batch.bytes() > full && !state.ended && !state.writing.is_some_and(is_stuck)
+        {
+            self.0.changed.notify_all();
+            state = self.wait(state, FLUSH_EVERY, |state| state.batch.bytes() > full && !state.ended);
+        }
+        if state.batch.bytes() > full {
+            state.dropped += count;
+            self.lose(count);
+        } else {
+            state.added += count;
+            state.batch.add(observations);
         }
         state.read += records as u64;
         if state.batch.bytes() > ready {
@@ -248,7 +259,8 @@ impl Thread {
         let is_of_records = matches!(mode, WriterMode::Stream { of: Loss::Record, .. });
         let mut acknowledged = 0;
         loop {
-            let (batch, mut last) = self.writer.take(acknowledge.map_or(FLUSH_EVERY, |_| ACKNOWLEDGE_EVERY));
+            let (batch, mut last) =
+                self.writer.take(acknowledge.map_or(mode.flush_every(), |_| ACKNOWLEDGE_EVERY));
             // Even an empty tick makes the log, and prunes it.
             while !batch.is_empty() || (last && !is_of_records) {
                 let gives_up = is_tick || self.writer.lock().closing;

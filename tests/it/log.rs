@@ -201,3 +201,24 @@ fn a_log_in_the_first_format_opens_whole() {
     assert_eq!(dir.assess("replay --json").ok().json()["still"], 1);
     assert_eq!(dir.tick([diverging("pruned", START - 30 * DAY), diverging("new", START)])["outdated"], 1);
 }
+
+#[test]
+fn max_rows_holds_exactly_whatever_was_pruned_or_purged_before() {
+    let dir = Dir::with_policy("retention.max_rows = 5");
+    let mut expected = 0;
+    for (round, added) in [3, 4, 1, 2, 9, 1, 1].into_iter().enumerate() {
+        dir.tick((0..added).map(|id| diverging(format!("{round}-{id}"), START + round as u64)));
+        expected = (expected + added).min(5);
+        if round % 3 == 1 {
+            dir.assess(&format!("purge --binding {round}-{}", added - 1)).ok();
+            expected -= 1;
+        }
+        for table in ["assessments", "assessment_details", "assessment_divergences"] {
+            assert_eq!(
+                dir.number(&format!("SELECT count(*) FROM {table}")),
+                expected,
+                "{table} in round {round}"
+            );
+        }
+    }
+}

@@ -6,7 +6,6 @@ mod tests;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use compact_str::{CompactString, format_compact};
 use serde_json::value::{RawValue, to_raw_value};
@@ -41,9 +40,9 @@ pub(crate) struct JudgedRecord {
     pub class: Option<ValueClass>,
     pub traits: Traits,
     /// A JSON object, for a divergence and for an agreement that took `unordered` or `tolerance`.
-    pub values: Option<Arc<str>>,
+    pub values: Option<Box<str>>,
     /// Only for a divergence.
-    pub inputs: Option<Arc<str>>,
+    pub inputs: Option<Box<str>>,
     /// The general pointers at which the old code differed from itself.
     pub noisy: Vec<CompactString>,
     pub old_ms: Option<f64>,
@@ -235,7 +234,7 @@ fn shown(side: &Side) -> CompactString {
 }
 
 /// The host's inputs as an object, with the pointers that differ under `differs`.
-fn inputs(given: &AnyJson, differences: &[CompactString]) -> serde_json::Result<Option<Arc<str>>> {
+fn inputs(given: &AnyJson, differences: &[CompactString]) -> serde_json::Result<Option<Box<str>>> {
     let whole_value = differences.iter().all(|pointer| pointer.is_empty());
     let key = |name: &str| AnyText(name.into());
     let mut fields: BTreeMap<AnyText, Box<RawValue>> = match given.text() {

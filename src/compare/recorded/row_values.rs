@@ -3,8 +3,6 @@
 //! `differences` has the `pointer`, `change`, `old` and `new` of each place. `old` and `new`, or `old_error` and
 //! `new_error`, are the whole sides if they are small enough, and `ignored` is what the policy took out of them.
 
-use std::sync::Arc;
-
 use crate::compare::difference::Side;
 use crate::compare::value::{Place, SHOWN, Value, concrete, write_string};
 use crate::de::row::row;
@@ -77,7 +75,7 @@ impl RowValues {
         }
     }
 
-    pub fn finish(mut self, old: &Side, new: &Side, ignored: &[String]) -> Arc<str> {
+    pub fn finish(mut self, old: &Side, new: &Side, ignored: &[String]) -> Box<str> {
         self.open();
         self.json.push(b']');
         let start = self.json.len();

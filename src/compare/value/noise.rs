@@ -7,12 +7,13 @@ use serde::de::Error;
 use serde_json::value::RawValue;
 
 use super::number::Number;
-use super::pointer::{Cursor, Pointers, Step, Wanted, general, is_name};
+use super::pointer::{Cursor, Ids, Pointers, Step, Wanted, general, is_name};
 use super::{AnyText, Value, differences};
 use crate::compare::difference::ValueChange;
 use crate::model::record::NotFinite;
 use crate::policy::file::{SurfaceRules, Unordered};
 
+const MADE_UP: &str = "(made-up keys)";
 const MAX_DEPTH: usize = 128;
 /// How many of one line's noisy pointers are named. All of them count.
 const MAX_NAMED: usize = 16;
@@ -59,7 +60,7 @@ impl Noise {
                 && !is_name(key)
                 && with_ids.insert(object.iter().map(exactly).collect::<Vec<_>>())
             {
-                let ids = Wanted::IdExcept(&keys_at(old, object) & &keys_at(again, object));
+                let ids = Wanted::Ids(made_up_ids(old, again, object));
                 self.ignore.add(object.iter().map(exactly).chain([ids]));
             }
             if place.change == ValueChange::Order {
@@ -100,21 +101,32 @@ fn exactly(step: &Step) -> Wanted {
     }
 }
 
-/// The keys of the object at this path.
-fn keys_at(value: &Value, path: &[Step]) -> BTreeSet<CompactString> {
+fn made_up_ids(old: &Value, again: &Value, path: &[Step]) -> Ids {
+    let runs = [old, again].map(|value| objects_at(value, path));
+    let keys = |run: &[&Fields]| -> BTreeSet<_> {
+        run.iter().copied().flatten().map(|(key, _)| key.clone()).collect()
+    };
+    let ids = Ids { except: &keys(&runs[0]) & &keys(&runs[1]), are_counted: false };
+    let count = |fields: &&Fields| fields.iter().filter(|(key, _)| ids.has(key)).count();
+    Ids { are_counted: runs[0].iter().map(count).eq(runs[1].iter().map(count)), ..ids }
+}
+
+type Fields = [(CompactString, Value)];
+
+fn objects_at<'a>(value: &'a Value, path: &[Step]) -> Vec<&'a Fields> {
     let inner = match (value, path.first()) {
-        (Value::Object(fields), None) => return fields.iter().map(|(key, _)| key.clone()).collect(),
+        (Value::Object(fields), None) => return vec![fields],
         (Value::Object(fields), Some(Step::Key(key) | Step::Entry(key))) => {
             fields.binary_search_by(|field| field.0.as_str().cmp(key)).ok().map(|place| &fields[place].1)
         }
         (Value::List(items, _), Some(Step::Index(index))) => items.get(*index),
         // What is learnt about one item of a sorted list holds for all of them.
         (Value::List(items, _), Some(Step::SortedIndex(_))) => {
-            return items.iter().flat_map(|item| keys_at(item, &path[1..])).collect();
+            return items.iter().flat_map(|item| objects_at(item, &path[1..])).collect();
         }
         _ => None,
     };
-    inner.map(|inner| keys_at(inner, &path[1..])).unwrap_or_default()
+    inner.map(|inner| objects_at(inner, &path[1..])).unwrap_or_default()
 }
 
 fn read(
@@ -163,10 +175,18 @@ fn read(
                 }
             }
             let mut fields = Vec::with_capacity(given.len());
+            let made_up =
+                ignore.counted_ids().map_or(0, |ids| given.keys().filter(|key| ids.has(&key.0)).count());
             for (AnyText(key), json) in given {
                 if let Some(value) = part(json, ignore.step(&key), unordered.step(&key))? {
                     fields.push((key, value));
                 }
+            }
+            // Nothing says which made-up key is which, so each stands as a null in one list.
+            if made_up > 0
+                && let Err(place) = fields.binary_search_by(|(key, _)| key.as_str().cmp(MADE_UP))
+            {
+                fields.insert(place, (MADE_UP.into(), Value::List(vec![Value::Null; made_up], false)));
             }
             Value::Object(fields)
         }

@@ -96,8 +96,22 @@ pub(crate) fn is_general(pointer: &str) -> bool {
 pub(super) enum Wanted {
     Key(CompactString),
     Any,
-    /// Any key that looks like an id, but for these.
-    IdExcept(BTreeSet<CompactString>),
+    Ids(Ids),
+}
+
+/// The keys of an object that look like ids, and are made up anew by each run.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Ids {
+    /// Those that are not made up.
+    pub except: BTreeSet<CompactString>,
+    /// Each run makes up as many, so their number is no noise.
+    pub are_counted: bool,
+}
+
+impl Ids {
+    pub fn has(&self, key: &str) -> bool {
+        !is_name(key) && !self.except.contains(key)
+    }
 }
 
 /// A set of pointers, as a tree.
@@ -106,7 +120,7 @@ pub(super) struct Pointers {
     ends_here: bool,
     keys: BTreeMap<CompactString, Pointers>,
     any: Option<Box<Pointers>>,
-    ids: Option<Box<(BTreeSet<CompactString>, Pointers)>>,
+    ids: Option<Box<(Ids, Pointers)>>,
 }
 
 impl Pointers {
@@ -126,9 +140,10 @@ impl Pointers {
         let last = steps.fold(self, |node, step| match step {
             Wanted::Key(key) => node.keys.entry(key).or_default(),
             Wanted::Any => node.any.get_or_insert_default(),
-            Wanted::IdExcept(keys) => {
-                let (except, next) = &mut **node.ids.get_or_insert_default();
-                except.extend(keys);
+            Wanted::Ids(more) => {
+                let (ids, next) = &mut **node.ids.get_or_insert_default();
+                ids.except.extend(more.except);
+                ids.are_counted = more.are_counted;
                 next
             }
         });
@@ -154,10 +169,15 @@ impl Cursor<'_> {
         }
         let step = step.to_compact_string();
         let next = self.0.iter().flat_map(|node| {
-            let ids = node.ids.as_deref().filter(|(except, _)| !is_name(&step) && !except.contains(&step));
+            let ids = node.ids.as_deref().filter(|(ids, _)| ids.has(&step));
             [node.keys.get(&step), node.any.as_deref(), ids.map(|(_, next)| next)]
         });
         Self(next.flatten().collect())
+    }
+
+    /// The made-up keys of the object here, if their number is to be compared.
+    pub fn counted_ids(&self) -> Option<&Ids> {
+        self.0.iter().filter_map(|node| node.ids.as_deref()).map(|(ids, _)| ids).find(|ids| ids.are_counted)
     }
 
     pub fn is_at_an_end(&self) -> bool {

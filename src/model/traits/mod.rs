@@ -85,7 +85,7 @@ impl Traits {
     }
 
     pub fn add(&mut self, name: &str, value: &str) {
-        self.add_in_parts([name, "="], [value, ""]);
+        self.add_in_parts(name, [value, ""]);
     }
 
     pub fn add_number(&mut self, name: &str, value: u64) {
@@ -94,7 +94,10 @@ impl Traits {
 
     /// Adds each distinct value.
     pub fn add_all<'a>(&mut self, name: &str, values: impl IntoIterator<Item = &'a str>) {
-        let mut values: SmallVec<[&str; 8]> = values.into_iter().collect();
+        let mut values = values.into_iter();
+        let Some(first) = values.next() else { return };
+        let Some(second) = values.next() else { return self.add(name, first) };
+        let mut values: SmallVec<[&str; 8]> = [first, second].into_iter().chain(values).collect();
         values.sort_unstable();
         values.dedup();
         self.add_first(name, values.into_iter().map(|value| [value, ""]));
@@ -126,27 +129,33 @@ impl Traits {
             self.doubt(name);
         }
         for value in values.take(MAX_VALUES) {
-            self.add_in_parts([name, "="], value);
+            self.add_in_parts(name, value);
         }
     }
 
-    fn add_in_parts(&mut self, name: [&str; 2], [value, ending]: [&str; 2]) {
+    #[inline]
+    fn add_in_parts(&mut self, name: &str, [value, ending]: [&str; 2]) {
         if value.len() > MAX_VALUE_BYTES {
-            return self.doubt(name[0]);
+            return self.doubt(name);
         }
-        self.0.extend(name);
+        self.0.push_str(name);
+        self.0.push('=');
         let is_plain = value.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
         if is_plain || !value.contains(is_unprintable) {
             self.0.push_str(value);
         } else {
             self.0.push_str(&printable(value));
         }
-        self.0.extend([ending, "\n"]);
+        if !ending.is_empty() {
+            self.0.push_str(ending);
+        }
+        self.0.push('\n');
     }
 
     /// Says that this name may have values that are not listed, since a fact is missing or was cut.
     pub fn doubt(&mut self, name: &str) {
-        self.0.extend([name, "?\n"]);
+        self.0.push_str(name);
+        self.0.push_str("?\n");
     }
 
     /// Adds `brief` if it is known to hold, and doubts it if that is not known yet.

@@ -9,8 +9,11 @@ use anyhow::Result;
 use serde_json::value::RawValue;
 
 use super::context::Context;
+use crate::input::policy::PolicySource;
 use crate::model::glob::Wildcard;
 use crate::model::time::Time;
+use crate::readiness::divergence::Divergence;
+use crate::readiness::history::History;
 use crate::readiness::replay::{Replay, Replayer};
 use crate::readiness::report::ReadinessReport;
 use crate::store::read::Logs;
@@ -21,9 +24,19 @@ pub(crate) fn readiness(
     only: Option<&Wildcard>,
     now: Time,
 ) -> Result<ReadinessReport> {
-    let source = context.policy()?;
-    let (history, counts) = logs.history(source.path.is_some().then_some(&source.policy), now, drop)?;
-    Ok(ReadinessReport::new(&history, counts, &source.policy, only))
+    judge(&context.policy()?, logs, only, now, drop).map(|(report, _)| report)
+}
+
+/// `visit` sees each divergence on the way.
+fn judge(
+    source: &PolicySource,
+    logs: &Logs,
+    only: Option<&Wildcard>,
+    now: Time,
+    visit: impl FnMut(Divergence),
+) -> Result<(ReadinessReport, History)> {
+    let (history, counts) = logs.history(source.path.is_some().then_some(&source.policy), now, visit)?;
+    Ok((ReadinessReport::new(&history, counts, &source.policy, only), history))
 }
 
 pub(crate) fn replay(context: &Context, now: Time) -> Result<Replay> {

@@ -114,10 +114,8 @@ pub(crate) fn readiness(
     let source = context.policy()?;
     let mut collector = Collector::new(&source.policy, Budget::QUICK, now);
     logs.frozen(|| {
-        let edits = source.path.is_some().then_some(&source.policy);
-        let (history, counts) =
-            logs.history(edits, now, |divergence| collector.add_divergence(divergence))?;
-        let mut report = ReadinessReport::new(&history, counts, &source.policy, only);
+        let (mut report, history) =
+            super::judge(&source, logs, only, now, |divergence| collector.add_divergence(divergence))?;
         report.explain(Study::finish(collector, &history.classes, logs, &source)?.explain(only));
         Ok(report)
     })

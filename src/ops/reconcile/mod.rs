@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use serde::Serialize;
 
-use self::observe::{Observed, Observer, Pending};
+use self::observe::{ObservedChunk, Observer, Pending};
 use crate::clock::Clock;
 use crate::compare::evidence::Loss;
 use crate::diagnostics::{Diagnostics, Level, Progress, RateLimited};
@@ -24,7 +24,8 @@ use crate::model::time::Time;
 use crate::ops::assessor::Assessor;
 use crate::process::stop;
 use crate::store::append::{AppendSettings, Counts};
-use crate::store::batch::{Observation, Rejected};
+use crate::store::batch::Rejected;
+use crate::store::observations::Observations;
 use crate::store::writer::{Acknowledge, BackgroundWriter, Finished, WriterMode, WriterSettings};
 use crate::store::{LOCK_TIMEOUT, Log, NewDivergence};
 
@@ -224,18 +225,17 @@ impl Reading<'_> {
         self.ask()
     }
 
-    fn chunk(&mut self, Chunk { results, bytes }: Chunk<Observed>) -> Result<()> {
-        let records = results.len();
+    fn chunk(&mut self, Chunk { results, records, bytes }: Chunk<ObservedChunk>) -> Result<()> {
+        let ObservedChunk { done, pending, rejections } = results;
         let share = bytes / records;
-        let mut done = Vec::with_capacity(results.len());
-        for result in results {
-            match result {
-                Ok(Observed::Done(observation)) => done.push(observation),
-                Ok(Observed::Pending(binding)) => self.pending.push(*binding),
-                Err(rejection) => self.reject(rejection),
-            }
+        (self.progress)(bytes - share * pending.len());
+        for rejection in rejections {
+            self.reject(rejection);
+        }
+        for binding in pending {
+            self.pending.push(binding);
             (self.progress)(share);
-            if self.pending.len() >= ASKED_TOGETHER || (!self.pending.is_empty() && share >= LARGE_BINDING) {
+            if self.pending.len() >= ASKED_TOGETHER || share >= LARGE_BINDING {
                 self.ask()?;
             }
         }
@@ -267,7 +267,7 @@ impl Reading<'_> {
         Ok(())
     }
 
-    fn send(&mut self, records: usize, observations: Vec<Observation>) {
+    fn send(&mut self, records: usize, observations: Observations) {
         self.summary.bindings += observations.len() as u64;
         self.writer.add_from_input(records, observations);
     }

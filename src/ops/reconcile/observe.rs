@@ -12,7 +12,8 @@ use crate::compare::Origin;
 use crate::compare::surfaces::{NewAnswer, github_verdict};
 use crate::diagnostics::Diagnostics;
 use crate::input::bindings::Format;
-use crate::input::json::Records;
+use crate::input::json::{Records, Rejection};
+use crate::input::parallel_reader::Results;
 use crate::input::policy::PolicySource;
 use crate::model::facts::Facts;
 use crate::model::text::quoted;
@@ -23,7 +24,7 @@ use crate::policy::Policy;
 use crate::policy::surface::{GITHUB, Surface};
 use crate::store::SampleFilter;
 use crate::store::assessed::AssessedBinding;
-use crate::store::batch::Observation;
+use crate::store::observations::{Observation, Observations};
 
 /// How many unknown surfaces a warning names.
 const NAMED: usize = 10;
@@ -57,6 +58,27 @@ pub(super) enum Observed {
     Done(Observation),
     /// It waits for its commands.
     Pending(Box<Pending>),
+}
+
+/// What became of a chunk of bindings.
+pub(super) struct ObservedChunk {
+    pub done: Observations,
+    pub pending: Vec<Pending>,
+    pub rejections: Vec<Rejection>,
+}
+
+impl Results<Observed> for ObservedChunk {
+    fn with_capacity(expected: usize) -> Self {
+        Self { done: Observations::with_capacity(expected), pending: Vec::new(), rejections: Vec::new() }
+    }
+
+    fn push(&mut self, result: Result<Observed, Rejection>) {
+        match result {
+            Ok(Observed::Done(observation)) => self.done.push(observation),
+            Ok(Observed::Pending(binding)) => self.pending.push(*binding),
+            Err(rejection) => self.rejections.push(rejection),
+        }
+    }
 }
 
 impl Observer {

@@ -6,15 +6,19 @@ use std::ops::ControlFlow;
 use anyhow::Result;
 use compact_str::CompactString;
 use foldhash::HashMap;
+use rusqlite::types::FromSql;
 use rusqlite::{Connection, Row, ToSql};
 
 use super::Logs;
 use crate::assessment::Assessment;
-use crate::assessment::boundary::Boundary;
+use crate::assessment::boundary::{Boundary, BoundaryState};
+use crate::assessment::gate::GateState;
+use crate::assessment::liveness::LivenessState;
+use crate::assessment::worker::WorkerState;
 use crate::compare::evidence::LastOutcomes;
 use crate::model::time::Time;
 use crate::model::traits::Traits;
-use crate::store::columns::text;
+use crate::store::columns::{Numbered, text};
 use crate::store::marks::Marks;
 use crate::store::{each, layout};
 
@@ -66,13 +70,11 @@ impl StoredBinding {
     fn read(row: &Row<'_>, surfaces: &HashMap<i64, CompactString>) -> rusqlite::Result<Self> {
         let (binding, last_seen) = (text(row, 0)?, row.get(1)?);
         let assessed = row.get_ref(3)?.as_blob_or_null()?.map(|bytes| {
-            let at: Time = row.get(4)?;
-            let since = |column| row.get::<_, Option<Time>>(column).map(|since| since.unwrap_or(at));
             Ok::<_, rusqlite::Error>(BindingState {
-                at,
+                at: row.get(4)?,
                 assessment: layout::unpack(&binding, bytes)?,
-                worker_since: since(5)?,
-                liveness_since: since(6)?,
+                worker_since: row.get(5)?,
+                liveness_since: row.get(6)?,
                 traits: Traits::from_stored(row.get_ref(7)?.as_str()?),
                 behind: row
                     .get_ref(8)?
@@ -105,7 +107,7 @@ fn select(log: &Connection, condition: &str, value: &dyn ToSql) -> rusqlite::Res
         surfaces.query_map([], |row| Ok((row.get(0)?, text(row, 1)?)))?.collect::<Result<_, _>>()?;
     let sql = format!(
         "SELECT binding, last_seen, marks, assessment, observed_at, worker_since, liveness_since, traits, behind, audited_at, audit
-         FROM assessments WHERE {condition}"
+         FROM assessments LEFT JOIN assessment_details USING (id) WHERE {condition}"
     );
     log.prepare_cached(&sql)?.query_map([value], |row| StoredBinding::read(row, &surfaces))?.collect()
 }
@@ -159,42 +161,45 @@ impl Logs {
 
     /// How many bindings are in each state, by the answer's name and the state.
     pub fn states(&self) -> Result<BTreeMap<(&'static str, String), u64>> {
-        const ANSWERS: [&str; 4] = ["gate", "worker", "liveness", "boundary"];
-        let mut words = indexmap::IndexSet::<CompactString>::new();
         // The latest of each binding.
-        let mut latest = HashMap::<i64, (Time, [Option<u8>; 4])>::default();
+        let mut latest = HashMap::<i64, (Time, States)>::default();
         for log in &self.logs {
-            let sql = "SELECT binding, last_seen, gate, worker, liveness, iif(audited_at >= coalesce(observed_at, audited_at), audit_state, boundary)
-                       FROM assessments WHERE gate NOT NULL OR audit_state NOT NULL";
+            let sql = "SELECT binding, last_seen, gate, worker, liveness, boundary, iif(audited_at >= coalesce(observed_at, audited_at), audit_state, NULL)
+                       FROM assessments LEFT JOIN assessment_details USING (id) WHERE gate NOT NULL OR audit_state NOT NULL";
             log.query(|log| {
                 each(log, sql, [], |row| {
-                    let mut states = [None; 4];
-                    for (place, state) in states.iter_mut().enumerate() {
-                        *state = row
-                            .get_ref(2 + place)?
-                            .as_str_or_null()?
-                            .map(|word| words.insert_full(word.into()).0 as u8);
-                    }
-                    let state = (row.get(1)?, states);
+                    let boundary = row.get::<_, Option<_>>(6)?.or(state(row, 5)?);
+                    let states = (row.get(1)?, (state(row, 2)?, state(row, 3)?, state(row, 4)?, boundary));
                     latest
                         .entry(super::history::rank_in(row)?)
-                        .and_modify(|known| *known = state.max(*known))
-                        .or_insert(state);
+                        .and_modify(|known| *known = states.max(*known))
+                        .or_insert(states);
                     Ok(())
                 })
             })?;
         }
         let mut counts = BTreeMap::<_, u64>::new();
-        for (_, states) in latest.values() {
-            for (answer, word) in
-                ANSWERS.into_iter().zip(states).filter_map(|(answer, word)| Some((answer, (*word)?)))
-            {
-                *counts.entry((answer, word)).or_default() += 1;
+        for (_, (gate, worker, liveness, boundary)) in latest.into_values() {
+            for (answer, word) in [
+                ("gate", gate.map(GateState::as_str)),
+                ("worker", worker.map(WorkerState::as_str)),
+                ("liveness", liveness.map(LivenessState::as_str)),
+                ("boundary", boundary.map(BoundaryState::as_str)),
+            ] {
+                if let Some(word) = word {
+                    *counts.entry((answer, word)).or_default() += 1;
+                }
             }
         }
-        Ok(counts
-            .into_iter()
-            .map(|((answer, word), count)| ((answer, words[usize::from(word)].to_string()), count))
-            .collect())
+        Ok(counts.into_iter().map(|((answer, word), count)| ((answer, word.to_owned()), count)).collect())
     }
+}
+
+type States = (Option<GateState>, Option<WorkerState>, Option<LivenessState>, Option<BoundaryState>);
+
+fn state<T>(row: &Row<'_>, column: usize) -> rusqlite::Result<Option<T>>
+where
+    Numbered<T>: FromSql,
+{
+    Ok(row.get::<_, Option<Numbered<T>>>(column)?.map(|Numbered(state)| state))
 }

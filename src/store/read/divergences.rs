@@ -9,6 +9,7 @@ use rusqlite::{OptionalExtension, params_from_iter};
 use serde_json::value::RawValue;
 use smallvec::SmallVec;
 
+use super::folded::FoldedOverlap;
 use super::{Catalog, Logs};
 use crate::model::glob::Wildcard;
 use crate::model::text::hash;
@@ -48,6 +49,7 @@ struct Related<'a> {
     tables: Vec<Table>,
     /// If it was worked out: the tables of each binding and surface that is in several.
     shared: Option<HashMap<u64, SmallVec<[u32; 2]>>>,
+    folded: FoldedOverlap,
     selects: [String; 2],
 }
 
@@ -66,7 +68,8 @@ impl<'a> Related<'a> {
         }
         let selects = [false, true]
             .map(|is_pruned| format!("{} WHERE binding = ? AND surface = ?", rows::select(is_pruned)));
-        let mut related = Self { logs, places, tables, shared: None, selects };
+        let mut related =
+            Self { logs, places, tables, shared: None, folded: FoldedOverlap::find(logs)?, selects };
         if find_shared && related.tables.len() > 1 {
             related.shared = Some(related.find_shared()?);
         }
@@ -121,7 +124,9 @@ impl<'a> Related<'a> {
                 found.try_for_each(|row| row.map(|row| related.extend(self.stored(row, other))))
             })?;
         }
-        Ok(self.stored(row, table).and_then(|row| classes.judge(row, related, now)))
+        let is_split =
+            self.folded.has(&row, table.1) || related.iter().any(|other| other.place.log != table.1);
+        Ok(self.stored(row, table).and_then(|row| classes.judge(row, related, is_split, now)))
     }
 }
 

@@ -3,6 +3,7 @@
 mod bindings;
 mod cases;
 mod divergences;
+mod folded;
 mod history;
 mod open;
 
@@ -46,6 +47,7 @@ pub(crate) struct Catalog {
 impl Logs {
     pub fn open(files: Vec<LogFile>, policy: &Policy) -> Result<Self> {
         open::allow_many_files(files.len());
+        let count = files.len();
         let mut logs =
             Self { logs: Vec::new(), folders: Vec::new(), unreadable: Vec::new(), notes: Vec::new() };
         let mut last_writes = Vec::new();
@@ -59,6 +61,7 @@ impl Logs {
                 continue;
             }
             let opened = Log::open_to_read(&path, policy).and_then(|log| {
+                log.share_cache(count)?;
                 if folder.is_some() {
                     log.ensure_sound()?;
                 }

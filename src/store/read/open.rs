@@ -23,7 +23,7 @@ impl Log {
             let connection = connect(path, LOCK_TIMEOUT)?;
             let format = format(&connection).map_err(|error| explain(path, &error))?;
             if format.check(path)? == Format::Current {
-                return Ok(Self { connection, path: path.into(), sample: None });
+                return Ok(Self { connection, path: path.into(), unfinished: None });
             }
         }
         let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
@@ -33,6 +33,12 @@ impl Log {
         // It then needs no side files, and the copy can lose its name at once.
         log.query(|copy| copy.execute_batch("PRAGMA journal_mode = OFF"))?;
         Ok(log)
+    }
+
+    /// Limits the pages that it keeps in memory to its share among this many logs.
+    pub(super) fn share_cache(&self, logs: usize) -> Result<()> {
+        const KIB_FOR_ALL: usize = 16 << 10;
+        self.query(|log| log.execute_batch(&format!("PRAGMA cache_size = -{}", (KIB_FOR_ALL / logs).max(32))))
     }
 
     /// A download that was cut short may well open, and lack the rows that matter.

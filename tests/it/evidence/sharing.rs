@@ -4,6 +4,7 @@ use std::os::unix::process::CommandExt;
 
 use serde_json::json;
 
+use super::{gate, tagged};
 use crate::readiness::{POLICY, clean_run};
 use crate::samples::{START, diverging, lines, pair};
 use crate::support::{Dir, can_test, run};
@@ -107,4 +108,40 @@ fn a_purge_that_a_reader_holds_up_fails_and_works_afterwards() {
     reader.execute_batch("COMMIT").unwrap();
     dir.assess("purge --binding A").ok();
     assert!(!dir.log_holds("4111 secret"));
+}
+
+#[test]
+fn a_divergence_that_two_logs_share_never_becomes_brief_when_its_rows_go() {
+    for removed in [&["a"][..], &["b"], &["a", "b"]] {
+        for other_waiver in ["a", "b", "none"] {
+            let dir = Dir::new();
+            for (log, hour) in [("a", 0), ("b", 1)] {
+                let seen = |id: &str, hour, old| tagged(gate(id, hour, old, json!({})), json!({"log": log}));
+                let tick = [
+                    ("both", hour, false),
+                    (log, hour, false),
+                    ("both", hour + 2, true),
+                    (log, hour + 2, true),
+                ];
+                dir.pipe(
+                    &format!("reconcile - --db {log}.db"),
+                    lines(tick.map(|(id, hour, old)| seen(id, hour, old))),
+                )
+                .ok();
+                dir.waive(&format!("--surface gate --when brief --db {log}.db"));
+                dir.waive(&format!("--surface gate --when tag.log={other_waiver} --db {log}.db"));
+            }
+            let logs = "--db a.db --db b.db";
+            assert_eq!(dir.statuses(logs), ["a waived", "b waived", "both open"]);
+            let is_diverging = || {
+                dir.at(4, &format!("readiness --json {logs}")).json()["surfaces"][0]["verdict"] == "diverging"
+            };
+            for log in removed {
+                dir.assess(&format!("purge --binding both --db {log}.db")).ok();
+            }
+            assert!(is_diverging(), "{removed:?} {other_waiver}");
+            let statuses = dir.statuses(logs);
+            assert_eq!(statuses[..2], ["a waived", "b waived"]);
+        }
+    }
 }
