@@ -11,7 +11,7 @@ fn it_says_what_a_policy_would_fix_and_break_and_writes_nothing() {
     let case = |id, changes, old: bool| {
         with(met(id, with(pull(7), changes)), json!({"observed_at": START, "legacy": {"gate": old}}))
     };
-    let failing = |name| json!({"statusCheckRollup": [{"name": name, "conclusion": "FAILURE"}]});
+    let failing = |name| json!({"statusCheckRollup": [{"name": name, "conclusion": "FAILURE"}, {"name": "build", "conclusion": "SUCCESS"}]});
     dir.tick([
         case("stale", json!({"headRefOid": "newer"}), true),
         case("flaky", failing("coverage"), true),

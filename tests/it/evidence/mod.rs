@@ -19,7 +19,7 @@ fn gate(id: impl ToString, hour: u64, old: impl Into<Value>, changes: Value) -> 
 }
 
 fn failing(check: &str) -> Value {
-    json!({"statusCheckRollup": [{"name": check, "conclusion": "FAILURE"}]})
+    json!({"statusCheckRollup": [{"name": check, "conclusion": "FAILURE"}, {"name": "build", "conclusion": "SUCCESS"}]})
 }
 
 fn tagged(binding: Value, tags: Value) -> Value {
