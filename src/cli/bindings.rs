@@ -9,12 +9,22 @@ use crate::ops::context::Context;
 use crate::ops::query::bindings::BindingQuery;
 
 /// List the bindings in the log, with their latest states
+///
+/// --when hold=dead finds the bindings that are on hold for good: their holds lead only round a
+/// circle, or to bindings that nothing will wake.
+///
+/// --json prints for each:
+///   binding, gate, worker, liveness, boundary, last_seen, undecided, missing, traits
+///   worker_since, liveness_since  when it entered those states
 #[derive(clap::Args)]
-#[command(after_help = "\
+#[command(
+    verbatim_doc_comment,
+    after_help = "\
 Examples:
   assess bindings --when liveness=stalled --unless label=paused
   assess bindings --when hold=dead
-  assess bindings --undecided gate --json")]
+  assess bindings --undecided gate --json"
+)]
 pub(super) struct Args {
     #[command(flatten)]
     conditions: ConditionArgs,

@@ -14,13 +14,37 @@ use crate::ops::query::divergences::{DivergenceQuery, Row};
 use crate::readiness::triage::Status;
 use crate::store::read::Filter;
 
-/// List the disagreements in the log, the latest first
+/// List the divergences in the log, the latest first
+///
+/// --json prints for each:
+///   binding, surface, old, new, direction, origin, status, count, first_seen, last_seen
+///   inputs       those of its latest sighting
+///   traits       those that held at every sighting
+///   differences  for recorded values, where and how they differ
+///
+/// The traits that --when and --unless take, in any letter case:
+///   from the answers  gate, decision, missing, worker, liveness, wake, stuck, boundary, breach
+///   from the gate     approvals, approved_by, check.failed, check.pending, check.rerun,
+///                     check.skipped, check.ignored, check.optional, review.dropped, review.stale,
+///                     rule.unmet, code_owner.missing, threads, behind
+///   from the facts    phase, label, author, approver, base, repo, role, group, layer, tag.KEY
+///   from the changes  path=FOLDER/** for each folder above one, and path=FILE at the root
+///   from a record     version, differs, change
+///   brief             after each sighting, the binding agreed before it diverged again
+/// A name with over 64 values, or with one of over 200 bytes, counts as not known. So does brief
+/// until the next comparison, and for a binding that diverges in several logs.
+///
+/// In a GLOB, a backslash makes * and ? plain. Times are UTC. Like every table, this one fits the
+/// terminal or $COLUMNS, and has colour only on a terminal without $NO_COLOR.
 #[derive(clap::Args)]
-#[command(after_help = "\
+#[command(
+    verbatim_doc_comment,
+    after_help = "\
 Examples:
   assess divergences --group
   assess divergences --when check.failed=e2e --unless brief
-  assess divergences --binding 'ENG-*' --status open --since 1d --json")]
+  assess divergences --binding 'ENG-*' --status open --since 1d --json"
+)]
 pub(super) struct Args {
     /// Only these bindings; * and ? are wildcards
     #[arg(long, value_name = "GLOB")]

@@ -23,11 +23,24 @@ use crate::ops::github::GitHubSource;
 use crate::{BoundaryState, Facts, GateState};
 
 /// Print each binding's assessment as a line of JSON, without a log
+///
+/// Each is made at the binding's observed_at, else at --now, else at the present time.
+/// `assess schema assessment` describes a line.
+///
+/// A line's `surfaces` has the new answer in the old checks' words, for the seven built-in surfaces
+/// and for those of the policy, retired or not. Each is the first word in `means` that agrees, as a
+/// string, even "true" and "false". It is null if no word agrees, or if the answer is unknown.
+///
+/// --check gate exits 2 if there is no policy file. --stream reads standard input by default, takes
+/// exactly one binding a line, and answers a blank line with an error too.
 #[derive(clap::Args)]
-#[command(after_help = "\
+#[command(
+    verbatim_doc_comment,
+    after_help = "\
 Examples:
   assess eval fleet.jsonl
-  assess eval pull.json --from gh --check gate && gh pr merge 7")]
+  assess eval pull.json --from gh --check gate && gh pr merge 7"
+)]
 pub(super) struct Args {
     /// A JSON or JSON Lines file, a folder of them, or - for standard input
     #[arg(required_unless_present_any = ["stream", "github"])]

@@ -13,7 +13,7 @@ const EXAMPLE: &str = "\
 Example:
   assess manifest check tasks/refresh-prices.json";
 
-/// Work with task manifests
+/// Check a task manifest, which gives a run its scope and limits
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLE)]
 pub(super) struct Args {

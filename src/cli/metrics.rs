@@ -14,10 +14,27 @@ use crate::ops::context::Context;
 use crate::ops::query;
 
 /// Print readiness as Prometheus metrics
+///
+/// The gauges, with their labels:
+///   assess_verdict{surface, verdict}     1 for the current verdict
+///   assess_blocker{surface, blocker}     1 while it applies
+///   assess_classes{surface, direction, status}
+///   assess_comparisons{surface, outcome}
+///   assess_bindings{answer, state}       bindings by their latest state
+///   assess_duration_seconds{surface, side, percentile}
+///                                        the median and 99th percentile of recorded timings
+/// For each surface's clean run:
+///   assess_clean_bindings, assess_clean_seconds, assess_waived_bindings, assess_undecided_bindings,
+///   assess_lost_observations
+/// For each log, or folder of logs:
+///   assess_last_comparison_timestamp_seconds, assess_max_silence_seconds
 #[derive(clap::Args)]
-#[command(after_help = "\
+#[command(
+    verbatim_doc_comment,
+    after_help = "\
 Example:
-  assess metrics --out /var/lib/prometheus/node-exporter/assess.prom")]
+  assess metrics --out /var/lib/prometheus/node-exporter/assess.prom"
+)]
 pub(super) struct Args {
     /// Replace this file, in one step, instead of printing
     #[arg(long, value_name = "FILE")]

@@ -16,6 +16,7 @@ mod listing;
 mod manifest;
 pub(crate) mod messages;
 mod metrics;
+mod overview;
 pub(crate) mod progress;
 mod purge;
 mod readiness;
@@ -37,12 +38,12 @@ mod why;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::cli::render::out::Out;
 use crate::ops::context::Context;
 
-/// Runs one assessment beside your old checks, logs where they disagree, and says when one may be retired.
+/// Runs beside your old checks, logs where it disagrees with them, and says when one may be retired.
 #[derive(Parser)]
 #[command(
     name = "assess",
@@ -53,6 +54,9 @@ Example:
   assess reconcile fleet.jsonl
   assess why
   assess readiness
+
+A binding is one unit of work, such as a ticket with its pull requests and workers. A surface is a
+question that an old check answers. `assess COMMAND --help` has each command's options.
 
 Exit status: 0 for success or yes, 1 for a check's no, 2 for a failure."
 )]
@@ -169,7 +173,8 @@ impl From<Exit> for std::process::ExitCode {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> Exit {
-    let cli = match Cli::try_parse() {
+    let matches = overview::grouped(Cli::command()).try_get_matches();
+    let cli = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(error) => {
             if let Some(exit) = agent::after_usage_error(&error) {

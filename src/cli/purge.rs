@@ -6,12 +6,20 @@ use crate::model::glob::Wildcard;
 use crate::model::text::count;
 use crate::ops::context::Context;
 
-/// Remove bindings from the log: their assessments, divergences and facts
+/// Remove bindings from the log, with their divergences, values, traits and facts
+///
+/// The file is rewritten, so that no trace stays in its free pages. If a reader prevents that, the
+/// purge fails. Classes, statuses, tallies and 16 bits of a diverging id's hash stay, so that a purge
+/// cannot make a surface ready. If you load a purged binding's old observations again, they are new
+/// to the log.
 #[derive(clap::Args)]
-#[command(after_help = "\
+#[command(
+    verbatim_doc_comment,
+    after_help = "\
 Examples:
   assess purge --binding ENG-42
-  assess purge --binding 'TEST-*' --yes")]
+  assess purge --binding 'TEST-*' --yes"
+)]
 pub(super) struct Args {
     /// A binding's id; * and ? are wildcards
     #[arg(long, value_name = "GLOB")]

@@ -10,11 +10,27 @@ use crate::ops::context::Context;
 use crate::ops::query::why;
 
 /// Say which old checks may be retired, and what stands in the way of the others
+///
+/// The markdown fits a pull request comment. The html is one file, with no scripts or requests.
+///
+/// --json prints ready, logs and surfaces. Among the keys of a surface are:
+///   verdict, blockers, clean_since, retires, next
+///   bindings, waived_bindings, undecided_bindings
+///   old_answers, answers, reasons  what the clean run has seen
+///   classes                        its classes of divergence, with their causes
+///   rate_upper_bound               1 - 0.05^(1/bindings): with 95% confidence, at most this share of
+///                                  bindings has a divergence that is not waived
+///
+/// "14 of the 20 that the old check allowed" means that 14 bindings with that old answer are waived,
+/// and that the other 6 last agreed on it.
 #[derive(clap::Args)]
-#[command(after_help = "\
+#[command(
+    verbatim_doc_comment,
+    after_help = "\
 Examples:
   assess readiness --surface gate --check
-  assess readiness --db host-a.db --db host-b.db --format html > readiness.html")]
+  assess readiness --db host-a.db --db host-b.db --format html > readiness.html"
+)]
 pub(super) struct Args {
     /// Only these surfaces; * and ? are wildcards
     #[arg(long, value_name = "GLOB", value_parser = Wildcard::lower_case)]

@@ -24,13 +24,26 @@ use crate::process::stop;
 /// How long a tick gets to store what it has after a signal. The log survives being cut off.
 const GRACE: Duration = Duration::from_secs(2);
 
-/// Assess bindings, compare with the legacy answers and log what diverges
+/// Assess bindings, compare with the old checks' answers, and log where they differ
+///
+/// It exits 0 whatever diverged, and 2 if it failed or rejected a record.
+///
+/// --json prints these counts:
+///   bindings, rejected       records that were read, and records that could not be
+///   outdated                 observations no newer than the stored one of their binding
+///   agreed, diverged         comparisons, by their outcome
+///   undecided                comparisons in which one of the answers was not known
+///   skipped                  old answers that were not compared, or on an unknown or retired surface
+///   new_divergences, pruned  rows that were added to the log, and rows that were removed
 #[derive(clap::Args)]
-#[command(after_help = "\
+#[command(
+    verbatim_doc_comment,
+    after_help = "\
 Examples:
   assess reconcile fleet.jsonl
   assess reconcile --github OWNER/REPO
-  assess reconcile --source ./list-bindings.sh --every 30s --quiet")]
+  assess reconcile --source ./list-bindings.sh --every 30s --quiet"
+)]
 pub(super) struct Args {
     /// A JSON or JSON Lines file, a folder of them, or - for standard input
     #[arg(required_unless_present_any = ["source", "github"], conflicts_with = "source")]

@@ -19,10 +19,37 @@ use crate::process::stop;
 const DRAIN: Duration = Duration::from_millis(200);
 const FINISH_ON_SIGNAL: Duration = Duration::from_secs(3);
 
-/// Log old and new values that your own code compared, in any language
+/// Log old and new values that your own code computed, in any language
+///
+/// A line has binding, surface, old and new, and may have:
+///   old_error, new_error  in place of a value, the kind of error as one word; a message is hashed
+///   old_again             the value of a second run of the old code, or else old_again_error
+///   old_ms, new_ms        how long each side took. Reports give the last week's median and 99th
+///                         percentile, to within one percent
+///   tags                  up to 32 short words, numbers and flags
+///   at, version           when it was compared, by default now, and the version of your code
+///   inputs                up to 8 KiB, stored with a divergence, with the pointers under `differs`
+///
+/// For values that JSON lacks, write:
+///   NaN, Infinity, -Infinity    bare, or as {"$numberDouble": "NaN"}. Each equals only itself
+///   {"$numberDecimal": "1.10"}  for a number that your JSON library would round
+///   {"$set": [1, 2]}            for a list whose order does not count
+///
+/// A class names a word of up to 24 letters, _, - and :. It has * for every key of an object with
+/// over 256. Past 32 differences it is cut, and no waiver by pointer or change then covers it.
+///
+/// Every line counts, and one that comes through a pipe is stored within a second.
+/// While the log is broken or locked, about 32 MB of results wait for it. Further lines are dropped
+/// and counted as lost, and at that moment a write to the pipe may wait two seconds.
+///
+/// The summary goes to standard error, or with --json to standard output. It exits 2 if it rejected
+/// or lost a line.
 #[derive(clap::Args)]
-#[command(after_help = r#"Example:
-  echo '{"binding": "order-17", "surface": "price", "old": 1250, "new": 1249}' | assess record"#)]
+#[command(
+    verbatim_doc_comment,
+    after_help = r#"Example:
+  echo '{"binding": "order-17", "surface": "price", "old": 1250, "new": 1249}' | assess record"#
+)]
 pub(super) struct Args {
     /// A JSON Lines file, a folder of them, or - for standard input
     #[arg(default_value = "-")]

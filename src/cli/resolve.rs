@@ -7,11 +7,18 @@ use crate::model::text::{count, printable};
 use crate::ops::context::Context;
 use crate::ops::rulings;
 
-/// Mark classes of divergence as fixed; a later sighting makes one regressed
+/// Mark divergences as fixed; one that is seen again has regressed
+///
+/// It covers the sightings that were observed before it, if the log already has them or stores them
+/// within max_silence. So a divergence that every tick still reports regresses, even if its
+/// observed_at never moves. Sightings in the log that are dated in the future are covered too.
 #[derive(clap::Args)]
-#[command(after_help = "\
+#[command(
+    verbatim_doc_comment,
+    after_help = "\
 Example:
-  assess resolve --surface gate --old unmet --new met")]
+  assess resolve --surface gate --old unmet --new met"
+)]
 pub(super) struct Args {
     #[command(flatten)]
     ruling: RulingArgs,

@@ -15,7 +15,7 @@ pub(super) struct RulingArgs {
     /// The surface
     #[arg(long, value_name = "NAME")]
     surface: String,
-    /// Classes with this old answer; * and ? are wildcards
+    /// Classes with this old answer, recorded value or kind of value; * and ? are wildcards
     #[arg(long, value_name = "GLOB", allow_negative_numbers = true)]
     old: Option<Wildcard>,
     /// Classes with this new answer. A waiver for unmet:draft covers that reason and no other
@@ -26,7 +26,7 @@ pub(super) struct RulingArgs {
     /// Only these bindings
     #[arg(long, value_name = "GLOB")]
     binding: Option<Wildcard>,
-    /// Only differences of recorded values at this JSON pointer, such as '/items/*/price'; repeat it for more
+    /// Only differences of recorded values at this JSON pointer, such as '/items/*/price'. A last ** is all below, and '' the whole value. Repeat it for more
     #[arg(long, value_name = "POINTER")]
     differs: Vec<PointerPattern>,
     /// Only differences of this kind: added, removed, type, order, case, space, same_time, rounding or value

@@ -6,7 +6,7 @@ use super::Exit;
 use crate::cli::render::answer::EvalLine;
 use crate::cli::render::out::Out;
 
-/// Print the JSON Schema of an input or of eval's output, for editors, validators and types
+/// Print the JSON Schema of an input, or of eval's output
 #[derive(clap::Args)]
 #[command(after_help = "\
 Example:

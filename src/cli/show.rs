@@ -16,10 +16,15 @@ use crate::ops::context::Context;
 use crate::ops::query::divergences::{DivergenceQuery, Row};
 
 /// Explain a binding's latest assessment, and each of its divergences
+///
+/// --json prints the assessment, with observed_at and divergences.
 #[derive(clap::Args)]
-#[command(after_help = "\
+#[command(
+    verbatim_doc_comment,
+    after_help = "\
 Example:
-  assess show ENG-42")]
+  assess show ENG-42"
+)]
 pub(super) struct Args {
     /// The binding's id
     binding: String,

@@ -17,12 +17,51 @@ use crate::readiness::cause::Explanation;
 use crate::why::learn::ScopeAdvice;
 use crate::why::plan::Plan;
 
-/// Name the causes of the open divergences, each with a fix to the policy and a waiver for just that
+/// Name the causes of the open divergences, each with a policy fix and a waiver
+///
+/// A fix's counts cover every surface, even with --surface. "In part" counts the divergences that
+/// would lose one reason or pointer and keep another.
+///
+/// In a large log it studies a sample of 20,000 divergences and 30,000 agreements, which keeps small
+/// classes whole. A cause then has "about" so many bindings, and a fix's counts are "in a sample".
+/// `assess readiness` samples 1,000 and 3,000.
+///
+/// --json prints the lists causes and unexplained. An item of either has:
+///   surface, old, new, direction  the group of divergences
+///   differs, change               the group's JSON pointer, as a list, and the kind of change
+///   bindings, of                  how many of the group's bindings it concerns, and of how many
+///   estimated, examples           whether that count is an estimate, and three of the bindings
+/// A cause also has:
+///   basis         what marks its bindings:
+///                   traits          up to three traits, present or absent
+///                   fix             no trait, but one edit makes them agree
+///                   answer          a worker or liveness state that the old check never agrees with
+///                   word            an old word that `means` lacks
+///                   form, rounding  values that differ only in order, case, spacing, the spelling
+///                                   of a time, or rounding
+///                   always          a pointer that differs in nine of ten comparisons or more
+///   when, unless  its traits
+///   tested        whether it was tested against chance
+///   agreeing      the count of agreeing bindings that have it too, of those it was set against
+///   waiver        the command, or null. The bases fix and word have none, as it would cover too much
+///   fix           toml, fixed, partly_fixed, broken, undecided, sampled and looser; or null
+/// What is unexplained also has:
+///   because       no_trait              send tags with whatever else the old check reads
+///                 too_few, none_agreed  let it run longer, or read an example with `assess show`
+///                 already_fixed         they agree under this policy: put it live and resolve them
+///                 pruned                wait for fresh rows, and raise max_age or max_rows
+///                 overflow              fix and resolve the surface's other classes
+///   brief         how many of them agreed when they were next seen
+/// With --write, written has the edits, each like a fix, and their total counts. For refused runs,
+/// scopes has each task's binding, the manifest keys to add, and the same as flags.
 #[derive(clap::Args)]
-#[command(after_help = "\
+#[command(
+    verbatim_doc_comment,
+    after_help = "\
 Examples:
   assess why
-  assess why --surface gate --write proposed.toml")]
+  assess why --surface gate --write proposed.toml"
+)]
 pub(super) struct Args {
     /// Only these surfaces; * and ? are wildcards
     #[arg(long, value_name = "GLOB", value_parser = Wildcard::lower_case)]

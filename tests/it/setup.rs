@@ -89,8 +89,10 @@ fn every_help_has_an_example() {
                 .is_some_and(|(_, example)| example.contains(&format!("assess{command}"))),
             "{command}"
         );
-        let listed =
-            help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+        let is_heading = |line: &str| ["Commands:", "The main path, in order:"].contains(&line);
+        let listed = help.lines().skip_while(|line| !is_heading(line));
+        let listed = listed.take_while(|line| *line != "Options:" && *line != "Arguments:");
+        let listed = listed.filter(|line| line.starts_with("  "));
         let names =
             listed.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next());
         commands.extend(names.filter(|name| *name != "help").map(|name| format!("{command} {name}")));

@@ -1,4 +1,10 @@
 //! Seeded fleets, in which the cause is known.
+//!
+//! Each deviation is planted in fleets of 500 made-up bindings, alone and up to three at once. 95% of the fleets must
+//! get just the planted causes, and a written policy under which a fresh fleet does not diverge. Where the old check
+//! errs at random on five surfaces at once, fewer than 1% may get a cause. To run more fleets and print the counts:
+//!
+//! `WHY_SEEDS=10 cargo test --release --test it why::planted -- --nocapture`
 #![expect(clippy::print_stdout, reason = "with more seeds, the rates are the result")]
 
 use serde_json::{Value, json};
