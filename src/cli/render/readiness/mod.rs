@@ -15,7 +15,7 @@ use crate::readiness::verdict::{Blocker, Verdict};
 fn headline(report: &ReadinessReport) -> String {
     let (ready, all) = (report.count(Verdict::Ready), report.surfaces.len());
     match (ready, all) {
-        (_, 0) => "No surface has been compared or configured".to_owned(),
+        (_, 0) => "There is no surface to judge".to_owned(),
         (1, 1) => "The old check can be retired".to_owned(),
         (0, _) => "No old check can be retired yet".to_owned(),
         _ if ready == all => format!("All {all} old checks can be retired"),

@@ -15,7 +15,9 @@ pub(crate) fn render(screen: Screen, report: &ReadinessReport, options: &str) ->
         lines.push(screen.paint(format_args!("The log {log} {silence}."), Tone::Caution));
     }
     if report.surfaces.is_empty() {
-        lines.push("Run `assess reconcile` with legacy answers first, or check --surface.".to_owned());
+        lines.push(
+            "Either all are retired, or none matches --surface, or nothing was compared yet.".to_owned(),
+        );
         return lines.join("\n");
     }
     let rows = report.surfaces.iter().map(|surface| {
