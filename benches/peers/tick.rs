@@ -1,42 +1,58 @@
-//! `reconcile` beside a Python script that does far less.
+//! `reconcile` beside a Python script and a DuckDB query, which both do far less.
 
 use anyhow::Result;
 
 use crate::fleet::{self, binding};
 use crate::harness::{Bench, Size, report};
 
-const PEER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers/tick.py");
+const PYTHON: (&str, &str) = ("Python", concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers/tick.py"));
+const DUCKDB: (&str, &str) = ("DuckDB", concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers/tick_duckdb.py"));
 
 pub fn bench(bench: &Bench) -> Result<()> {
     let (size, runs) = (bench.scale(1, 100_000), bench.runs(21, 5));
     let goal = (bench.size == Size::Usual).then_some(2.0);
     // So that ten times the fleet is ten times the work for both, and neither prunes.
     std::fs::write(bench.path("assess.toml"), "retention.max_rows = 1000000")?;
-    let race = |work: &str, input: &str, options: &str, fresh: bool, goal| -> Result<()> {
+    let race = |work: &str,
+                (name, script): (&str, &str),
+                input: &str,
+                options: &str,
+                fresh: bool,
+                goal|
+     -> Result<()> {
         let ours = || {
             bench.remove_log("assess.db", fresh);
             Ok(bench.assess(&format!("reconcile {input} --quiet {options}")))
         };
-        let python = || {
+        let peer = || {
             bench.remove_log("peer.db", fresh);
             let mut command = bench.command(&bench.python()?, "");
-            command.args([PEER, input, "peer.db"]);
+            command.args([script, input, "peer.db"]);
             Ok(command)
         };
-        let [ours, python] = bench.race(runs, [&ours, &python])?;
-        report(&format!("tick of {size}, {work}"), ours, Some(("Python", python)), goal);
+        let [ours, peer] = bench.race(runs, [&ours, &peer])?;
+        report(&format!("tick of {size}, {work}"), ours, Some((name, peer)), goal);
         Ok(())
     };
 
     fleet::write(&bench.path("fleet.jsonl"), (0..size).map(|index| binding(index, false)))?;
-    race("JSON Lines, new log", "fleet.jsonl", "", true, goal)?;
-    race("JSON Lines, again", "fleet.jsonl", "", false, goal)?;
+    race("JSON Lines, new log", PYTHON, "fleet.jsonl", "", true, goal)?;
+    race("JSON Lines, again", PYTHON, "fleet.jsonl", "", false, goal)?;
+    race("JSON Lines, new log", DUCKDB, "fleet.jsonl", "", true, goal)?;
+    race("JSON Lines, again", DUCKDB, "fleet.jsonl", "", false, goal)?;
     std::fs::write(bench.path("stock.toml"), "retention.max_rows = 1000000\nlegacy.stock = ['*']")?;
-    race("all ten stock predicates too", "fleet.jsonl", "--config stock.toml", true, None)?;
+    race(
+        "all ten stock predicates too",
+        PYTHON,
+        "fleet.jsonl",
+        "--config stock.toml",
+        true,
+        goal.and(Some(1.0)),
+    )?;
     std::fs::remove_file(bench.path("fleet.jsonl"))?;
 
     fleet::write(&bench.path("fleet.json"), (0..size).map(|index| binding(index, false)))?;
-    race("one array", "fleet.json", "", true, goal)?;
+    race("one array", PYTHON, "fleet.json", "", true, goal)?;
     fleet::write(&bench.path("fleet.json"), (0..size).map(fleet::pull))?;
-    race("`gh` output", "fleet.json", "--from gh", true, goal)
+    race("`gh` output", PYTHON, "fleet.json", "--from gh", true, goal)
 }
