@@ -18,12 +18,29 @@ const MAX_PATH: usize = 4096;
 pub(crate) const WRITING_TOOLS: &str = "Write|Edit|MultiEdit|NotebookEdit|apply_patch";
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
 pub(crate) enum EventName {
     SessionStart,
     PreToolUse,
     Stop,
-    #[serde(other)]
     Other,
+}
+
+/// Agents keep adding events, so any other word is passed over. What is no word may be a write's event, damaged.
+impl TryFrom<String> for EventName {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        match name.trim().to_ascii_lowercase().as_str() {
+            "sessionstart" => Ok(Self::SessionStart),
+            "pretooluse" => Ok(Self::PreToolUse),
+            "stop" => Ok(Self::Stop),
+            word if !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
+                Ok(Self::Other)
+            }
+            _ => Err("is not the name of an event"),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -65,9 +82,10 @@ impl Event {
     /// What its tool is about to write. It is empty for a tool that names no files, such as a shell.
     pub fn writes(&self) -> Result<Vec<Write>> {
         let input = self.tool_input.as_deref().map_or("", RawValue::get);
-        let writes = match self.tool_name.as_deref().context("the event has no tool_name")? {
+        let tool = self.tool_name.as_deref().map(str::trim).filter(|tool| !tool.is_empty());
+        let writes = match tool.context("the event has no tool_name")?.to_ascii_lowercase().as_str() {
             "apply_patch" => in_patch(&parse::<PatchInput>(input).context("tool_input")?.command),
-            tool if WRITING_TOOLS.split('|').any(|known| known == tool) => {
+            tool if WRITING_TOOLS.split('|').any(|known| known.eq_ignore_ascii_case(tool)) => {
                 vec![Write {
                     path: parse::<FileInput>(input).context("tool_input")?.file_path,
                     removes: false,

@@ -351,9 +351,15 @@ fn a_broken_event_is_passed_over_by_the_shadow_and_refused_by_enforcement() {
     let (shadow, enforced) = (Agent::new(&dir, SHADOW).started(), Agent::new(&dir, ENFORCE));
     let write = json!({"tool_name": "Write", "tool_input": {"file_path": "src/a.rs", "content": "@"}});
     let whole = enforced.event("PreToolUse", write.clone());
-    for input in
-        [&b""[..], b"[]", b"{}", b"\xff\xff\xff", &whole.as_bytes()[..100], "[".repeat(100_000).as_bytes()]
-    {
+    for input in [
+        &b""[..],
+        b"[]",
+        b"{}",
+        br#"{"hook_event_name": "Pre\u0000ToolUse"}"#,
+        b"\xff\xff\xff",
+        &whole.as_bytes()[..100],
+        "[".repeat(100_000).as_bytes(),
+    ] {
         let ran = shadow.send(input).ok();
         assert_eq!(ran.stdout + &ran.stderr, "");
         assert_eq!(enforced.send(input).exits(2).says("the event").stdout, "");
@@ -362,6 +368,7 @@ fn a_broken_event_is_passed_over_by_the_shadow_and_refused_by_enforcement() {
         (json!({"session_id": null}), "no session_id"),
         (json!({"tool_name": null}), "no tool_name"),
         (json!({"tool_input": null}), "tool_input"),
+        (json!({"hook_event_name": " preToolUse", "tool_name": "write ", "tool_input": {}}), "file_path"),
         (json!({"tool_input": {"path": "src/a.rs"}}), "file_path"),
         (json!({"tool_input": {"file_path": ""}}), "a path is empty"),
     ] {
