@@ -11,7 +11,7 @@ use anyhow::{Result, anyhow, ensure};
 use serde_json::json;
 
 use super::isolation::drain_stdin;
-use super::scope::ScopeArgs;
+use super::scope::{ScopeArgs, accepted};
 use super::{Exit, messages};
 use crate::assessment::boundary::Cause;
 use crate::cli::render::out::Out;
@@ -19,7 +19,7 @@ use crate::disk::path::resolved;
 use crate::git::discover::worktree_root;
 use crate::input::agent_event::{Event, EventName, WRITING_TOOLS};
 use crate::model::text::{cut, printable, shell_word};
-use crate::ops::agent::{Hook, Objection};
+use crate::ops::agent::{Hook, Objection, Terms};
 use crate::ops::context::Context;
 use crate::process::supervise::watchdog;
 
@@ -56,8 +56,11 @@ impl Args {
         if self.settings {
             return self.print_settings(repo.unwrap_or(Path::new(".")), context, out).map(|()| Exit::Yes);
         }
-        let scope = |context: &Context, root: &Path| self.scope.frozen(context, root);
-        let hook = Hook { enforce: self.enforce, repo, outside: &self.allow_outside, context, scope: &scope };
+        let terms = |context: &Context, root: &Path| {
+            let declared = self.scope.declared(context, root)?;
+            Ok(Terms { outside: declared.outside(&self.allow_outside)?, scope: accepted(declared)? })
+        };
+        let hook = Hook { enforce: self.enforce, repo, context, terms: &terms };
         Ok(answer(self.enforce, |event| hook.handle(event)))
     }
 

@@ -60,6 +60,12 @@ pub(crate) fn resolved(path: &Path) -> PathBuf {
     path.ancestors().find_map(real).map_or_else(|| path.clone(), |real| real.components().collect())
 }
 
+/// With the home folder in place of a leading `~`.
+pub(crate) fn from_home(path: &Path) -> PathBuf {
+    let in_home = path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+    in_home.unwrap_or_else(|| path.to_owned())
+}
+
 /// The folder that holds a file. It is `.` for a bare name.
 pub(crate) fn folder_of(file: &Path) -> &Path {
     file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))

@@ -190,9 +190,22 @@ fn a_path_is_judged_by_where_it_leads() {
     has(agent.patches("*** Delete File: src/dangling"), "");
     has(agent.patches("*** Delete File: in"), "in is outside the scope");
 
-    let agent = Agent::new(&dir, &format!("{ENFORCE} --allow-outside {}", elsewhere.path("plans").display()));
-    has(agent.writes("src/away/plans/today.md"), "");
-    has(agent.writes("src/away/plans-of-others"), "is outside the repository");
+    let plans = elsewhere.path("plans");
+    let manifest = json!({
+        "task_id": "T", "authority_level": "sandboxed-read-write", "allowed_inputs": [], "designated_outputs": ["src/a.rs"],
+        "denied_paths": [], "max_execution_seconds": 60, "allowed_outside": [plans],
+    });
+    dir.write("task.json", manifest.to_string());
+    for options in
+        [format!("--writes src/** --allow-outside {}", plans.display()), "--manifest task.json".to_owned()]
+    {
+        let agent =
+            Agent { session: options.clone(), ..Agent::new(&dir, &format!("--enforce {options}")) }.started();
+        has(agent.writes("src/away/plans/today.md"), "");
+        has(agent.writes("src/away/plans-of-others"), "is outside the repository");
+    }
+    let widened = Agent::new(&dir, "--enforce --manifest task.json --allow-outside /tmp");
+    has(Agent { session: "widened".to_owned(), ..widened }.writes("src/a.rs"), "would widen the manifest");
 }
 
 #[test]

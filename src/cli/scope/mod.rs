@@ -149,7 +149,7 @@ impl ScopeArgs {
     }
 }
 
-fn accepted(declared: Declared) -> Result<Scope> {
+pub(super) fn accepted(declared: Declared) -> Result<Scope> {
     declared.warnings.iter().for_each(messages::warn);
     declared.refusal().map_or(Ok(declared.scope), |why| Err(anyhow!(why)))
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use self::session::Session;
@@ -33,11 +34,17 @@ pub(crate) struct Hook<'a> {
     pub enforce: bool,
     /// A folder of the worktree, in place of the event's own.
     pub repo: Option<&'a Path>,
-    /// What may be written beyond the worktree.
-    pub outside: &'a [PathBuf],
     pub context: &'a Context,
-    /// Reads the scope, given the worktree's context and root.
-    pub scope: &'a dyn Fn(&Context, &Path) -> Result<Scope>,
+    /// Reads them, given the worktree's context and root.
+    pub terms: &'a dyn Fn(&Context, &Path) -> Result<Terms>,
+}
+
+/// What the agent may write.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Terms {
+    pub scope: Scope,
+    /// Files and folders beyond the worktree.
+    pub outside: Vec<PathBuf>,
 }
 
 /// What enforcement refuses.
@@ -78,20 +85,22 @@ impl Hook<'_> {
         let site = self.site(id, &self.repo.map_or_else(|| Ok(cwd.clone()), std::path::absolute)?)?;
         let judge = || match (event.name, Session::read(&site.session_file)?) {
             (EventName::PreToolUse, session) => {
-                let scope = session.map_or_else(|| self.scope_at(&site), |session| Ok(session.scope))?;
-                let boundary = judge_writes(&writes?, &cwd, &site.checkout, &scope, self.outside)?;
+                let Terms { scope, outside } =
+                    session.map_or_else(|| self.terms_at(&site), |session| Ok(session.terms))?;
+                let boundary = judge_writes(&writes?, &cwd, &site.checkout, &scope, &outside)?;
                 Ok(Some(Objection { boundary, scope, snapshot: None }))
             }
             (EventName::Stop, Some(session)) => {
                 let snapshot = session.snapshot();
                 let boundary = Baseline::open(&snapshot)?.audit()?.boundary;
-                Ok(Some(Objection { boundary, scope: session.scope, snapshot: Some(snapshot) }))
+                Ok(Some(Objection { boundary, scope: session.terms.scope, snapshot: Some(snapshot) }))
             }
             // The conversation was resumed, or its context was compacted.
             (_, Some(_)) => Ok(None),
             (name, None) => {
-                let scope = self.scope_at(&site)?;
-                Session::begin(&site.session_file, site.root(), scope.clone(), self.enforce, &site.context)?;
+                let terms = self.terms_at(&site)?;
+                let scope = terms.scope.clone();
+                Session::begin(&site.session_file, site.root(), terms, self.enforce, &site.context)?;
                 let boundary = Boundary::unknown("there is no snapshot from the start of this conversation");
                 anyhow::Ok((name == EventName::Stop).then_some(Objection { boundary, scope, snapshot: None }))
             }
@@ -107,8 +116,8 @@ impl Hook<'_> {
         }
     }
 
-    fn scope_at(&self, site: &Site) -> Result<Scope> {
-        (self.scope)(&site.context, site.root())
+    fn terms_at(&self, site: &Site) -> Result<Terms> {
+        (self.terms)(&site.context, site.root())
     }
 
     /// The worktree around `folder`, unless the conversation began in one further out: an agent may enter a submodule.

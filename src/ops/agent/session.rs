@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result};
 use serde::{Deserialize, Serialize};
 
+use super::Terms;
 use crate::disk::draft::Draft;
 use crate::disk::open::read;
 use crate::disk::path::{as_bytes, folder_of};
 use crate::input::files::cannot_read;
-use crate::model::scope::Scope;
 use crate::model::text::hash;
 use crate::ops::audit::{Baseline, snapshot_folder};
 use crate::ops::context::Context;
@@ -20,7 +20,7 @@ const ENDING: &str = "session";
 /// It is a small file beside the snapshot, since judging one write must not cost the reading of that.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Session {
-    pub scope: Scope,
+    pub terms: Terms,
     /// The name of the snapshot's file.
     snapshot: String,
     #[serde(skip)]
@@ -46,10 +46,10 @@ impl Session {
     }
 
     /// Ignored files are copied only if `enforce`: they may be secrets, and a shadow never leads to a rollback.
-    pub fn begin(place: &Path, root: &Path, scope: Scope, enforce: bool, context: &Context) -> Result<()> {
-        let snapshot = Baseline::save(root, &scope, context, None, enforce)?;
+    pub fn begin(place: &Path, root: &Path, terms: Terms, enforce: bool, context: &Context) -> Result<()> {
+        let snapshot = Baseline::save(root, &terms.scope, context, None, enforce)?;
         let snapshot = snapshot.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let session = Self { scope, snapshot, folder: folder_of(place).into() };
+        let session = Self { terms, snapshot, folder: folder_of(place).into() };
         Draft::new(&session.folder, 0o600, &serde_json::to_vec(&session)?)
             .and_then(|draft| draft.replace(place))
             .with_context(|| format!("cannot write {}", place.display()))?;

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use crate::assessment::boundary::{Boundary, Cause, judge};
 use crate::disk::open::is_there;
-use crate::disk::path::{as_bytes, as_path, escape_path};
+use crate::disk::path::{as_bytes, as_path, escape_path, from_home};
 use crate::git::checkout::Checkout;
 use crate::git::index::Index;
 use crate::input::agent_event::Write;
@@ -64,11 +64,6 @@ pub(super) fn judge_writes(
         change.tracked = entries.position(path).is_some();
     }
     Ok(judge(scope, &changes))
-}
-
-fn from_home(path: &Path) -> PathBuf {
-    let in_home = path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
-    in_home.unwrap_or_else(|| path.to_owned())
 }
 
 fn without_dots(path: &Path) -> PathBuf {

@@ -7,11 +7,11 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::declared::Declared;
-use crate::disk::path::as_path;
+use crate::disk::path::{as_path, from_home};
 use crate::git::checkout::Checkout;
 use crate::model::glob::normal;
 use crate::model::scope::Scope;
@@ -42,15 +42,9 @@ impl Fence {
     pub(super) fn new(repo: &Path, declared: &Declared, outside: &[PathBuf]) -> Result<Self> {
         let checkout = Checkout::around(repo)?;
         let root = as_path(&checkout.root);
-        let manifest = declared.manifest.as_ref().and_then(|checked| checked.manifest.as_ref());
-        ensure!(
-            manifest.is_none() || outside.is_empty(),
-            "--allow-outside would widen the manifest; put it in the manifest's allowed_outside"
-        );
-        let listed = manifest.iter().flat_map(|manifest| &manifest.allowed_outside);
-        let listed = listed.map(|path| allowed(Path::new(path), root));
-        let named = outside.iter().map(|path| allowed(path, Path::new("")));
-        let mut writable = named.chain(listed).collect::<Result<Vec<_>>>()?;
+        let start = if declared.manifest.is_some() { root } else { Path::new("") };
+        let outside = declared.outside(outside)?;
+        let mut writable = outside.iter().map(|path| allowed(path, start)).collect::<Result<Vec<_>>>()?;
         writable.extend([&checkout.common_dir, &checkout.git_dir].map(|folder| as_path(folder).to_owned()));
 
         let devices = DEVICES.iter().filter_map(|device| Path::new(device).canonicalize().ok());
@@ -95,10 +89,7 @@ impl Fence {
 
 /// The real place of a path that may be written. One that ends in `/` is made if it is missing.
 fn allowed(path: &Path, start: &Path) -> Result<PathBuf> {
-    let place = match path.strip_prefix("~").ok().zip(std::env::home_dir()) {
-        Some((rest, home)) => home.join(rest),
-        None => start.join(path),
-    };
+    let place = start.join(from_home(path));
     if path.as_os_str().as_encoded_bytes().ends_with(b"/") {
         fs::create_dir_all(&place).with_context(|| format!("cannot make {}", place.display()))?;
     }
