@@ -81,11 +81,13 @@ impl Log {
 
 pub(super) fn ensure_exists(path: &Path) -> Result<()> {
     let missing = matches!(path.try_exists(), Ok(false));
+    let (notes, path) = (super::loss_notes::folder_of(path), path.display());
     ensure!(
-        !missing,
-        "there is no log at {}; run `assess reconcile` first, or name one with --db",
-        path.display()
+        !(missing && notes.is_dir()),
+        "there is no log at {path} yet, and {} notes what could not be stored; check that `assess` runs and can write there",
+        notes.display()
     );
+    ensure!(!missing, "there is no log at {path}; run `assess reconcile` first, or name one with --db");
     Ok(())
 }
 

@@ -32,6 +32,8 @@ pub(super) enum Value {
     List(Vec<Value>, bool),
     /// Sorted by key.
     Object(Vec<(CompactString, Value)>),
+    /// Stands for a value of this kind, which is all that two runs of the old code had in common.
+    Noisy(&'static str),
 }
 
 impl Value {
@@ -44,13 +46,14 @@ impl Value {
             Self::Text(_) => "(text)",
             Self::List(..) => "(list)",
             Self::Object(_) => "(object)",
+            Self::Noisy(kind) => kind,
         }
     }
 
-    /// Whether it holds anything but lists, objects and the nulls that stand for ignored items.
+    /// Whether it holds anything but lists, objects and what stands for noise.
     pub fn has_content(&self) -> bool {
         match self {
-            Self::Null => false,
+            Self::Null | Self::Noisy(_) => false,
             Self::List(items, _) => items.iter().any(Self::has_content),
             Self::Object(fields) => fields.iter().any(|(_, value)| value.has_content()),
             _ => true,
@@ -79,6 +82,7 @@ impl Value {
             Self::Number(Number(text)) => json.extend_from_slice(text.as_bytes()),
             Self::NotFinite(number) => json.extend_from_slice(spell(*number).as_bytes()),
             Self::Text(text) => write_string(text, json),
+            Self::Noisy(kind) => write_string(kind, json),
             Self::List(items, _) => {
                 json.push(b'[');
                 for (index, item) in items.iter().enumerate() {

@@ -22,6 +22,8 @@ const MAX_NAMED: usize = 16;
 #[derive(Clone, Default)]
 pub(in crate::compare) struct Noise {
     ignore: Pointers,
+    /// Where the old code gave two values of one kind. Only that kind is compared.
+    varying: Pointers,
     unordered: Pointers,
     all_unordered: bool,
     /// The lists that the old code itself gave in two orders.
@@ -38,6 +40,7 @@ impl Noise {
                 Unordered::At(pointers) => Pointers::of(pointers),
             },
             all_unordered: rules.unordered == Unordered::Everywhere(true),
+            varying: Pointers::default(),
             shuffled: Pointers::default(),
             tolerance: rules.tolerance,
         }
@@ -66,6 +69,8 @@ impl Noise {
             if place.change == ValueChange::Order {
                 self.shuffled.add(steps());
                 self.unordered.add(steps());
+            } else if place.old.map(Value::kind) == place.new.map(Value::kind) {
+                self.varying.add(steps());
             } else {
                 self.ignore.add(steps());
             }
@@ -77,19 +82,40 @@ impl Noise {
     }
 
     pub fn ignores_everything(&self) -> bool {
-        self.ignore.start().is_at_an_end()
+        self.ignore.start().is_at_an_end() || self.varying.start().is_at_an_end()
     }
 
     /// The value without what is ignored, and with unordered lists sorted.
     pub fn read(&self, json: &str) -> serde_json::Result<Value> {
-        read(json, &self.ignore.start(), &self.unordered.start(), self.all_unordered, 0)
+        read(json, &self.start(&self.unordered), self.all_unordered, 0)
     }
 
     /// The value in the host's own order, so that it can be judged under other rules.
     /// `None` if that is what [`Self::read`] gives.
     pub fn read_in_order(&self, json: &str) -> Option<Value> {
         let sorts = self.all_unordered || !self.unordered.is_empty();
-        sorts.then(|| read(json, &self.ignore.start(), &self.shuffled.start(), false, 0).ok())?
+        sorts.then(|| read(json, &self.start(&self.shuffled), false, 0).ok())?
+    }
+
+    fn start<'a>(&'a self, unordered: &'a Pointers) -> Cursors<'a> {
+        Cursors { ignore: self.ignore.start(), varying: self.varying.start(), unordered: unordered.start() }
+    }
+}
+
+/// Where a part of a value is, in each set of pointers.
+struct Cursors<'a> {
+    ignore: Cursor<'a>,
+    varying: Cursor<'a>,
+    unordered: Cursor<'a>,
+}
+
+impl Cursors<'_> {
+    fn step(&self, step: &impl ToCompactString) -> Self {
+        Self {
+            ignore: self.ignore.step(step),
+            varying: self.varying.step(step),
+            unordered: self.unordered.step(step),
+        }
     }
 }
 
@@ -129,26 +155,22 @@ fn objects_at<'a>(value: &'a Value, path: &[Step]) -> Vec<&'a Fields> {
     inner.map(|inner| objects_at(inner, &path[1..])).unwrap_or_default()
 }
 
-fn read(
-    json: &str,
-    ignore: &Cursor,
-    unordered: &Cursor,
-    all_unordered: bool,
-    depth: usize,
-) -> serde_json::Result<Value> {
+fn read(json: &str, at: &Cursors, all_unordered: bool, depth: usize) -> serde_json::Result<Value> {
     if depth > MAX_DEPTH {
         return Err(Error::custom("it is nested too deeply"));
     }
-    let part = |json: &RawValue, ignore: Cursor, unordered: Cursor| {
-        (!ignore.is_at_an_end())
-            .then(|| read(json.get(), &ignore, &unordered, all_unordered, depth + 1))
+    let part = |json: &RawValue, at: Cursors| {
+        let masked =
+            |value: Value| if at.varying.is_at_an_end() { Value::Noisy(value.kind()) } else { value };
+        (!at.ignore.is_at_an_end())
+            .then(|| read(json.get(), &at, all_unordered, depth + 1).map(masked))
             .transpose()
     };
     let list = |json: &str, is_unordered: bool| {
         let given: Vec<&RawValue> = serde_json::from_str(json)?;
         let mut items = Vec::with_capacity(given.len());
         for (index, json) in given.into_iter().enumerate() {
-            if let Some(item) = part(json, ignore.step(&index), unordered.step(&index))? {
+            if let Some(item) = part(json, at.step(&index))? {
                 // An ignored item leaves a null, so that those after it keep their places.
                 if !is_unordered {
                     items.resize(index, Value::Null);
@@ -176,9 +198,9 @@ fn read(
             }
             let mut fields = Vec::with_capacity(given.len());
             let made_up =
-                ignore.counted_ids().map_or(0, |ids| given.keys().filter(|key| ids.has(&key.0)).count());
+                at.ignore.counted_ids().map_or(0, |ids| given.keys().filter(|key| ids.has(&key.0)).count());
             for (AnyText(key), json) in given {
-                if let Some(value) = part(json, ignore.step(&key), unordered.step(&key))? {
+                if let Some(value) = part(json, at.step(&key))? {
                     fields.push((key, value));
                 }
             }
@@ -190,7 +212,7 @@ fn read(
             }
             Value::Object(fields)
         }
-        Some(b'[') => list(json, all_unordered || unordered.is_at_an_end())?,
+        Some(b'[') => list(json, all_unordered || at.unordered.is_at_an_end())?,
         Some(b'"') if !json.as_bytes().contains(&b'\\') => Value::Text(json.trim_matches('"').into()),
         Some(b'"') => Value::Text(serde_json::from_str::<AnyText>(json)?.0),
         Some(b'-' | b'0'..=b'9') => Value::Number(Number::new(json)),

@@ -81,6 +81,7 @@ fn shape(value: &Value, is_tolerant: bool, numbers: &mut Vec<f64>) -> u64 {
         }
         Value::Number(number) => mix(0, hash(number.0.as_bytes())),
         Value::Null => 1,
+        Value::Noisy(kind) => hash(kind.as_bytes()),
         Value::Flag(flag) => mix(2, u64::from(*flag)),
         Value::NotFinite(number) => mix(3, *number as u64),
         Value::Text(text) => hash(text.as_bytes()),
