@@ -78,7 +78,7 @@ class Observing(Case):
             ({1: "a", "1": "b"}, {1: "c", "1": "b"}),
             ([{"a": 0, -1.5e-7: 0}], [{"a": 0, "-1.5e-07": 0}]),
             (Point({None: 0}), Point({"null": 0})),
-            ({True: 0}, {"true": 0}),
+            *(({key: 0}, {json.dumps(key): 0}) for key in (True, False, *map(float, ("nan", "inf", "-inf")))),
             ({(1, 2): 0}, {"[1,2]": 0}),
         ]
         with self.shadow() as shadow:
