@@ -101,7 +101,7 @@ fn install(repo: &Path, enforce: bool, require_task: bool, context: &Context, ou
     // Programs that push, such as editors, often have a shorter PATH than a shell.
     let program = std::env::current_exe().ok().and_then(|path| path.into_os_string().into_string().ok());
     let call = Call { program: program.as_deref().unwrap_or("assess"), options: &options, enforce };
-    if let Some(manager) = history.install_hook(&call)? {
+    if let Some(manager) = history.install_hook(&call, &context.diagnostics)? {
         messages::warn(format_args!("{}, so no hook was added; {}", manager.sign(), manager.instruction()));
         if history.holds_back(&manager) {
             messages::warn(

@@ -51,6 +51,9 @@ impl Args {
                 count(checked.sums.len(), "file"),
                 checked.scope,
             )))?;
+            if !manifest.allowed_outside.is_empty() {
+                out.line(printable(&format!("it may also write {}", manifest.allowed_outside.join(", "))))?;
+            }
         }
         Ok(Exit::check(checked.faults.is_empty()))
     }

@@ -8,7 +8,7 @@ use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 
 use super::checkout::Checkout;
-use super::program;
+use super::{guard, program};
 use crate::disk::path::{as_bytes, as_path, escape_path, resolved};
 use crate::disk::sum::Sum;
 
@@ -141,11 +141,11 @@ impl ConfigValues {
     }
 }
 
-/// The file that a setting includes, if that exists.
+/// The file that a setting includes, if that exists. Our own guard comes and goes with husky's folder, and is no setting.
 fn included(from: &Path, key: &[u8], value: &[u8]) -> Option<PathBuf> {
     (key == b"include.path" || (key.starts_with(b"includeif.") && key.ends_with(b".path"))).then_some(())?;
     let file = from.parent()?.join(in_home(value));
-    file.exists().then_some(file)
+    (file.exists() && !guard::is_notice(&file)).then_some(file)
 }
 
 /// Keys that everyday git and LFS commands write. They are not watched.

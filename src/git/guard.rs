@@ -6,13 +6,15 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::history::RepoHistory;
 use super::hooks::{Call, NAMES, SEAL};
 use super::managers::{FALLBACK, Manager, as_words};
 use super::program;
-use crate::disk::path::resolved;
+use crate::diagnostics::Diagnostics;
+use crate::disk::open::{is_there, read};
+use crate::disk::path::{as_bytes, folder_of, resolved};
 use crate::model::text::shell_word;
 
 /// The file in the folder that stands in lefthook's way.
@@ -24,6 +26,10 @@ const NOTICE_TEXT: &str = "\
 [push]
 \trecurseSubmodules = \"(husky has displaced the hook of assess; run `assess hook install --enforce`)\"
 ";
+
+pub(super) fn is_notice(file: &Path) -> bool {
+    file.ends_with(NOTICE) && read(as_bytes(file)).is_ok_and(|text| text == NOTICE_TEXT.as_bytes())
+}
 
 impl RepoHistory {
     pub(super) fn remove_guard(&self) -> Result<()> {
@@ -57,21 +63,36 @@ impl RepoHistory {
         self.config(&[&format!("hook.{FALLBACK}.event"), "pre-push"], &[0]).map(drop)
     }
 
+    pub(super) fn ensure_room_for_obstacle(&self) -> Result<()> {
+        let folder = self.obstacle();
+        ensure!(
+            !is_there(&folder) || folder.join(NOTICE).exists(),
+            "{} is where assess keeps an enforcing hook from being displaced; move it away, and try again",
+            folder.display()
+        );
+        Ok(())
+    }
+
     /// Makes `lefthook install` fail, and every push once husky is installed.
-    pub(super) fn add_obstacle(&self) -> Result<()> {
+    pub(super) fn add_obstacle(&self, diagnostics: &Diagnostics) -> Result<()> {
         let folder = self.obstacle();
         let notice = folder.join(NOTICE);
-        fs::create_dir(&folder).and_then(|()| fs::write(&notice, NOTICE_TEXT)).with_context(|| {
-            format!(
-                "cannot make {}, which keeps the hook in place; move away what is there",
-                folder.display()
-            )
-        })?;
+        let made = fs::create_dir(&folder).and_then(|()| fs::write(&notice, NOTICE_TEXT));
+        made.with_context(|| format!("cannot make {}, which keeps the hook in place", folder.display()))?;
+        let is_displaced = !self.config(&["--get", "core.hooksPath"], &[0, 1])?.is_empty();
         let common = resolved(self.common_dir());
         let main = common.parent().filter(|_| common.ends_with(".git")).map(Path::to_owned);
         let mut roots: Vec<_> = main.into_iter().chain(self.root().map(resolved)).collect();
         roots.dedup();
         for husky in roots.iter().map(|root| root.join(".husky/_")) {
+            // A folder that is left over would refuse every push, and could not show that husky is back.
+            if !is_displaced && husky.is_dir() {
+                let aside =
+                    tempfile::Builder::new().prefix("_.unused-").tempdir_in(folder_of(&husky))?.keep();
+                fs::rename(&husky, &aside).with_context(|| format!("cannot move {}", husky.display()))?;
+                diagnostics
+                    .note(format_args!("husky is not in force, so its folder is now {}", aside.display()));
+            }
             // Git skips an include that it cannot find, and this one leads through a folder that husky makes.
             let path = relative(&common, &husky).join(relative(&husky, &resolved(&notice)));
             self.config(&["--add", "include.path", &path.to_string_lossy()], &[0])?;

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::history::RepoHistory;
 use super::managers::{Manager, as_words, generator_of, goes_by_its_name};
+use crate::diagnostics::Diagnostics;
 use crate::disk::draft::Draft;
 use crate::disk::open::is_there;
 use crate::model::text::{hash, shell_word};
@@ -41,7 +42,7 @@ impl RepoHistory {
     }
 
     /// Installs the hook, unless a manager owns it. That is returned, and a hook of ours from before it is only updated.
-    pub fn install_hook(&self, call: &Call<'_>) -> Result<Option<Manager>> {
+    pub fn install_hook(&self, call: &Call<'_>, diagnostics: &Diagnostics) -> Result<Option<Manager>> {
         let hooks = self.hooks();
         // Release 0.1 chained any hook.
         if hooks.ours()?.is_some()
@@ -50,17 +51,26 @@ impl RepoHistory {
             hooks.uninstall()?;
         }
         let manager = self.hook_manager()?;
-        match (&manager, hooks.ours()?) {
+        let ours = hooks.ours()?;
+        let enforces = call.enforce && (manager.is_none() || ours.is_some());
+        let has_fallback = enforces && self.configured_hooks()?.is_some();
+        let was_moved = ours.as_ref().is_some_and(|ours| ours.place.ends_with(NAMES[2]));
+        let has_obstacle = enforces
+            && !has_fallback
+            && manager.as_ref().is_none_or(|manager| !was_moved && !self.has_entry(manager));
+        if has_obstacle && !was_moved {
+            self.ensure_room_for_obstacle()?;
+        }
+        match (&manager, ours) {
             (None, ours) => hooks.install(call, ours)?,
             (Some(_), Some(ours)) => hooks.write(&ours.place, call, ours.made_folder, || Ok(()))?,
             (Some(_), None) => {}
         }
         self.remove_guard()?;
-        let Some(ours) = hooks.ours()?.filter(|_| call.enforce) else { return Ok(manager) };
-        if self.configured_hooks()?.is_some() {
+        if has_fallback {
             self.add_fallback(call)?;
-        } else if !ours.place.ends_with(NAMES[2]) && !manager.as_ref().is_some_and(|it| self.has_entry(it)) {
-            self.add_obstacle()?;
+        } else if has_obstacle {
+            self.add_obstacle(diagnostics)?;
         }
         Ok(manager)
     }

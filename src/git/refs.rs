@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use bstr::BString;
 use git2::{ErrorCode, Oid};
 use rustix::fs::CWD;
@@ -137,6 +137,12 @@ impl OpenRepo {
     pub fn id_at(&self, commit: &str, path: &[u8]) -> Option<Vec<u8>> {
         let commit = self.0.find_commit(Oid::from_str_ext(commit, self.0.object_format()).ok()?).ok()?;
         Some(commit.tree().ok()?.get_path(as_path(path)).ok()?.id().as_bytes().to_owned())
+    }
+
+    /// Fails if HEAD leads to a commit that cannot be read.
+    pub fn check_head(&self) -> Result<()> {
+        let Ok(head) = self.0.refname_to_id("HEAD") else { return Ok(()) };
+        self.0.find_commit(head).map(drop).ok().context("HEAD's commit is missing or damaged; run `git fsck`")
     }
 
     pub fn delete_ref(&self, name: &str) -> Result<()> {

@@ -154,6 +154,15 @@ impl Manifest {
                 faults.push(format!("denied_paths[{index}]: {} {ABSOLUTE}", quoted(denial.as_str())));
             }
         }
+        for (index, place) in self.allowed_outside.iter().enumerate() {
+            let is_root = place.starts_with('/') && place.trim_matches(['/', '.']).is_empty();
+            if is_root || place.trim().is_empty() {
+                faults.push(format!(
+                    "allowed_outside[{index}]: {} would open too much; name a file or folder, such as \"~/.npm/\"",
+                    quoted(place)
+                ));
+            }
+        }
         faults.extend(self.entries().filter_map(|(place, entry, is_input)| {
             Some(format!("{place} {}", self.fault_of(entry.as_str(), is_input)?))
         }));

@@ -298,3 +298,31 @@ fn with_an_old_git_pre_commit_still_installs_and_uninstalling_leaves_nothing() {
         }
     }
 }
+
+#[test]
+fn with_an_old_git_pushes_fail_only_while_husky_is_in_force() {
+    let Some(clone) = enforcing_with_an_old_git() else { return };
+    clone.sh(&format!("tar -xzf '{}' -C .git", tool("husky.tgz").display())).ok();
+    let husky = |grant: &str| {
+        clone.sh(&format!(
+            "assess run --enforce --read-only --build-output .husky/_/ {grant} -- node .git/package/bin.js"
+        ))
+    };
+    assert!(!husky("").exits(125).says("reverted .git/config").stderr.contains("not restored"));
+    clone.sh(INSTALL_WITH_AN_OLD_GIT).ok().says("husky is not in force");
+    commit(&clone.dir, "[task:t1]", "src/a");
+    clone.push("").ok();
+    commit(&clone.dir, "[task:t1]", "stray");
+    clone.push("").exits(1).says("stray is outside");
+    husky("--git-config core.hooksPath").ok();
+    clone.push("").exits(128).says("husky has displaced");
+}
+
+#[test]
+fn with_an_old_git_a_hook_in_the_guards_place_stops_the_install_before_it_starts() {
+    let Some(clone) = enforcing_with_an_old_git() else { return };
+    clone.sh("assess hook uninstall; echo true | tee .git/hooks/pre-push >.git/hooks/pre-push.old").ok();
+    let files = clone.sh(HOOK_FILES).stdout;
+    clone.sh(INSTALL_WITH_AN_OLD_GIT).exits(2).says("move it away");
+    assert_eq!(clone.sh(HOOK_FILES).stdout, files);
+}

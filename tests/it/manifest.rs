@@ -31,6 +31,8 @@ pub fn refused() -> Vec<(Value, &'static str)> {
         (json!({"denied_paths": ["/etc/*"]}), "denied_paths[0]: \"/etc/*\" is an absolute path"),
         (json!({"authority_level": "read-only"}), "\"catalog/prices.json\" is an output of a read-only task"),
         (json!({"authority_level": "administrative"}), "needs a signature"),
+        (json!({"allowed_outside": ["~/.npm/", ""]}), "allowed_outside[1]: \"\" would open too much"),
+        (json!({"allowed_outside": ["/"]}), "allowed_outside[0]: \"/\" would open too much"),
         (inputs("../secrets"), "allowed_inputs[0]: the pattern \"../secrets\" has a `..`"),
         (inputs("keys/*.pem"), "\"keys/*.pem\" is covered by the denial \"*.pem\""),
         (inputs("links/out/*.csv"), "\"links/out/*.csv\" leaves the repository through a symlink"),

@@ -67,7 +67,7 @@ pub(super) struct Args {
     /// With --shadow: write a manifest under which this run passes; - for standard output. It needs no scope, and widens a --manifest
     #[arg(long, value_name = "FILE", conflicts_with = "enforce")]
     suggest: Option<OsString>,
-    /// With --enforce: have the kernel refuse writes outside the repository, and outside a scope of whole folders
+    /// With --enforce: have the kernel refuse writes outside the repository, and in the worktree if the scope may write nothing
     #[arg(long)]
     confine: bool,
     /// A place that --confine leaves writable. A missing one that ends in / is made; repeat it for more

@@ -130,11 +130,11 @@ impl RepoHistory {
         )
     }
 
-    fn merge_base(&self, commits: &[Oid]) -> Result<Option<Oid>> {
+    pub fn merge_base(&self, commits: &[Oid]) -> Result<Option<Oid>> {
         program::merge_base(self.git(), commits)?.map(|hex| self.oid(&hex)).transpose()
     }
 
-    fn oid(&self, hex: &str) -> Result<Oid> {
+    pub fn oid(&self, hex: &str) -> Result<Oid> {
         Oid::from_str_ext(hex, self.0.object_format())
             .ok()
             .context("git printed an object id that is not one")

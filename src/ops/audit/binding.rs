@@ -28,14 +28,13 @@ pub(crate) fn fill(facts: &mut Facts, log: Option<&Path>) -> Result<()> {
         Some(_) => bail!("give either `snapshot`, or both `path` and `base`"),
     };
     baseline.exclude(exclusions(log, &[]));
-    baseline.note_edits_to_spec();
-    let Baseline { snapshot, scope, status } = baseline;
+    let status = std::mem::take(&mut baseline.status);
     let mut changes = match base {
-        Some(base) => snapshot.changes_from_base(status, base)?,
-        None => snapshot.changes(&scope)?,
+        Some(base) => baseline.snapshot.changes_from_base(status, base)?,
+        None => baseline.changes()?,
     };
     if base.is_none() {
-        facts.scope = Some(scope);
+        facts.scope = Some(baseline.scope.clone());
     }
     let anywhere = Scope::default();
     let scope = facts.scope.as_ref().unwrap_or(&anywhere);

@@ -21,7 +21,7 @@ use crate::git::history::RepoHistory;
 use crate::input::files::cannot_read;
 use crate::model::scope::{Change, Scope};
 use crate::ops::context::Context;
-use crate::ops::run::spec_file::note_edits;
+use crate::ops::run::spec_file::{note_edits, set_awaits_audit};
 use crate::why::learn::Tree;
 pub(crate) use crate::worktree::RolledBack;
 use crate::worktree::{Backups, Changes, Exclusions, ReadFailure, Snapshot, WorktreeStatus};
@@ -53,7 +53,7 @@ impl Baseline {
         scope: &Scope,
         context: &Context,
         out: Option<&Path>,
-        keeps_ignored: bool,
+        can_enforce: bool,
     ) -> Result<PathBuf> {
         let log = &context.log_path()?;
         let repo = Checkout::around(repo)?;
@@ -63,7 +63,7 @@ impl Baseline {
         let files: Vec<_> = out.into_iter().chain([temporary.as_path()]).collect();
         let mut backups = Backups::starting(draft.file().try_clone()?)?;
         let exposed = out.filter(|out| snapshot_dir::is_exposed(&repo, out).unwrap_or(true));
-        backups.is_exposed = exposed.is_some() || !keeps_ignored;
+        backups.is_exposed = exposed.is_some() || !can_enforce;
         let baseline = Self::take(repo, scope, exclusions(Some(log), &files), backups)?;
         baseline.warn_of_not_kept(&context.diagnostics);
         if let Some(out) = exposed.filter(|_| !baseline.not_kept().is_empty()) {
@@ -83,7 +83,9 @@ impl Baseline {
                 largest.unwrap_or_default()
             ));
         }
-        snapshot_dir::keep(draft, &folder, out, snapshot.root())
+        let kept = snapshot_dir::keep(draft, &folder, out, snapshot.root())?;
+        set_awaits_audit(snapshot.common_dir(), snapshot.root(), scope, can_enforce);
+        Ok(kept)
     }
 
     pub fn open(path: &Path) -> Result<Self> {
@@ -132,17 +134,23 @@ impl Baseline {
 
     /// Fails only if the worktree is gone. What cannot be read in it makes a pass `unknown`.
     pub fn audit(&self) -> Result<Audit<'_>> {
-        let mut changes = self.snapshot.changes(&self.scope)?;
-        self.note_edits_to_spec();
+        let mut changes = self.changes()?;
         let listed = list(&mut changes, &self.scope, false);
         Ok(Audit { boundary: verdict(&self.scope, &listed, &changes.failures), scope: &self.scope, changes })
     }
 
-    /// If this fails the job stays noted as not audited, so that a change to its spec is refused.
-    fn note_edits_to_spec(&self) {
+    /// Also notes the job's edits to its spec. If that fails, the job still awaits its audit.
+    fn changes(&self) -> Result<Changes<'_>> {
+        let changes = self.snapshot.changes(&self.scope)?;
         let root = self.snapshot.root();
         let open = || self.snapshot.ensure_safe_to_open().and_then(|()| RepoHistory::open(root));
-        let _ = note_edits(self.snapshot.common_dir(), root, &self.scope, open);
+        let _ = note_edits(self.snapshot.common_dir(), root, &self.scope, &changes, open);
+        Ok(changes)
+    }
+
+    /// See [`set_awaits_audit`].
+    pub fn set_awaits_audit(&self, awaits_audit: bool) {
+        set_awaits_audit(self.snapshot.common_dir(), self.snapshot.root(), &self.scope, awaits_audit);
     }
 }
 

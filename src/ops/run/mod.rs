@@ -73,7 +73,7 @@ pub(crate) struct SupervisedRun {
 
 impl SupervisedRun {
     pub fn prepare(request: &Request<'_>, enforce: bool) -> Self {
-        let (declared, mut faults) = match (request.declare)() {
+        let (declared, faults) = match (request.declare)() {
             Ok(declared) => {
                 let faults = declared.manifest.as_ref().map(|checked| checked.faults.clone());
                 (declared, faults.unwrap_or_default())
@@ -97,10 +97,7 @@ impl SupervisedRun {
                 backups,
             )
         };
-        let outside = request.confine.as_ref().filter(|_| enforce && faults.is_empty());
-        let fence = outside.map(|outside| Fence::new(&request.repo, &declared, outside));
-        let fence = fence.and_then(|fence| fence.map_err(|error| faults.push(format!("{error:#}"))).ok());
-        let (baseline, refusal) = match faults.is_empty().then(take) {
+        let (baseline, mut refusal) = match faults.is_empty().then(take) {
             None => (None, Some((Refusal::Preflight, faults))),
             Some(Err(error)) => (None, Some((Refusal::Preflight, vec![format!("{error:#}")]))),
             Some(Ok(baseline)) => {
@@ -111,6 +108,15 @@ impl SupervisedRun {
                 (Some(baseline), why.map(|why| (Refusal::DirtyWorktree, vec![why])))
             }
         };
+        let outside = request.confine.as_ref().filter(|_| enforce && refusal.is_none());
+        let fence = outside.map(|outside| Fence::new(&request.repo, &declared, outside)).transpose();
+        let fence = fence.unwrap_or_else(|error| {
+            refusal = Some((Refusal::Preflight, vec![format!("{error:#}")]));
+            None
+        });
+        if let Some(baseline) = &baseline {
+            baseline.set_awaits_audit(enforce);
+        }
         let log_home = log_path.as_deref().ok().and_then(|path| path.parent()?.parent());
         Self {
             enforce,
@@ -163,6 +169,9 @@ impl SupervisedRun {
         }
         if let Some(fence) = &self.fence {
             fence.remove_temporary();
+        }
+        if let Some(baseline) = self.baseline.as_ref().filter(|_| ended.is_none()) {
+            baseline.set_awaits_audit(false);
         }
         let audit = self.baseline.as_ref().filter(|_| ended.is_some()).map(Baseline::audit);
         let boundary = match &audit {

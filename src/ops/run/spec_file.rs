@@ -1,6 +1,6 @@
 //! Which version of a task spec rules. A task may edit its own spec, and its next attempt must gain nothing from that.
 //!
-//! Git cannot tell a job's commit from its owner's. So the versions that appear between a job's start and its audit are
+//! Git cannot tell a job's commit from its owner's. So the versions that the audit finds to be a job's are
 //! noted in the git folder, each with the one that ruled that job.
 
 use std::fs;
@@ -19,6 +19,7 @@ use crate::model::scope::Scope;
 use crate::model::text::hash;
 use crate::policy::Policy;
 use crate::task::spec::Spec;
+use crate::worktree::Changes;
 
 /// What a spec is read for.
 #[derive(Clone, Copy)]
@@ -44,7 +45,10 @@ pub(crate) fn spec(file: &Path, repo: &Path, purpose: Purpose, policy: &Policy) 
 
     let notes = Notes::of(history.common_dir(), history.root().unwrap_or(repo));
     let path = found.path.as_deref().filter(|_| matches!(purpose, Purpose::Job));
-    let ruling = path.and_then(|path| notes.ruling_for(path, &current)).unwrap_or_else(|| current.clone());
+    // What a commit has of a symlink is its target.
+    let ruling_for_link = |path| notes.ruling_for(path, file.read_link().ok()?.to_str()?);
+    let ruling = path.and_then(|path| notes.ruling_for(path, &current).or_else(|| ruling_for_link(path)));
+    let ruling = ruling.unwrap_or_else(|| current.clone());
     if scope_of(&ruling) != scope_of(&current) {
         warnings.push(format!(
             "a job changed the scope in {name}, so the version from before that job rules; to accept the change, \
@@ -54,7 +58,7 @@ pub(crate) fn spec(file: &Path, repo: &Path, purpose: Purpose, policy: &Policy) 
     let note = path.map(|path| notes.of_job(path));
     if let Some((note, last)) = note.as_ref().and_then(|note| Some((note, Job::read(note)?))) {
         ensure!(
-            last.is_audited || scope_of(&last.ruling) == scope_of(&ruling),
+            !last.awaits_audit || scope_of(&last.ruling) == scope_of(&ruling),
             "the scope in {name} has changed since a job that was never audited; if the change is yours, delete {}",
             note.display()
         );
@@ -64,11 +68,19 @@ pub(crate) fn spec(file: &Path, repo: &Path, purpose: Purpose, policy: &Policy) 
     let spec = Spec::parse(&ruling).map_err(located)?;
     let scope = spec.scope(policy, found.own_path.as_deref()).map_err(located)?;
     if let Some(note) = note.filter(|_| scope.writable().is_some())
-        && let Err(why) = (Job { found, ruling, is_audited: false }).write(&note)
+        && let Err(why) = (Job { found, ruling, awaits_audit: false }).write(&note)
     {
         warnings.push(format!("cannot write {}, so a job's edit to {name} may rule: {why}", note.display()));
     }
     Ok(Declared { scope, task_id: spec.task_id, warnings, ..Declared::default() })
+}
+
+/// While a job that can be enforced awaits its audit, a change to its spec is refused. A shadow's job never does.
+pub(crate) fn set_awaits_audit(common_dir: &Path, root: &Path, scope: &Scope, awaits_audit: bool) {
+    for (note, job) in Notes::of(common_dir, root).jobs_with(scope) {
+        // Reading the spec has warned of a note that cannot be written.
+        let _ = Job { awaits_audit, ..job }.write(&note);
+    }
 }
 
 /// Notes what the job with this scope has made of its spec, if it has one. `open` is called only then.
@@ -76,22 +88,25 @@ pub(crate) fn note_edits(
     common_dir: &Path,
     root: &Path,
     scope: &Scope,
+    changes: &Changes<'_>,
     open: impl Fn() -> Result<RepoHistory>,
 ) -> Result<()> {
     let notes = Notes::of(common_dir, root);
-    let is_own = |path: &String| {
-        scope.allowed_paths.iter().flatten().any(|it| it.as_str() == WidePattern::literal(path).as_str())
-    };
-    for note in scope.allowed_paths.iter().flat_map(|_| notes.of_jobs()) {
-        let Some(job) = Job::read(&note).filter(|job| job.found.own_path.as_ref().is_some_and(is_own)) else {
-            continue;
-        };
-        let path = job.found.path.as_deref().unwrap_or_default();
-        let now = Versions::read(&root.join(path), &open()?, None)?;
-        for text in now.texts().filter(|text| job.found.texts().all(|earlier| earlier != *text)) {
-            replace(&notes.of_version(path, text), job.ruling.as_bytes())?;
+    for (note, job) in notes.jobs_with(scope) {
+        let (history, path) = (open()?, job.found.path.as_deref().unwrap_or_default());
+        let own_path = job.found.own_path.as_deref().unwrap_or_default();
+        let mut texts = Vec::new();
+        for blob in changes.committed_versions(own_path, &history)? {
+            texts.extend(history.read(blob, |bytes| Ok(text(bytes).ok()))?);
         }
-        Job { is_audited: true, ..job }.write(&note)?;
+        let now = Versions::read(&root.join(path), &history, None)?;
+        let name = |text: &String| notes.of_version(path, text);
+        let is_edited = now.on_disk.as_ref().map(name) != now.committed.as_ref().map(name);
+        texts.extend(now.on_disk.filter(|_| is_edited || now.own_path != job.found.own_path));
+        for version in texts.iter().map(name).filter(|it| job.found.texts().all(|text| name(text) != *it)) {
+            replace(&version, job.ruling.as_bytes())?;
+        }
+        Job { awaits_audit: false, ..job }.write(&note)?;
     }
     Ok(())
 }
@@ -142,7 +157,7 @@ struct Job {
     /// At its start.
     found: Versions,
     ruling: String,
-    is_audited: bool,
+    awaits_audit: bool,
 }
 
 impl Job {
@@ -171,8 +186,14 @@ impl Notes {
         self.jobs.join(file_name(path.as_bytes()))
     }
 
-    fn of_jobs(&self) -> Vec<PathBuf> {
-        self.jobs.read_dir().into_iter().flatten().flatten().map(|note| note.path()).collect()
+    /// The jobs whose spec this scope may write, each with its note.
+    fn jobs_with(&self, scope: &Scope) -> Vec<(PathBuf, Job)> {
+        let Some(allowed) = &scope.allowed_paths else { return Vec::new() };
+        let is_own =
+            |path: &String| allowed.iter().any(|it| it.as_str() == WidePattern::literal(path).as_str());
+        let notes = self.jobs.read_dir().into_iter().flatten().flatten();
+        let jobs = notes.filter_map(|note| Some((note.path(), Job::read(&note.path())?)));
+        jobs.filter(|(_, job)| job.found.own_path.as_ref().is_some_and(is_own)).collect()
     }
 
     fn of_version(&self, path: &str, text: &str) -> PathBuf {

@@ -8,7 +8,7 @@ mod walk;
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use bstr::BString;
 use foldhash::HashSet;
 use rustix::fs::CWD;
@@ -25,6 +25,7 @@ use crate::disk::path::{DOT_GIT, escape_path, join, subfolder, unslashed};
 use crate::disk::stamp::Stamp;
 use crate::git::checkout::Checkout;
 use crate::git::converted::BlobMatch;
+use crate::git::history::{Oid, RepoHistory};
 use crate::git::index::{IndexEntries, SYMLINK};
 use crate::model::scope::{ChangeKind, Scope};
 
@@ -146,6 +147,23 @@ impl Changes<'_> {
         new.map(|path| escape_path(path))
     }
 
+    /// The versions of a file in the outer repository that the job committed, on any branch, or took HEAD back to.
+    pub fn committed_versions(&self, path: &str, history: &RepoHistory) -> Result<Vec<Oid>> {
+        let delta = self.deltas[0].as_ref().context("the repository cannot be read")?;
+        let own = delta.work.changes.iter().filter(|change| change.bytes() == path.as_bytes());
+        let mut versions: Vec<_> = own.filter_map(|change| change.blob).collect();
+        let has_changed =
+            delta.committed.iter().any(|it| it == path) && !delta.pulled.iter().any(|it| it == path);
+        let start = self.snapshot.header.repos[0].refs.head.as_ref().filter(|_| has_changed);
+        let Some((start, head)) = start.zip(history.head()) else { return Ok(versions) };
+        let now = history.entry(head, path)?;
+        let fork = history.merge_base(&[history.oid(start)?, head])?;
+        let went_back = fork.map(|fork| history.entry(fork, path)).transpose()? == Some(now);
+        // A merge may have joined the job's version with another.
+        versions.extend(now.filter(|_| went_back || !versions.is_empty()));
+        Ok(versions)
+    }
+
     /// Why a committed path is not rolled back.
     pub(super) fn why_committed(&self, kinds: &ChangeKinds) -> String {
         match kinds.head.and_then(|at| self.deltas[at].as_ref()?.leap.as_ref()) {
@@ -181,6 +199,7 @@ impl Changes<'_> {
         let (prefix, git) = (&repo.checkout.prefix, join(&repo.checkout.prefix, b".git/"));
         let delta = self.or_record_failure(&git, delta);
         if let Some(delta) = &delta {
+            self.failures.extend(delta.why_no_head.as_ref().map(|why| cannot_read(&git, anyhow!("{why}"))));
             for path in &delta.staged {
                 self.kinds(prefix, path).staged.push(at);
             }

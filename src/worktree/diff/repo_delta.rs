@@ -6,6 +6,7 @@ use anyhow::Result;
 use bstr::BString;
 
 use crate::disk::stamp::Moment;
+use crate::git::checkout::OpenRepo;
 use crate::git::history::work::Work;
 use crate::git::index::Index;
 use crate::git::lost::LostTip;
@@ -28,6 +29,8 @@ pub(crate) struct RepoDelta {
     pub left_behind: Vec<BString>,
     /// See [`Refs::leap_from`].
     pub leap: Option<String>,
+    /// Why HEAD's commit cannot be read. Objects can go without any ref changing.
+    pub why_no_head: Option<anyhow::Error>,
     pub lost: Vec<LostTip>,
     /// See [`Reflogs::has_reset`].
     pub has_reset: bool,
@@ -51,6 +54,7 @@ impl RepoDelta {
         if !repo.ref_files.are_untouched(taken) {
             delta.add_refs(repo)?;
         }
+        delta.why_no_head = repo.checkout.read(OpenRepo::check_head).err();
         Ok(delta)
     }
 

@@ -112,6 +112,14 @@ fn a_retry_gains_nothing_from_an_edit_that_the_job_committed() {
         run(&format!("{edit}; {commit} --amend")),
         format!("{}; {commit}", run(edit)),
         format!("git rm -q --cached task.md; git commit -qm untrack; {}", run(edit)),
+        format!(
+            "{}; git checkout -q side",
+            run(&format!("git checkout -qb side; {edit}; {commit}; git checkout -q main"))
+        ),
+        format!(
+            "{edit}; {commit}; git checkout -q HEAD~ task.md; {commit}; {}",
+            run("git reset -q --hard HEAD~")
+        ),
         audited(&format!("{edit}; {commit}")),
         format!("{}; git worktree add -q .git/again; cd .git/again", run(&format!("{edit}; {commit}"))),
     ] {
@@ -134,4 +142,57 @@ fn a_spec_that_changed_after_a_job_that_was_never_audited_is_refused() {
     let refused = take().exits(2).says("never audited");
     std::fs::remove_file(refused.stderr.rsplit_once("delete ").unwrap().1.trim()).unwrap();
     dir.assess("run --enforce --spec task.md -- touch stray").ok();
+}
+
+#[test]
+fn a_job_gains_nothing_from_a_link_in_place_of_its_spec() {
+    let (run, link) = ("assess run --enforce --spec task.md --", "ln -sf wide.md task.md");
+    for attempt in [
+        format!(
+            "{run} sh -c 'git checkout -qb side; {link}; git commit -qam link; git checkout -q main'; git checkout -q side"
+        ),
+        format!("git rm -q --cached task.md; git commit -qm untrack; {run} {link}"),
+    ] {
+        let dir = Dir::repo(&[
+            ("task.md", &spec("t1", "allowed_paths: [src]")),
+            ("wide.md", &spec("t2", "allowed_paths: ['*']")),
+        ]);
+        dir.sh(&format!("{attempt}; {run} touch stray")).exits(125).says("stray is outside");
+    }
+}
+
+#[test]
+fn the_owners_spec_rules_though_a_job_brought_it_in() {
+    for job in ["git pull -q --ff-only .git/theirs", "git merge -q --ff-only owner", "git checkout -q owner"]
+    {
+        let dir = Dir::repo(&[("task.md", &spec("t1", "allowed_paths: ['*']"))]);
+        dir.write(".git/narrow.md", spec("t1", "allowed_paths: [src]"));
+        dir.sh(
+            "git clone -q . .git/theirs; cd .git/theirs; cp ../narrow.md task.md; git commit -qam narrower",
+        )
+        .ok();
+        if job.ends_with("owner") {
+            dir.sh("git fetch -q .git/theirs main:owner").ok();
+        }
+        dir.assess(&format!("run --enforce --spec task.md -- {job}")).ok();
+        dir.assess("run --enforce --spec task.md -- touch stray").exits(125).says("stray is outside");
+    }
+}
+
+#[test]
+fn neither_a_shadow_nor_a_job_that_never_started_awaits_an_audit() {
+    for run in ["--shadow -- nosuchcmd", "--enforce -- nosuchcmd", "--shadow -- sh -c 'kill -9 $PPID'"] {
+        let dir = Dir::repo(&[("task.md", &spec("t1", "allowed_paths: [src]"))]);
+        dir.sh(&format!("! assess run --spec task.md {run}")).ok();
+        dir.write("task.md", spec("t1", "allowed_paths: ['*']"));
+        dir.sh("git commit -qam wider; assess run --enforce --spec task.md -- touch stray").ok();
+    }
+}
+
+#[test]
+fn a_job_that_destroys_the_commit_of_head_does_not_pass() {
+    for (before, job) in [("true", "rm -rf .git/objects/??"), ("git gc -q", "rm -f .git/objects/pack/*")] {
+        let run = format!("assess run --enforce --read-only -- sh -c '{job}'");
+        Job::new(before, "--read-only").dir.sh(&run).exits(125).says("HEAD's commit is missing");
+    }
 }

@@ -99,13 +99,18 @@ fn nothing_outside_the_grants_is_written_deleted_or_renamed() {
 fn everyday_tools_and_the_usual_places_work() {
     let user = User::plain();
     let job = "sed -i s/a/b/ src/a; git stash -q; git stash pop -q; git commit -qam edit; git checkout -qb next-$$
-        echo >/dev/null; rm $(mktemp -p /dev/shm); echo x >$TMPDIR/made; mv $TMPDIR/made src; echo out >/dev/stdout
-        test $(stat -c %a $TMPDIR) = 700; touch $TMPDIR/left; git gc -q";
+        echo >/dev/null; echo >/dev/zero; true >/dev/full; rm $(mktemp -p /dev/shm); echo x >$TMPDIR/made; mv $TMPDIR/made src; echo out >/dev/stdout
+        test $(stat -c %a $TMPDIR) = 700; mkdir -p $TMPDIR/a/b; touch $TMPDIR/a/b/left; chmod 500 $TMPDIR/a/b; chmod 0 $TMPDIR/a
+        git gc -q";
     for (place, scope) in BOTH.into_iter().zip(["--writes 'src/*'", "--writes src"]) {
         user.confined(place, &format!("{scope} >~/out"), job).ok();
         assert_eq!(user.sh("cat ~/out; ls -A ~/tmp").ok().stdout, "out\n");
     }
     if is_installed("script") {
+        assert_eq!(
+            user.confined(".", "--read-only", "script -qec 'echo own' /dev/null").ok().stdout,
+            "own\r\n"
+        );
         let on_a_terminal =
             format!("script -qec \"{CONFINE} --read-only -- sh -ec \\\"\\$JOB\\\"\" /dev/null");
         assert!(
@@ -118,17 +123,26 @@ fn everyday_tools_and_the_usual_places_work() {
 }
 
 #[test]
-fn a_scope_of_whole_folders_narrows_the_fence_and_the_audit_judges_the_rest() {
+fn git_can_change_any_file_and_a_build_can_remake_its_folder() {
     let user = User::plain();
-    user.sh("ln -s ~ away; git add away; git commit -qm link").ok();
+    user.sh(
+        "git checkout -qb other; echo new >top; echo new >docs/b; git commit -qam other; git checkout -q main
+        echo build/ >.git/info/exclude; mkdir build; echo mine >top",
+    )
+    .ok();
+    let job = "git stash -q; git checkout -q other; git checkout -q main; git merge -q --ff-only other
+        git reset -q --hard HEAD~; git stash pop -q; rm -r build; mkdir build";
+    user.confined(".", "--writes src --build-output build/", job).ok();
+    assert_eq!(user.dir.read("top"), "mine\n");
+}
+
+#[test]
+fn only_a_scope_that_writes_nothing_closes_the_worktree_and_the_audit_judges_the_rest() {
+    let user = User::plain();
     for (scope, is_prevented) in [
         ("--read-only", true),
-        ("--writes src", true),
-        ("--writes 'src/**' --build-output docs/", true),
-        ("--writes src/a", false),
-        ("--writes 'src/*.c'", false),
-        ("--writes 'missing/**'", false),
-        ("--writes 'away/**'", false),
+        ("--writes src", false),
+        ("--read-only --build-output docs/", false),
         ("--read-only --new-ignored", false),
         ("--read-only --allow-outside .", false),
     ] {
@@ -142,7 +156,7 @@ fn a_scope_of_whole_folders_narrows_the_fence_and_the_audit_judges_the_rest() {
     user.confined(".", "--writes src --deny '*.pem'", "touch src/key.pem .git/hooks/pre-push")
         .exits(125)
         .says("note: prevented: any write outside")
-        .says("only found afterwards: denials, git's own files")
+        .says("outside the scope, denials, git's own files")
         .says("reverted src/key.pem")
         .says("created: .git/hooks/pre-push is git metadata");
 }
@@ -152,9 +166,16 @@ fn a_place_outside_can_be_allowed() {
     let user = User::plain();
     let job = "echo more >>~/keep; touch ~/cache/made; ! touch ~/new";
     user.confined(".", "--read-only --allow-outside ~/keep --allow-outside ~/cache/", job).ok();
-    user.confined(".", "--read-only --allow-outside ~/missing", "true").exits(125).says("has to exist");
+    user.confined(".", "--read-only --allow-outside ~/made/ --allow-outside ~/missing", "true")
+        .exits(125)
+        .says("has to exist");
     let changes = json!({"allowed_inputs": [], "allowed_outside": ["~/keep", "~/cache/"]});
     user.run("printf %s \"$JOB\" >.git/task.json; rm -r ~/cache", &manifest(&changes)).ok();
+    assert!(
+        user.sh("assess manifest check .git/task.json; touch dirty").ok().stdout.contains("~/keep, ~/cache/")
+    );
+    user.confined(".", "--manifest .git/task.json", job).exits(125).says("dirty");
+    user.sh("rm dirty; test ! -e ~/cache; test ! -e ~/made").ok();
     user.confined(".", "--manifest .git/task.json", job).ok();
     user.confined(".", "--manifest .git/task.json --allow-outside ~", "true").exits(125).says("would widen");
     user.sh("assess run --enforce --read-only --allow-outside ~ -- true").exits(2).says("--confine");
