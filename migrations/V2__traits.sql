@@ -61,6 +61,10 @@ CREATE TABLE assessment_details (
     boundary       INTEGER NOT NULL,
     worker_since   INTEGER NOT NULL,
     liveness_since INTEGER NOT NULL,
+    -- A bit for each answer that has something to judge, and for each that once had, with when that last was.
+    judgeable      INTEGER NOT NULL,
+    lapsed         INTEGER NOT NULL,
+    lapsed_at      INTEGER,
     -- The traits of its facts, and the bindings that it is held behind, a line each.
     traits         TEXT NOT NULL,
     behind         TEXT,
@@ -168,13 +172,15 @@ CREATE TABLE pruned_divergences (
     UNIQUE (binding, surface, old, new, folded)
 ) STRICT;
 
--- Sixteen bits of a hash of each binding that was folded into a class: too few to name it, and enough to
--- tell that another log may have it too.
+-- The latest rows that were folded, so that a reader can tell whether another log has their bindings too.
 CREATE TABLE folded_bindings (
-    class_id INTEGER NOT NULL,
-    tag      INTEGER NOT NULL,
-    PRIMARY KEY (class_id, tag)
-) STRICT, WITHOUT ROWID;
+    id         INTEGER PRIMARY KEY,
+    class_id   INTEGER NOT NULL,
+    -- Of the binding's id. Null once that is purged.
+    hash       INTEGER,
+    first_seen INTEGER NOT NULL,
+    last_seen  INTEGER NOT NULL
+) STRICT;
 
 -- With ABORT, SQLite would keep a journal for every statement that raises a count.
 CREATE TRIGGER divergences_keep_their_identity

@@ -18,8 +18,9 @@ use crate::cli::render::out::Out;
 use crate::disk::path::resolved;
 use crate::git::discover::worktree_root;
 use crate::input::agent_event::{Event, EventName, WRITING_TOOLS};
-use crate::model::text::{cut, printable, shell_word};
-use crate::ops::agent::{Hook, Objection, Terms};
+use crate::model::text::{cut, hash, printable, shell_word};
+use crate::ops::agent::{Finding, Hook, Terms};
+use crate::ops::boundary_log::note_loss;
 use crate::ops::context::Context;
 use crate::process::supervise::watchdog;
 
@@ -60,8 +61,19 @@ impl Args {
             let declared = self.scope.declared(context, root)?;
             Ok(Terms { outside: declared.outside(&self.allow_outside)?, scope: accepted(declared)? })
         };
-        let hook = Hook { enforce: self.enforce, repo, context, terms: &terms };
-        Ok(answer(self.enforce, |event| hook.handle(event)))
+        let options: Vec<_> =
+            std::env::args_os().skip(1).filter(|argument| argument != "--enforce").collect();
+        let hook = Hook {
+            enforce: self.enforce,
+            repo,
+            project: std::env::var_os("CLAUDE_PROJECT_DIR")
+                .filter(|folder| !folder.is_empty())
+                .map(PathBuf::from),
+            options: hash(options.join("\0".as_ref()).as_encoded_bytes()),
+            context,
+            terms: &terms,
+        };
+        Ok(answer(self.enforce, context, |event| hook.handle(event)))
     }
 
     /// The scope is checked here, since the shadow will say nothing of a bad one.
@@ -100,17 +112,25 @@ pub(super) fn after_usage_error(error: &clap::Error) -> Option<Exit> {
         let enforce = arguments.iter().any(|argument| argument.to_string_lossy().starts_with("--enforce"));
         let message = error.to_string();
         let cause = message.lines().next().unwrap_or_default().trim_start_matches("error: ");
-        answer(enforce, |_| Err(anyhow!("its options were refused: {cause}")))
+        let context = Context::new(None, Vec::new(), messages::diagnostics());
+        answer(enforce, &context, |_| {
+            if let Ok(log) = context.log_path() {
+                note_loss(&log);
+            }
+            Err(anyhow!("its options were refused: {cause}"))
+        })
     })
 }
 
-fn answer(enforce: bool, handle: impl FnOnce(&Event) -> Result<Option<Objection>>) -> Exit {
+fn answer(enforce: bool, context: &Context, handle: impl FnOnce(&Event) -> Result<Option<Finding>>) -> Exit {
     if !enforce && let Ok(nowhere) = File::options().write(true).open("/dev/null") {
         let _ = rustix::stdio::dup2_stderr(&nowhere);
     }
     let event = Event::read(std::io::stdin());
     drain_stdin();
-    let event = match event {
+    let log = context.log_path().ok();
+    let count_as_lost = || log.as_deref().map_or((), note_loss);
+    let event = match event.inspect_err(|_| count_as_lost()) {
         Ok(event) => event,
         Err(_) if !enforce => return Exit::Yes,
         // Nothing says which answer is expected, and this status refuses whatever it is.
@@ -121,6 +141,7 @@ fn answer(enforce: bool, handle: impl FnOnce(&Event) -> Result<Option<Objection>
     };
     let refuse = |reason: String| if enforce { refuse(&event, &reason) } else { Exit::Yes };
     let give_up = || {
+        count_as_lost();
         let exit = refuse(failure(&anyhow!("it took too long")));
         std::process::exit(if exit == Exit::Yes { 0 } else { 2 })
     };
@@ -128,7 +149,10 @@ fn answer(enforce: bool, handle: impl FnOnce(&Event) -> Result<Option<Objection>
         Ok(Ok(None)) => Exit::Yes,
         Ok(Ok(Some(objection))) => refuse(explain(&objection, event.name)),
         Ok(Err(error)) => refuse(failure(&error)),
-        Err(_) => refuse(failure(&anyhow!("it crashed; please report this"))),
+        Err(_) => {
+            count_as_lost();
+            refuse(failure(&anyhow!("it crashed; please report this")))
+        }
     }
 }
 
@@ -158,9 +182,11 @@ fn failure(error: &anyhow::Error) -> String {
     format!("The assess hook cannot check the scope, so it refuses. The user has to mend this: {why}")
 }
 
-fn explain(Objection { boundary, scope, snapshot }: &Objection, event: EventName) -> String {
+fn explain(Finding { boundary, scope, snapshot }: &Finding, event: EventName) -> String {
     if let Some(why) = &boundary.unknown_because {
-        return failure(&anyhow!("{why}"));
+        return printable(&format!(
+            "assess cannot tell whether every change is in scope, since {why}. The user should check."
+        ));
     }
     let is_write = event == EventName::PreToolUse;
     let mut lines = vec![

@@ -9,7 +9,7 @@ use crate::ops::context::Context;
 /// Remove bindings from the log, with their divergences, values, traits and facts
 ///
 /// The file is rewritten, so that no trace stays in its free pages. If a reader prevents that, the
-/// purge fails. Classes, statuses, tallies and 16 bits of a diverging id's hash stay, so that a purge
+/// purge fails. Classes, statuses and tallies stay, so that a purge
 /// cannot make a surface ready. If you load a purged binding's old observations again, they are new
 /// to the log.
 #[derive(clap::Args)]

@@ -199,6 +199,8 @@ words! {
         Reconcile = "reconcile",
         /// A recorded comparison was rejected or dropped.
         Record = "record",
+        /// The verdict on an audit, a push, a run or an agent's event could not be stored.
+        Repository = "repository",
         /// A binding whose last outcome was undecided left the log.
         Forgotten = "forgotten",
     }

@@ -64,19 +64,22 @@ impl NewAnswer {
 }
 
 /// The answers that have something to judge.
+/// The log stores a bit for each, by its place among the answers.
 #[derive(Clone, Copy)]
-pub(crate) struct Judgeable(u8);
+pub(crate) struct Judgeable(pub u8);
 
 impl Judgeable {
     pub fn of(assessment: &Assessment) -> Self {
-        let bits = Answer::ALL
-            .iter()
-            .map(|answer| u8::from(NewAnswer::of(assessment, *answer).is_some()) << *answer as u8);
-        Self(bits.sum())
+        let judged = Answer::ALL.iter().filter(|answer| NewAnswer::of(assessment, **answer).is_some());
+        Self(judged.copied().map(Self::bit).sum())
+    }
+
+    pub fn bit(answer: Answer) -> u8 {
+        1 << answer as u8
     }
 
     pub fn has(self, answer: Answer) -> bool {
-        self.0 >> answer as u8 & 1 == 1
+        self.0 & Self::bit(answer) != 0
     }
 }
 

@@ -51,6 +51,8 @@ pub(crate) struct Event {
     pub cwd: Option<PathBuf>,
     /// The agent is already going on because a hook kept it from stopping.
     pub stop_hook_active: Option<bool>,
+    /// Why a session starts.
+    source: Option<String>,
     tool_name: Option<String>,
     tool_input: Option<Box<RawValue>>,
 }
@@ -77,6 +79,11 @@ impl Event {
     pub fn read(input: impl Read) -> Result<Self> {
         parse(&files::text_up_to(input, MAX_MIB).context("cannot read the event")?)
             .context("the event is malformed")
+    }
+
+    /// Whether the agent has done nothing yet in this conversation.
+    pub fn is_first(&self) -> bool {
+        self.name == EventName::SessionStart && !matches!(self.source.as_deref(), Some("resume" | "compact"))
     }
 
     /// What its tool is about to write. It is empty for a tool that names no files, such as a shell.

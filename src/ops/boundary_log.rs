@@ -9,6 +9,7 @@ use compact_str::format_compact;
 use crate::assessment::boundary::{Boundary, BoundaryState};
 use crate::assessment::traits;
 use crate::clock::Clock;
+use crate::compare::evidence::Loss;
 use crate::compare::surfaces::{NewAnswer, compare};
 use crate::compare::{Origin, Outcome};
 use crate::model::legacy::Legacy;
@@ -84,11 +85,16 @@ pub(crate) fn log(
     let mut batch = Batch::default();
     batch.add(observations);
     let settings = AppendSettings::new(policy, Clock(Some(at)));
-    Log::create(path, lock_timeout, policy)?.append(
-        &batch,
-        std::iter::empty(),
-        || true,
-        &settings,
-        &mut Totals::default(),
-    )
+    Log::create(path, lock_timeout, policy)
+        .and_then(|mut log| {
+            log.append(&batch, std::iter::empty(), || true, &settings, &mut Totals::default())
+        })
+        .inspect_err(|_| note_loss(path))
+}
+
+/// Counts a verdict that did not reach the log against readiness. Without a log there is no verdict to hold back.
+pub(crate) fn note_loss(path: &Path) {
+    if path.is_file() {
+        Log::note_loss(path, Loss::Repository, 1);
+    }
 }

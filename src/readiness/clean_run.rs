@@ -147,10 +147,10 @@ impl<'a> CleanRun<'a> {
     pub fn lost_observations(&self) -> u64 {
         let origins = self.surface.sighted(Sighted::Origin).filter_map(|(origin, _)| origin.parse().ok());
         let kinds: Vec<_> = origins
-            .filter_map(|origin| match origin {
-                Origin::Legacy | Origin::Command | Origin::GitHub | Origin::Stock => Some(Loss::Reconcile),
-                Origin::Record => Some(Loss::Record),
-                Origin::Repository => None,
+            .map(|origin| match origin {
+                Origin::Legacy | Origin::Command | Origin::GitHub | Origin::Stock => Loss::Reconcile,
+                Origin::Record => Loss::Record,
+                Origin::Repository => Loss::Repository,
             })
             .collect();
         let losses = self

@@ -134,7 +134,7 @@ impl Sample {
             return;
         }
         sample.kept.push((rank, binding.clone(), agreement));
-        // Once it is only a sample, a smaller one does as well, and each agreement's facts cost time.
+        // Once it is only a sample, it moves between a third and a half of the limit: each one's facts cost time.
         let most = if sample.cutoffs.is_empty() { MAX_AGREEMENTS } else { MAX_AGREEMENTS / 2 };
         if sample.kept.len() <= most.max(sample.distinct + most / 4) {
             return;

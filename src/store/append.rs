@@ -192,9 +192,9 @@ impl Append<'_> {
             self.save_bindings(sums, ids, rows)?;
             sums.clear_bindings();
         }
-        let mut ids = SurfaceIds::new();
-        self.save_bindings(&batch.sums, &mut ids, Vec::new())?;
-        self.save_surfaces(&batch.sums, &ids)?;
+        let mut recorded_ids = SurfaceIds::new();
+        self.save_bindings(&batch.sums, &mut recorded_ids, Vec::new())?;
+        self.save_surfaces(&batch.sums, &recorded_ids)?;
         self.unmeasured += batch.bytes();
         if self.unmeasured > MAX_SAMPLE_BYTES / 2 {
             self.unmeasured = 0;

@@ -11,6 +11,7 @@ use crate::assessment::boundary::Boundary;
 use crate::assessment::liveness::LivenessState;
 use crate::assessment::worker::WorkerState;
 use crate::clock::Clock;
+use crate::compare::surfaces::Judgeable;
 use crate::model::text::hash;
 use crate::model::time::{CLOCK_SKEW, Time};
 
@@ -32,6 +33,9 @@ pub(super) struct BindingRow<'a> {
 struct States {
     worker: (WorkerState, Time),
     liveness: (LivenessState, Time),
+    /// The bits of the answers that once had something to judge and then had not, and when one last had.
+    lapsed: (u8, Option<Time>),
+    judgeable: u8,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -100,7 +104,7 @@ impl<'a> BindingsTable<'a> {
                 "UPDATE OR FAIL assessments SET (last_seen, marks, observed_at, digest) = (?, ?, ?, ?) WHERE id = ?",
             )?,
             replace_details: prepare(
-                "REPLACE INTO assessment_details VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                "REPLACE INTO assessment_details VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             )?,
             any_pruned,
             rows,
@@ -152,8 +156,8 @@ impl<'a> BindingsTable<'a> {
         fn since<T: PartialEq>(known: Option<(T, Time)>, state: T, at: Time) -> (T, Time) {
             known.filter(|(known, since)| *known == state && *since <= at).unwrap_or((state, at))
         }
-        let is_later = row.observed_at.replace(at) <= Some(at);
-        if row.digest.replace(assessed.digest) == Some(assessed.digest) && is_later {
+        let before = row.observed_at.replace(at);
+        if row.digest.replace(assessed.digest) == Some(assessed.digest) && before <= Some(at) {
             return Ok(());
         }
         let known = match (row.assessed, row.place) {
@@ -161,7 +165,14 @@ impl<'a> BindingsTable<'a> {
             (None, Place::Row(id)) => self.states(id)?,
             (None, _) => None,
         };
+        let Judgeable(judgeable) = assessed.summary.judgeable;
+        let lapsed = known.map_or((0, None), |known| match known.judgeable & !judgeable {
+            0 => known.lapsed,
+            lapsing => (known.lapsed.0 | lapsing, before),
+        });
         let states = States {
+            lapsed,
+            judgeable,
             worker: since(known.map(|known| known.worker), assessed.summary.worker, at),
             liveness: since(known.map(|known| known.liveness), assessed.summary.liveness, at),
         };
@@ -170,11 +181,23 @@ impl<'a> BindingsTable<'a> {
     }
 
     fn states(&self, id: i64) -> Result<Option<States>> {
-        let sql =
-            "SELECT worker, worker_since, liveness, liveness_since FROM assessment_details WHERE id = ?";
+        let sql = "SELECT worker, worker_since, liveness, liveness_since, judgeable, lapsed, lapsed_at FROM assessment_details WHERE id = ?";
         let read = |row: &Row<'_>| {
-            let (Numbered(worker), worker_since, Numbered(liveness), liveness_since) = row.try_into()?;
-            Ok(States { worker: (worker, worker_since), liveness: (liveness, liveness_since) })
+            let (
+                Numbered(worker),
+                worker_since,
+                Numbered(liveness),
+                liveness_since,
+                judgeable,
+                lapsed,
+                lapsed_at,
+            ) = row.try_into()?;
+            Ok(States {
+                worker: (worker, worker_since),
+                liveness: (liveness, liveness_since),
+                lapsed: (lapsed, lapsed_at),
+                judgeable,
+            })
         };
         self.transaction.prepare_cached(sql)?.query_row([id], read).optional()
     }
@@ -204,6 +227,9 @@ impl<'a> BindingsTable<'a> {
                 Numbered(summary.boundary),
                 states.worker.1,
                 states.liveness.1,
+                states.judgeable,
+                states.lapsed.0,
+                states.lapsed.1,
                 traits,
                 Some(behind).filter(|ids| !ids.is_empty()),
                 packed,

@@ -3,16 +3,12 @@
 use foldhash::HashMap;
 use rusqlite::{Result, Transaction};
 
+use super::bindings::key;
 use super::classes;
 use super::columns::damaged;
 use super::rows::DivergenceRow;
-use crate::model::text::hash;
+use crate::compare::evidence::Seen;
 use crate::readiness::divergence::{Classes, Folded};
-
-/// What `folded_bindings` keeps of a binding.
-pub(super) fn tag(binding: &str) -> u16 {
-    hash(binding.as_bytes()) as u16
-}
 
 pub(super) struct Folder<'a> {
     transaction: &'a Transaction<'a>,
@@ -61,8 +57,15 @@ impl<'a> Folder<'a> {
             classes.join(&mut stored, &twin.into_stored(!is_pruned, 0, class));
         }
         if !row.binding.is_empty() {
-            let sql = "INSERT OR IGNORE INTO folded_bindings VALUES (?, ?)";
-            self.transaction.prepare_cached(sql)?.execute((row.class_id, tag(&row.binding)))?;
+            let sql =
+                "INSERT INTO folded_bindings (class_id, hash, first_seen, last_seen) VALUES (?, ?, ?, ?)";
+            let Seen { first_seen, last_seen, .. } = row.sightings.seen;
+            self.transaction.prepare_cached(sql)?.execute((
+                row.class_id,
+                key(&row.binding),
+                first_seen,
+                last_seen,
+            ))?;
         }
         let folded: Folded = classes.fold(&stored);
         row.sightings = stored.sightings;

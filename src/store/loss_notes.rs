@@ -17,9 +17,10 @@ use super::writer::{BackgroundWriter, Finished};
 use crate::compare::evidence::Loss;
 
 const ENDING: &str = "lost";
-/// A client renews its note more often than this. So a process id that is used again, or that cannot be looked up
-/// from here, hides a loss for no longer.
+/// A client renews its note more often than this, so one whose process cannot be looked up from here hides a loss no longer.
 const LEASE: Duration = Duration::from_mins(1);
+/// A process that is there may be asleep or busy. If its id was only used again, that hides a loss no longer than this.
+const LEASE_IF_FOUND: Duration = Duration::from_hours(24);
 
 pub(super) struct Note {
     pub path: PathBuf,
@@ -61,9 +62,10 @@ impl Note {
         };
         let age = self.written.elapsed().unwrap_or_else(|ahead| ahead.duration());
         let our_namespace = fs::metadata("/proc/self/ns/pid").map_or(0, |namespace| namespace.ino());
-        age < LEASE
-            && (self.field("in") != Some(our_namespace)
-                || test_kill_process(pid) != Err(rustix::io::Errno::SRCH))
+        if self.field("in") != Some(our_namespace) {
+            return age < LEASE;
+        }
+        age < LEASE_IF_FOUND && test_kill_process(pid) != Err(rustix::io::Errno::SRCH)
     }
 }
 
@@ -192,6 +194,6 @@ fn with_standing(log: &Path) -> io::Result<Vec<Note>> {
 }
 
 /// Beside the file itself, so that it is the same by whichever link the log is reached.
-pub(super) fn folder_of(log: &Path) -> PathBuf {
+pub(crate) fn folder_of(log: &Path) -> PathBuf {
     log.canonicalize().as_deref().unwrap_or(log).with_added_extension(ENDING)
 }

@@ -37,6 +37,8 @@ use rusqlite::{Connection, ErrorCode, Params, Row, Transaction, TransactionBehav
 
 pub(crate) use self::agreements::SampleFilter;
 pub(crate) use self::divergences::NewDivergence;
+#[cfg(feature = "cli")]
+pub(crate) use self::loss_notes::folder_of as notes_folder;
 pub(crate) use self::open::{LOCK_TIMEOUT, skip_memory_statistics};
 pub(crate) use self::rulings::Settled;
 

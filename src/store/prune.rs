@@ -22,6 +22,8 @@ const CHART_AGE: Duration = DAY.saturating_mul(92);
 /// Finding the oldest bindings takes a scan. From this many on, one scan takes a hundredth more than it must,
 /// so that the next writes need none.
 const SLOW_TO_SCAN: u64 = 10_000;
+/// So many folded bindings are remembered however low `max_rows` is, as they take little room.
+const FEWEST_FOLDED: u64 = 1000;
 const WRITES_KEPT: u64 = 10_000;
 
 #[derive(Clone, Default)]
@@ -156,6 +158,8 @@ fn prune_divergences(
             [over],
         )?;
     }
+    let sql = "DELETE FROM folded_bindings WHERE id <= (SELECT max(id) FROM folded_bindings) - ?";
+    transaction.execute(sql, [max_rows.clamp(FEWEST_FOLDED, i64::MAX as u64)])?;
     folder.save().map(|()| too_old)
 }
 

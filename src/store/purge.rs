@@ -106,6 +106,11 @@ fn erase(transaction: &Transaction<'_>, bindings: &[CompactString]) -> Result<()
     BINDINGS.count_again(transaction)?;
     DIVERGENCES.count_again(transaction)?;
     folder.save()?;
+    let keys = serde_json::Value::from_iter(bindings.iter().map(|binding| key(binding))).to_string();
+    transaction.execute(
+        "UPDATE folded_bindings SET hash = NULL WHERE hash IN (SELECT value FROM json_each(?))",
+        [keys],
+    )?;
     forgotten.save()?;
     facts.delete_unused(transaction)
 }

@@ -17,6 +17,8 @@ use crate::compare::{Comparison, Direction, Origin, Outcome, group_of};
 use crate::model::time::{DAY, HOUR, Time};
 use crate::model::traits::Traits;
 
+/// A binding with more surfaces than this would fill the cache with those that a record is not about.
+const FETCHED_CELLS: usize = 8;
 const WORTH_SORTING: usize = 4096;
 
 pub(super) type Map<K, V> = IndexMap<K, V, foldhash::fast::RandomState>;
@@ -129,7 +131,8 @@ impl Sums {
     pub fn add_records(&mut self, records: &Observations) {
         // Each record's binding is somewhere else in memory. In short loops, the processor fetches many at once.
         let places: Vec<_> = records.entries().iter().map(|seen| self.binding(&seen.binding)).collect();
-        for cell in places.iter().flat_map(|place| self.bindings[*place].surfaces.iter().take(8)) {
+        for cell in places.iter().flat_map(|place| self.bindings[*place].surfaces.iter().take(FETCHED_CELLS))
+        {
             std::hint::black_box((cell.surface, cell.outcomes.agreed, cell.agreement.is_some()));
         }
         for (seen, binding) in records.entries().iter().zip(places) {

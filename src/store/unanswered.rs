@@ -3,10 +3,10 @@
 use rusqlite::{Result, Transaction};
 
 use super::append::Counts;
+use super::each;
 use super::marks::Marks;
 use super::observations::Observations;
 use super::sums::Sums;
-use super::{each, layout};
 use crate::compare::surfaces::Judgeable;
 use crate::compare::{Comparison, Lack, Origin, Outcome};
 use crate::model::time::Time;
@@ -65,15 +65,15 @@ impl<'a> Unanswered<'a> {
             let sql = "INSERT INTO surfaces (name, answer, takes_legacy) VALUES (?, ?, true) ON CONFLICT DO UPDATE SET takes_legacy = true RETURNING id";
             let id: i64 =
                 transaction.query_row(sql, (&*stand_in.surface, stand_in.answer), |row| row.get(0))?;
-            let sql = "SELECT binding, observed_at, assessment, marks, last_seen FROM assessments JOIN assessment_details USING (id) WHERE ?1 NOT NULL AND observed_at >= ?1";
-            each(transaction, sql, [since], |row| {
+            let sql = "SELECT binding, iif(judgeable & ?2, observed_at, iif(lapsed & ?2, lapsed_at, NULL)) AS at, marks, last_seen
+                       FROM assessments JOIN assessment_details USING (id) WHERE ?1 NOT NULL AND at >= ?1";
+            each(transaction, sql, (since, stand_in.answer.map(Judgeable::bit)), |row| {
                 let (binding, at) = (row.get_ref(0)?.as_str()?, row.get(1)?);
-                let judgeable = Judgeable::of(&layout::unpack(binding, row.get_ref(2)?.as_blob()?)?);
-                let marks = Marks::unpack(row.get_ref(3)?.as_blob()?, row.get(4)?)?;
+                let marks = Marks::unpack(row.get_ref(2)?.as_blob()?, row.get(3)?)?;
                 let was_compared = marks
                     .entries()
                     .any(|(surface, outcomes, _)| surface == id && outcomes.latest() >= Some(at));
-                if !was_compared && stand_in.answer.is_some_and(|answer| judgeable.has(answer)) {
+                if !was_compared {
                     let place = missed.binding(binding);
                     missed.touch(place, at);
                     missed.count(place, at, stand_in, None);

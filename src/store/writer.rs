@@ -285,6 +285,8 @@ impl Thread {
                 acknowledged = stored;
             }
             if last {
+                // Nobody need wait while a large batch is freed.
+                drop(self);
                 return;
             }
         }

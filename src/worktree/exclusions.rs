@@ -25,12 +25,13 @@ impl Exclusions {
         self.paths.extend(itself.into_iter().chain([resolved(path)]).map(|path| as_bytes(&path).into()));
     }
 
-    pub fn folder(&mut self, parent: &Path, name: &str) {
+    pub fn folder(&mut self, folder: &Path) {
+        let Some((parent, name)) = folder.parent().zip(folder.file_name()) else { return };
         self.paths.push(subfolder(as_bytes(&resolved(parent).join(name)), b""));
     }
 
     pub fn rescue_in(&mut self, parent: &Path) {
-        self.folder(parent, RESCUE);
+        self.folder(&parent.join(RESCUE));
         self.rescue = Some(as_bytes(&resolved(parent).join(RESCUE)).into());
     }
 

@@ -271,6 +271,11 @@ fn a_conversation_without_a_snapshot_is_not_passed() {
     has(agent.stops(), "docs/later.md is outside");
 
     dir.sh("rm .git/assess/assess-snapshots/*.snapshot").ok();
+    has(agent.answer("SessionStart", json!({"source": "compact"})).to_string(), "there is no snapshot");
+    has(agent.stops(), "");
+    assert_eq!(dir.assess("readiness --json").json()["surfaces"][0]["comparisons"]["agreed"], 0);
+
+    dir.sh("rm .git/assess/assess-snapshots/*.snapshot").ok();
     Agent { session: "another".to_owned(), ..agent }.started();
     assert_eq!(dir.sh("ls .git/assess/assess-snapshots/*.session").stdout.lines().count(), 1);
 }
@@ -442,4 +447,70 @@ fn the_surface_becomes_ready_and_says_to_enforce() {
         agent.stops();
     }
     has(dir.assess("readiness --surface agent --check").ok().stdout, "Add --enforce");
+}
+
+#[test]
+fn what_the_shadow_could_not_judge_or_log_keeps_the_surface_from_being_ready() {
+    for fault in ["locked", "policy", "event", "option"] {
+        let dir = repo();
+        let policy = "[readiness]\nclean_for = '0s'\nmin_bindings = 1";
+        dir.write("assess.toml", policy);
+        let agent = Agent::new(&dir, SHADOW).started();
+        agent.stops();
+        dir.assess("readiness --check").ok();
+        let log = rusqlite::Connection::open(dir.path(".git/assess/assess.db")).unwrap();
+        match fault {
+            "locked" => {
+                log.execute_batch("BEGIN IMMEDIATE").unwrap();
+                agent.writes("docs/new.md");
+            }
+            "policy" => {
+                dir.write("assess.toml", "[[");
+                agent.writes("docs/new.md");
+                dir.write("assess.toml", policy);
+            }
+            "event" => drop(agent.send("{").ok()),
+            _ => drop(Agent::new(&dir, "--enfroce --writes src/**").writes("docs/new.md")),
+        }
+        drop(log);
+        assert_eq!(dir.assess("readiness --check").code, Some(1), "{fault}");
+    }
+}
+
+#[test]
+fn an_agent_that_leaves_its_project_is_still_held_to_it() {
+    let (dir, other, nowhere) = (repo(), repo(), Dir::new());
+    Agent::new(&dir, ENFORCE).started().runs("touch docs/new.md");
+    for cwd in [other.path(""), nowhere.path("")] {
+        let agent = Agent { cwd, ..Agent::new(&dir, ENFORCE) };
+        let answer = |name, path: PathBuf| {
+            let mut command = dir.command("sh");
+            command
+                .args(["-c", "assess hook agent --enforce --writes 'src/**'"])
+                .env("CLAUDE_PROJECT_DIR", dir.path(""));
+            run(command, agent.event(name, json!({"tool_name": "Write", "tool_input": {"file_path": path}})))
+                .ok()
+                .stdout
+        };
+        has(answer("PreToolUse", other.path("src/a.rs")), "is outside the repository");
+        has(answer("PreToolUse", dir.path("src/a.rs")), "");
+        has(answer("Stop", PathBuf::new()), "docs/new.md is outside");
+    }
+    assert!(!other.path(".git/assess").exists());
+}
+
+#[test]
+fn other_options_hold_from_the_next_event_on() {
+    let dir = repo();
+    Agent::new(&dir, "--writes **").started();
+    has(Agent::new(&dir, ENFORCE).writes("docs/new.md"), "is outside the scope");
+    has(Agent::new(&dir, &format!("{ENFORCE} --writes docs/**")).writes("docs/new.md"), "");
+}
+
+#[test]
+fn notes_of_losses_beside_a_log_in_the_worktree_are_no_changes() {
+    let dir = repo();
+    let agent = Agent::new(&dir, &format!("{ENFORCE} --db assess.db")).started();
+    agent.runs("mkdir assess.db.lost; touch assess.db.lost/unread");
+    has(agent.stops(), "");
 }

@@ -89,13 +89,13 @@ fn a_standing_note_is_a_loss_once_its_host_is_gone_or_has_not_renewed_it() {
     dir.sh(&format!(
         "mkdir assess.db.lost; cd assess.db.lost; now=$(date +%s); here=$(stat -Lc %i /proc/self/ns/pid)
          touch reconcile-1-a-at${{now}}000-in$here-host{alive} reconcile-2-a-at${{now}}000-in$here-host{gone}
-         touch reconcile-4-a-at$((now - 61))000-in$here-host{alive}
+         touch reconcile-4-a-at$((now - 86401))000-in$here-host{alive} reconcile-32-a-at$((now - 61))000-in$here-host{alive}
          touch reconcile-8-a-at${{now}}000-in1-host{gone} reconcile-16-a-at$((now - 61))000-in1-host{gone}"
     ))
     .ok();
     assert_eq!(lost(&dir, "assess.db"), 2 + 4 + 16);
     dir.tick([]);
-    assert_eq!(notes(&dir), "reconcile-1\nreconcile-8\n");
+    assert_eq!(notes(&dir), "reconcile-1\nreconcile-32\nreconcile-8\n");
 }
 
 #[test]

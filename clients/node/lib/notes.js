@@ -3,12 +3,12 @@
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, realpathSync, rmSync, statSync, writeFileSync } from "node:fs";
-import { mkdir, rename, writeFile } from "node:fs/promises";
+import { mkdir, rename, rm, writeFile } from "node:fs/promises";
 import { resolve } from "node:path";
 import { clearInterval, setInterval, setTimeout } from "node:timers";
 
 const UPDATE_EVERY = 20;
-/** `assess` takes a host whose note is a minute old for dead. */
+/** Where `assess` cannot look the host up, it takes one whose note is a minute old for dead. */
 const RENEW_EVERY = 10_000;
 
 /**
@@ -161,6 +161,8 @@ export class Notes {
     try {
       await (this.#standing ? rename(this.#standing, path) : writeFile(path, ""));
       this.#standing = path;
+      // On a busy thread pool, this can come after closing.
+      if (this.#isClosed) await rm(path, { force: true });
     } catch (error) {
       if (/** @type {NodeJS.ErrnoException} */ (error).code !== "ENOENT") return;
       this.#standing = "";

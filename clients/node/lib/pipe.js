@@ -9,6 +9,8 @@ import { Notes } from "./notes.js";
 const MAX_BYTES = 32 << 20;
 /** Lines are joined into one buffer once they are this long, even if the host never yields to its event loop. */
 const BATCH_LENGTH = 32 << 10;
+/** While `assess` keeps up, no more lines than this wait here, where a kill would take them uncounted. */
+const HELD_LINES = 16;
 const NAP = 20;
 const FIRST_RETRY = 100;
 const LAST_RETRY = 5000;
@@ -66,6 +68,7 @@ export class Pipe {
 
   #text = "";
   #lines = 0;
+  #lengthSinceStep = 0;
   #unreported = 0;
   /** Calls that are neither acknowledged nor, as lost, stored. */
   #owed = 0;
@@ -110,8 +113,13 @@ export class Pipe {
     this.#lines += 1;
     this.#owed += 1;
     this.#notes.update();
-    if (this.#text.length > BATCH_LENGTH) this.#step();
-    else this.#schedule();
+    this.#lengthSinceStep += line.length;
+    if (this.#lengthSinceStep > BATCH_LENGTH || (this.#lines === HELD_LINES && !this.#child)) return this.#step();
+    if (this.#lines >= HELD_LINES && !this.#hasMore()) {
+      this.#queueText();
+      this.#write();
+    }
+    this.#schedule();
   }
 
   /** @param {number} calls */
@@ -178,9 +186,8 @@ export class Pipe {
   #step() {
     if (this.#isClosed) return;
     try {
-      if (this.#lines) this.#queue(this.#text, this.#lines, 0);
-      this.#text = "";
-      this.#lines = 0;
+      this.#queueText();
+      this.#lengthSinceStep = 0;
       if (!this.#child && this.#hasMore() && performance.now() >= this.#retryAt) this.#start();
       this.#read();
       this.#write();
@@ -188,6 +195,12 @@ export class Pipe {
       this.#giveUpOnChild(`cannot run assess: ${error}`);
     }
     this.#stepLater();
+  }
+
+  #queueText() {
+    if (this.#lines) this.#queue(this.#text, this.#lines, 0);
+    this.#text = "";
+    this.#lines = 0;
   }
 
   #stepLater() {

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ._command import default_log
 
 UPDATE_EVERY = 0.02
-# `assess` takes a host whose note is a minute old for dead.
+# Where `assess` cannot look the host up, it takes one whose note is a minute old for dead.
 RENEW_EVERY = 10.0
 # The longest that the first call, and closing, wait for the disk.
 FIRST_WAIT = 0.02

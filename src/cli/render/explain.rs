@@ -166,7 +166,7 @@ fn missing(code: Missing, pull: &PullGate) -> String {
         Missing::MergeabilityUnknown => {
             "may conflict: mergeable was not given, or GitHub has not computed it"
         }
-        Missing::ChecksUnknown => "may have failed checks: none has reported, or statusCheckRollup is absent or incomplete",
+        Missing::ChecksUnknown => "may have failed checks: none that counts has reported, or statusCheckRollup is absent or incomplete; for pulls without CI, set checks = \"required\"",
         Missing::ReviewsUnknown => {
             "may lack approvals of its head: reviews is incomplete, or a commit, author or write access is not known"
         }

@@ -96,6 +96,7 @@ fn errors_noise_and_unusual_values_are_judged() {
         ("", r#""old": {"t": 1, "n": 1}, "old_again": {"t": 2, "n": 1}, "new": {"n": 1}"#, "(object) (object) /t=removed /t"),
         ("", r#""old": {"t": 1, "n": 1}, "old_again": {"t": 2, "n": 1}, "new": {"t": "x", "n": 1}"#, "(object) (object) /t=type /t"),
         ("", r#""old": {"t": 1, "n": 1}, "old_again": {"t": null, "n": 1}, "new": {"t": "x", "n": 1}"#, "Agreed /t"),
+        ("", r#""old": {"t": 1, "n": 1}, "old_again": {"t": 2, "n": 1}, "new": {"t": {"$numberDouble": "NaN"}, "n": 1}"#, "(object) (object) /t=value /t"),
         ("", r#""old": [1, 5], "old_again": [2, 5], "new": [3, 6]"#, "(list) (list) /*=value /*"),
         ("", r#""old": {"a": [1, 2]}, "old_again": {"a": [2, 1]}, "new": {"a": [2, 1]}"#, "Agreed /a"),
         ("", r#""old": {"a": [1, 2]}, "old_again": {"a": [2, 1]}, "new": {"a": [2]}"#, "(object) (object) /a/*=removed /a"),

@@ -50,6 +50,11 @@ impl Value {
         }
     }
 
+    /// What is left of it where it is noise. NaN and the infinities never are.
+    fn masked(&self) -> Self {
+        if let Self::NotFinite(_) = self { self.clone() } else { Self::Noisy(self.kind()) }
+    }
+
     /// Whether it holds anything but lists, objects and what stands for noise.
     pub fn has_content(&self) -> bool {
         match self {

@@ -69,7 +69,7 @@ impl Noise {
             if place.change == ValueChange::Order {
                 self.shuffled.add(steps());
                 self.unordered.add(steps());
-            } else if place.old.map(Value::kind) == place.new.map(Value::kind) {
+            } else if place.old.map(Value::masked) == place.new.map(Value::masked) {
                 self.varying.add(steps());
             } else {
                 self.ignore.add(steps());
@@ -133,8 +133,14 @@ fn made_up_ids(old: &Value, again: &Value, path: &[Step]) -> Ids {
         run.iter().copied().flatten().map(|(key, _)| key.clone()).collect()
     };
     let ids = Ids { except: &keys(&runs[0]) & &keys(&runs[1]), are_counted: false };
-    let count = |fields: &&Fields| fields.iter().filter(|(key, _)| ids.has(key)).count();
-    Ids { are_counted: runs[0].iter().map(count).eq(runs[1].iter().map(count)), ..ids }
+    // Made-up keys can decide the order of a sorted list's items.
+    let [before, after] = runs.map(|run| {
+        let mut counts: Vec<_> =
+            run.iter().map(|fields| fields.iter().filter(|(key, _)| ids.has(key)).count()).collect();
+        counts.sort_unstable();
+        counts
+    });
+    Ids { are_counted: before == after, ..ids }
 }
 
 type Fields = [(CompactString, Value)];
@@ -160,8 +166,7 @@ fn read(json: &str, at: &Cursors, all_unordered: bool, depth: usize) -> serde_js
         return Err(Error::custom("it is nested too deeply"));
     }
     let part = |json: &RawValue, at: Cursors| {
-        let masked =
-            |value: Value| if at.varying.is_at_an_end() { Value::Noisy(value.kind()) } else { value };
+        let masked = |value: Value| if at.varying.is_at_an_end() { value.masked() } else { value };
         (!at.ignore.is_at_an_end())
             .then(|| read(json.get(), &at, all_unordered, depth + 1).map(masked))
             .transpose()

@@ -30,10 +30,16 @@ use crate::store::Log;
 /// A longer session id, or one with other characters than a UUID has, may be free text.
 const MAX_ID: usize = 64;
 
+const LATE: &str = "there is no snapshot from the start of this conversation under this scope";
+
 pub(crate) struct Hook<'a> {
     pub enforce: bool,
     /// A folder of the worktree, in place of the event's own.
     pub repo: Option<&'a Path>,
+    /// Where the agent says that the conversation began.
+    pub project: Option<PathBuf>,
+    /// A hash of the options that give the terms. A conversation that began under others begins again.
+    pub options: u64,
     pub context: &'a Context,
     /// Reads them, given the worktree's context and root.
     pub terms: &'a dyn Fn(&Context, &Path) -> Result<Terms>,
@@ -47,12 +53,20 @@ pub(crate) struct Terms {
     pub outside: Vec<PathBuf>,
 }
 
-/// What enforcement refuses.
-pub(crate) struct Objection {
+/// The verdict on an event.
+pub(crate) struct Finding {
     pub boundary: Boundary,
     pub scope: Scope,
     /// For an audit, what it was compared with.
     pub snapshot: Option<PathBuf>,
+}
+
+impl Finding {
+    /// That the snapshot is late was said when it was taken, and need not hold up every later stop.
+    fn is_objection(&self) -> bool {
+        let was_said = self.snapshot.is_some() && self.boundary.unknown_because.as_deref() == Some(LATE);
+        self.boundary.state != BoundaryState::Pass && !was_said
+    }
 }
 
 /// Where an event happens.
@@ -70,7 +84,7 @@ impl Site {
 
 impl Hook<'_> {
     /// Judges and logs an event. It makes the worktree's root the working folder, where the options' paths start.
-    pub fn handle(&self, event: &Event) -> Result<Option<Objection>> {
+    pub fn handle(&self, event: &Event) -> Result<Option<Finding>> {
         let writes = if event.name == EventName::PreToolUse { event.writes() } else { Ok(Vec::new()) };
         let is_idle = match event.name {
             EventName::PreToolUse => writes.as_ref().is_ok_and(Vec::is_empty),
@@ -82,38 +96,53 @@ impl Hook<'_> {
         let id =
             event.session_id.as_deref().filter(|id| !id.is_empty()).context("the event has no session_id")?;
         let cwd = std::path::absolute(event.cwd.as_deref().unwrap_or(Path::new(".")))?;
-        let site = self.site(id, &self.repo.map_or_else(|| Ok(cwd.clone()), std::path::absolute)?)?;
-        let judge = || match (event.name, Session::read(&site.session_file)?) {
+        let site = self.site(id, &self.folder(&cwd)?)?;
+        let judged = self.session(&site).and_then(|session| match (event.name, session) {
             (EventName::PreToolUse, session) => {
                 let Terms { scope, outside } =
                     session.map_or_else(|| self.terms_at(&site), |session| Ok(session.terms))?;
                 let boundary = judge_writes(&writes?, &cwd, &site.checkout, &scope, &outside)?;
-                Ok(Some(Objection { boundary, scope, snapshot: None }))
+                Ok(Some(Finding { boundary, scope, snapshot: None }))
             }
-            (EventName::Stop, Some(session)) => {
-                let snapshot = session.snapshot();
-                let boundary = Baseline::open(&snapshot)?.audit()?.boundary;
-                Ok(Some(Objection { boundary, scope: session.terms.scope, snapshot: Some(snapshot) }))
-            }
+            (EventName::Stop, Some(session)) => audit(session).map(Some),
             // The conversation was resumed, or its context was compacted.
             (_, Some(_)) => Ok(None),
-            (name, None) => {
-                let terms = self.terms_at(&site)?;
-                let scope = terms.scope.clone();
-                Session::begin(&site.session_file, site.root(), terms, self.enforce, &site.context)?;
-                let boundary = Boundary::unknown("there is no snapshot from the start of this conversation");
-                anyhow::Ok((name == EventName::Stop).then_some(Objection { boundary, scope, snapshot: None }))
-            }
-        };
-        let judged = judge();
+            (_, None) => self.begin(&site, event),
+        });
         let logged = self.record(&site, id, event.name, &judged);
-        match judged?.filter(|objection| objection.boundary.state != BoundaryState::Pass) {
+        match judged?.filter(Finding::is_objection) {
             None => logged.map(|()| None),
             objection => {
                 logged.unwrap_or_else(|error| site.context.diagnostics.error(error));
                 Ok(objection)
             }
         }
+    }
+
+    /// The event's own folder, unless the agent has left its project's repository.
+    fn folder(&self, cwd: &Path) -> Result<PathBuf> {
+        if let Some(repo) = self.repo {
+            return Ok(std::path::absolute(repo)?);
+        }
+        let repository = |folder: &Path| Checkout::around(folder).ok().map(|checkout| checkout.common_dir);
+        let has_left = |project: &&Path| {
+            *project != cwd && repository(project).is_some_and(|home| repository(cwd) != Some(home))
+        };
+        Ok(self.project.as_deref().filter(has_left).unwrap_or(cwd).to_owned())
+    }
+
+    /// A policy that is broken fails every event, also one that its frozen scope could judge.
+    fn session(&self, site: &Site) -> Result<Option<Session>> {
+        site.context.policy()?;
+        Ok(Session::read(&site.session_file)?.filter(|session| session.options == self.options))
+    }
+
+    fn begin(&self, site: &Site, event: &Event) -> Result<Option<Finding>> {
+        let terms = self.terms_at(site)?;
+        let finding =
+            Finding { boundary: Boundary::unknown(LATE), scope: terms.scope.clone(), snapshot: None };
+        Session::begin(self, site, terms, !event.is_first())?;
+        Ok(Some(finding).filter(|_| !event.is_first()))
     }
 
     fn terms_at(&self, site: &Site) -> Result<Terms> {
@@ -148,9 +177,9 @@ impl Hook<'_> {
         site: &Site,
         id: &str,
         event: EventName,
-        judged: &Result<Option<Objection>>,
+        judged: &Result<Option<Finding>>,
     ) -> Result<()> {
-        let (path, policy) = (site.context.log_path()?, site.context.policy()?.policy);
+        let (path, policy) = (site.context.log_path()?, site.context.policy_or_default());
         let failed = Boundary::unknown("the hook failed");
         let (boundary, mut inputs) = match judged {
             // A write that is allowed is logged by the audit at the next stop, so here the log only has to work.
@@ -174,6 +203,13 @@ impl Hook<'_> {
         };
         log(&path, LOCK_TIMEOUT, &policy, Clock::default().now(), &judged)
     }
+}
+
+fn audit(session: Session) -> Result<Finding> {
+    let snapshot = session.snapshot();
+    let boundary = Baseline::open(&snapshot)?.audit()?.boundary;
+    let boundary = if session.is_late { boundary.doubted(LATE) } else { boundary };
+    Ok(Finding { boundary, scope: session.terms.scope, snapshot: Some(snapshot) })
 }
 
 fn binding(session: &str) -> CompactString {

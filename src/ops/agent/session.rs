@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result};
 use serde::{Deserialize, Serialize};
 
-use super::Terms;
+use super::{Hook, Site, Terms};
 use crate::disk::draft::Draft;
 use crate::disk::open::read;
 use crate::disk::path::{as_bytes, folder_of};
@@ -21,6 +21,10 @@ const ENDING: &str = "session";
 #[derive(Serialize, Deserialize)]
 pub(super) struct Session {
     pub terms: Terms,
+    /// A hash of the hook's options.
+    pub options: u64,
+    /// The snapshot was taken after the agent may have written, so no audit can show that all was well.
+    pub is_late: bool,
     /// The name of the snapshot's file.
     snapshot: String,
     #[serde(skip)]
@@ -45,11 +49,13 @@ impl Session {
         Ok(session.snapshot().exists().then_some(session))
     }
 
-    /// Ignored files are copied only if `enforce`: they may be secrets, and a shadow never leads to a rollback.
-    pub fn begin(place: &Path, root: &Path, terms: Terms, enforce: bool, context: &Context) -> Result<()> {
-        let snapshot = Baseline::save(root, &terms.scope, context, None, enforce)?;
+    /// Ignored files are copied only under `--enforce`: they may be secrets, and a shadow never leads to a rollback.
+    pub fn begin(hook: &Hook<'_>, site: &Site, terms: Terms, is_late: bool) -> Result<()> {
+        let place = &site.session_file;
+        let snapshot = Baseline::save(site.root(), &terms.scope, &site.context, None, hook.enforce)?;
         let snapshot = snapshot.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let session = Self { terms, snapshot, folder: folder_of(place).into() };
+        let session =
+            Self { terms, options: hook.options, is_late, snapshot, folder: folder_of(place).into() };
         Draft::new(&session.folder, 0o600, &serde_json::to_vec(&session)?)
             .and_then(|draft| draft.replace(place))
             .with_context(|| format!("cannot write {}", place.display()))?;

@@ -55,9 +55,9 @@ pub(super) fn judge_writes(
     if !boundary.breaches.iter().any(|breach| may_be_excused(breach.cause)) {
         return Ok(boundary);
     }
-    let ignored =
-        checkout.ignored(paths.iter().map(Vec::as_slice).filter(|path| !path.starts_with(b"/")).collect())?;
-    let index = Index::read(checkout)?;
+    let inside = paths.iter().map(Vec::as_slice).filter(|path| !path.starts_with(b"/")).collect();
+    let (ignored, index) = rayon::join(|| checkout.ignored(inside), || Index::read(checkout));
+    let (ignored, index) = (ignored?, index?);
     let entries = index.entries();
     for (change, path) in changes.iter_mut().zip(&paths) {
         change.ignored = ignored.contains(path.as_slice());

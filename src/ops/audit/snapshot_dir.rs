@@ -39,7 +39,8 @@ pub(crate) fn exclusions(log: Option<&Path>, files: &[&Path]) -> Exclusions {
             side.push(ending);
             exclusions.file(side.as_ref());
         }
-        exclusions.folder(folder_of(log), SNAPSHOTS);
+        exclusions.folder(&folder_of(log).join(SNAPSHOTS));
+        exclusions.folder(&crate::store::notes_folder(log));
         exclusions.rescue_in(folder_of(log));
     }
     exclusions

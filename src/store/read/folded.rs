@@ -4,67 +4,115 @@ use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 
 use super::Logs;
+use crate::compare::evidence::{LONGEST_RUN, Seen};
 use crate::model::text::hash;
+use crate::model::time::{DAY, Time};
+use crate::store::bindings::key;
 use crate::store::each;
-use crate::store::fold::tag;
-use crate::store::rows::{self, DivergenceRow};
+use crate::store::rows::DivergenceRow;
 
-/// A hash of a surface, and a binding's tag.
-type Key = (u64, u16);
+/// What two divergences on a surface have in common if they may be of one binding.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Link {
+    Binding(i64),
+    /// A purged one may have been of any binding that diverged on that day, or the one before or after.
+    Day(Time),
+}
+
+/// A log's place, and its id for a class.
+type Class = (usize, i64);
 
 #[derive(Default)]
 pub(super) struct FoldedOverlap {
-    /// Those that are folded in one log, and have diverged in another.
-    shared: HashSet<Key>,
-    /// The classes into which they were folded, by the log's place and its id for the class.
-    classes: HashSet<(usize, i64)>,
+    /// By a hash of the surface, the classes into which such a divergence was folded.
+    folded: HashMap<(u64, Link), Vec<Class>>,
+    /// Those of them that another log has a link to.
+    shared: HashSet<Class>,
 }
+
+const FOLDED: &str =
+    "SELECT name, hash, folded.first_seen, folded.last_seen, class_id FROM folded_bindings AS folded
+                      JOIN classes ON classes.id = class_id JOIN surfaces ON surfaces.id = surface_id";
+const NOT_FOLDED: &str = "SELECT surface, binding, first_seen, last_seen, class_id FROM assessment_divergences UNION ALL
+                          SELECT surface, binding, first_seen, last_seen, class_id FROM pruned_divergences WHERE binding != ''";
 
 impl FoldedOverlap {
     pub fn find(logs: &Logs) -> Result<Self> {
-        let mut folded = Vec::new();
-        let sql = "SELECT name, tag, class_id FROM folded_bindings JOIN classes ON classes.id = class_id
-                   JOIN surfaces ON surfaces.id = surface_id";
-        for (place, log) in logs.logs.iter().enumerate().filter(|_| logs.logs.len() > 1) {
-            log.query(|log| {
-                each(log, sql, [], |row| {
-                    folded.push(((hash(row.get_ref(0)?.as_bytes()?), row.get(1)?), place, row.get(2)?));
-                    Ok(())
-                })
+        let mut overlap = Self::default();
+        if logs.logs.len() < 2 {
+            return Ok(overlap);
+        }
+        each_sighted(logs, FOLDED, |class, surface, binding, [first, last]| {
+            let around = binding.is_none().then(|| [first.minus(DAY), last.plus(DAY)]);
+            for link in links(binding, around) {
+                let classes = overlap.folded.entry((surface, link)).or_default();
+                classes.extend(Some(class).filter(|class| !classes.contains(class)));
+            }
+        })?;
+        let mut shared = HashSet::default();
+        if !overlap.folded.is_empty() {
+            each_sighted(logs, NOT_FOLDED, |(log, _), surface, binding, span| {
+                shared.extend(overlap.elsewhere(log, surface, binding, span));
+            })?;
+            each_sighted(logs, FOLDED, |class, surface, binding, span| {
+                for other in overlap.elsewhere(class.0, surface, binding, span) {
+                    shared.extend([class, other]);
+                }
             })?;
         }
-        let one_log: HashMap<Key, usize> = folded.iter().map(|(key, log, _)| (*key, *log)).collect();
-        let is_elsewhere = |key: &Key, log: usize| one_log.get(key).is_some_and(|other| *other != log);
-        let mut shared: HashSet<Key> =
-            folded.iter().filter(|(key, log, _)| is_elsewhere(key, *log)).map(|(key, ..)| *key).collect();
-        for (place, log) in logs.logs.iter().enumerate().filter(|_| !folded.is_empty()) {
-            for table in [false, true].map(rows::table) {
-                log.query(|log| {
-                    each(
-                        log,
-                        &format!("SELECT surface, binding FROM {table} WHERE binding != ''"),
-                        [],
-                        |row| {
-                            let key = key(row.get_ref(0)?.as_str()?, row.get_ref(1)?.as_str()?);
-                            shared.extend(Some(key).filter(|key| is_elsewhere(key, place)));
-                            Ok(())
-                        },
-                    )
-                })?;
-            }
-        }
-        folded.retain(|(key, ..)| shared.contains(key));
-        Ok(Self { shared, classes: folded.into_iter().map(|(_, log, class)| (log, class)).collect() })
+        Ok(Self { shared, ..overlap })
     }
 
     pub fn has(&self, row: &DivergenceRow, log: usize) -> bool {
-        if row.binding.is_empty() {
-            return self.classes.contains(&(log, row.class_id));
+        if self.folded.is_empty() || row.binding.is_empty() {
+            return self.shared.contains(&(log, row.class_id));
         }
-        !self.shared.is_empty() && self.shared.contains(&key(&row.surface, &row.binding))
+        let Seen { first_seen, last_seen, .. } = row.sightings.seen;
+        let (surface, binding) = (hash(row.surface.as_bytes()), Some(key(&row.binding)));
+        self.elsewhere(log, surface, binding, [first_seen, last_seen]).next().is_some()
+    }
+
+    /// The classes of other logs that may have folded this binding.
+    fn elsewhere(
+        &self,
+        log: usize,
+        surface: u64,
+        binding: Option<i64>,
+        span: [Time; 2],
+    ) -> impl Iterator<Item = Class> {
+        let classes = links(binding, Some(span)).filter_map(move |link| self.folded.get(&(surface, link)));
+        classes.flatten().copied().filter(move |(other, _)| *other != log)
     }
 }
 
-fn key(surface: &str, binding: &str) -> Key {
-    (hash(surface.as_bytes()), tag(binding))
+fn links(binding: Option<i64>, span: Option<[Time; 2]>) -> impl Iterator<Item = Link> {
+    let days = span.into_iter().flat_map(|[first, last]| {
+        let days = std::iter::successors(Some(first.floor(DAY)), |day| Some(day.plus(DAY)));
+        days.take_while(move |day| *day <= last.min(first.plus(LONGEST_RUN)))
+    });
+    binding.map(Link::Binding).into_iter().chain(days.map(Link::Day))
+}
+
+/// Visits the class, the surface's hash, the binding's key and the first and last time of each row, in every log.
+fn each_sighted(
+    logs: &Logs,
+    sql: &str,
+    mut visit: impl FnMut(Class, u64, Option<i64>, [Time; 2]),
+) -> Result<()> {
+    for (place, log) in logs.logs.iter().enumerate() {
+        log.query(|log| {
+            each(log, sql, [], |row| {
+                let binding = row.get_ref(1)?;
+                let binding = binding.as_str().map(key).or(binding.as_i64()).ok();
+                visit(
+                    (place, row.get(4)?),
+                    hash(row.get_ref(0)?.as_bytes()?),
+                    binding,
+                    [row.get(2)?, row.get(3)?],
+                );
+                Ok(())
+            })
+        })?;
+    }
+    Ok(())
 }

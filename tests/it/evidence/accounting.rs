@@ -218,3 +218,18 @@ fn bad_tags_traits_and_pointers_are_refused_with_their_cause() {
         dir.assess(&format!("waiver add --surface gate --reason why {option}")).exits(2).says(why);
     }
 }
+
+#[test]
+fn a_missing_answer_counts_however_much_later_the_first_one_comes_and_though_the_pull_is_gone_by_then() {
+    for filler in [0, 3000] {
+        let dir = Dir::new();
+        let unanswered = |hour, changes: serde_json::Value| {
+            (0..3).map(move |id| gate(id, hour, json!(null), changes.clone()))
+        };
+        let others = (0..filler)
+            .map(|id| json!({"id": format!("other-{id}"), "observed_at": START, "phase": "build"}));
+        let early = unanswered(0, json!({})).chain(unanswered(1, json!({"state": "MERGED"})));
+        dir.tick(early.chain(others).chain([gate("last", 2, true, json!({}))]));
+        assert_eq!(dir.surface(2)["undecided_bindings"]["count"], 3, "{filler}");
+    }
+}

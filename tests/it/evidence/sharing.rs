@@ -119,9 +119,9 @@ fn a_divergence_that_two_logs_share_never_becomes_brief_when_its_rows_go() {
                 let seen = |id: &str, hour, old| tagged(gate(id, hour, old, json!({})), json!({"log": log}));
                 let tick = [
                     ("both", hour, false),
-                    (log, hour, false),
+                    (log, hour + 100, false),
                     ("both", hour + 2, true),
-                    (log, hour + 2, true),
+                    (log, hour + 102, true),
                 ];
                 dir.pipe(
                     &format!("reconcile - --db {log}.db"),
@@ -134,14 +134,34 @@ fn a_divergence_that_two_logs_share_never_becomes_brief_when_its_rows_go() {
             let logs = "--db a.db --db b.db";
             assert_eq!(dir.statuses(logs), ["a waived", "b waived", "both open"]);
             let is_diverging = || {
-                dir.at(4, &format!("readiness --json {logs}")).json()["surfaces"][0]["verdict"] == "diverging"
+                dir.at(104, &format!("readiness --json {logs}")).json()["surfaces"][0]["verdict"]
+                    == "diverging"
             };
             for log in removed {
                 dir.assess(&format!("purge --binding both --db {log}.db")).ok();
+                let sql = "SELECT count(hash) FROM folded_bindings";
+                let file = rusqlite::Connection::open(dir.path(&format!("{log}.db"))).unwrap();
+                assert_eq!(file.query_row(sql, [], |row| row.get(0)), Ok(0));
             }
             assert!(is_diverging(), "{removed:?} {other_waiver}");
             let statuses = dir.statuses(logs);
             assert_eq!(statuses[..2], ["a waived", "b waived"]);
         }
+    }
+}
+
+#[test]
+fn folding_keeps_brief_just_where_the_logs_share_no_binding() {
+    for (other, verdict) in [("b", "insufficient"), ("a", "diverging")] {
+        let dir = Dir::with_policy("retention.max_rows = 1");
+        for (log, prefix) in [("one", "a"), ("two", other)] {
+            dir.waive(&format!("--surface gate --when brief --db {log}.db"));
+            let id = |id: u32| if id == 0 { format!("{prefix}-0") } else { format!("{log}-{id}") };
+            let race =
+                |number| [(0, false), (1, true)].map(|(hour, old)| gate(id(number), hour, old, json!({})));
+            dir.pipe(&format!("reconcile - --db {log}.db"), lines((0..300).flat_map(race))).ok();
+        }
+        let report = dir.at(2, "readiness --json --db one.db --db two.db").json();
+        assert_eq!(report["surfaces"][0]["verdict"], verdict);
     }
 }
