@@ -22,8 +22,12 @@ struct Host {
 
 /// Runs the test for each language at once, on a log that exists and with an `assess` that works.
 fn for_each_host(close_ms: u32, test: fn(&mut Host)) {
+    for_each_of(&HOSTS, close_ms, test);
+}
+
+fn for_each_of(hosts: &[(&str, &str)], close_ms: u32, test: fn(&mut Host)) {
     std::thread::scope(|scope| {
-        for (interpreter, script) in HOSTS.into_iter().filter(|host| is_installed(host.0)) {
+        for &(interpreter, script) in hosts.iter().filter(|host| is_installed(host.0)) {
             let run = move || {
                 let dir = Dir::new();
                 dir.tick([]);
@@ -230,6 +234,17 @@ fn a_host_that_is_killed_right_after_a_call_leaves_a_loss_and_one_that_ends_leav
         host.warm_up();
         host.exits_unchanged();
         assert_eq!(host.notes(), "");
+    });
+}
+
+#[test]
+fn a_node_host_that_never_yields_hands_its_calls_over_before_it_is_killed() {
+    for_each_of(&HOSTS[1..], PATIENT, |host| {
+        host.warm_up();
+        host.process.send("200 die\n");
+        assert_eq!(host.process.finish().code(), None);
+        eventually("assess ends", || is_gone(&host.started()[0]));
+        assert!(host.compared_and_lost().0 >= 2 + 200 - 16, "{:?}", host.compared_and_lost());
     });
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 
 use crate::assessment::boundary::{Boundary, Cause, judge};
 use crate::disk::open::is_there;
@@ -56,8 +56,11 @@ pub(super) fn judge_writes(
         return Ok(boundary);
     }
     let inside = paths.iter().map(Vec::as_slice).filter(|path| !path.starts_with(b"/")).collect();
-    let (ignored, index) = rayon::join(|| checkout.ignored(inside), || Index::read(checkout));
-    let (ignored, index) = (ignored?, index?);
+    let (ignored, index) = std::thread::scope(|threads| {
+        let asking = threads.spawn(|| checkout.ignored(inside));
+        let index = Index::read(checkout)?;
+        anyhow::Ok((asking.join().map_err(|_| anyhow!("asking git crashed"))??, index))
+    })?;
     let entries = index.entries();
     for (change, path) in changes.iter_mut().zip(&paths) {
         change.ignored = ignored.contains(path.as_slice());
