@@ -112,7 +112,9 @@ pub(super) fn after_usage_error(error: &clap::Error) -> Option<Exit> {
         let enforce = arguments.iter().any(|argument| argument.to_string_lossy().starts_with("--enforce"));
         let message = error.to_string();
         let cause = message.lines().next().unwrap_or_default().trim_start_matches("error: ");
-        let context = Context::new(None, Vec::new(), messages::diagnostics());
+        let log = arguments.iter().skip_while(|argument| *argument != "--db").nth(1);
+        let context =
+            Context::new(None, log.into_iter().map(PathBuf::from).collect(), messages::diagnostics());
         answer(enforce, &context, |_| {
             if let Ok(log) = context.log_path() {
                 note_loss(&log);

@@ -12,6 +12,9 @@ use crate::ops::context::Context;
 /// purge fails. Classes, statuses and tallies stay, so that a purge
 /// cannot make a surface ready. If you load a purged binding's old observations again, they are new
 /// to the log.
+///
+/// A binding that was pruned long ago is known only by a hash of its id, which a wildcard cannot
+/// match. Give the exact id to remove that.
 #[derive(clap::Args)]
 #[command(
     verbatim_doc_comment,

@@ -148,7 +148,7 @@ fn unblock(blocker: Blocker, surface: &str, run: &Measures, limits: &Thresholds)
         }
         Blocker::Undecided => {
             format!(
-                "Find out why {} rejected or dropped; a client's host that ends without `close` counts as one",
+                "Find out why {} rejected or dropped; a locked log, a broken hook, or a client that is killed before `close` can cause that",
                 match run.lost_observations.count {
                     1 => "1 observation was".to_owned(),
                     lost => format!("{lost} observations were"),

@@ -91,3 +91,13 @@ impl<'a> Folder<'a> {
         self.folded.into_iter().try_for_each(|row| row.merge_into_pruned(self.transaction))
     }
 }
+
+/// Leaves the latest `kept` in `folded_bindings`. The others lose their hashes, and share one row for each class.
+pub(super) fn forget_bindings(transaction: &Transaction<'_>, kept: u64) -> Result<()> {
+    let sql = "SELECT coalesce(max(id), 0) - ? FROM folded_bindings";
+    let last @ 1.. = transaction.query_row(sql, [kept], |row| row.get::<_, i64>(0))? else { return Ok(()) };
+    let sql = "REPLACE INTO folded_bindings SELECT -class_id, class_id, NULL, min(first_seen), max(last_seen)
+               FROM folded_bindings WHERE id <= ? GROUP BY class_id";
+    transaction.execute(sql, [last])?;
+    transaction.execute("DELETE FROM folded_bindings WHERE id BETWEEN 1 AND ?", [last]).map(drop)
+}

@@ -65,8 +65,14 @@ impl Note {
         if self.field("in") != Some(our_namespace) {
             return age < LEASE;
         }
-        age < LEASE_IF_FOUND && test_kill_process(pid) != Err(rustix::io::Errno::SRCH)
+        age < LEASE_IF_FOUND && test_kill_process(pid) != Err(rustix::io::Errno::SRCH) && !is_unreaped(pid)
     }
+}
+
+/// Whether it has ended, and its parent has yet to wait for it.
+fn is_unreaped(pid: Pid) -> bool {
+    let status = fs::read_to_string(format!("/proc/{}/status", pid.as_raw_nonzero())).unwrap_or_default();
+    status.contains("\nState:\tZ")
 }
 
 /// A note that is kept up to date, for a process that may be killed while it is still losing records.

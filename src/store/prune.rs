@@ -6,7 +6,7 @@ use rusqlite::{Result, Transaction, params};
 
 use super::bindings::key;
 use super::facts::FactsTable;
-use super::fold::Folder;
+use super::fold::{self, Folder};
 use super::forget::Forgotten;
 use super::row_counts::{self, BINDINGS, DIVERGENCES};
 use super::rows::{self, DivergenceRow};
@@ -158,8 +158,7 @@ fn prune_divergences(
             [over],
         )?;
     }
-    let sql = "DELETE FROM folded_bindings WHERE id <= (SELECT max(id) FROM folded_bindings) - ?";
-    transaction.execute(sql, [max_rows.clamp(FEWEST_FOLDED, i64::MAX as u64)])?;
+    fold::forget_bindings(transaction, max_rows.clamp(FEWEST_FOLDED, i64::MAX as u64))?;
     folder.save().map(|()| too_old)
 }
 

@@ -451,7 +451,7 @@ fn the_surface_becomes_ready_and_says_to_enforce() {
 
 #[test]
 fn what_the_shadow_could_not_judge_or_log_keeps_the_surface_from_being_ready() {
-    for fault in ["locked", "policy", "event", "option"] {
+    for fault in ["locked", "policy", "event", "elsewhere", "option"] {
         let dir = repo();
         let policy = "[readiness]\nclean_for = '0s'\nmin_bindings = 1";
         dir.write("assess.toml", policy);
@@ -469,6 +469,7 @@ fn what_the_shadow_could_not_judge_or_log_keeps_the_surface_from_being_ready() {
                 agent.writes("docs/new.md");
                 dir.write("assess.toml", policy);
             }
+            "elsewhere" => drop(Agent { cwd: "/".into(), ..agent }.stops()),
             "event" => drop(agent.send("{").ok()),
             _ => drop(Agent::new(&dir, "--enfroce --writes src/**").writes("docs/new.md")),
         }
@@ -513,4 +514,24 @@ fn notes_of_losses_beside_a_log_in_the_worktree_are_no_changes() {
     let agent = Agent::new(&dir, &format!("{ENFORCE} --db assess.db")).started();
     agent.runs("mkdir assess.db.lost; touch assess.db.lost/unread");
     has(agent.stops(), "");
+}
+
+#[test]
+fn a_shadow_with_other_options_changes_nothing_for_the_enforcing_hook() {
+    let dir = repo();
+    let (enforced, shadow) =
+        (Agent::new(&dir, ENFORCE).started(), Agent::new(&dir, "--writes lib/**").started());
+    enforced.runs("touch docs/new.md");
+    shadow.stops();
+    has(enforced.stops(), "docs/new.md is outside");
+}
+
+#[test]
+fn a_pass_in_one_worktree_does_not_hide_that_another_had_no_snapshot() {
+    let (dir, trees) = (repo(), Dir::new());
+    dir.sh(&format!("git worktree add -q {}", trees.path("other").display())).ok();
+    let agent = Agent::new(&dir, SHADOW).started();
+    Agent { cwd: trees.path("other"), ..Agent::new(&dir, SHADOW) }.stops();
+    agent.stops();
+    assert_eq!(dir.assess("readiness --json").json()["surfaces"][0]["undecided_bindings"]["count"], 1);
 }

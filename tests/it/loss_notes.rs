@@ -85,7 +85,9 @@ fn what_a_pipe_brings_under_a_bad_policy_is_noted_as_it_comes() {
 fn a_standing_note_is_a_loss_once_its_host_is_gone_or_has_not_renewed_it() {
     let dir = Dir::with_policy(POLICY);
     dir.tick(clean_run(0));
-    let (alive, gone) = (std::process::id(), i32::MAX);
+    let mut ended = dir.command("true").spawn().unwrap();
+    let (alive, gone) = (std::process::id(), ended.id());
+    eventually("it ends", || dir.sh(&format!("cat /proc/{gone}/status")).stdout.contains("zombie"));
     dir.sh(&format!(
         "mkdir assess.db.lost; cd assess.db.lost; now=$(date +%s); here=$(stat -Lc %i /proc/self/ns/pid)
          touch reconcile-1-a-at${{now}}000-in$here-host{alive} reconcile-2-a-at${{now}}000-in$here-host{gone}
@@ -94,6 +96,7 @@ fn a_standing_note_is_a_loss_once_its_host_is_gone_or_has_not_renewed_it() {
     ))
     .ok();
     assert_eq!(lost(&dir, "assess.db"), 2 + 4 + 16);
+    ended.wait().unwrap();
     dir.tick([]);
     assert_eq!(notes(&dir), "reconcile-1\nreconcile-32\nreconcile-8\n");
 }

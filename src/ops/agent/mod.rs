@@ -21,7 +21,7 @@ use crate::model::legacy::Legacy;
 use crate::model::scope::Scope;
 use crate::model::text::hashed;
 use crate::ops::audit::{Baseline, evidence};
-use crate::ops::boundary_log::{Judged, LOCK_TIMEOUT, log};
+use crate::ops::boundary_log::{Judged, LOCK_TIMEOUT, log, note_loss};
 use crate::ops::context::Context;
 use crate::ops::run::report::Refusal;
 use crate::policy::surface::AGENT;
@@ -38,7 +38,7 @@ pub(crate) struct Hook<'a> {
     pub repo: Option<&'a Path>,
     /// Where the agent says that the conversation began.
     pub project: Option<PathBuf>,
-    /// A hash of the options that give the terms. A conversation that began under others begins again.
+    /// A hash of the options that give the terms. A conversation has a snapshot for each.
     pub options: u64,
     pub context: &'a Context,
     /// Reads them, given the worktree's context and root.
@@ -64,7 +64,7 @@ pub(crate) struct Finding {
 impl Finding {
     /// That the snapshot is late was said when it was taken, and need not hold up every later stop.
     fn is_objection(&self) -> bool {
-        let was_said = self.snapshot.is_some() && self.boundary.unknown_because.as_deref() == Some(LATE);
+        let was_said = self.snapshot.is_some() && is_late(&self.boundary);
         self.boundary.state != BoundaryState::Pass && !was_said
     }
 }
@@ -93,10 +93,17 @@ impl Hook<'_> {
         if is_idle {
             return Ok(None);
         }
-        let id =
-            event.session_id.as_deref().filter(|id| !id.is_empty()).context("the event has no session_id")?;
-        let cwd = std::path::absolute(event.cwd.as_deref().unwrap_or(Path::new(".")))?;
-        let site = self.site(id, &self.folder(&cwd)?)?;
+        let locate = || {
+            let id = event
+                .session_id
+                .as_deref()
+                .filter(|id| !id.is_empty())
+                .context("the event has no session_id")?;
+            let cwd = std::path::absolute(event.cwd.as_deref().unwrap_or(Path::new(".")))?;
+            anyhow::Ok((id, self.site(id, &self.folder(&cwd)?)?, cwd))
+        };
+        let (id, site, cwd) =
+            locate().inspect_err(|_| self.context.log_path().map_or((), |log| note_loss(&log)))?;
         let judged = self.session(&site).and_then(|session| match (event.name, session) {
             (EventName::PreToolUse, session) => {
                 let Terms { scope, outside } =
@@ -134,7 +141,7 @@ impl Hook<'_> {
     /// A policy that is broken fails every event, also one that its frozen scope could judge.
     fn session(&self, site: &Site) -> Result<Option<Session>> {
         site.context.policy()?;
-        Ok(Session::read(&site.session_file)?.filter(|session| session.options == self.options))
+        Session::read(&site.session_file)
     }
 
     fn begin(&self, site: &Site, event: &Event) -> Result<Option<Finding>> {
@@ -155,7 +162,11 @@ impl Hook<'_> {
             let root = as_path(&checkout.root);
             std::env::set_current_dir(root).with_context(|| format!("cannot enter {}", root.display()))?;
             let context = self.context.within(root);
-            anyhow::Ok(Site { session_file: Session::place(id, root, &context)?, context, checkout })
+            anyhow::Ok(Site {
+                session_file: Session::place(id, self.options, root, &context)?,
+                context,
+                checkout,
+            })
         };
         // The agent may have removed the folder that it was in.
         let innermost = Checkout::around(folder.ancestors().find(|above| above.is_dir()).unwrap_or(folder))?;
@@ -193,7 +204,8 @@ impl Hook<'_> {
         inputs["agent"] =
             json!({"event": format!("{event:?}"), "mode": if self.enforce { "enforce" } else { "shadow" }});
         let judged = Judged {
-            binding: &binding(id),
+            // A pass in another worktree, or under other options, must not take the place of this.
+            binding: &(binding(id) + if is_late(boundary) { "/late" } else { "" }),
             surface: AGENT,
             recurs: false,
             old: Some(Legacy::new("pass")),
@@ -203,6 +215,10 @@ impl Hook<'_> {
         };
         log(&path, LOCK_TIMEOUT, &policy, Clock::default().now(), &judged)
     }
+}
+
+fn is_late(boundary: &Boundary) -> bool {
+    boundary.unknown_because.as_deref() == Some(LATE)
 }
 
 fn audit(session: Session) -> Result<Finding> {

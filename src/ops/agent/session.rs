@@ -21,8 +21,6 @@ const ENDING: &str = "session";
 #[derive(Serialize, Deserialize)]
 pub(super) struct Session {
     pub terms: Terms,
-    /// A hash of the hook's options.
-    pub options: u64,
     /// The snapshot was taken after the agent may have written, so no audit can show that all was well.
     pub is_late: bool,
     /// The name of the snapshot's file.
@@ -33,8 +31,8 @@ pub(super) struct Session {
 
 impl Session {
     /// Where it is kept, whether or not it has begun.
-    pub fn place(id: &str, root: &Path, context: &Context) -> Result<PathBuf> {
-        let name = hash(&[id.as_bytes(), b"\0", as_bytes(root)].concat());
+    pub fn place(id: &str, options: u64, root: &Path, context: &Context) -> Result<PathBuf> {
+        let name = hash(&[id.as_bytes(), b"\0", as_bytes(root)].concat()) ^ options;
         Ok(snapshot_folder(&context.log_path()?, None).join(format!("{name:016x}.{ENDING}")))
     }
 
@@ -54,8 +52,7 @@ impl Session {
         let place = &site.session_file;
         let snapshot = Baseline::save(site.root(), &terms.scope, &site.context, None, hook.enforce)?;
         let snapshot = snapshot.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let session =
-            Self { terms, options: hook.options, is_late, snapshot, folder: folder_of(place).into() };
+        let session = Self { terms, is_late, snapshot, folder: folder_of(place).into() };
         Draft::new(&session.folder, 0o600, &serde_json::to_vec(&session)?)
             .and_then(|draft| draft.replace(place))
             .with_context(|| format!("cannot write {}", place.display()))?;

@@ -152,14 +152,16 @@ fn a_divergence_that_two_logs_share_never_becomes_brief_when_its_rows_go() {
 
 #[test]
 fn folding_keeps_brief_just_where_the_logs_share_no_binding() {
-    for (other, verdict) in [("b", "insufficient"), ("a", "diverging")] {
+    for (other, bindings, verdict) in
+        [("b", 300, "insufficient"), ("a", 300, "diverging"), ("a", 1100, "diverging")]
+    {
         let dir = Dir::with_policy("retention.max_rows = 1");
         for (log, prefix) in [("one", "a"), ("two", other)] {
             dir.waive(&format!("--surface gate --when brief --db {log}.db"));
             let id = |id: u32| if id == 0 { format!("{prefix}-0") } else { format!("{log}-{id}") };
             let race =
                 |number| [(0, false), (1, true)].map(|(hour, old)| gate(id(number), hour, old, json!({})));
-            dir.pipe(&format!("reconcile - --db {log}.db"), lines((0..300).flat_map(race))).ok();
+            dir.pipe(&format!("reconcile - --db {log}.db"), lines((0..bindings).flat_map(race))).ok();
         }
         let report = dir.at(2, "readiness --json --db one.db --db two.db").json();
         assert_eq!(report["surfaces"][0]["verdict"], verdict);
