@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crate::model::text::{count, cut, printable};
 
-const MAX_MESSAGE: usize = 3000;
+pub(crate) const MAX_MESSAGE: usize = 3000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Level {

@@ -53,7 +53,7 @@ use crate::why::plan::Plan;
 ///                 overflow              fix and resolve the surface's other classes
 ///   brief         how many of them agreed when they were next seen
 /// With --write, written has the edits, each like a fix, and their total counts. For refused runs,
-/// scopes has each task's binding, the manifest keys to add, and the same as flags.
+/// scopes has each task's binding, the manifest keys to add, the same as flags, and any warnings.
 #[derive(clap::Args)]
 #[command(
     verbatim_doc_comment,

@@ -201,6 +201,12 @@ impl Manifest {
         }))?)
     }
 
+    /// Takes over what a scope that is no manifest's grants.
+    pub fn add_grants(&mut self, scope: &Scope) -> Result<()> {
+        self.new_ignored |= scope.new_ignored;
+        self.widen(&Grants::of(scope))
+    }
+
     /// Takes over the denials of a scope, apart from the ban that its authority has already.
     pub fn add_denials(&mut self, scope: &Scope) {
         for denial in scope.denied.iter().filter(|it| !(scope.deny_workflows && it.as_str() == WORKFLOWS)) {
@@ -229,7 +235,7 @@ impl Manifest {
         add(&mut self.build_outputs, &grants.build_outputs)?;
         add(&mut self.git_config, &grants.git_config)?;
         add(&mut self.git_hooks, &grants.git_hooks)?;
-        if !grants.flags().is_empty() {
+        if self.new_ignored || !grants.flags().is_empty() {
             self.authority_level = self.authority_level.max(Authority::Sandboxed);
         }
         let [wall, cpu, memory] = LIMITS.map(|key| grants.limits.get(key).copied());
@@ -237,17 +243,6 @@ impl Manifest {
         self.max_cpu_seconds = cpu.or(self.max_cpu_seconds);
         self.max_memory_mb = memory.or(self.max_memory_mb);
         Ok(())
-    }
-
-    /// All that it grants, apart from the limits.
-    pub fn grants(&self) -> Grants {
-        Grants {
-            designated_outputs: self.designated_outputs.iter().map(|it| it.as_str().to_owned()).collect(),
-            build_outputs: self.build_outputs.iter().map(|it| it.as_str().to_owned()).collect(),
-            git_config: self.git_config.iter().map(|it| it.as_str().to_owned()).collect(),
-            git_hooks: self.git_hooks.iter().map(|it| it.as_str().to_owned()).collect(),
-            ..Grants::default()
-        }
     }
 }
 

@@ -202,7 +202,7 @@ pub(crate) fn render(screen: Screen, explanation: &Explanation, is_filtered: boo
 pub(crate) fn scope_advice(screen: Screen, advice: &ScopeAdvice) -> serde_json::Result<String> {
     let mut lines = vec![format!("  manifest  {}", serde_json::to_string(&advice.add)?)];
     lines.extend((!advice.flags.is_empty()).then(|| format!("  flags     {}", advice.flags.join(" "))));
-    lines.extend(advice.add.warnings().iter().map(|warning| format!("  warning: {warning}")));
+    lines.extend(advice.warnings.iter().map(|warning| format!("  warning: {warning}")));
     let heading =
         screen.paint(format_args!("run: what to add to the scope of {}", advice.binding), Tone::Strong);
     Ok(lines.iter().fold(format!("\n{heading}"), |text, line| text + "\n" + &screen.paint(line, Tone::Plain)))

@@ -22,7 +22,6 @@ use crate::input::files::cannot_read;
 use crate::model::scope::{Change, Scope};
 use crate::ops::context::Context;
 use crate::ops::run::spec_file::{note_edits, set_awaits_audit};
-use crate::why::learn::Tree;
 pub(crate) use crate::worktree::RolledBack;
 use crate::worktree::{Backups, Changes, Exclusions, ReadFailure, Snapshot, WorktreeStatus};
 
@@ -203,8 +202,8 @@ impl Audit<'_> {
         failure.map_or(Ok(changes), |failure| Err(failure.into()))
     }
 
-    pub fn tree(&self) -> Tree {
-        self.changes.tree()
+    pub fn changes(&self) -> &Changes<'_> {
+        &self.changes
     }
 
     /// Whether every change was seen.

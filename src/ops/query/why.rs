@@ -98,7 +98,7 @@ fn scope_advice(logs: &Logs, runs: BTreeMap<String, Vec<RowPlace>>) -> Result<Ve
         }
         let add = Grants::merged(needs.into_iter().map(|inputs| inputs.needs));
         if add != Grants::default() {
-            advice.push(ScopeAdvice { binding, flags: add.flags(), add });
+            advice.push(ScopeAdvice { binding, flags: add.flags(), warnings: add.warnings(), add });
         }
     }
     Ok(advice)

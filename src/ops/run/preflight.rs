@@ -22,6 +22,7 @@ use crate::task::signature::{TRUSTED_KEYS, verify};
 pub(crate) struct Checked {
     /// Its real path.
     pub file: PathBuf,
+    pub bytes: Vec<u8>,
     /// `None` if it could not be parsed.
     pub manifest: Option<Manifest>,
     pub scope: Scope,
@@ -40,6 +41,11 @@ pub(crate) fn manifest(file: &Path, repo: &Path) -> Result<Checked> {
     File::open(file)
         .and_then(|opened| opened.take(4 << 20).read_to_end(&mut bytes))
         .with_context(|| cannot_read(file))?;
+    check(file, bytes, repo)
+}
+
+/// As [`manifest`], if `file` held these bytes.
+pub(super) fn check(file: &Path, bytes: Vec<u8>, repo: &Path) -> Result<Checked> {
     let name = file.display();
     let parsed = text(bytes.as_slice())
         .map_err(|error| format!("{name}: {error}"))
@@ -69,6 +75,7 @@ pub(crate) fn manifest(file: &Path, repo: &Path) -> Result<Checked> {
     });
     Ok(Checked {
         file: resolved(file),
+        bytes,
         scope: manifest.scope(found.workflows.as_deref()),
         manifest: Some(manifest),
         faults,

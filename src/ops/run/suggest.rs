@@ -3,32 +3,49 @@
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Value, json};
 
-use super::SupervisedRun;
+use super::{SupervisedRun, preflight};
 use crate::assessment::boundary::{BoundaryState, judge};
+use crate::diagnostics::MAX_MESSAGE;
 use crate::disk::draft::Draft;
-use crate::disk::path::{folder_of, resolved};
-use crate::model::text::count;
+use crate::disk::path::{as_bytes, escape_path, folder_of, resolved};
+use crate::model::glob::{Pattern, WidePattern};
+use crate::model::scope::{Change, Scope};
+use crate::model::text::{count, quoted};
 use crate::ops::audit::Audit;
 use crate::process::supervise::{Ended, Usage};
 use crate::task::manifest::{LIMITS, Manifest};
-use crate::why::learn::{Grants, flag};
+use crate::why::learn::{Bystanders, Grants, flag};
 
 /// For each of the [`LIMITS`]: how many times what was used is suggested, and the least that is. Memory is sampled, so a
 /// short peak may have been missed.
 const HEADROOM: [(u64, u64); 3] = [(10, 60), (10, 60), (4, 1024)];
 
 impl SupervisedRun {
-    /// What its own scope and limits lacked.
-    pub(super) fn needs(&self, audit: &Audit<'_>, usage: Usage) -> Result<Grants> {
+    /// What its own scope and limits lacked, as it is logged.
+    pub(super) fn needs(&self, audit: &Audit<'_>, usage: Usage) -> Result<Value> {
         let mut grants = Grants::default();
         if audit.boundary.state == BoundaryState::Breach {
             let scope = &self.declared.scope;
-            grants = Grants::learn(scope, &audit.describe(scope)?, &audit.tree());
+            grants = learn(scope.clone(), &audit.describe(scope)?, audit, &self.manifest_paths(audit, None));
         }
         raise_limits(&mut grants, self.manifest().map_or([None; 3], Manifest::limits), usage);
-        Ok(grants)
+        let mut needs = json!(grants);
+        if !grants.covered.is_empty() {
+            needs["covered"] = json!(grants.covered);
+        }
+        Ok(needs)
+    }
+
+    /// Where its own manifest and the `suggested` one are, if that is in the worktree.
+    fn manifest_paths(&self, audit: &Audit<'_>, suggested: Option<&Path>) -> Vec<String> {
+        let own = self.declared.manifest.as_ref().map(|own| own.file.clone());
+        let files = own.into_iter().chain(suggested.filter(|file| *file != "-").map(resolved));
+        files
+            .filter_map(|file| Some(escape_path(as_bytes(file.strip_prefix(audit.changes().root()).ok()?))))
+            .collect()
     }
 
     /// Gives its text, and says what it grants. A new one is named after `file`, unless the run has a `--binding`.
@@ -38,14 +55,28 @@ impl SupervisedRun {
             Some(manifest) => manifest.clone(),
             None => {
                 let stem = file.file_stem().unwrap_or_default().to_string_lossy();
-                Manifest::granting_nothing(if self.recurs && stem != "-" { &stem } else { &self.binding })?
+                let mut manifest = Manifest::granting_nothing(if self.recurs && stem != "-" {
+                    &stem
+                } else {
+                    &self.binding
+                })?;
+                manifest.add_grants(&self.declared.scope)?;
+                manifest
             }
         };
         manifest.add_denials(&self.declared.scope);
-        let changes = audit.describe(&manifest.scope(None))?;
-        let mut grants = Grants::learn(&manifest.writing_scope(), &changes, &audit.tree());
+        let mut changes = audit.describe(&manifest.scope(None))?;
+        changes.extend(audit.changes().remade());
+        let manifests = self.manifest_paths(audit, Some(file));
+        let mut grants = learn(manifest.writing_scope(), &changes, audit, &manifests);
         raise_limits(&mut grants, manifest.limits(), ended.usage);
         manifest.widen(&grants)?;
+        let is_covered =
+            |path: &&String| grants.paths().any(|it| Pattern::new(it).is_ok_and(|it| it.matches(path)));
+        let denied = manifests.iter().filter(is_covered).map(|path| WidePattern::literal(path)).collect();
+        manifest.add_denials(&Scope { denied, ..Scope::default() });
+        grants.covered.retain(|path| !manifests.contains(path));
+        let text = serde_json::to_string_pretty(&manifest)? + "\n";
 
         for warning in grants.warnings() {
             self.diagnostics.warn(warning);
@@ -62,15 +93,40 @@ impl SupervisedRun {
             self.diagnostics
                 .warn("the command failed or some of its changes are unknown, so it may need more");
         }
-        self.diagnostics.note(format_args!("as flags, at the repository's root: {}", flags(&manifest)));
-        Ok(serde_json::to_string_pretty(&manifest)? + "\n")
+        if let Some(path) = audit.changes().ignored_at_start().next() {
+            self.diagnostics.warn(format_args!(
+                "ignored files such as {} were there before the run; if they are from a build, learn from a clean \
+                checkout, where it may need more",
+                quoted(&path)
+            ));
+        }
+        if let Some(fault) =
+            preflight::check(file, text.clone().into(), audit.changes().root())?.faults.first()
+        {
+            self.diagnostics.warn(format_args!("as the worktree is now, a run would refuse {fault}"));
+        }
+        let line = format!("as flags, at the repository's root: {}", flags(&manifest));
+        self.diagnostics.note(if line.len() < MAX_MESSAGE {
+            &line
+        } else {
+            "it is too long to give as flags"
+        });
+        Ok(text)
     }
 
-    /// It replaces only the manifest that it widens, and not one whose signature that would break.
+    /// It replaces only the manifest that it widens, and not one that is signed or that the job has changed.
     pub fn write_suggestion(&self, file: &Path, text: &str) -> Result<()> {
         let own = self.declared.manifest.as_ref().filter(|own| !own.signed && own.file == resolved(file));
         let written = match own {
-            Some(own) => Draft::new(folder_of(&own.file), 0o666, text.as_bytes())?.replace(&own.file),
+            Some(own) => {
+                ensure!(
+                    std::fs::read(&own.file).is_ok_and(|now| now == own.bytes),
+                    "it changed during the run, and was left as it is; name a new file"
+                );
+                let draft = Draft::new(folder_of(&own.file), 0o600, text.as_bytes())?;
+                draft.file().set_permissions(own.file.metadata()?.permissions())?;
+                draft.replace(&own.file)
+            }
             None => std::fs::create_dir_all(folder_of(file))
                 .and_then(|()| std::fs::File::create_new(file)?.write_all(text.as_bytes())),
         };
@@ -79,6 +135,14 @@ impl SupervisedRun {
         }
         Ok(written?)
     }
+}
+
+/// A job that could write its manifest could widen it, so `manifests` are not granted.
+fn learn(mut scope: Scope, changes: &[Change], audit: &Audit<'_>, manifests: &[String]) -> Grants {
+    scope.denied.extend(manifests.iter().map(|path| WidePattern::literal(path)));
+    let mut bystanders = audit.changes().untouched();
+    bystanders.extend_from_slice(manifests);
+    Grants::learn(&scope, changes, &Bystanders::new(bystanders))
 }
 
 /// Raises each limit of which over half was used.
@@ -95,7 +159,7 @@ fn raise_limits(grants: &mut Grants, limits: [Option<u64>; 3], usage: Usage) {
 
 fn flags(manifest: &Manifest) -> String {
     let scope = manifest.scope(None);
-    let mut flags = manifest.grants().flags();
+    let mut flags = Grants::of(&scope).flags();
     if scope.writable().is_some_and(|patterns| patterns.is_empty()) {
         flags.insert(0, "--read-only".to_owned());
     }

@@ -10,20 +10,35 @@ use serde::{Deserialize, Serialize};
 use self::condense::{Entry, condense};
 use crate::assessment::boundary::{Cause, judge};
 use crate::model::git_grant::{ConfigKey, HookName};
-use crate::model::glob::Grant;
-use crate::model::scope::{Change, ChangeKind, Scope};
-use crate::model::text::shell_word;
+use crate::model::glob::{Grant, Pattern};
+use crate::model::scope::{Change, ChangeKind, Scope, WORKFLOWS, is_workflow};
+use crate::model::text::{quoted, shell_word};
 
 /// A person can review this many at a glance.
 const MAX_ENTRIES: usize = 10;
 
-/// What was in the worktree before the job. Both lists are sorted.
-#[derive(Default)]
-pub(crate) struct Tree {
-    /// The files that git does not ignore and that the job left alone. A grant should cover none of them.
-    pub bystanders: Vec<String>,
-    /// Each ends in `/`.
-    pub folders: Vec<String>,
+/// How many paths a warning names.
+const NAMED: usize = 3;
+
+/// The files that the job left alone, ignored or not, sorted. A grant should cover none of them.
+pub(crate) struct Bystanders(Vec<String>);
+
+impl Bystanders {
+    pub fn new(mut paths: Vec<String>) -> Self {
+        paths.sort_unstable();
+        Self(paths)
+    }
+
+    fn starting_with(&self, start: &str) -> impl Iterator<Item = &String> {
+        let from = self.0.partition_point(|path| path.as_str() < start);
+        self.0[from..].iter().take_while(move |path| path.starts_with(start))
+    }
+
+    fn covered_by(&self, text: &str) -> impl Iterator<Item = &String> {
+        let pattern = Pattern::new(text);
+        let near = self.starting_with(text.split(['*', '?']).next().unwrap_or_default());
+        near.filter(move |path| pattern.as_ref().is_ok_and(|pattern| pattern.matches(path)))
+    }
 }
 
 /// Additions to a scope, under a manifest's keys.
@@ -38,15 +53,37 @@ pub(crate) struct Grants {
     pub git_config: BTreeSet<String>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub git_hooks: BTreeSet<String>,
+    /// Some of the bystanders that the patterns had to cover. It is no key of a manifest.
+    #[serde(skip_serializing)]
+    pub covered: BTreeSet<String>,
     /// Such as `max_cpu_seconds`.
     #[serde(flatten)]
     pub limits: BTreeMap<String, u64>,
 }
 
 impl Grants {
+    /// All that a scope grants by path or name. One that may write anywhere names no path.
+    pub fn of(scope: &Scope) -> Self {
+        let writes = scope.writes.iter().flatten().map(|it| it.as_str().to_owned());
+        let allowed = scope.allowed_paths.iter().flatten().map(|it| at_any_depth(it.as_str()));
+        Self {
+            designated_outputs: writes.chain(allowed).collect(),
+            build_outputs: scope.build_outputs.iter().map(|it| it.as_str().to_owned()).collect(),
+            git_config: scope.git_config.iter().map(|it| it.as_str().to_owned()).collect(),
+            git_hooks: scope.git_hooks.iter().map(|it| it.as_str().to_owned()).collect(),
+            ..Self::default()
+        }
+    }
+
     /// What `scope` lacks for these changes. Nothing is granted against a denial.
-    pub fn learn(scope: &Scope, changes: &[Change], tree: &Tree) -> Self {
+    pub fn learn(scope: &Scope, changes: &[Change], bystanders: &Bystanders) -> Self {
         let by_path: BTreeMap<_, _> = changes.iter().map(|change| (change.path.as_str(), change)).collect();
+        // A folder is as good as new if all that it held was ignored and is rewritten, as a clean checkout lacks it.
+        let was_source = |it: &&Change| it.change != Some(ChangeKind::Created) && (it.tracked || !it.ignored);
+        let sources: BTreeSet<_> =
+            changes.iter().filter(was_source).flat_map(|it| folders(&it.path)).collect();
+        let is_new =
+            |folder: &&str| !sources.contains(folder) && bystanders.starting_with(folder).next().is_none();
         let mut grants = Self::default();
         // For each path or whole folder: whether git ignores all of it, and whether it is new.
         let mut needs = BTreeMap::<&str, (bool, bool)>::new();
@@ -63,15 +100,15 @@ impl Grants {
                 (Cause::GitMetadata, Some(slash)) if is_ignored => &change.path[..=slash],
                 _ => continue,
             };
-            let mut folders = path.match_indices('/').map(|(slash, _)| &path[..=slash]);
-            let new_folder =
-                folders.find(|folder| tree.folders.binary_search_by(|it| it.as_str().cmp(folder)).is_err());
+            let new_folder = folders(path).find(is_new);
             let is_new = new_folder.is_some() || change.change == Some(ChangeKind::Created);
             needs.entry(new_folder.unwrap_or(path)).or_insert((true, is_new)).0 &= is_ignored;
         }
-        let mut namer = names::Namer::new(&tree.bystanders);
+        let mut namer = names::Namer::new(bystanders);
         let entry = |(path, (is_ignored, is_new))| Entry { text: namer.pattern(path, is_new), is_ignored };
-        grants.add_paths(needs.into_iter().map(entry).collect(), Some(&tree.bystanders));
+        grants.add_paths(needs.into_iter().map(entry).collect(), Some(&bystanders.0));
+        let covered = grants.paths().flat_map(|text| bystanders.covered_by(text));
+        grants.covered = covered.take(NAMED).cloned().collect();
         grants
     }
 
@@ -83,6 +120,7 @@ impl Grants {
             for (patterns, is_ignored) in [(grants.designated_outputs, false), (grants.build_outputs, true)] {
                 entries.extend(patterns.into_iter().map(|text| Entry { text, is_ignored }));
             }
+            merged.covered.extend(grants.covered);
             merged.git_config.extend(grants.git_config);
             merged.git_hooks.extend(grants.git_hooks);
             for (key, limit) in grants.limits {
@@ -111,6 +149,10 @@ impl Grants {
         }
     }
 
+    pub fn paths(&self) -> impl Iterator<Item = &String> {
+        self.designated_outputs.iter().chain(&self.build_outputs)
+    }
+
     /// The same as options, apart from the limits, which only a manifest has.
     pub fn flags(&self) -> Vec<String> {
         let lists = [
@@ -127,8 +169,47 @@ impl Grants {
         let settings = self.git_config.iter().map(|key| format!("the git setting {key}"));
         let hooks = self.git_hooks.iter().map(|name| format!("the git hook {name}"));
         let warn = |what| format!("this grants {what}, with which the job may make git run a program");
-        settings.chain(hooks).map(warn).collect()
+        let mut warnings: Vec<_> = settings.chain(hooks).map(warn).collect();
+        warnings.extend(self.designated_outputs.iter().filter(|it| covers_workflows(it)).map(|text| {
+            format!(
+                "this grants {text}, with which the job may change what CI runs, unless {WORKFLOWS} is denied"
+            )
+        }));
+        if !self.covered.is_empty() {
+            let names: Vec<_> = self.covered.iter().take(NAMED).map(|path| quoted(path)).collect();
+            warnings.push(format!(
+                "this also grants files that the job left alone, such as {}; deny any that matter",
+                names.join(", ")
+            ));
+        }
+        let entries = self.paths().count();
+        if entries > MAX_ENTRIES {
+            warnings.push(format!(
+                "this grants {entries} paths that fit no shorter list of patterns; have the job write in one folder"
+            ));
+        }
+        warnings
     }
+}
+
+/// Each ends in `/`, and the outermost is first.
+fn folders(path: &str) -> impl Iterator<Item = &str> {
+    path.match_indices('/').map(|(slash, _)| &path[..=slash])
+}
+
+fn covers_workflows(text: &str) -> bool {
+    let covers =
+        |pattern: Pattern| ["yml", "yaml"].iter().any(|it| pattern.matches(&format!("{WORKFLOWS}/ci.{it}")));
+    is_workflow(text) || Pattern::new(&text.to_ascii_lowercase()).is_ok_and(covers)
+}
+
+/// A task spec's `*.css`, whose `*` also matches `/`, as a manifest writes it. A `*` elsewhere just gets narrower.
+fn at_any_depth(text: &str) -> String {
+    let (folder, name) = text.split_at(text.rfind('/').map_or(0, |slash| slash + 1));
+    if !name.starts_with('*') || name == "**" || folder.ends_with("**/") {
+        return text.to_owned();
+    }
+    if name == "*" { format!("{folder}**") } else { format!("{folder}**/{name}") }
 }
 
 pub(crate) fn flag(name: &str, value: &str) -> String {
@@ -141,6 +222,8 @@ pub(crate) struct ScopeAdvice {
     pub binding: String,
     pub add: Grants,
     pub flags: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 #[cfg(test)]
@@ -156,13 +239,9 @@ mod tests {
             ..Change::default()
         };
         let changes: Vec<_> = changes.split(' ').map(change).collect();
-        let bystanders: BTreeSet<_> = bystanders.split(' ').map(str::to_owned).collect();
-        let edited = changes.iter().filter(|it| it.change == Some(ChangeKind::Modified));
-        let earlier = bystanders.iter().map(String::as_str).chain(edited.map(|it| it.path.as_str()));
-        let folders: BTreeSet<_> =
-            earlier.flat_map(|path| path.match_indices('/').map(|(at, _)| path[..=at].to_owned())).collect();
-        let tree = Tree { bystanders: Vec::from_iter(bystanders), folders: Vec::from_iter(folders) };
-        let grants = Grants::learn(&Scope { writes: Some(Vec::new()), ..Scope::default() }, &changes, &tree);
+        let bystanders = Bystanders::new(bystanders.split(' ').map(str::to_owned).collect());
+        let grants =
+            Grants::learn(&Scope { writes: Some(Vec::new()), ..Scope::default() }, &changes, &bystanders);
         let scope =
             serde_json::json!({"writes": grants.designated_outputs, "build_outputs": grants.build_outputs});
         assert_eq!(judge(&serde_json::from_value(scope).unwrap(), &changes).breaches, []);
@@ -185,6 +264,9 @@ mod tests {
             ("data/a.csv data/b.csv", "data/c.csv", "data/a.csv data/b.csv"),
             ("data/a.csv data/b.csv", "data/README", "data/*.csv"),
             ("a/x.yml b/y.yml", "a/README b/README", "a/x.yml b/y.yml"),
+            ("out/a.js! out/b/c.js!", "a.js", "--build-output out/**"),
+            ("out/a.js! out/b", "a.js", "out/a.js out/b"),
+            ("+a,b +c,d", "a_b", "a,b c?d"),
             (r"+a*b +{c,d} +f\x5cg", "README", "?c?d? a?b f?x5cg"),
         ] {
             assert_eq!(learned(changes, bystanders), expected, "{changes}");
@@ -202,6 +284,13 @@ mod tests {
             ("tmp.kqzlpavvre/a", "tmp.*/**"),
             ("tmpab_xyzqw", "tmp*"),
             ("logs/python3-ReadMe.mp4", "logs/python3-ReadMe.mp4"),
+            ("logs/i18next.js", "logs/i18next.js"),
+            ("logs/OAuth2Client.ts", "logs/OAuth2Client.ts"),
+            ("logs/sha256.c", "logs/sha256.c"),
+            ("buildZQnp76/a", "build*/**"),
+            ("build.xQnp7k/a", "build.*/**"),
+            ("testUtils/a", "testUtils/**"),
+            ("parseHTML/a", "parseHTML/**"),
             // A wider pattern would cover a file that is there.
             ("48211", "?????"),
             ("482113", "482113"),

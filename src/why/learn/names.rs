@@ -2,24 +2,27 @@
 
 use std::collections::HashMap;
 
+use super::Bystanders;
 use crate::model::glob::Pattern;
 use crate::model::text::is_unprintable;
 
 pub(super) struct Namer<'a> {
-    /// Sorted.
-    bystanders: &'a [String],
+    bystanders: &'a Bystanders,
     is_safe: HashMap<String, bool>,
 }
 
 impl<'a> Namer<'a> {
-    pub fn new(bystanders: &'a [String]) -> Self {
+    pub fn new(bystanders: &'a Bystanders) -> Self {
         Self { bystanders, is_safe: HashMap::new() }
     }
 
     /// A path that ends in `/` is a whole folder.
     pub fn pattern(&mut self, path: &str, is_new: bool) -> String {
         let (path, rest) = path.strip_suffix('/').map_or((path, ""), |folder| (folder, "/**"));
-        let path = without_specials(path);
+        let masked = without_specials(path);
+        let can_be_literal = || !path.contains(['*', '{', '}']) && Pattern::new(path).is_ok();
+        let is_literal = masked != path && !self.is_safe(format!("{masked}{rest}")) && can_be_literal();
+        let path = if is_literal { path } else { &masked };
         let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
         let exact = format!("{path}{rest}");
         let wildcards: [fn(usize) -> String; 2] = [|_| "*".to_owned(), |length| "?".repeat(length)];
@@ -33,10 +36,7 @@ impl<'a> Namer<'a> {
 
     fn is_safe(&mut self, pattern: String) -> bool {
         *self.is_safe.entry(pattern).or_insert_with_key(|text| {
-            let start = text.split(['*', '?']).next().unwrap_or_default();
-            let from = self.bystanders.partition_point(|path| path.as_str() < start);
-            let mut near = self.bystanders[from..].iter().take_while(|path| path.starts_with(start));
-            Pattern::new(text).is_ok_and(|pattern| !near.any(|path| pattern.matches(path)))
+            Pattern::new(text).is_ok() && self.bystanders.covered_by(text).next().is_none()
         })
     }
 }
@@ -65,7 +65,7 @@ fn generalized(name: &str, wildcard: fn(usize) -> String) -> String {
         let start = next + name[next..].find(word).unwrap_or(0);
         next = start + word.len();
         let is_extension = next == name.len() && name[..start].ends_with('.');
-        let changing = changes_from(word);
+        let changing = changes_from(word).or_else(|| template_from(word).filter(|_| next == name.len()));
         let may_go_on =
             word.bytes().any(|it| it.is_ascii_digit()) || word.bytes().all(|it| it.is_ascii_hexdigit());
         match stretches.last_mut() {
@@ -91,8 +91,24 @@ fn changes_from(word: &str) -> Option<usize> {
     let humps = stem.as_bytes().windows(2).filter(|pair| pair[1].is_ascii_uppercase()).count();
     let is_jumbled = 3 * humps >= word.len() && stem.bytes().any(|byte| byte.is_ascii_lowercase());
     let is_hash = word.len() >= 7 && stem != word && word.bytes().all(|byte| byte.is_ascii_hexdigit());
-    if word.len() >= 6 && (has_inner_digit || is_jumbled || is_hash) {
+    // As in `i18next` and `OAuth2Client`.
+    let is_syllable = |run: &str| run.len() >= 4 && run.contains(['a', 'e', 'i', 'o', 'u']);
+    let is_readable = word.split(|it: char| !it.is_ascii_digit()).filter(|run| !run.is_empty()).count() <= 1
+        && word.split(|it: char| !it.is_ascii_lowercase()).any(is_syllable)
+        && !word.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if word.len() >= 6 && !is_readable && (has_inner_digit || is_jumbled || is_hash) {
         return Some(0);
     }
-    (word.len() - stem.len() >= 3).then_some(stem.len())
+    // Three digits after letters are mostly part of a name, as in `sha256`.
+    (word.len() - stem.len() >= if stem.is_empty() { 3 } else { 4 }).then_some(stem.len())
+}
+
+/// Where the last six letters start, if they look like what `mktemp` puts for `XXXXXX`.
+fn template_from(word: &str) -> Option<usize> {
+    let (stem, end) = word.split_at(word.len().checked_sub(6)?);
+    let is_lower = |letter: char| letter.is_ascii_lowercase();
+    let is_upper = |letter: char| letter.is_ascii_uppercase();
+    let is_mixed = end.contains(is_lower) && end.contains(is_upper) && end.matches(is_lower).count() < 5;
+    let is_acronym = end.trim_start_matches(is_lower).chars().all(is_upper);
+    (stem.chars().all(is_lower) && is_mixed && !is_acronym).then_some(stem.len())
 }

@@ -1,14 +1,17 @@
 //! The changes in the form in which they are judged.
 
+use std::path::Path;
+
 use anyhow::{Context, Result};
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 use foldhash::HashSet;
+use rustix::fs::CWD;
 
 use super::{ChangeKinds, Changes};
 use crate::disk::path::{escape_path, folders_above, join, unslashed};
+use crate::disk::stamp::Stamp;
 use crate::git::index::{Index, IndexEntries};
 use crate::model::scope::{Change, ChangeKind, Scope};
-use crate::why::learn::Tree;
 use crate::worktree::snapshot::repo::{ignored, ignored_before, owner};
 use crate::worktree::table::{Content, FileEntry, ReadFailure};
 
@@ -49,21 +52,45 @@ impl Changes<'_> {
         (changes, failure)
     }
 
-    /// What the job found.
-    pub fn tree(&self) -> Tree {
-        let mut tree = Tree::default();
-        for folder in &self.snapshot.table.0 {
-            tree.folders.push(escape_path(&folder.path));
-            let is_committable = |file: &&FileEntry| {
-                matches!(file.content, Content::Clean | Content::Converted(_) | Content::Saved(_))
-            };
-            let paths = folder.files.iter().filter(is_committable).map(|file| join(&folder.path, &file.name));
-            tree.bystanders
-                .extend(paths.filter(|it| !self.paths.contains_key(it)).map(|it| escape_path(&it)));
-        }
-        tree.folders.sort_unstable();
-        tree.bystanders.sort_unstable();
-        tree
+    /// The files that the job left alone, and the folders that could not be listed.
+    pub fn untouched(&self) -> Vec<String> {
+        let files =
+            self.files().filter(|(path, file)| !self.paths.contains_key(path) && !self.is_remade(path, file));
+        let closed = self.snapshot.table.0.iter().filter(|folder| folder.unreadable.is_some());
+        files.map(|(path, _)| escape_path(&path)).chain(closed.map(|it| escape_path(&it.path))).collect()
+    }
+
+    /// The ignored files that the job wrote again just as they were, which an audit does not list.
+    pub fn remade(&self) -> impl Iterator<Item = Change> {
+        let kept = self.files().filter(|(_, file)| matches!(file.content, Content::Kept(_)));
+        kept.filter(|(path, file)| !self.paths.contains_key(path) && self.is_remade(path, file)).map(
+            |(path, _)| {
+                let change = Some(ChangeKind::Modified);
+                Change { path: escape_path(&path).into(), ignored: true, change, ..Change::default() }
+            },
+        )
+    }
+
+    /// For a file that is not listed. Links and ignored files with a copy are compared by content, not by stamp.
+    fn is_remade(&self, path: &[u8], file: &FileEntry) -> bool {
+        matches!(file.content, Content::Link(_) | Content::Kept(_))
+            && Stamp::of(CWD, &join(self.snapshot.header.root(), path))
+                .is_ok_and(|now| now != Some(file.stamp))
+    }
+
+    /// The ignored files that were there before the job.
+    pub fn ignored_at_start(&self) -> impl Iterator<Item = String> {
+        let is_ignored = |file: &FileEntry| matches!(file.content, Content::Ignored(_) | Content::Kept(_));
+        self.files().filter(move |(_, file)| is_ignored(file)).map(|(path, _)| escape_path(&path))
+    }
+
+    pub fn root(&self) -> &Path {
+        self.snapshot.root()
+    }
+
+    fn files(&self) -> impl Iterator<Item = (BString, &FileEntry)> {
+        let folders = self.snapshot.table.0.iter();
+        folders.flat_map(|folder| folder.files.iter().map(|file| (join(&folder.path, &file.name), file)))
     }
 
     /// The changed paths that git tracked at the snapshot.

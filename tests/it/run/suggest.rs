@@ -136,3 +136,83 @@ fn why_offers_the_same_from_logged_runs() {
     assert!(dir.assess("why --db .git/logs").ok().stdout.contains("--writes stray --build-output 'bin/**'"));
     assert_eq!(dir.assess("why --db .git/logs --surface gate --json").ok().json()["scopes"], Value::Null);
 }
+
+#[test]
+fn ignored_files_that_the_job_left_alone_are_covered_only_with_a_warning() {
+    let dir = Dir::repo(&[(".gitignore", "*.db\nvar/\n")]);
+    dir.sh("mkdir var; touch prod.db var/dev.sqlite var/a.log").ok();
+    let ran = run(&dir, "--shadow --suggest -", "touch t1.db t2.db var/pid; echo >>var/a.log").ok();
+    assert_eq!(
+        flags(&ran),
+        "--writes t1.db --writes t2.db --writes var/a.log --writes var/pid --deny .github/workflows"
+    );
+    assert!(!ran.stderr.contains("left alone"));
+    let warning = r#"left alone, such as "prod.db""#;
+    run(&dir, "--shadow --read-only --suggest -", "seq -f u%g.db 12 | xargs touch").ok().says(warning);
+    assert!(dir.assess("why").ok().stdout.contains(warning));
+}
+
+#[test]
+fn why_warns_of_workflows() {
+    for files in [&[("a", "")][..], &[(".github/workflows/old.yml", "")]] {
+        let dir = Dir::repo(files);
+        run(&dir, "--shadow --read-only", "mkdir -p .github/workflows; touch .github/workflows/new.yml").ok();
+        assert!(dir.assess("why").ok().stdout.contains("may change what CI runs"));
+        assert!(dir.assess("why --json").ok().json()["scopes"][0]["warnings"][0].is_string());
+    }
+}
+
+#[test]
+fn a_manifest_keeps_its_mode_and_the_jobs_edit_and_is_never_granted() {
+    let dir = sample();
+    let in_place = format!("--shadow {TASK} --suggest task.json");
+    dir.sh("chmod 640 task.json").ok();
+    run(&dir, &in_place, "touch a.json b.json").ok().says("--writes a.json --writes b.json");
+    assert_eq!(dir.sh("stat -c %a task.json").ok().stdout, "640\n");
+    dir.sh("git clean -qf").ok();
+    let ran =
+        run(&dir, &in_place, "sed -i s/refresh-prices/edited/ task.json").ok().says("changed during the run");
+    assert!(dir.read("task.json").contains("edited"));
+    assert!(!flags(&ran).contains("task.json"));
+    run(&dir, &in_place, "seq -f n%g.json 12 | xargs touch")
+        .ok()
+        .says("--writes '*.json'")
+        .says("--deny task.json");
+}
+
+#[test]
+fn it_warns_of_a_manifest_that_a_run_would_refuse() {
+    let dir = Dir::repo(&[("a", "")]);
+    run(&dir, SUGGEST, "mkdir venv; ln -s ../.. venv/out")
+        .ok()
+        .says("would refuse new.json: designated_outputs[0]");
+}
+
+#[test]
+fn a_built_checkout_gets_a_warning_and_a_rewritten_folder_is_an_output() {
+    let dir = Dir::repo(&[(".gitignore", "deps/\n")]);
+    let job = "rm -rf deps; mkdir -p deps/a; touch deps/a/b.js deps/c.js; ln -s c.js deps/link";
+    assert!(!run(&dir, "--shadow --suggest -", job).ok().stderr.contains("warning"));
+    let ran = run(&dir, "--shadow --suggest -", job).ok().says("learn from a clean checkout");
+    assert_eq!(flags(&ran), "--read-only --build-output 'deps/**' --deny .github/workflows");
+}
+
+#[test]
+fn a_given_scope_is_kept() {
+    let dir =
+        Dir::repo(&[("spec.md", "---\ntask_id: t\ntitle: t\nallowed_paths: ['*.css', 'site/*']\n---\n")]);
+    run(&dir, "--shadow --suggest - --writes docs/ --new-ignored --git-hook pre-push", "touch a")
+        .ok()
+        .says("--writes a --writes docs/ --git-hook pre-push --new-ignored");
+    run(&dir, "--shadow --suggest - --spec spec.md", "true")
+        .ok()
+        .says("--writes '**/*.css' --writes 'site/**'");
+}
+
+#[test]
+fn a_long_list_gets_a_warning_and_no_flags() {
+    let dir = Dir::repo(&[("a", "")]);
+    let ran =
+        run(&dir, SUGGEST, "seq -f f%g 999 | xargs touch").ok().says("grants 999 paths").says("too long");
+    assert!(!ran.stderr.contains("--writes"));
+}
