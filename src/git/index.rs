@@ -100,6 +100,11 @@ impl Index {
         Ok(Some(Self::read(checkout)?).filter(|now| now.listing != self.listing))
     }
 
+    /// For a few paths, most of which are not there: a search of the bytes then spares decoding them.
+    pub fn tracks(&self, path: &[u8]) -> bool {
+        self.listing.contains_str(path) && self.entries().position(path).is_some()
+    }
+
     pub fn entries(&self) -> IndexEntries<'_> {
         let mut rest = self.listing.as_slice();
         let next = || {

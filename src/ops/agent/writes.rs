@@ -61,10 +61,9 @@ pub(super) fn judge_writes(
         let index = Index::read(checkout)?;
         anyhow::Ok((asking.join().map_err(|_| anyhow!("asking git crashed"))??, index))
     })?;
-    let entries = index.entries();
     for (change, path) in changes.iter_mut().zip(&paths) {
         change.ignored = ignored.contains(path.as_slice());
-        change.tracked = entries.position(path).is_some();
+        change.tracked = index.tracks(path);
     }
     Ok(judge(scope, &changes))
 }
