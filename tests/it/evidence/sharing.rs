@@ -140,7 +140,7 @@ fn a_divergence_that_two_logs_share_never_becomes_brief_when_its_rows_go() {
             for log in removed {
                 dir.assess(&format!("purge --binding both --db {log}.db")).ok();
                 let sql = "SELECT count(hash) FROM folded_bindings";
-                let file = rusqlite::Connection::open(dir.path(&format!("{log}.db"))).unwrap();
+                let file = rusqlite::Connection::open(dir.path(format!("{log}.db"))).unwrap();
                 assert_eq!(file.query_row(sql, [], |row| row.get(0)), Ok(0));
             }
             assert!(is_diverging(), "{removed:?} {other_waiver}");
