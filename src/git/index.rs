@@ -77,12 +77,17 @@ pub(crate) struct Index {
 
 impl Index {
     pub fn read(checkout: &Checkout) -> Result<Self> {
+        Self::read_part(checkout, |_| true)
+    }
+
+    /// With at least the entries whose paths are wanted.
+    pub fn read_part(checkout: &Checkout, is_wanted: impl Fn(&[u8]) -> bool) -> Result<Self> {
         let place = as_path(&checkout.git_dir).join("index");
         let Some(stamp) = stamp(checkout)? else { return Ok(Self::default()) };
         ensure!(stamp.kind().is_file(), "{} is not a plain file", place.display());
         let mut bytes = Vec::new();
         File::open(&place)?.read_to_end(&mut bytes)?;
-        let index = match Self::from_file(&bytes, if checkout.sha256 { 32 } else { 20 }) {
+        let index = match Self::from_file(&bytes, if checkout.sha256 { 32 } else { 20 }, is_wanted) {
             Some(index) => index,
             None => {
                 let printed = checkout.ask_index(&["ls-files", "-z", "--stage", "--debug"], b"", &[0])?;
@@ -98,11 +103,6 @@ impl Index {
             return Ok(None);
         }
         Ok(Some(Self::read(checkout)?).filter(|now| now.listing != self.listing))
-    }
-
-    /// For a few paths, most of which are not there: a search of the bytes then spares decoding them.
-    pub fn tracks(&self, path: &[u8]) -> bool {
-        self.listing.contains_str(path) && self.entries().position(path).is_some()
     }
 
     pub fn entries(&self) -> IndexEntries<'_> {
@@ -188,7 +188,7 @@ impl Index {
     }
 
     /// Versions 2 and 3 of gitformat-index(5). `None` leaves any other to git: version 4, a split or a sparse index.
-    fn from_file(bytes: &[u8], id_length: usize) -> Option<Self> {
+    fn from_file(bytes: &[u8], id_length: usize, is_wanted: impl Fn(&[u8]) -> bool) -> Option<Self> {
         let mut rest = bytes.get(..bytes.len().checked_sub(id_length)?)?.strip_prefix(b"DIRC")?;
         let number = |rest: &mut &[u8], length| {
             Some(rest.split_off(..length)?.iter().fold(0, |number, byte| number << 8 | u32::from(*byte)))
@@ -208,7 +208,9 @@ impl Index {
             }
             let path = rest.split_off(..rest.find_byte(0)?)?.as_bstr();
             rest.split_off(..8 - (start - rest.len()) % 8)?;
-            index.push(IndexEntry { path, id, mode: word(6), flags }, [0, 1, 2, 3, 5, 9].map(word))?;
+            if is_wanted(path) {
+                index.push(IndexEntry { path, id, mode: word(6), flags }, [0, 1, 2, 3, 5, 9].map(word))?;
+            }
         }
         // An extension whose name is not in capitals changes what the entries mean.
         while !rest.is_empty() {

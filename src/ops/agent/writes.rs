@@ -1,5 +1,6 @@
 //! The verdict on writes that have yet to happen.
 
+use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
@@ -56,14 +57,16 @@ pub(super) fn judge_writes(
         return Ok(boundary);
     }
     let inside = paths.iter().map(Vec::as_slice).filter(|path| !path.starts_with(b"/")).collect();
+    let wanted: BTreeSet<_> = paths.iter().map(Vec::as_slice).collect();
     let (ignored, index) = std::thread::scope(|threads| {
         let asking = threads.spawn(|| checkout.ignored(inside));
-        let index = Index::read(checkout)?;
+        let index = Index::read_part(checkout, |path| wanted.contains(path))?;
         anyhow::Ok((asking.join().map_err(|_| anyhow!("asking git crashed"))??, index))
     })?;
+    let entries = index.entries();
     for (change, path) in changes.iter_mut().zip(&paths) {
         change.ignored = ignored.contains(path.as_slice());
-        change.tracked = index.tracks(path);
+        change.tracked = entries.position(path).is_some();
     }
     Ok(judge(scope, &changes))
 }
