@@ -19,7 +19,7 @@ use crate::disk::path::resolved;
 use crate::git::discover::worktree_root;
 use crate::input::agent_event::{Event, EventName, WRITING_TOOLS};
 use crate::model::text::{cut, hash, printable, shell_word};
-use crate::ops::agent::{Finding, Hook, Terms};
+use crate::ops::agent::{Finding, Hook, Terms, note_unjudged};
 use crate::ops::boundary_log::note_loss;
 use crate::ops::context::Context;
 use crate::process::supervise::watchdog;
@@ -116,9 +116,7 @@ pub(super) fn after_usage_error(error: &clap::Error) -> Option<Exit> {
         let context =
             Context::new(None, log.into_iter().map(PathBuf::from).collect(), messages::diagnostics());
         answer(enforce, &context, |_| {
-            if let Ok(log) = context.log_path() {
-                note_loss(&log);
-            }
+            note_unjudged(&context);
             Err(anyhow!("its options were refused: {cause}"))
         })
     })
@@ -130,6 +128,7 @@ fn answer(enforce: bool, context: &Context, handle: impl FnOnce(&Event) -> Resul
     }
     let event = Event::read(std::io::stdin());
     drain_stdin();
+    // Found now, since the watchdog's thread cannot use the context.
     let log = context.log_path().ok();
     let count_as_lost = || log.as_deref().map_or((), note_loss);
     let event = match event.inspect_err(|_| count_as_lost()) {

@@ -32,8 +32,9 @@ pub(super) struct Isolation {
     ///
     /// A client keeps the empty file KIND-COUNT-ID-atMS-inNS-hostPID-pidPID-dueN-leastN there, and renames it as its
     /// COUNT of unacknowledged calls changes. `at` is the Unix time, and `in` the inode of /proc/self/ns/pid, or 0. The
-    /// note is no loss while `host` lives, for up to a day after `at`, or a minute from another namespace. `pid` is this process: at the end of its input,
-    /// COUNT becomes the records that it was `due` and did not settle, or `least` if that is more.
+    /// note is no loss while `host` lives, for up to a day after `at`, or a minute from another namespace. `pid` is this
+    /// process: at the end of its input, COUNT becomes the records that it was `due` and did not settle, or `least` if
+    /// that is more.
     #[arg(long, value_name = "ID", requires = "acknowledge")]
     note: Option<String>,
 }

@@ -24,6 +24,7 @@ use crate::ops::audit::{Baseline, evidence};
 use crate::ops::boundary_log::{Judged, LOCK_TIMEOUT, log, note_loss};
 use crate::ops::context::Context;
 use crate::ops::run::report::Refusal;
+use crate::policy::Policy;
 use crate::policy::surface::AGENT;
 use crate::store::Log;
 
@@ -102,9 +103,13 @@ impl Hook<'_> {
             let cwd = std::path::absolute(event.cwd.as_deref().unwrap_or(Path::new(".")))?;
             anyhow::Ok((id, self.site(id, &self.folder(&cwd)?)?, cwd))
         };
-        let (id, site, cwd) =
-            locate().inspect_err(|_| self.context.log_path().map_or((), |log| note_loss(&log)))?;
-        let judged = self.session(&site).and_then(|session| match (event.name, session) {
+        let (id, site, cwd) = locate().inspect_err(|_| note_unjudged(self.context))?;
+        // A policy that is broken fails every event, also one that its frozen scope could judge.
+        let (policy, session) = match site.context.policy() {
+            Ok(source) => (source.policy, Session::read(&site.session_file)),
+            Err(error) => (Policy::default(), Err(error)),
+        };
+        let judged = session.and_then(|session| match (event.name, session) {
             (EventName::PreToolUse, session) => {
                 let Terms { scope, outside } =
                     session.map_or_else(|| self.terms_at(&site), |session| Ok(session.terms))?;
@@ -116,7 +121,7 @@ impl Hook<'_> {
             (_, Some(_)) => Ok(None),
             (_, None) => self.begin(&site, event),
         });
-        let logged = self.record(&site, id, event.name, &judged);
+        let logged = self.record(&site, &policy, id, event.name, &judged);
         match judged?.filter(Finding::is_objection) {
             None => logged.map(|()| None),
             objection => {
@@ -136,12 +141,6 @@ impl Hook<'_> {
             *project != cwd && repository(project).is_some_and(|home| repository(cwd) != Some(home))
         };
         Ok(self.project.as_deref().filter(has_left).unwrap_or(cwd).to_owned())
-    }
-
-    /// A policy that is broken fails every event, also one that its frozen scope could judge.
-    fn session(&self, site: &Site) -> Result<Option<Session>> {
-        site.context.policy()?;
-        Session::read(&site.session_file)
     }
 
     fn begin(&self, site: &Site, event: &Event) -> Result<Option<Finding>> {
@@ -186,18 +185,19 @@ impl Hook<'_> {
     fn record(
         &self,
         site: &Site,
+        policy: &Policy,
         id: &str,
         event: EventName,
         judged: &Result<Option<Finding>>,
     ) -> Result<()> {
-        let (path, policy) = (site.context.log_path()?, site.context.policy_or_default());
+        let path = site.context.log_path()?;
         let failed = Boundary::unknown("the hook failed");
         let (boundary, mut inputs) = match judged {
             // A write that is allowed is logged by the audit at the next stop, so here the log only has to work.
             Ok(Some(it)) if event == EventName::Stop || it.boundary.state != BoundaryState::Pass => {
                 (&it.boundary, evidence(&it.scope, &it.boundary))
             }
-            Ok(_) if self.enforce => return Log::create(&path, LOCK_TIMEOUT, &policy).map(drop),
+            Ok(_) if self.enforce => return Log::create(&path, LOCK_TIMEOUT, policy).map(drop),
             Ok(_) => return Ok(()),
             Err(_) => (&failed, json!({})),
         };
@@ -213,7 +213,14 @@ impl Hook<'_> {
             refusal: judged.is_err().then_some(Refusal::Preflight.as_str()),
             inputs,
         };
-        log(&path, LOCK_TIMEOUT, &policy, Clock::default().now(), &judged)
+        log(&path, LOCK_TIMEOUT, policy, Clock::default().now(), &judged)
+    }
+}
+
+/// Counts an event that failed before its worktree was known as a loss.
+pub(crate) fn note_unjudged(context: &Context) {
+    if let Ok(log) = context.log_path() {
+        note_loss(&log);
     }
 }
 
