@@ -107,6 +107,12 @@ fn install(repo: &Path, enforce: bool, require_task: bool, context: &Context, ou
             messages::warn(
                 "with the entry in place, run this command again; until then, this git is kept from pushing unchecked",
             );
+            for root in history.worktrees_without_entry(&manager)? {
+                messages::note(format_args!(
+                    "{} still lacks the entry, or husky's own files",
+                    root.display()
+                ));
+            }
         }
         return out.line(manager.entry(&options, enforce));
     }

@@ -3,10 +3,12 @@
 //! From git 2.54 a configured hook takes over. An older git runs nothing on a push but the one file, which lefthook
 //! renames and husky redirects. There the guard fails closed, until the manager has our entry.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use bstr::ByteSlice;
 
 use super::history::RepoHistory;
 use super::hooks::{Call, NAMES, SEAL};
@@ -14,11 +16,15 @@ use super::managers::{FALLBACK, Manager, as_words};
 use super::program;
 use crate::diagnostics::Diagnostics;
 use crate::disk::open::{is_there, read};
-use crate::disk::path::{as_bytes, folder_of, resolved};
+use crate::disk::path::{as_bytes, as_path, folder_of, resolved};
 use crate::model::text::shell_word;
 
-/// The file in the folder that stands in lefthook's way.
-const NOTICE: &str = "assess-guard";
+/// The two files in the folder that stands in lefthook's way. The repository's configuration includes the first, which
+/// includes the second by way of each folder that husky may make. Git skips an include that it cannot find.
+const WATCH: &str = "assess-guard";
+const NOTICE: &str = "assess-notice";
+/// Enough steps up to reach `/` from any worktree.
+const MAX_DEPTH: usize = 40;
 /// Only `git push` reads this key, and it refuses to go on with a value that it does not know.
 const NOTICE_TEXT: &str = "\
 # This folder keeps lefthook from moving the enforcing hook of assess aside. Once husky is installed, git includes this
@@ -37,11 +43,12 @@ impl RepoHistory {
         if !self.config(&["--get-regexp", &format!("^{section}\\.")], &[0, 1])?.is_empty() {
             self.config(&["--remove-section", &section], &[0])?;
         }
-        let included = format!("/{NOTICE}$");
+        let included = format!("/{WATCH}$");
         if !self.config(&["--get-all", "include.path", &included], &[0, 1])?.is_empty() {
             self.config(&["--unset-all", "include.path", &included], &[0])?;
         }
-        if fs::remove_file(self.obstacle().join(NOTICE)).is_ok() {
+        let _ = fs::remove_file(self.obstacle().join(NOTICE));
+        if fs::remove_file(self.obstacle().join(WATCH)).is_ok() {
             fs::remove_dir(self.obstacle())?;
         }
         Ok(())
@@ -66,7 +73,7 @@ impl RepoHistory {
     pub(super) fn ensure_room_for_obstacle(&self) -> Result<()> {
         let folder = self.obstacle();
         ensure!(
-            !is_there(&folder) || folder.join(NOTICE).exists(),
+            !is_there(&folder) || folder.join(WATCH).exists(),
             "{} is where assess keeps an enforcing hook from being displaced; move it away, and try again",
             folder.display()
         );
@@ -74,17 +81,18 @@ impl RepoHistory {
     }
 
     /// Makes `lefthook install` fail, and every push once husky is installed.
-    pub(super) fn add_obstacle(&self, diagnostics: &Diagnostics) -> Result<()> {
-        let folder = self.obstacle();
-        let notice = folder.join(NOTICE);
-        let made = fs::create_dir(&folder).and_then(|()| fs::write(&notice, NOTICE_TEXT));
-        made.with_context(|| format!("cannot make {}, which keeps the hook in place", folder.display()))?;
+    pub(super) fn add_obstacle(&self, manager: Option<&Manager>, diagnostics: &Diagnostics) -> Result<()> {
+        let worktrees = self.worktrees()?;
+        let folder = resolved(folder_of(&self.obstacle())).join(NAMES[2]);
+        let (watch, notice) = (folder.join(WATCH), folder.join(NOTICE));
         let is_displaced = !self.config(&["--get", "core.hooksPath"], &[0, 1])?.is_empty();
-        let common = resolved(self.common_dir());
-        let main = common.parent().filter(|_| common.ends_with(".git")).map(Path::to_owned);
-        let mut roots: Vec<_> = main.into_iter().chain(self.root().map(resolved)).collect();
-        roots.dedup();
-        for husky in roots.iter().map(|root| root.join(".husky/_")) {
+        let places = husky_places(&worktrees)?;
+        let mut text = b"[include]\n".to_vec();
+        // Husky is in force already, wherever its folder is.
+        if is_displaced && matches!(manager, Some(Manager::Husky(_))) {
+            text.extend(include(Path::new(NOTICE)));
+        }
+        for husky in worktrees.iter().flat_map(|root| places.iter().map(|place| root.join(place))) {
             // A folder that is left over would refuse every push, and could not show that husky is back.
             if !is_displaced && husky.is_dir() {
                 let aside =
@@ -93,16 +101,37 @@ impl RepoHistory {
                 diagnostics
                     .note(format_args!("husky is not in force, so its folder is now {}", aside.display()));
             }
-            // Git skips an include that it cannot find, and this one leads through a folder that husky makes.
-            let path = relative(&common, &husky).join(relative(&husky, &resolved(&notice)));
-            self.config(&["--add", "include.path", &path.to_string_lossy()], &[0])?;
+            text.extend(include(&relative(&folder, &husky).join(relative(&husky, &notice))));
         }
-        Ok(())
+        // Git works from the root of its worktree, so this also covers one that is added later.
+        text.extend(b"[includeIf \"gitdir:**/worktrees/*\"]\n");
+        let from_anywhere = Path::new(&"../".repeat(MAX_DEPTH)).join(relative(Path::new("/"), &notice));
+        for place in &places {
+            text.extend(include(&Path::new("/proc/self/cwd").join(place).join(&from_anywhere)));
+        }
+        let made = fs::create_dir(&folder)
+            .and_then(|()| fs::write(&watch, text))
+            .and_then(|()| fs::write(&notice, NOTICE_TEXT));
+        made.with_context(|| format!("cannot make {}, which keeps the hook in place", folder.display()))?;
+        let path = relative(&resolved(self.common_dir()), &watch);
+        self.config(&["--add", "include.path", &path.to_string_lossy()], &[0]).map(drop)
     }
 
     /// Whether the manager cannot work until it has our entry.
     pub fn holds_back(&self, manager: &Manager) -> bool {
-        matches!(manager, Manager::Lefthook | Manager::Husky) && self.obstacle().join(NOTICE).exists()
+        matches!(manager, Manager::Lefthook | Manager::Husky(_)) && self.obstacle().join(WATCH).exists()
+    }
+
+    /// The roots of the worktrees that are there.
+    pub(super) fn worktrees(&self) -> Result<BTreeSet<PathBuf>> {
+        let common = resolved(self.common_dir());
+        let main = common.parent().filter(|_| common.ends_with(".git")).map(Path::to_owned);
+        let mut roots: BTreeSet<_> = main.into_iter().chain(self.root().map(resolved)).collect();
+        for name in self.0.worktrees()?.iter_bytes() {
+            let linked = self.0.find_worktree(&name.to_str_lossy()).ok().filter(|it| it.validate().is_ok());
+            roots.extend(linked.map(|worktree| resolved(worktree.path())));
+        }
+        Ok(roots)
     }
 
     /// Where lefthook would move our hook. It cannot replace a folder.
@@ -116,6 +145,31 @@ impl RepoHistory {
         program::stream(git.args(["config", "--local"]).args(arguments), b"", &mut printed, expected)?;
         Ok(printed)
     }
+}
+
+/// Where husky may put its hooks, from a worktree's root: in `.husky/_` there, or beside any `package.json`.
+fn husky_places(worktrees: &BTreeSet<PathBuf>) -> Result<BTreeSet<PathBuf>> {
+    const HOOKS: &str = ".husky/_";
+    let mut places = BTreeSet::from([PathBuf::from(HOOKS)]);
+    let mut committed = BTreeSet::new();
+    for root in worktrees {
+        let folders = |arguments: &[&str]| -> Result<Vec<PathBuf>> {
+            let printed =
+                program::output(program::command(root).args(["ls-files", "-z"]).args(arguments), b"")?;
+            Ok(program::fields(&printed).filter_map(|file| as_path(file).parent()).map(Into::into).collect())
+        };
+        let packages = ["-co", "--exclude-standard", "--exclude=node_modules", ":(glob)**/package.json"];
+        places.extend(folders(&packages)?.iter().map(|package| package.join(HOOKS)));
+        committed.extend(folders(&[":(glob)**/.husky/_/*"])?);
+    }
+    // One that comes with a checkout is no sign of husky, and is not ours to move.
+    Ok(&places - &committed)
+}
+
+/// A line of git's configuration.
+fn include(path: &Path) -> Vec<u8> {
+    let escaped = as_bytes(path).replace("\\", "\\\\").replace("\"", "\\\"").replace("\n", "\\n");
+    [b"\tpath = \"", &escaped[..], b"\"\n"].concat()
 }
 
 /// The way from one absolute path to another. It still holds when the repository is moved.

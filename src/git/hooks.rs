@@ -57,7 +57,10 @@ impl RepoHistory {
         let was_moved = ours.as_ref().is_some_and(|ours| ours.place.ends_with(NAMES[2]));
         let has_obstacle = enforces
             && !has_fallback
-            && manager.as_ref().is_none_or(|manager| !was_moved && !self.has_entry(manager));
+            && match &manager {
+                Some(manager) => !was_moved && !self.has_entry(manager)?,
+                None => true,
+            };
         if has_obstacle && !was_moved {
             self.ensure_room_for_obstacle()?;
         }
@@ -70,7 +73,7 @@ impl RepoHistory {
         if has_fallback {
             self.add_fallback(call)?;
         } else if has_obstacle {
-            self.add_obstacle(diagnostics)?;
+            self.add_obstacle(manager.as_ref(), diagnostics)?;
         }
         Ok(manager)
     }

@@ -19,7 +19,8 @@ pub(super) const FALLBACK: &str = "assess-fallback";
 pub(crate) enum Manager {
     PreCommit,
     Lefthook,
-    Husky,
+    /// With its folder, from the root of a worktree.
+    Husky(PathBuf),
     /// Hooks in git's configuration, from git 2.54.
     Configured,
     /// A script that has to stay where it is, and why.
@@ -42,12 +43,12 @@ impl RepoHistory {
         let has_lefthook = lefthook_files(root).any(|file| file.exists());
         // These two take the hook's place whenever they are installed, so their configuration is sign enough.
         Ok(if let Some(path) = hooks_path {
-            let other = || Manager::Script(format!("core.hooksPath is set to {path}"));
-            Some(if path.ends_with(".husky/_") { Manager::Husky } else { other() })
+            let husky = path.strip_suffix("/_").map(|folder| Manager::Husky(folder.into()));
+            husky.or_else(|| Some(Manager::Script(format!("core.hooksPath is set to {path}"))))
         } else if has_lefthook {
             Some(Manager::Lefthook)
         } else if root.join(".husky").is_dir() {
-            Some(Manager::Husky)
+            Some(Manager::Husky(".husky".into()))
         } else if let Some(target) = active.parent().and_then(|folder| folder.read_link().ok()) {
             Some(Manager::Script(format!("the hooks folder is a link to {}", target.display())))
         } else if self.configured_hooks()?.is_some_and(|names| !names.is_empty()) {
@@ -60,15 +61,20 @@ impl RepoHistory {
     }
 
     /// Whether lefthook or husky has an entry that enforces.
-    pub(super) fn has_entry(&self, manager: &Manager) -> bool {
-        let root = self.root().unwrap_or(self.0.path());
-        let files = match manager {
-            Manager::Lefthook => lefthook_files(root).collect(),
-            Manager::Husky => vec![root.join(".husky/pre-push")],
-            _ => Vec::new(),
-        };
-        let enforces = |line: &[u8]| line.contains_str("hook pre-push") && line.contains_str("--enforce");
-        files.iter().flat_map(|file| read(as_bytes(&resolved(file)))).any(|text| text.lines().any(enforces))
+    pub(super) fn has_entry(&self, manager: &Manager) -> Result<bool> {
+        Ok(match manager {
+            Manager::Lefthook => lefthook_files(self.root().unwrap_or(self.0.path())).any(|it| enforces(&it)),
+            Manager::Husky(_) => self.worktrees_without_entry(manager)?.is_empty(),
+            _ => false,
+        })
+    }
+
+    /// Husky's setting holds for all worktrees, so git runs no hook at all in one that lacks husky's files.
+    pub fn worktrees_without_entry(&self, manager: &Manager) -> Result<Vec<PathBuf>> {
+        let Manager::Husky(folder) = manager else { return Ok(Vec::new()) };
+        let has_entry =
+            |husky: PathBuf| husky.join("_/pre-push").exists() && enforces(&husky.join("pre-push"));
+        Ok(self.worktrees()?.into_iter().filter(|root| !has_entry(root.join(folder))).collect())
     }
 
     /// Whether more than a hook file and the hook that it chains decide on a push.
@@ -93,6 +99,11 @@ impl RepoHistory {
         program::stream(self.aim(program::with_users_hooks).args(arguments), b"", &mut printed, expected)?;
         Ok(printed)
     }
+}
+
+fn enforces(file: &Path) -> bool {
+    let is_entry = |line: &[u8]| line.contains_str("hook pre-push") && line.contains_str("--enforce");
+    read(as_bytes(&resolved(file))).is_ok_and(|text| text.lines().any(is_entry))
 }
 
 fn lefthook_files(root: &Path) -> impl Iterator<Item = PathBuf> {
@@ -133,20 +144,20 @@ impl Manager {
         match self {
             Self::PreCommit => "pre-commit runs the pre-push hook",
             Self::Lefthook => "lefthook manages the hooks",
-            Self::Husky => "husky manages the hooks",
+            Self::Husky(_) => "husky manages the hooks",
             Self::Configured => "git's configuration has pre-push hooks",
             Self::Script(why) => why,
         }
     }
 
     /// What to do with the [`entry`](Self::entry).
-    pub fn instruction(&self) -> &'static str {
+    pub fn instruction(&self) -> String {
         match self {
-            Self::PreCommit => "add this entry under `repos:` in .pre-commit-config.yaml",
-            Self::Lefthook => "add this entry to lefthook.yml, and run `lefthook install`",
-            Self::Husky => "add this line at the top of .husky/pre-push",
-            Self::Configured => "run these commands",
-            Self::Script(_) => "add this line at the top of the pre-push script",
+            Self::PreCommit => "add this entry under `repos:` in .pre-commit-config.yaml".to_owned(),
+            Self::Lefthook => "add this entry to lefthook.yml, and run `lefthook install`".to_owned(),
+            Self::Husky(folder) => format!("add this line at the top of {}/pre-push", folder.display()),
+            Self::Configured => "run these commands".to_owned(),
+            Self::Script(_) => "add this line at the top of the pre-push script".to_owned(),
         }
     }
 
@@ -178,7 +189,7 @@ impl Manager {
                 let command = shell_word(&format!("check() {{ {}; }}; check", check(" -- \"$@\"")));
                 format!("git config hook.assess.event pre-push\ngit config hook.assess.command {command}")
             }
-            Self::Husky | Self::Script(_) => script_line(&call, enforce),
+            Self::Husky(_) | Self::Script(_) => script_line(&call, enforce),
         }
     }
 }

@@ -326,3 +326,46 @@ fn with_an_old_git_a_hook_in_the_guards_place_stops_the_install_before_it_starts
     clone.sh(INSTALL_WITH_AN_OLD_GIT).exits(2).says("move it away");
     assert_eq!(clone.sh(HOOK_FILES).stdout, files);
 }
+
+#[test]
+fn with_an_old_git_husky_is_noticed_in_any_package_and_worktree() {
+    for (before, after, husky_in, pushes_in) in [
+        ("", "", ".", &["."][..]),
+        ("git worktree add -q .git/linked", "", ".git/linked", &[".", ".git/linked"]),
+        ("", "git worktree add -q .git/later", ".git/later", &[".git/later", ".git/later/docs"]),
+    ] {
+        for folder in [".husky", "apps/\"web\" #1/.husky"] {
+            let Some(clone) = enforcing_with_an_old_git() else { return };
+            clone.dir.write("apps/\"web\" #1/package.json", "{}");
+            commit(&clone.dir, "[task:t1]", "stray");
+            clone.sh(&format!("tar -xzf '{}' -C .git; {before}", tool("husky.tgz").display())).ok();
+            clone.sh(&format!("{INSTALL_WITH_AN_OLD_GIT}; {after}")).ok();
+            let push = |place: &str| clone.sh(&format!("cd {place}; git push -q origin work"));
+            push(husky_in).exits(1).says("stray is outside");
+
+            clone.sh(&format!("top=$PWD; cd {husky_in}; node $top/.git/package/bin.js '{folder}'")).ok();
+            for place in pushes_in {
+                push(place).exits(128).says("husky has displaced");
+            }
+        }
+    }
+}
+
+#[test]
+fn with_an_old_git_pushes_fail_until_every_worktree_has_husky_and_the_entry() {
+    let Some(clone) = enforcing_with_an_old_git() else { return };
+    clone
+        .sh(&format!("tar -xzf '{}' -C .git; git worktree add -q .git/linked", tool("husky.tgz").display()))
+        .ok();
+    commit(&clone.dir, "[task:t1]", "stray");
+    for root in [".", ".git/linked"] {
+        clone.sh(&format!("top=$PWD; cd {root}; node $top/.git/package/bin.js tools/hooks")).ok();
+        let installed = clone.sh(INSTALL_WITH_AN_OLD_GIT).ok().says("top of tools/hooks/pre-push");
+        clone.dir.write(format!("{root}/tools/hooks/pre-push"), installed.says("linked still lacks").stdout);
+        clone.sh(&format!("git -C {root} push -q origin work")).exits(128);
+    }
+    clone.sh(INSTALL_WITH_AN_OLD_GIT).ok();
+    for root in [".", ".git/linked"] {
+        clone.sh(&format!("git -C {root} push -q origin work")).exits(1).says("stray is outside");
+    }
+}
