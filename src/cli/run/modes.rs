@@ -9,7 +9,7 @@ use anyhow::anyhow;
 use super::reporter::Reporter;
 use crate::cli::messages;
 use crate::ops::run::Request;
-use crate::process::supervise::{NotStarted, UserCommand, pass_on, watchdog};
+use crate::process::supervise::{Front, NotStarted, UserCommand, pass_on, watchdog};
 
 /// The status with which `env`, `timeout` and `docker run` also say that the wrapper failed, not the command.
 const REFUSED: u8 = 125;
@@ -18,6 +18,7 @@ const SHADOW_TIMEOUT: Duration = Duration::from_mins(1);
 
 /// Gives the status to exit with.
 pub(super) fn enforce(request: &Request<'_>, command: &UserCommand) -> u8 {
+    let front = Front::split_off(command);
     let reporter = Reporter::prepare(request, true);
     if reporter.run.may_not_start() {
         reporter.conclude(None);
@@ -25,7 +26,8 @@ pub(super) fn enforce(request: &Request<'_>, command: &UserCommand) -> u8 {
     }
     reporter.announce_fence();
     let confinement = reporter.run.fence.as_ref().map(|fence| &fence.confinement);
-    match command.supervise(reporter.run.limits(), true, confinement) {
+    let supervise = |front| command.supervise(reporter.run.limits(), Some(&front), confinement);
+    match front.map_err(NotStarted::Supervisor).and_then(supervise) {
         Ok(ended) if reporter.conclude(Some(&ended)) => pass_on(ended.status),
         Ok(_) => REFUSED,
         Err(not_started) => {
@@ -48,7 +50,7 @@ pub(super) fn shadow(request: &Request<'_>, command: &UserCommand) -> u8 {
         Ok(prepared) => prepared,
         Err(status) => return status,
     };
-    let ended = match command.supervise(reporter.run.limits(), false, None) {
+    let ended = match command.supervise(reporter.run.limits(), None, None) {
         Ok(ended) => Ok(ended),
         Err(NotStarted::Command(error)) => Err(cannot_run(command, &error)),
         Err(other) => return unwatched(other.into()),

@@ -3,7 +3,7 @@
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Child;
 
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, getpgid, kill_process, kill_process_group};
 
 use super::{ALLOWED, HANG, STRAY, TASK, changed, command, is_running, report, rescued, sample};
 use crate::support::{Dir, eventually};
@@ -52,10 +52,15 @@ fn ctrl_c_rolls_back_the_breaches_and_keeps_the_allowed_work() {
 
 #[test]
 fn a_signal_arrives_once_whether_it_was_sent_to_assess_or_to_its_group() {
+    each_signal_arrives_once("--shadow --read-only");
+    each_signal_arrives_once("--enforce --read-only");
+}
+
+fn each_signal_arrives_once(options: &str) {
     let dir = sample();
     let traps = "trap 'printf a >> .git/got' USR1; trap 'printf b >> .git/got' USR2; trap 'exit 3' TERM";
     let script = format!("{traps}; : > .git/got; echo $$ > .git/pid; while test -d .git; do :; done");
-    let mut assess = start(&dir, "--shadow --read-only", &script);
+    let mut assess = start(&dir, options, &script);
     let pid = Pid::from_child(&assess);
     kill_process(pid, Signal::USR2).unwrap();
     eventually("assess is listening", || dir.read(".git/got") == "b");
@@ -79,6 +84,43 @@ fn killing_assess_kills_the_command() {
     let mut assess = start(&dir, "--shadow --read-only", &until_killed(":"));
     assess.kill().and_then(|()| assess.wait()).unwrap();
     eventually("the command is gone", || !is_running(&dir, ".git/pid"));
+}
+
+#[test]
+fn under_enforcement_nothing_outlives_a_sigkill_to_assess() {
+    let children = format!(
+        "{HANG} & echo $! >.git/child; (setsid sh -c 'echo $$ >.git/daemon; exec {HANG}' &)
+        until test -s .git/daemon; do :; done; echo $PPID >.git/parent"
+    );
+    for target in ["process", "group", "parent"] {
+        let dir = sample();
+        let mut assess = start(&dir, "--enforce --read-only", &until_killed(&children));
+        let parent = Pid::from_raw(dir.read(".git/parent").trim().parse().unwrap()).unwrap();
+        match target {
+            "process" => kill_process(Pid::from_child(&assess), Signal::KILL).unwrap(),
+            "parent" => kill_process(parent, Signal::KILL).unwrap(),
+            _ => {
+                let group = Pid::from_child(&assess);
+                eventually("the supervisor stands aside", || getpgid(Some(parent)) != Ok(group));
+                kill_process_group(group, Signal::KILL).unwrap();
+            }
+        }
+        assert_eq!(assess.wait().unwrap().signal(), Some(libc::SIGKILL));
+        for file in [".git/pid", ".git/child", ".git/daemon", ".git/parent"] {
+            eventually(&format!("{file} is gone after its {target}"), || !is_running(&dir, file));
+        }
+    }
+}
+
+#[test]
+fn the_shadow_leaves_the_commands_children_as_a_sigkill_to_the_command_would() {
+    let dir = sample();
+    let child = "(until test -e .git/go; do test -d .git || exit; done; touch .git/done) &";
+    let mut assess = start(&dir, "--shadow --read-only", &until_killed(&format!("{child} :")));
+    assess.kill().and_then(|()| assess.wait()).unwrap();
+    eventually("the command is gone", || !is_running(&dir, ".git/pid"));
+    dir.write(".git/go", "");
+    eventually("its child has gone on", || dir.path(".git/done").exists());
 }
 
 #[test]
