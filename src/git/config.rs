@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::Result;
 use bstr::{BString, ByteSlice};
@@ -32,9 +33,7 @@ impl Checkout {
     pub fn read_settings(&mut self) -> Result<RepoSettings> {
         let mut git = self.aim(program::with_users_hooks(as_path(&self.root)));
         let printed = program::output(git.args(["config", "-z", "--list"]), b"")?;
-        // A key without a value is true.
-        let pairs = program::fields(&printed).map(|it| it.split_once_str("\n").unwrap_or((it, b"true")));
-        let values: BTreeMap<_, _> = pairs.collect();
+        let values: BTreeMap<_, _> = pairs(&printed).collect();
         let flag = |key: &str| git2::Config::parse_bool(*values.get(key.as_bytes())?).ok();
         let path = |key: &str| values.get(key.as_bytes()).map(|value| in_home(value));
         let global_file = |key: &str, name: &str| {
@@ -115,16 +114,10 @@ impl ConfigValues {
         self.0.is_empty()
     }
 
-    /// The keys that differ. A URL in one is left out, since it may hold a password.
+    /// The keys that differ, as they may be [`shown`].
     pub fn changed_keys(&self, other: &Self) -> BTreeSet<String> {
-        let shown = |key: String| match (key.split_once('.'), key.rsplit_once('.')) {
-            (Some((section, _)), Some((_, name))) if key.contains([':', '@']) => {
-                format!("{section}.*.{name}")
-            }
-            _ => key,
-        };
         let keys = self.0.keys().chain(other.0.keys());
-        keys.filter(|key| self.0.get(*key) != other.0.get(*key)).map(|key| shown(escape_path(key))).collect()
+        keys.filter(|key| self.0.get(*key) != other.0.get(*key)).map(|key| shown(key)).collect()
     }
 
     /// The real paths of the files in which a value was added or removed.
@@ -141,9 +134,69 @@ impl ConfigValues {
     }
 }
 
+/// The settings that one configuration file has itself: each key's values, in order.
+pub(crate) struct FileSettings(BTreeMap<BString, Vec<BString>>);
+
+impl FileSettings {
+    pub fn read(place: &[u8]) -> Result<Self> {
+        let printed = program::output(config_of(place).args(["-z", "--list"]), b"")?;
+        let mut settings = BTreeMap::<_, Vec<_>>::new();
+        for (key, value) in pairs(&printed) {
+            settings.entry(key.into()).or_default().push(value.into());
+        }
+        Ok(Self(settings))
+    }
+
+    /// Gives the file these values again, for the keys that are not watched and those that are `allowed`.
+    /// An include is never among them, as it may bring any setting.
+    pub fn put_into(&self, place: &[u8], allowed: impl Fn(&str) -> bool) -> Result<()> {
+        let now = Self::read(place).unwrap_or(Self(BTreeMap::new()));
+        for key in self.0.keys().chain(now.0.keys()).collect::<BTreeSet<_>>() {
+            let is_kept = is_ordinary(key) || (!is_include(key) && allowed(&shown(key)));
+            if is_kept && self.0.get(key) != now.0.get(key) {
+                if now.0.contains_key(key) {
+                    program::output(config_of(place).arg("--unset-all").arg(as_path(key)), b"")?;
+                }
+                for value in self.0.get(key).into_iter().flatten() {
+                    program::output(
+                        config_of(place).args(["--add", "--"]).args([as_path(key), as_path(value)]),
+                        b"",
+                    )?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `git config` for this file alone.
+fn config_of(place: &[u8]) -> Command {
+    let mut git = program::command(Path::new("/"));
+    git.args(["config", "--no-includes", "--file"]).arg(as_path(place));
+    git
+}
+
+/// The keys and values that `git config -z --list` printed. A key without a value is true.
+fn pairs(printed: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    program::fields(printed).map(|it| it.split_once_str("\n").unwrap_or((it, b"true")))
+}
+
+/// A URL in a key is left out, since it may hold a password.
+fn shown(key: &[u8]) -> String {
+    let key = escape_path(key);
+    match (key.split_once('.'), key.rsplit_once('.')) {
+        (Some((section, _)), Some((_, name))) if key.contains([':', '@']) => format!("{section}.*.{name}"),
+        _ => key,
+    }
+}
+
+fn is_include(key: &[u8]) -> bool {
+    key == b"include.path" || (key.starts_with(b"includeif.") && key.ends_with(b".path"))
+}
+
 /// The file that a setting includes, if that exists. Our own guard comes and goes with husky's folder, and is no setting.
 fn included(from: &Path, key: &[u8], value: &[u8]) -> Option<PathBuf> {
-    (key == b"include.path" || (key.starts_with(b"includeif.") && key.ends_with(b".path"))).then_some(())?;
+    is_include(key).then_some(())?;
     let file = from.parent()?.join(in_home(value));
     (file.exists() && !guard::is_notice(&file)).then_some(file)
 }

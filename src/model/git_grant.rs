@@ -27,6 +27,11 @@ impl ConfigKey {
     }
 }
 
+/// Whether there are changed keys, and each has a grant.
+pub(crate) fn allows_all(grants: &[ConfigKey], keys: &[impl AsRef<str>]) -> bool {
+    !keys.is_empty() && keys.iter().all(|key| grants.iter().any(|grant| grant.matches(key.as_ref())))
+}
+
 struct KeyParts<'a> {
     section: &'a str,
     subsection: Option<&'a str>,

@@ -2,7 +2,7 @@
 
 use compact_str::CompactString;
 
-use super::git_grant::{ConfigKey, HookName};
+use super::git_grant::{ConfigKey, HookName, allows_all};
 use super::glob::{Grant, Pattern, WidePattern};
 use crate::de::row::row;
 use crate::de::words::words;
@@ -61,9 +61,8 @@ impl Scope {
 
     /// Whether it allows this change to one of git's own files. `settings` are the keys that changed in it.
     pub fn may_write_in_git(&self, path: &str, settings: &[CompactString]) -> bool {
-        let is_granted = |key: &CompactString| self.git_config.iter().any(|grant| grant.matches(key));
         match path.strip_prefix(".git/") {
-            Some("config" | "config.worktree") => !settings.is_empty() && settings.iter().all(is_granted),
+            Some("config" | "config.worktree") => allows_all(&self.git_config, settings),
             Some(inside) => self.git_hooks.iter().any(|hook| hook.matches(inside)),
             None => false,
         }

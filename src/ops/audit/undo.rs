@@ -40,7 +40,8 @@ impl Audit<'_> {
         let pointers = self.changes.pointers().filter(|path| chosen.contains(&format!("{path}/")));
         chosen.extend(pointers.collect::<Vec<_>>());
 
-        let mut done = self.changes.roll_back(|path| chosen.contains(path));
+        let allowed = (extent == Extent::Breaches).then_some(&self.scope.git_config[..]);
+        let mut done = self.changes.roll_back(|path| chosen.contains(path), allowed);
         done.reverted.retain(|path| !outputs.contains(path.as_str()));
         warn_of_rescues(&done, diagnostics);
         for (worktree, command) in &done.unfinished {

@@ -15,19 +15,21 @@ use bstr::BString;
 use serde::Serialize;
 
 use self::moves::move_back;
-use self::replace::{Rollback, Target};
+use self::replace::{Rollback, Target, give_back};
 use self::rescue::Rescue;
 use self::restage::{restage, restore_ref};
 use super::diff::{ChangeKinds, Changes};
 use super::exclusions::RESCUE;
 use super::snapshot::Snapshot;
-use super::snapshot::metadata::Metadata;
+use super::snapshot::metadata::{Metadata, is_config};
 use super::snapshot::repo::owner;
 use super::table::Table;
 use crate::disk::open::read;
 use crate::disk::path::{DOT_GIT, as_path, escape_path, join};
 use crate::git::checkout::Checkout;
+use crate::git::config::FileSettings;
 use crate::git::refs::operation;
+use crate::model::git_grant::{ConfigKey, allows_all};
 
 #[derive(Default, Serialize)]
 pub(crate) struct RolledBack {
@@ -72,7 +74,8 @@ pub(crate) struct DroppedCommit {
 impl Changes<'_> {
     /// Rolls back the paths whose escaped form is `chosen`. One that fails does not stop the others.
     /// Earlier work and commits that the job threw away are saved, whatever is chosen.
-    pub fn roll_back(&self, chosen: impl Fn(&str) -> bool) -> RolledBack {
+    /// With `allowed`, a configuration file keeps the job's changes to those keys and to the ones that are not watched.
+    pub fn roll_back(&self, chosen: impl Fn(&str) -> bool, allowed: Option<&[ConfigKey]>) -> RolledBack {
         let Snapshot { header, table, .. } = self.snapshot;
         let mut paths: Vec<_> = self.paths.iter().filter(|(path, _)| chosen(&escape_path(path))).collect();
         // Metadata goes first, so that git behaves as before. New files go next, as they may be in the way of old ones.
@@ -95,14 +98,14 @@ impl Changes<'_> {
             // A file follows HEAD. If only another commit has the change, the file can be put back, though that stays.
             let mut result = moved.remove(*path).unwrap_or_else(|| match kinds.head {
                 Some(_) => Ok(()),
-                None => rollback.path(path, kinds),
+                None => rollback.path(path, kinds, allowed.filter(|_| is_outer_config(path))),
             });
             if kinds.committed {
                 result = Err(anyhow!(self.why_committed(kinds)));
             }
             left.extend(result.err().map(|why| ((*path).clone(), why)));
         }
-        self.confirm_metadata(&chosen, &mut left);
+        self.confirm_metadata(&chosen, allowed.unwrap_or_default(), &mut left);
         for at in 0..header.repos.len() {
             for (path, why) in rollback.index(at, &paths) {
                 left.entry(path).or_insert_with(|| why.context("its index entry was left"));
@@ -173,7 +176,12 @@ impl Changes<'_> {
 
     /// Checks restored metadata again. A change can remain in an included file, behind a symlink, or inside a `.git`
     /// that was moved back.
-    fn confirm_metadata(&self, chosen: impl Fn(&str) -> bool, left: &mut BTreeMap<BString, anyhow::Error>) {
+    fn confirm_metadata(
+        &self,
+        chosen: impl Fn(&str) -> bool,
+        allowed: &[ConfigKey],
+        left: &mut BTreeMap<BString, anyhow::Error>,
+    ) {
         let header = &self.snapshot.header;
         for metadata in &header.metadata {
             let git = join(&metadata.checkout.prefix, DOT_GIT);
@@ -192,6 +200,9 @@ impl Changes<'_> {
                     Ok(names) => names
                         .iter()
                         .find(|name| *path == git || *path == join(&inside, name))
+                        .filter(|name| {
+                            !(is_outer_config(path) && allows_all(allowed, &metadata.changed_keys(name)))
+                        })
                         .map(|name| anyhow!("the change is still in {}", metadata.real_files(name))),
                     Err(why) => Some(anyhow!("it cannot be checked: {why:#}")),
                 };
@@ -201,8 +212,12 @@ impl Changes<'_> {
     }
 }
 
+fn is_outer_config(path: &[u8]) -> bool {
+    path.strip_prefix(b".git/").is_some_and(is_config)
+}
+
 impl Rollback<'_> {
-    fn path(&mut self, path: &[u8], kinds: &ChangeKinds) -> Result<()> {
+    fn path(&mut self, path: &[u8], kinds: &ChangeKinds, allowed: Option<&[ConfigKey]>) -> Result<()> {
         let Snapshot { header, table, .. } = self.snapshot;
         let unshared =
             |checkout: &Checkout| (!checkout.is_shared()).then_some(()).context("other worktrees share it");
@@ -217,7 +232,17 @@ impl Rollback<'_> {
                 Target { base: metadata.folder_of(name), path: name, folders: &Table::default(), section };
             let place = metadata.place(name);
             let jobs_version = Metadata::finds_objects(name).then(|| read(&place).ok()).flatten();
-            self.put_back(&target, metadata.files.get(name))?;
+            let before = metadata.files.get(name);
+            // A symlink's target is not ours to write.
+            let is_plain = !kinds.settings.is_empty() && before.is_none_or(|it| it.stamp.kind().is_file());
+            let to_keep =
+                allowed.filter(|_| is_plain).and_then(|keys| Some((keys, FileSettings::read(&place).ok()?)));
+            self.put_back(&target, before)?;
+            if let Some((keys, settings)) = to_keep {
+                let kept = settings.put_into(&place, |key| allows_all(keys, &[key]));
+                give_back(&target.parent(false)?, name, before.and_then(|it| it.stamp.owner));
+                kept.context("it was restored, but without the settings that the job may change")?;
+            }
             if let Some(bytes) = jobs_version.filter(|_| metadata.checkout.has_objects(&["--all"]).is_err()) {
                 std::fs::write(as_path(&place), bytes)?;
                 bail!("git would lack objects without the change");

@@ -191,7 +191,7 @@ fn other_hooks(checkout: &Checkout, worktree: &[u8]) -> Option<(BString, BString
     Some((name.into(), as_bytes(&folder).into()))
 }
 
-fn is_config(name: &[u8]) -> bool {
+pub(crate) fn is_config(name: &[u8]) -> bool {
     matches!(name, b"config" | b"config.worktree")
 }
 

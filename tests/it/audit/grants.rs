@@ -24,6 +24,24 @@ fn a_setting_or_a_hook_is_allowed_alone() {
 }
 
 #[test]
+fn a_rollback_keeps_the_settings_that_were_allowed() {
+    let before = "git config a.gone 1; git config b.kept 1; chmod 600 .git/config";
+    let job =
+        Job::new(before, "--read-only --git-config a.gone --git-config a.*.many --git-config include.path");
+    job.sh("git config --unset a.gone; git config a.X.many -1; git config --add a.X.many 'two words'
+        git config branch.b.remote origin; git config b.kept 2; git config core.pager x
+        git config --file .git/more core.editor x; git config include.path more");
+    let done = job.json("--rollback");
+    assert_eq!([paths(&done["reverted"]), paths(&done["not_restored"])], [".git/config", ""]);
+    let left = "git config --get-regexp '^(a|b|branch|include)\\.|pager|editor'; stat -c %a .git/config";
+    assert_eq!(
+        job.dir.sh(left).ok().stdout,
+        "b.kept 1\na.X.many -1\na.X.many two words\nbranch.b.remote origin\n600\n"
+    );
+    assert_eq!(job.breaches(), "");
+}
+
+#[test]
 fn a_new_file_passes_only_if_the_rules_at_the_snapshot_ignored_it() {
     let before = "echo old >old.log; echo '*.tmp' >docs/.gitignore; echo '*.bak' >>.git/info/exclude
         echo '*.swp' >$ASIDE/ignore; git config core.excludesFile $ASIDE/ignore";
