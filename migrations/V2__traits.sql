@@ -35,6 +35,18 @@ CREATE TABLE writes (
     token  INTEGER NOT NULL
 ) STRICT;
 
+-- The clients of the last day, and older ones that still run. Those of their calls that are not settled are lost.
+CREATE TABLE senders (
+    id      TEXT PRIMARY KEY,
+    kind    TEXT NOT NULL,
+    -- 0 until the client has gone.
+    made    INTEGER NOT NULL,
+    -- Calls that are stored, as observations or in `losses`.
+    settled INTEGER NOT NULL,
+    seen    INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX senders_by_time ON senders (seen);
+
 -- One row per binding. It is short, since every observation writes it.
 CREATE TABLE assessments (
     id          INTEGER PRIMARY KEY,

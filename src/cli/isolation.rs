@@ -14,9 +14,10 @@ use crate::compare::evidence::Loss;
 use crate::input::files::{is_pipe, streams};
 use crate::input::parallel_reader;
 use crate::ops::context::Context;
-use crate::store::Log;
+use crate::store::client_notes::ClientNote;
 use crate::store::loss_notes::GrowingNote;
 use crate::store::writer::Acknowledge;
+use crate::store::{LOCK_TIMEOUT, Log};
 
 static ACKNOWLEDGED: AtomicU64 = AtomicU64::new(0);
 
@@ -25,27 +26,43 @@ pub(super) struct Isolation {
     /// Exit 0 even on a failure, for a caller whose own outcome must not depend on this
     #[arg(long)]
     exit_zero: bool,
-    /// For clients: print how many records of the input are stored, each time that grows, and exit at a failure
+    /// For clients: print how many calls are stored, each time that grows, and exit at a failure
     #[arg(long, requires = "quiet", conflicts_with = "json")]
     acknowledge: bool,
-    /// For clients: the id of a note in LOG.lost, from which to take off what is stored after the client has gone
+    /// For clients: a random id of 16 hex digits, under which the log keeps the number that is acknowledged
     ///
-    /// A client keeps the empty file KIND-COUNT-ID-atMS-inNS-hostPID-pidPID-dueN-leastN there, and renames it as its
-    /// COUNT of unacknowledged calls changes. `at` is the Unix time, and `in` the inode of /proc/self/ns/pid, or 0. The
-    /// note is no loss while `host` lives, for up to a day after `at`, or a minute from another namespace. `pid` is this
-    /// process: at the end of its input, COUNT becomes the records that it was `due` and did not settle, or `least` if
-    /// that is more.
-    #[arg(long, value_name = "ID", requires = "acknowledge")]
-    note: Option<String>,
+    /// The client counts its calls in /dev/shm/assess-ID, as 8 bytes in the machine's order. It also keeps the empty file
+    /// LOG.lost/KIND-COUNT-ID-atMS-hostPID.START.BOOT.NS, and renames it so that COUNT stays ahead of that counter. MS is
+    /// the Unix time, START field 22 of /proc/self/stat, BOOT the first 8 digits of the boot id, and NS the inode of
+    /// /proc/self/ns/pid. Once the host has gone, the calls that are not stored are lost: by the counter, or else by COUNT.
+    /// A client that closes removes both files. If calls are left, it first makes a note with the exact COUNT that ends in `-host`.
+    #[arg(long, value_name = "ID", requires = "acknowledge", value_parser = |id: &str| u64::from_str_radix(id, 16))]
+    sender: Option<u64>,
+    /// For clients: how many calls earlier processes acknowledged. It first prints how many are stored, and goes on from there
+    #[arg(long, value_name = "CALLS", requires = "sender")]
+    resume: Option<u64>,
+}
+
+fn acknowledge(calls: u64) {
+    ACKNOWLEDGED.store(calls, Ordering::SeqCst);
+    let _ = writeln!(std::io::stdout(), "{calls}");
 }
 
 impl Isolation {
     pub fn acknowledge(&self) -> Option<Acknowledge> {
-        let print: Acknowledge = |records| {
-            ACKNOWLEDGED.store(records, Ordering::SeqCst);
-            let _ = writeln!(std::io::stdout(), "{records}");
-        };
-        self.acknowledge.then_some(print)
+        let before = ACKNOWLEDGED.load(Ordering::SeqCst);
+        self.acknowledge.then_some(Acknowledge { tell: acknowledge, before, sender: self.sender })
+    }
+
+    fn greet(&self, note: &ClientNote, context: &Context) -> Result<()> {
+        let held = note.clone();
+        std::thread::Builder::new().spawn(move || held.vouch())?;
+        if let Some(known) = self.resume {
+            // The last process may have been killed between its commit and its acknowledgement.
+            let mut log = Log::create(&note.log, LOCK_TIMEOUT, &context.policy()?.policy)?;
+            acknowledge(log.settled_of(&note.id)?.max(known));
+        }
+        Ok(())
     }
 
     /// Runs a command that a host may be feeding. However it ends, the host can finish writing.
@@ -56,6 +73,10 @@ impl Isolation {
         reads_stdin: bool,
         work: impl FnOnce() -> Result<Exit>,
     ) -> Exit {
+        let note = self
+            .sender
+            .and_then(|id| Some(ClientNote { log: context.log_path().ok()?, id: format!("{id:016x}") }));
+        let work = || note.as_ref().map_or(Ok(()), |note| self.greet(note, context)).and_then(|()| work());
         let done = catch_unwind(AssertUnwindSafe(work))
             .unwrap_or_else(|_| Err(anyhow!("it crashed; please report this")));
         let exit = done.unwrap_or_else(|error| {
@@ -73,10 +94,8 @@ impl Isolation {
             Exit::Failure
         });
         // A client that still holds the pipe open keeps its own note.
-        if let Some(id) = self.note.as_ref().filter(|_| stdin_is_closed())
-            && let Ok(log) = context.log_path()
-        {
-            Log::correct_note(&log, id, ACKNOWLEDGED.load(Ordering::SeqCst));
+        if let Some(note) = note.filter(|_| stdin_is_closed()) {
+            note.close(ACKNOWLEDGED.load(Ordering::SeqCst));
         }
         if self.exit_zero { Exit::Yes } else { exit }
     }

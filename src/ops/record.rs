@@ -20,7 +20,7 @@ use crate::model::record::Record;
 use crate::model::time::Time;
 use crate::store::append::{AppendSettings, Counts};
 use crate::store::observations::{Observation, Observations};
-use crate::store::writer::{Acknowledge, BackgroundWriter, Finished, WriterMode, WriterSettings};
+use crate::store::writer::{Acknowledge, BackgroundWriter, Finished, Input, WriterMode, WriterSettings};
 use crate::store::{LOCK_TIMEOUT, Log};
 
 /// How long the last write may take.
@@ -166,9 +166,10 @@ impl Recording {
                 }
             };
             let JudgedChunk { mut observations, times, counts: more, rejections: rejected } = results;
+            let mut input = Input { accepted: records - rejected.len(), lost: 0 };
             for rejection in rejected {
                 summary.rejected += 1;
-                writer.lose(rejection.records);
+                input.lost += rejection.records;
                 rejections.say(Level::Error, rejection);
             }
             let now = clock.now();
@@ -176,7 +177,7 @@ impl Recording {
                 *time = given.unwrap_or(now);
             }
             counts.merge(more);
-            writer.add_from_input(records, observations);
+            writer.add_from_input(input, observations);
             progress(bytes);
         }
 

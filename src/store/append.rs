@@ -203,6 +203,7 @@ impl Append<'_> {
             }
         }
         self.totals.observations += batch.observations();
+        batch.senders.save(self.transaction)?;
         self.count_rejected(batch.rejected)
     }
 

@@ -1,6 +1,7 @@
 //! What gathers while the writer is busy.
 
 use super::observations::{Observations, Source};
+use super::senders::Senders;
 use super::sums::Sums;
 use crate::model::time::Time;
 
@@ -21,6 +22,7 @@ pub(crate) struct Batch {
     /// The others, which depend on what the log holds.
     pub(super) waiting: Vec<Observations>,
     pub(super) rejected: Rejected,
+    pub(super) senders: Senders,
     observations: u64,
     waiting_bytes: usize,
 }
@@ -44,7 +46,10 @@ impl Batch {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.observations == 0 && self.sums.losses.is_empty() && self.rejected.records == 0
+        self.observations == 0
+            && self.sums.losses.is_empty()
+            && self.rejected.records == 0
+            && self.senders.changed.is_empty()
     }
 
     /// Roughly the memory that it holds.

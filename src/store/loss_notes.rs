@@ -1,15 +1,12 @@
 //! Losses that the log could not be told of. Each is an empty file, `LOG.lost/KIND-COUNT-ANYTHING`,
 //! which can usually be made even on a full disk. Readers count them where they lie, and a writer moves them in.
-//! A client also keeps one standing while it runs, which is no loss unless it dies.
+//! A client's note counts all of its calls instead, and only those that are not in the log are lost.
 
 use std::fs::{self, DirEntry, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
-
-use rustix::process::{Pid, test_kill_process};
 
 use super::Log;
 use super::batch::Batch;
@@ -17,21 +14,20 @@ use super::writer::{BackgroundWriter, Finished};
 use crate::compare::evidence::Loss;
 
 const ENDING: &str = "lost";
-/// A client renews its note more often than this, so one whose process cannot be looked up from here hides a loss no longer.
-const LEASE: Duration = Duration::from_mins(1);
-/// A process that is there may be asleep or busy. If its id was only used again, that hides a loss no longer than this.
-const LEASE_IF_FOUND: Duration = Duration::from_hours(24);
 
 pub(super) struct Note {
     pub path: PathBuf,
     pub kind: Loss,
-    pub count: u32,
+    pub count: u64,
     pub written: SystemTime,
-    /// The name after the count: an id, and then any fields such as `-host41`. `assess record --help` lists them.
+    /// The name after the count: an id, and then any fields such as `-at41`. `assess record --help` lists them.
     rest: String,
 }
 
 impl Note {
+    /// Far past any real count, and small enough that sums of them fit in the log.
+    pub const MAX_COUNT: u64 = 1 << 48;
+
     /// `None` for any other file, and for a note that has just been removed.
     fn read(entry: &DirEntry) -> Option<Self> {
         let name = entry.file_name().into_string().ok()?;
@@ -40,39 +36,25 @@ impl Note {
         let mut note = Self {
             path: entry.path(),
             kind: kind.parse().ok()?,
-            count: count.parse::<u64>().ok()?.try_into().unwrap_or(u32::MAX),
+            count: count.parse::<u64>().ok()?.min(Self::MAX_COUNT),
             written: entry.metadata().ok()?.modified().ok()?,
             rest: rest.to_owned(),
         };
         // A note that is renamed keeps its modification time.
-        let renamed =
-            note.field("at").and_then(|at| SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(at)));
+        let renamed = note
+            .field("at")
+            .and_then(|at| SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(at.parse().ok()?)));
         note.written = renamed.unwrap_or(note.written);
         Some(note)
     }
 
-    fn field(&self, name: &str) -> Option<u64> {
-        self.rest.split('-').skip(1).find_map(|field| field.strip_prefix(name)?.parse().ok())
+    pub fn id(&self) -> &str {
+        self.rest.split('-').next().unwrap_or_default()
     }
 
-    /// Whether the process in this field may still be running.
-    fn is_held_by(&self, process: &str) -> bool {
-        let Some(pid) = self.field(process).and_then(|pid| Pid::from_raw(i32::try_from(pid).ok()?)) else {
-            return false;
-        };
-        let age = self.written.elapsed().unwrap_or_else(|ahead| ahead.duration());
-        let our_namespace = fs::metadata("/proc/self/ns/pid").map_or(0, |namespace| namespace.ino());
-        if self.field("in") != Some(our_namespace) {
-            return age < LEASE;
-        }
-        age < LEASE_IF_FOUND && test_kill_process(pid) != Err(rustix::io::Errno::SRCH) && !is_unreaped(pid)
+    pub fn field(&self, name: &str) -> Option<&str> {
+        self.rest.split('-').skip(1).find_map(|field| field.strip_prefix(name))
     }
-}
-
-/// Whether it has ended, and its parent has yet to wait for it.
-fn is_unreaped(pid: Pid) -> bool {
-    let status = fs::read_to_string(format!("/proc/{}/status", pid.as_raw_nonzero())).unwrap_or_default();
-    status.contains("\nState:\tZ")
 }
 
 /// A note that is kept up to date, for a process that may be killed while it is still losing records.
@@ -115,25 +97,6 @@ impl Log {
         }
     }
 
-    /// For a process whose client has closed its input or died. The client's note counts all that was not
-    /// acknowledged when it was written, so what has been `settled` since then comes off it.
-    #[cfg(feature = "cli")]
-    pub(crate) fn correct_note(log: &Path, id: &str, settled: u64) {
-        for note in with_standing(log).iter().flatten().filter(|note| note.rest.split('-').next() == Some(id))
-        {
-            let Some(due) = note.field("due") else { continue };
-            let _ = match due.saturating_sub(settled).max(note.field("least").unwrap_or(0)) {
-                0 => fs::remove_file(&note.path),
-                count => {
-                    let is_about_us = |field: &&str| field.starts_with("pid") || field.starts_with("due");
-                    let rest: Vec<_> = note.rest.split('-').filter(|field| !is_about_us(field)).collect();
-                    let name = format!("{}-{count}-{}", note.kind.as_str(), rest.join("-"));
-                    fs::rename(&note.path, note.path.with_file_name(name))
-                }
-            };
-        }
-    }
-
     /// The log that this folder has notes for. It may never have been made.
     #[cfg(feature = "cli")]
     pub(crate) fn noted_in(folder: &Path) -> Option<PathBuf> {
@@ -155,6 +118,8 @@ impl BackgroundWriter {
 pub(super) struct LossNotes {
     _locked_folder: File,
     notes: Vec<Note>,
+    /// The clients that have a note, whether or not it is among these.
+    clients: Vec<String>,
 }
 
 impl LossNotes {
@@ -162,35 +127,37 @@ impl LossNotes {
     pub fn claim(log: &Path) -> Option<Self> {
         let folder = File::open(folder_of(log)).ok().filter(|folder| folder.try_lock().is_ok())?;
         let mut notes = all(log).ok()?;
-        // That process has yet to correct it.
-        notes.retain(|note| !note.is_held_by("pid"));
-        Some(Self { _locked_folder: folder, notes })
+        let clients =
+            notes.iter().filter(|note| note.is_a_clients()).map(|note| note.id().to_owned()).collect();
+        notes.retain(Note::is_final);
+        Some(Self { _locked_folder: folder, notes, clients })
     }
 
     pub fn batch(&self) -> Batch {
         let mut batch = Batch::default();
         for note in &self.notes {
-            batch.sums.lose(note.kind, note.count.into(), note.written.into());
+            if note.is_a_clients() {
+                // A note goes before its counter does, so one that is still there was read in time.
+                batch.senders.changed.extend(Some(note.sender()).filter(|_| note.path.exists()));
+            } else {
+                batch.sums.lose(note.kind, note.count, note.written.into());
+            }
         }
+        // Of two notes of one client, the higher count stays.
+        batch.senders.changed.sort_by_key(|sender| sender.made);
+        batch.senders.noted = Some(self.clients.clone());
         batch
     }
 
     /// For when their batch is stored.
     pub fn remove(self) {
         for note in &self.notes {
-            let _ = fs::remove_file(&note.path);
+            note.remove();
         }
     }
 }
 
-/// The notes that stand for losses.
 pub(super) fn all(log: &Path) -> io::Result<Vec<Note>> {
-    let mut notes = with_standing(log)?;
-    notes.retain(|note| !note.is_held_by("host"));
-    Ok(notes)
-}
-
-fn with_standing(log: &Path) -> io::Result<Vec<Note>> {
     match fs::read_dir(folder_of(log)) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             Ok(Vec::new())

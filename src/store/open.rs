@@ -200,7 +200,7 @@ mod tests {
         let mut found: Vec<_> =
             runner.get_migrations().iter().map(|one| (i64::from(one.version()), one.checksum())).collect();
         found.sort_unstable();
-        assert_eq!(found, [(1, 3379182732782182974), (2, 7740727157879685928)]);
+        assert_eq!(found, [(1, 3379182732782182974), (2, 18103099893553575490)]);
         assert_eq!(found.len() as i64, super::VERSION);
     }
 }

@@ -11,7 +11,9 @@ use super::append::{AppendSettings, Totals};
 use super::batch::{Batch, Rejected};
 use super::loss_notes::LossNotes;
 use super::observations::{Observation, Observations};
+use super::senders::Sender;
 use super::{LOCK_TIMEOUT, Log};
+use crate::clock::Clock;
 use crate::compare::evidence::{Loss, MAX_SURFACES};
 use crate::diagnostics::{Diagnostics, RateLimited};
 use crate::model::text::count;
@@ -35,8 +37,25 @@ pub(crate) struct WriterSettings {
     pub acknowledge: Option<Acknowledge>,
 }
 
-/// Is told how many records of a stream's input are in the log, as observations or as losses.
-pub(crate) type Acknowledge = fn(u64);
+/// For a client, which keeps each call until it is in the log, as an observation or as a loss.
+#[derive(Clone, Copy)]
+pub(crate) struct Acknowledge {
+    /// Is told how many calls are.
+    pub tell: fn(u64),
+    /// How many were before this stream began.
+    pub before: u64,
+    /// The id under which each transaction stores that number too.
+    pub sender: Option<u64>,
+}
+
+/// A part of a stream's input.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Input {
+    /// Records that were read whole.
+    pub accepted: usize,
+    /// Calls that the others stand for.
+    pub lost: u64,
+}
 
 #[derive(Clone, Copy)]
 pub(crate) enum WriterMode {
@@ -100,7 +119,7 @@ struct State {
     /// Observations that were put into a batch, and those that were dropped instead.
     added: u64,
     dropped: u64,
-    /// Records of the input that are accounted for, and how many were when the thread took its batch.
+    /// Calls of the input that are accounted for, and how many were when the thread took its batch.
     read: u64,
     read_when_taken: u64,
     totals: Totals,
@@ -131,11 +150,11 @@ impl BackgroundWriter {
 
     /// While the batch is full, this waits for a write that is making progress, and otherwise drops and counts.
     pub fn add(&self, observations: impl IntoIterator<Item = Observation>) {
-        self.add_from_input(0, observations.into_iter().collect());
+        self.add_from_input(Input::default(), observations.into_iter().collect());
     }
 
-    /// As [`Self::add`], for all that came of this many records of the input. Their losses must be told by then.
-    pub fn add_from_input(&self, records: usize, observations: Observations) {
+    /// As [`Self::add`], for all that came of a part of the input. One transaction stores the whole part.
+    pub fn add_from_input(&self, input: Input, observations: Observations) {
         let mode = self.0.settings.mode;
         let (ready, full) = mode.batch_bytes();
         let is_stuck = |(since, failed): (Instant, bool)| match mode {
@@ -158,7 +177,8 @@ impl BackgroundWriter {
             state.added += count;
             state.batch.add(observations);
         }
-        state.read += records as u64;
+        self.lose(input.lost);
+        state.read += input.accepted as u64 + input.lost;
         if state.batch.bytes() > ready {
             self.0.changed.notify_all();
         }
@@ -221,13 +241,18 @@ impl BackgroundWriter {
         state.writing = Some((Instant::now(), false));
         self.0.changed.notify_all();
         let mut batch = std::mem::take(&mut state.batch);
-        state.read_when_taken = state.read;
+        let read = state.read;
+        let has_read = std::mem::replace(&mut state.read_when_taken, read) < read;
         let kind = match mode {
             WriterMode::Tick { .. } if !state.closing => return (batch, false),
             WriterMode::Tick { .. } => Loss::Reconcile,
             WriterMode::Stream { of, .. } => of,
         };
         batch.sums.lose(kind, self.0.unreported.swap(0, Ordering::Relaxed), clock.now());
+        if has_read && let Some(Acknowledge { before, sender: Some(id), .. }) = self.0.settings.acknowledge {
+            let (id, seen) = (format!("{id:016x}"), Clock::default().now());
+            batch.senders.changed.push(Sender { id, kind, made: 0, settled: before + read, seen });
+        }
         (batch, state.closing)
     }
 }
@@ -281,7 +306,7 @@ impl Thread {
             }
             let stored = self.writer.lock().read_when_taken;
             if let Some(acknowledge) = acknowledge.filter(|_| stored > acknowledged) {
-                acknowledge(stored);
+                (acknowledge.tell)(acknowledge.before + stored);
                 acknowledged = stored;
             }
             if last {

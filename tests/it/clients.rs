@@ -1,6 +1,7 @@
 //! The Python and Node clients: their own tests, and each in a real host whose `assess` fails in some way.
 
 use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 
 use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 
@@ -12,6 +13,8 @@ const HOSTS: [(&str, &str); 2] =
 /// Long enough that closing never gives up, and short enough to be waited out, in milliseconds.
 const PATIENT: u32 = 50_000;
 const HASTY: u32 = 500;
+const LOST: &str = "SELECT (SELECT coalesce(sum(count), 0) FROM losses)
+                         + (SELECT coalesce(sum(max(made - settled, 0)), 0) FROM senders)";
 
 struct Host {
     dir: Dir,
@@ -69,10 +72,7 @@ impl Host {
     }
 
     fn compared_and_lost(&self) -> (u64, u64) {
-        let sum = |what: &str, table: &str| {
-            self.dir.number(&format!("SELECT coalesce(sum({what}), 0) FROM {table}"))
-        };
-        (sum("agreed + diverged", "tallies"), sum("count", "losses"))
+        (self.dir.number("SELECT coalesce(sum(agreed + diverged), 0) FROM tallies"), self.dir.number(LOST))
     }
 
     /// Waits until every call is in the log, and gives the number that are there as lost.
@@ -88,10 +88,28 @@ impl Host {
         self.dir.sh("ls assess.db.lost").stdout
     }
 
-    fn is_killed_after_noting(&mut self, note: &str) {
-        eventually("its note is up to date", || self.notes().contains(note));
-        self.process.signal(Signal::KILL);
-        self.process.finish();
+    /// What a reader holds against the recorded surface.
+    fn reported_lost(&self) -> u64 {
+        let report = self.dir.assess("readiness --json --surface price").ok().json();
+        report["surfaces"][0]["lost_observations"]["count"].as_u64().unwrap()
+    }
+
+    /// Those that its notes name, and that exist.
+    fn counters(&self) -> Vec<PathBuf> {
+        let counter =
+            |note: &str| PathBuf::from(format!("/dev/shm/assess-{}", note.split('-').nth(2).unwrap()));
+        self.notes().lines().map(counter).filter(|counter| counter.exists()).collect()
+    }
+
+    /// It kills itself straight after its last call, and in Node before the event loop turns.
+    fn dies_after(&mut self, calls: u64) {
+        self.process.send(&format!("{calls} die\n"));
+        self.calls += calls;
+        assert_eq!(self.process.finish().code(), None);
+    }
+
+    fn assess_ends(&self) {
+        eventually("assess ends", || self.started().iter().all(|pid| is_gone(pid)));
     }
 
     /// The host ends without closing its shadow.
@@ -182,26 +200,28 @@ fn a_shadow_that_names_no_log_leaves_its_losses_beside_the_default_one() {
             assert_eq!(report["surfaces"][0]["comparisons"]["agreed"], 1);
             let log = if set_up.contains("git") { ".git/assess/assess.db" } else { "host/assess.db" };
             let log = rusqlite::Connection::open(dir.path(log)).unwrap();
-            assert_eq!(log.query_row("SELECT sum(count) FROM losses", [], |row| row.get(0)).ok(), Some(1));
+            assert_eq!(log.query_row(LOST, [], |row| row.get(0)).ok(), Some(1));
         }
     }
 }
 
 #[test]
-fn what_a_killed_host_still_held_is_counted_and_what_it_had_handed_over_is_stored() {
+fn a_host_that_is_killed_while_assess_stalls_loses_just_what_is_not_stored() {
     for_each_host(PATIENT, |host| {
         let assess = host.warm_up();
         kill_process(assess, Signal::STOP).unwrap();
-        host.call(2000, "large");
-        host.is_killed_after_noting("-due2002");
+        host.call(1000, "large");
+        assert_eq!(host.reported_lost(), 0);
+        host.dies_after(30_000);
+        assert_eq!(host.reported_lost(), 31_000);
+        host.dir.tick([]);
+        assert_eq!((host.reported_lost(), host.notes().as_str()), (31_000, ""));
         // Its `assess` still has some of them.
-        host.dir.tick([]);
-        assert_eq!(host.compared_and_lost(), (2, 0));
         kill_process(assess, Signal::CONT).unwrap();
-        eventually("assess ends", || is_gone(&host.started()[0]));
-        host.dir.tick([]);
+        host.assess_ends();
         let (compared, lost) = host.compared_and_lost();
-        assert!(compared > 2 && lost > 1000 && compared + lost == host.calls, "{compared} + {lost}");
+        assert!(compared > 2 && compared + lost == host.calls, "{compared} + {lost}");
+        assert_eq!(host.reported_lost(), lost);
     });
 }
 
@@ -209,31 +229,135 @@ fn what_a_killed_host_still_held_is_counted_and_what_it_had_handed_over_is_store
 fn the_calls_of_a_host_that_is_killed_while_no_assess_runs_are_counted_but_not_before() {
     for_each_host(PATIENT, |host| {
         std::fs::remove_file(host.dir.path("program")).unwrap();
-        host.call(100, "differ");
         host.call(10, "reconcile");
-        eventually("the bindings are noted", || host.notes().contains("reconcile-10-"));
         host.dir.tick([]);
         assert_eq!(host.compared_and_lost(), (0, 0));
-        host.is_killed_after_noting("record-100-");
+        host.dies_after(100);
         host.dir.tick([]);
         assert_eq!((host.compared_and_lost(), host.notes().as_str()), ((0, 110), ""));
     });
 }
 
 #[test]
-fn a_host_that_is_killed_right_after_a_call_leaves_a_loss_and_one_that_ends_leaves_none() {
+fn a_host_that_is_killed_right_after_its_calls_has_each_stored_or_lost() {
     for_each_host(PATIENT, |host| {
         host.warm_up();
-        host.process.send("5 die\n");
-        assert_eq!(host.process.finish().code(), None);
-        eventually("assess ends", || is_gone(&host.started()[0]));
-        host.dir.tick([]);
-        assert!((1..=5).contains(&host.compared_and_lost().1), "{:?}", host.compared_and_lost());
+        host.dies_after(5000);
+        host.assess_ends();
+        assert_eq!(host.compared_and_lost().0 + host.reported_lost(), host.calls);
+    });
+}
+
+#[test]
+fn an_idle_host_loses_nothing_and_leaves_nothing_however_it_ends() {
+    fn ends(host: &mut Host, end: fn(&mut Host)) {
+        host.warm_up();
+        host.call(1, "reconcile");
+        host.settles();
+        let counters = host.counters();
+        let is_private = |counter: &PathBuf| counter.metadata().unwrap().permissions().mode() & 0o77 == 0;
+        assert!(counters.len() == 2 && counters.iter().all(is_private), "{counters:?}");
+        end(host);
+        host.assess_ends();
+        assert_eq!((host.reported_lost(), host.notes().as_str()), (0, ""));
+        assert!(!counters.iter().any(|counter| counter.exists()));
+    }
+    for_each_host(PATIENT, |host| ends(host, Host::exits_unchanged));
+    for_each_host(PATIENT, |host| ends(host, |host| host.process.signal(Signal::TERM)));
+}
+
+#[test]
+fn without_its_counter_a_killed_host_loses_too_many_and_never_too_few() {
+    fn loses_its_counters(host: &Host) {
+        for counter in host.counters() {
+            std::fs::remove_file(counter).unwrap();
+        }
+    }
+    for_each_host(PATIENT, |host| {
+        let assess = host.warm_up();
+        eventually("it is quiet", || host.notes().contains("record-102-"));
+        kill_process(assess, Signal::STOP).unwrap();
+        loses_its_counters(host);
+        host.dies_after(50_000);
+        let lost = host.reported_lost();
+        kill_process(assess, Signal::KILL).unwrap();
+        assert!((50_000..=60_000).contains(&lost), "{lost}");
     });
     for_each_host(PATIENT, |host| {
         host.warm_up();
+        eventually("it is quiet", || host.notes().contains("record-102-"));
+        loses_its_counters(host);
+        host.dies_after(0);
+        host.assess_ends();
+        assert_eq!(host.reported_lost(), 100);
+    });
+}
+
+#[test]
+fn a_host_is_told_from_a_later_process_with_its_id_and_from_elsewhere_by_the_lock_of_its_assess() {
+    for_each_host(PATIENT, |host| {
+        let assess = host.warm_up();
+        eventually("it is quiet", || host.notes().contains("record-102-"));
+        let notes = host.notes();
+        let note = notes.lines().find(|note| note.starts_with("record")).unwrap();
+        let (front, back) = note.split_once("-host").unwrap();
+        let [pid, started, boot, namespace] = back.split('.').collect::<Vec<_>>()[..] else {
+            panic!("{note}")
+        };
+        let elsewhere = format!("{front}-host{pid}.{started}.{boot}.1");
+        let reused = format!("{front}-host{}.{started}0.{boot}.{namespace}", std::process::id());
+        eventually("it is locked", || {
+            host.dir.sh(&format!("flock -n assess.db.lost/{note} true")).code == Some(1)
+        });
+        host.process.signal(Signal::STOP);
+        kill_process(assess, Signal::STOP).unwrap();
+        host.dir
+            .sh(&format!(
+                "cd assess.db.lost; rm /dev/shm/assess-{}; mv {note} {elsewhere}",
+                note.split('-').nth(2).unwrap()
+            ))
+            .ok();
+        assert_eq!(host.reported_lost(), 0);
+        host.dir.sh(&format!("cd assess.db.lost; mv {elsewhere} {reused}")).ok();
+        assert_eq!(host.reported_lost(), 100);
+        host.dir.sh(&format!("cd assess.db.lost; mv {reused} {elsewhere}")).ok();
+        kill_process(assess, Signal::KILL).unwrap();
+        host.assess_ends();
+        assert_eq!(host.reported_lost(), 100);
+        host.process.signal(Signal::CONT);
         host.exits_unchanged();
-        assert_eq!(host.notes(), "");
+        assert_eq!((host.reported_lost(), host.notes().as_str()), (0, ""));
+    });
+}
+
+#[test]
+fn what_a_killed_assess_had_stored_but_not_acknowledged_is_stored_once() {
+    for_each_host(PATIENT, |host| {
+        // The first one's acknowledgements never arrive.
+        let script = "test -e started || exec 3>&1 >/dev/null\necho $$ >> started\nexec assess \"$@\"";
+        host.dir.write("program", format!("#!/bin/sh\n{script}\n"));
+        let assess = host.warm_up();
+        host.call(100, "differ");
+        host.settles();
+        kill_process(assess, Signal::STOP).unwrap();
+        host.call(50, "differ");
+        kill_process(assess, Signal::KILL).unwrap();
+        host.exits_unchanged();
+        assert_eq!((host.compared_and_lost(), host.notes().as_str()), ((152, 0), ""));
+    });
+}
+
+#[test]
+fn lines_that_three_processes_die_on_are_lost_and_later_ones_are_stored() {
+    for_each_host(PATIENT, |host| {
+        let script = r#"case "$*" in *--resume*) echo 0;; esac; read line; echo $$ >> started"#;
+        let works = r#"test -e started && test $(wc -l < started) = 3 && exec assess "$@""#;
+        host.dir.write("program", format!("#!/bin/sh\n{works}\n{script}\n"));
+        host.call(1, "differ");
+        assert_eq!(host.settles(), 1);
+        host.call(5, "differ");
+        host.exits_unchanged();
+        assert_eq!(host.compared_and_lost(), (5, 1));
     });
 }
 
@@ -241,9 +365,8 @@ fn a_host_that_is_killed_right_after_a_call_leaves_a_loss_and_one_that_ends_leav
 fn a_node_host_that_never_yields_hands_its_calls_over_before_it_is_killed() {
     for_each_of(&HOSTS[1..], PATIENT, |host| {
         host.warm_up();
-        host.process.send("200 die\n");
-        assert_eq!(host.process.finish().code(), None);
-        eventually("assess ends", || is_gone(&host.started()[0]));
+        host.dies_after(200);
+        host.assess_ends();
         assert!(host.compared_and_lost().0 >= 2 + 200 - 16, "{:?}", host.compared_and_lost());
     });
 }
@@ -298,7 +421,7 @@ fn a_stopped_assess_does_not_keep_the_host_from_ending() {
         host.call(200, "large");
         host.exits_unchanged();
         kill_process(assess, Signal::CONT).unwrap();
-        eventually("assess ends", || is_gone(&host.started()[0]));
+        host.assess_ends();
         host.dir.tick([]);
         let (compared, lost) = host.compared_and_lost();
         assert!(lost > 0 && compared + lost == host.calls, "{compared} + {lost}");

@@ -80,25 +80,29 @@ fn what_a_pipe_brings_under_a_bad_policy_is_noted_as_it_comes() {
     }
 }
 
-#[cfg(target_os = "linux")]
 #[test]
-fn a_standing_note_is_a_loss_once_its_host_is_gone_or_has_not_renewed_it() {
+fn a_clients_loss_is_the_same_in_its_note_in_its_row_in_copies_and_once_it_is_long_gone() {
     let dir = Dir::with_policy(POLICY);
-    dir.tick(clean_run(0));
-    let mut ended = dir.command("true").spawn().unwrap();
-    let (alive, gone) = (std::process::id(), ended.id());
-    eventually("it ends", || dir.sh(&format!("cat /proc/{gone}/status")).stdout.contains("zombie"));
-    dir.sh(&format!(
-        "mkdir assess.db.lost; cd assess.db.lost; now=$(date +%s); here=$(stat -Lc %i /proc/self/ns/pid)
-         touch reconcile-1-a-at${{now}}000-in$here-host{alive} reconcile-2-a-at${{now}}000-in$here-host{gone}
-         touch reconcile-4-a-at$((now - 86401))000-in$here-host{alive} reconcile-32-a-at$((now - 61))000-in$here-host{alive}
-         touch reconcile-8-a-at${{now}}000-in1-host{gone} reconcile-16-a-at$((now - 61))000-in1-host{gone}"
-    ))
-    .ok();
-    assert_eq!(lost(&dir, "assess.db"), 2 + 4 + 16);
-    ended.wait().unwrap();
+    dir.pipe("reconcile - --quiet --acknowledge --sender 00000000000000aa", lines(clean_run(0))).ok();
+    let note = |made: u32, host: &str| {
+        let name = format!("reconcile-{made}-00000000000000aa-at$(date +%s)000-host{host}");
+        dir.sh(&format!("mkdir -p assess.db.lost; touch assess.db.lost/{name}")).ok();
+    };
+    note(104, "1.1.elsewhere.1");
     dir.tick([]);
-    assert_eq!(notes(&dir), "reconcile-1\nreconcile-32\nreconcile-8\n");
+    assert_eq!((notes(&dir).as_str(), lost(&dir, "assess.db")), ("reconcile-104\n", 100));
+    dir.sh("mkdir -p logs/a logs/b; cp -r assess.db* logs/a; rm assess.db.lost/*").ok();
+    for _ in 0..2 {
+        note(10, "");
+        assert_eq!(lost(&dir, "assess.db"), 6);
+        dir.tick([]);
+        assert_eq!((notes(&dir).as_str(), lost(&dir, "assess.db")), ("", 6));
+    }
+    dir.db().execute("UPDATE senders SET seen = seen - 86401000000", []).unwrap();
+    dir.tick([]);
+    assert_eq!((dir.number("SELECT count(*) FROM senders"), lost(&dir, "assess.db")), (0, 6));
+    dir.sh("cp -r assess.db* logs/b").ok();
+    assert_eq!(lost(&dir, "logs"), 6);
 }
 
 #[test]

@@ -123,7 +123,7 @@ fn each_record_is_acknowledged_once_it_is_stored_and_a_host_can_report_what_it_d
         let dir = Dir::new();
         let mut pipe = Background::start(dir.assess_command(&format!("{command} --quiet --acknowledge")));
         pipe.send(&lines([record, json!({"lost": 12}), json!({})]));
-        eventually("all are acknowledged", || pipe.stdout().ends_with("3\n"));
+        eventually("all are acknowledged", || pipe.stdout().ends_with("14\n"));
         assert_eq!((dir.rows().len(), dir.number("SELECT sum(count) FROM losses")), (1, 13));
         pipe.wait_until_it_says("the host dropped 12 records");
     }

@@ -1,21 +1,27 @@
-// Notes beside the log: empty files whose names say how many calls are not known to be in it.
+// How many calls were made, kept where it outlives the host. `assess record --help` describes the files.
 
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { existsSync, mkdirSync, readdirSync, realpathSync, rmSync, statSync, writeFileSync } from "node:fs";
-import { mkdir, rename, rm, writeFile } from "node:fs/promises";
-import { resolve } from "node:path";
-import { clearInterval, setInterval, setTimeout } from "node:timers";
+import {
+  closeSync,
+  mkdirSync,
+  openSync,
+  readFileSync,
+  readdirSync,
+  realpathSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+  writeSync,
+} from "node:fs";
+import { mkdir, readdir, rename, rm, writeFile } from "node:fs/promises";
+import { dirname, resolve } from "node:path";
+import { clearInterval, setImmediate, setInterval } from "node:timers";
 
-const UPDATE_EVERY = 20;
-/** Where `assess` cannot look the host up, it takes one whose note is a minute old for dead. */
-const RENEW_EVERY = 10_000;
-
-/**
- * The calls that are not acknowledged. The process `pid` may yet store them, and none is lost if it settles `due`
- * records in all.
- * @typedef {{ calls: number, pid?: number, due: number }} Owed
- */
+/** How many calls the note is ahead of the counter. It is renewed when a tenth of them are made, and each second. */
+const AHEAD_WHEN_BUSY = 10_000;
+const AHEAD_WHEN_QUIET = 100;
+const RENEW_EVERY = 1000;
 
 let isExiting = false;
 
@@ -43,99 +49,103 @@ function defaultLog(folder) {
 }
 
 /**
- * The folder of a log's notes. It is made now, so that the first call can start its note in one step that it does
- * not wait for: the host may be killed before its event loop turns again.
  * @param {string} folder
  * @param {string} log
  */
 export function notesFolder(folder, log = defaultLog(folder)) {
-  let notes = `${log}.lost`;
   try {
-    if (existsSync(log)) notes = `${realpathSync(log)}.lost`;
-    mkdirSync(notes, { recursive: true });
+    return `${realpathSync(log)}.lost`;
   } catch {
-    // It is tried again for each note.
-  }
-  return notes;
-}
-
-function pidNamespace() {
-  try {
-    return statSync("/proc/self/ns/pid").ino;
-  } catch {
-    return 0;
+    return `${log}.lost`;
   }
 }
 
-/** One note stands from the first call until closing, and counts as a loss only if the host dies before then. */
+/** A name that no other process has had, or will. */
+function thisProcess() {
+  try {
+    const stat = readFileSync("/proc/self/stat", "latin1");
+    const started = stat.slice(stat.lastIndexOf(") ") + 2).split(" ")[19];
+    const boot = readFileSync("/proc/sys/kernel/random/boot_id", "latin1").slice(0, 8);
+    return `${parseInt(stat)}.${started}.${boot}.${statSync("/proc/self/ns/pid").ino}`;
+  } catch {
+    return `${process.pid}.0.0.0`;
+  }
+}
+
+/** @param {string} path */
+function create(path) {
+  mkdirSync(dirname(path), { recursive: true });
+  writeFileSync(path, "");
+}
+
+/** @param {() => unknown} work What the host can do without. */
+function attempt(work) {
+  try {
+    work();
+  } catch {
+    // The note stays ahead of the counter, so a failure here counts too many calls as lost, or is tried again.
+  }
+}
+
+/** Until closing there is a counter in memory, and a note beside the log that stays ahead of it. */
 export class Notes {
+  id = randomBytes(8).toString("hex");
   #kind;
   #folder;
-  #owed;
   #report;
-  #id = randomBytes(8).toString("hex");
-  #namespace = pidNamespace();
-  #children = 0;
-  #standing = "";
-  /** What it is being renamed to. */
-  #next = "";
-  #isStale = false;
-  #isClosed = false;
+  #host = thisProcess();
+  #made = 0;
+  #counterPath = `/dev/shm/assess-${this.id}`;
+  #counter = -1;
+  #bytes = new BigUint64Array(1);
+  #renewAt = 0;
+  #madeASecondAgo = 0;
+  #noted = 0;
+  /** Its path, once the renamings that are under way have ended. */
+  #standing;
+  /** @type {Set<string>} What those began with. */
+  #renaming = new Set();
+  /** Whether the event loop has turned since the last of them began. */
+  #hasTurned = true;
   /** @type {NodeJS.Timeout | undefined} */
-  #renewing;
+  #timer;
+  #isClosed = false;
   /** Calls that came after closing. */
   #late = 0;
 
   /**
+   * Both files are made now, as a call must not wait for the disk and the host may be killed right after it.
    * @param {string} kind
    * @param {string} folder
-   * @param {() => Owed} owed
    * @param {(message: string) => void} report
    */
-  constructor(kind, folder, owed, report) {
+  constructor(kind, folder, report) {
     this.#kind = kind;
     this.#folder = folder;
-    this.#owed = owed;
     this.#report = report;
+    this.#standing = this.#path(0, this.#host);
+    attempt(() => (this.#counter = openSync(this.#counterPath, "wx", 0o600)));
+    this.#writeCounter();
+    attempt(() => create(this.#standing));
   }
 
-  /** By this a process knows the note that is about it, as process ids are used again. */
-  optionForNextChild() {
-    this.#children += 1;
-    return `--note=${this.#id}x${this.#children}`;
+  /** Counts a call. */
+  count() {
+    this.#made += 1;
+    this.#writeCounter();
+    if (this.#made >= this.#renewAt) this.#renew(AHEAD_WHEN_BUSY);
   }
 
-  /** Has the standing note brought up to date, in the background. */
-  update = () => {
-    this.#isStale = true;
-    if (this.#next || this.#isClosed) return;
-    this.#isStale = false;
-    this.#renewing ??= setInterval(this.update, RENEW_EVERY).unref();
-    const owed = this.#owed();
-    // One is counted in any case, for the calls that are made after this is written.
-    this.#next = this.#path({ ...owed, calls: Math.max(owed.calls, 1) }, `-host${process.pid}-least1`);
-    const rest = () => {
-      this.#next = "";
-      if (this.#isStale) this.update();
-    };
-    void this.#move(this.#next).then(() => setTimeout(rest, UPDATE_EVERY).unref());
-  };
-
-  /** Replaces the standing note with one of what is left, if anything is. */
-  close() {
+  /** @param {number} settled It leaves a note only if some calls are not. */
+  close(settled) {
     this.#isClosed = true;
-    clearInterval(this.#renewing);
-    const owed = this.#owed();
-    this.#leave(owed.calls, this.#path(owed, ""));
-    if (!this.#renewing) return;
-    try {
-      // In this order, a renaming that is under way cannot keep it. The process that has ended may have renamed it too.
-      for (const path of [this.#standing, this.#next]) if (path) rmSync(path, { force: true });
-      for (const name of readdirSync(this.#folder))
-        if (name.includes(this.#id) && name.includes("-host")) rmSync(`${this.#folder}/${name}`);
-    } catch {
-      // Then there is none, or it counts as a loss.
-    }
+    clearInterval(this.#timer);
+    const closed = this.#path(this.#made, "");
+    const isNoted = this.#made > settled && this.#leave(this.#made - settled, closed);
+    // In this order, a renaming that is under way cannot keep it.
+    for (const path of [...this.#renaming, this.#standing]) attempt(() => rmSync(path));
+    this.#removeAllBut(isNoted ? closed : "");
+    this.#removeCounter();
   }
 
   /** @param {number} calls */
@@ -147,27 +157,84 @@ export class Notes {
     this.#late += calls;
   }
 
-  /**
-   * @param {Owed} owed
-   * @param {string} host
-   */
-  #path({ calls, pid, due }, host) {
-    const name = `${this.#kind}-${calls}-${this.#id}x${this.#children}-at${Date.now()}-in${this.#namespace}`;
-    return `${this.#folder}/${name}${host}${pid ? `-pid${pid}-due${due}` : ""}`;
+  #writeCounter() {
+    if (this.#counter < 0) return;
+    this.#bytes[0] = BigInt(this.#made);
+    try {
+      writeSync(this.#counter, this.#bytes, 0, 8, 0);
+    } catch {
+      this.#removeCounter();
+    }
   }
 
-  /** @param {string} path */
-  async #move(path) {
-    try {
-      await (this.#standing ? rename(this.#standing, path) : writeFile(path, ""));
-      this.#standing = path;
-      // On a busy thread pool, this can come after closing.
-      if (this.#isClosed) await rm(path, { force: true });
-    } catch (error) {
-      if (/** @type {NodeJS.ErrnoException} */ (error).code !== "ENOENT") return;
-      this.#standing = "";
-      await mkdir(this.#folder, { recursive: true }).then(this.update, () => {});
-    }
+  #removeCounter() {
+    if (this.#counter < 0) return;
+    attempt(() => rmSync(this.#counterPath));
+    attempt(() => closeSync(this.#counter));
+    this.#counter = -1;
+  }
+
+  #everySecond = () => {
+    const isBusy = this.#made - this.#madeASecondAgo >= AHEAD_WHEN_QUIET / 10;
+    this.#madeASecondAgo = this.#made;
+    this.#renew(isBusy ? AHEAD_WHEN_BUSY : AHEAD_WHEN_QUIET);
+  };
+
+  /**
+   * A renaming is one step on Node's thread pool, so it happens even if the event loop never turns again.
+   * @param {number} ahead
+   */
+  #renew(ahead) {
+    // A slow disk must not take up the whole pool. A fast one leaves at most the last renaming for the next turn.
+    if (this.#renaming.size > 1 && this.#hasTurned) return;
+    this.#renewAt = this.#made + ahead / 10;
+    if (this.#made + ahead === this.#noted) return;
+    this.#timer ??= setInterval(this.#everySecond, RENEW_EVERY).unref();
+    this.#noted = this.#made + ahead;
+    const from = this.#standing;
+    const to = this.#path(this.#noted, this.#host);
+    this.#standing = to;
+    this.#renaming.add(from);
+    this.#hasTurned = false;
+    setImmediate(() => (this.#hasTurned = true));
+    rename(from, to)
+      .catch(() => (to === this.#standing ? this.#replace(to) : undefined))
+      .catch(() => (this.#noted = 0))
+      .finally(() => this.#renaming.delete(from));
+  }
+
+  /** @param {string} path For a note that was removed, or that an earlier renaming left behind. */
+  async #replace(path) {
+    if (this.#isClosed) return;
+    await mkdir(this.#folder, { recursive: true });
+    await writeFile(path, "");
+    if (this.#isClosed) return rm(path, { force: true });
+    for (const other of this.#othersThan(path, await readdir(this.#folder)))
+      if (!this.#isClosed && path === this.#standing) await rm(other, { force: true });
+  }
+
+  /** @param {string} path The process that has ended may have renamed the note too. */
+  #removeAllBut(path) {
+    attempt(() => {
+      for (const other of this.#othersThan(path, readdirSync(this.#folder))) rmSync(other, { force: true });
+    });
+  }
+
+  /**
+   * @param {string} path
+   * @param {string[]} names
+   */
+  #othersThan(path, names) {
+    const own = names.filter((name) => name.includes(this.id));
+    return own.map((name) => `${this.#folder}/${name}`).filter((other) => other !== path);
+  }
+
+  /**
+   * @param {number} calls
+   * @param {string} host
+   */
+  #path(calls, host) {
+    return `${this.#folder}/${this.#kind}-${calls}-${this.id}-at${Date.now()}-host${host}`;
   }
 
   /**
@@ -175,13 +242,13 @@ export class Notes {
    * @param {string} path
    */
   #leave(calls, path) {
-    if (!calls) return;
     this.#report(`${calls} calls are not known to be in the log`);
     try {
-      mkdirSync(this.#folder, { recursive: true });
-      writeFileSync(path, "");
+      create(path);
+      return true;
     } catch (error) {
       this.#report(`cannot leave a note of that: ${error}`);
+      return false;
     }
   }
 }

@@ -9,7 +9,7 @@ import { Notes } from "./notes.js";
 const MAX_BYTES = 32 << 20;
 /** Lines are joined into one buffer once they are this long, even if the host never yields to its event loop. */
 const BATCH_LENGTH = 32 << 10;
-/** While `assess` keeps up, no more lines than this wait here, where a kill would take them uncounted. */
+/** While `assess` keeps up, no more lines than this wait here, where a kill would lose them. */
 const HELD_LINES = 16;
 const NAP = 20;
 const FIRST_RETRY = 100;
@@ -51,9 +51,14 @@ function after(batch, lines) {
   return { bytes: batch.bytes.subarray(bytes), lines: batch.lines - lines, lost: lines ? 0 : batch.lost };
 }
 
+/** @param {Batch} batch */
+function callsOf(batch) {
+  return batch.lost || batch.lines;
+}
+
 /** @param {Batch[]} batches */
 function callsIn(batches) {
-  return batches.reduce((calls, batch) => calls + (batch.lost || batch.lines), 0);
+  return batches.reduce((calls, batch) => calls + callsOf(batch), 0);
 }
 
 export class Pipe {
@@ -70,11 +75,6 @@ export class Pipe {
   #lines = 0;
   #lengthSinceStep = 0;
   #unreported = 0;
-  /** Calls that are neither acknowledged nor, as lost, stored. */
-  #owed = 0;
-  /** The calls in each line that has told the child of a loss, less the one record that the line is. */
-  #folded = 0;
-  #running = 0;
   /** @type {Batch[]} Not yet acknowledged. Those before `#next` are written, and `#offset` bytes of that one. */
   #batches = [];
   #next = 0;
@@ -86,6 +86,10 @@ export class Pipe {
   /** @type {[import("node:stream").Readable, (text: string) => void][]} */
   #outputs = [];
   #acknowledged = 0;
+  /** A later process first says how many calls are stored, and until then is sent nothing. */
+  #isResuming = false;
+  /** How many processes in a row were sent the first lines, and died. */
+  #tries = 0;
   #failures = 0;
   #lastFailure = Infinity;
   #retryAt = 0;
@@ -102,8 +106,19 @@ export class Pipe {
   constructor(args, folder, notes, report) {
     this.#args = args;
     this.#folder = folder;
-    this.#notes = new Notes(args[0], notes, this.#unsettled, report);
+    this.#notes = new Notes(args[0], notes, report);
     this.#report = report;
+  }
+
+  /** Counts a call, which must then be sent or lost. False if it is too late for that. */
+  begin() {
+    if (this.#isClosing) {
+      this.lost += 1;
+      this.#notes.leaveAtExit(1);
+      return false;
+    }
+    this.#notes.count();
+    return true;
   }
 
   /** @param {string} line */
@@ -111,8 +126,6 @@ export class Pipe {
     if (this.#bytes > MAX_BYTES || this.#isClosing) return this.lose(1);
     this.#text += line;
     this.#lines += 1;
-    this.#owed += 1;
-    this.#notes.update();
     this.#lengthSinceStep += line.length;
     if (this.#lengthSinceStep > BATCH_LENGTH || (this.#lines === HELD_LINES && !this.#child)) return this.#step();
     if (this.#lines >= HELD_LINES && !this.#hasMore()) {
@@ -125,19 +138,11 @@ export class Pipe {
   /** @param {number} calls */
   lose(calls) {
     this.lost += calls;
-    if (this.#isClosing) return this.#notes.leaveAtExit(calls);
+    if (this.#isClosing) return;
     this.#unreported += calls;
-    this.#owed += calls;
-    this.#notes.update();
     // A host that never yields would otherwise not find out that there is room again.
     if (this.#unreported % 256 === 0) this.#step();
     this.#schedule();
-  }
-
-  /** @param {number} calls How many have no line yet, since their candidates are under way. */
-  setRunning(calls) {
-    this.#running = calls;
-    this.#notes.update();
   }
 
   /** One step of closing, which never waits. True once there is nothing more to wait for. */
@@ -158,19 +163,14 @@ export class Pipe {
     this.#isClosed = true;
     clearTimeout(this.#timer);
     this.lost += callsIn(this.#batches.slice(this.#next).filter((batch) => !batch.lost));
-    this.#notes.close();
+    this.#notes.close(this.#acknowledged);
     this.#batches = [];
     this.#child?.stdin.destroy();
     this.#child = undefined;
   }
 
-  #unsettled = () => {
-    const calls = this.#owed + this.#running;
-    return { calls, pid: this.#child?.pid, due: this.#acknowledged + calls - this.#folded };
-  };
-
   #hasMore() {
-    return this.#next < this.#batches.length || this.#unreported > 0;
+    return (this.#isResuming ? 0 : this.#next) < this.#batches.length || this.#unreported > 0;
   }
 
   #schedule() {
@@ -224,15 +224,17 @@ export class Pipe {
   }
 
   #start() {
-    const child = start([...this.#args, this.#notes.optionForNextChild()], this.#folder, (why) => {
+    const resume = this.#isResuming ? [`--resume=${this.#acknowledged}`] : [];
+    const child = start([...this.#args, `--sender=${this.#notes.id}`, ...resume], this.#folder, (why) => {
       if (child.pid === undefined) this.#report(why);
       else if (this.#child === child) this.#giveUpOnChild(why);
     });
     if (child.pid === undefined) return this.#giveUpOnChild();
     this.#child = child;
-    this.#notes.update();
     const acknowledge = byLine((line) => {
-      if (this.#child === child) this.#acknowledge(Number(line));
+      if (this.#child !== child) return;
+      this.#acknowledge(Number(line));
+      if (this.#isResuming) this.#resume();
     });
     this.#outputs = [
       [child.stderr, byLine(this.#report)],
@@ -257,12 +259,12 @@ export class Pipe {
   }
 
   #write() {
-    while (this.#child && this.#hasMore()) {
+    while (this.#child && !this.#isResuming && this.#hasMore()) {
       if (this.#next === this.#batches.length) {
         this.#queue(`{"lost":${this.#unreported}}\n`, 1, this.#unreported);
         this.#unreported = 0;
       }
-      const { bytes, lost } = this.#batches[this.#next];
+      const { bytes } = this.#batches[this.#next];
       try {
         this.#offset += writeSync(descriptor(this.#child.stdin), bytes, this.#offset);
       } catch {
@@ -270,35 +272,41 @@ export class Pipe {
         return;
       }
       if (this.#offset < bytes.length) return;
-      if (lost) {
-        this.#folded += lost - 1;
-        this.#notes.update();
-      }
       this.#next += 1;
       this.#offset = 0;
     }
   }
 
-  /** @param {number} total How many lines this process has stored. */
+  /** @param {number} total How many calls are stored. */
   #acknowledge(total) {
     if (!(total > this.#acknowledged)) return;
-    const settled = total - this.#acknowledged;
-    let lines = settled;
+    let lines = total - this.#acknowledged;
     this.#acknowledged = total;
     this.#failures = 0;
+    this.#tries = 0;
     let whole = 0;
-    for (; whole < this.#next && this.#batches[whole].lines <= lines; whole++)
-      lines -= this.#batches[whole].lines;
-    const calls = callsIn(this.#release(whole)) + lines;
-    this.#owed -= calls;
-    this.#folded -= calls - settled;
-    this.#notes.update();
+    for (; whole < this.#next && callsOf(this.#batches[whole]) <= lines; whole++)
+      lines -= callsOf(this.#batches[whole]);
+    this.#release(whole);
     const [first] = this.#batches;
     if (!first) return;
     this.#batches[0] = after(first, lines);
     const stored = first.bytes.length - this.#batches[0].bytes.length;
     this.#bytes -= stored;
     if (this.#next === 0) this.#offset -= stored;
+  }
+
+  /** Goes back to the lines that are now known not to be stored, or gives up on them. */
+  #resume() {
+    if (this.#tries >= MAX_TRIES) {
+      const tried = this.#release(this.#next);
+      this.lost += callsIn(tried.filter((batch) => !batch.lost));
+      this.#unreported += callsIn(tried);
+      this.#tries = 0;
+    }
+    this.#isResuming = false;
+    this.#next = 0;
+    this.#offset = 0;
   }
 
   /** @param {number} batches */
@@ -314,18 +322,13 @@ export class Pipe {
     const hasFinished = this.#isClosing && this.#batches.length === 0;
     if (!hasFinished) this.#child?.kill("SIGKILL");
     this.#child?.stdin.destroy();
+    if (this.#child && !this.#isResuming) {
+      this.#tries += 1;
+      this.#isResuming = true;
+    }
     this.#child = undefined;
-    this.#acknowledged = 0;
-    this.#folded = 0;
     this.#retryAt = performance.now() + Math.min(FIRST_RETRY * 2 ** this.#failures, LAST_RETRY);
     this.#failures += 1;
-    if (this.#failures >= MAX_TRIES) {
-      const tried = this.#release(this.#next);
-      this.lost += callsIn(tried.filter((batch) => !batch.lost));
-      this.#unreported += callsIn(tried);
-    }
-    this.#next = 0;
-    this.#offset = 0;
     if (why && !hasFinished) this.#report(why);
     this.#stepLater();
   }

@@ -117,6 +117,7 @@ export class Shadow {
     const started = performance.now();
     /** @type {Then} */
     const goOn = (hasFailed, result) => {
+      if (!this.#records.begin()) return;
       try {
         const line =
           `{"binding":${quote(String(binding))},"surface":${quote(surface)},"old_ms":${since(started)},` +
@@ -153,6 +154,7 @@ export class Shadow {
 
   /** @param {object} binding */
   reconcile(binding) {
+    if (!this.#bindings.begin()) return;
     try {
       const facts = Object.entries(binding).filter(([key, value]) => value != null || !STAMP.test(key));
       if (!facts.some(([key]) => STAMP.test(key))) {
@@ -243,7 +245,6 @@ export class Shadow {
       waiting = undefined;
       if (!this.#pending.delete(giveUp)) return;
       this.#pendingLength -= length;
-      this.#records.setRunning(this.#pending.size);
       clearTimeout(timer);
       if (next) next(hasFailed, result);
       else this.#records.lose(1);
@@ -256,7 +257,6 @@ export class Shadow {
     const timer = setTimeout(settle, timeout, true, TIMEOUT).unref();
     this.#pending.add(giveUp);
     this.#pendingLength += length;
-    this.#records.setRunning(this.#pending.size);
     Promise.resolve(value)
       .then(
         (result) => settle(false, result),

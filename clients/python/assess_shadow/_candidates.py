@@ -68,9 +68,6 @@ class Candidates:
                 self._queue.put(call)
         return True
 
-    def count(self) -> int:
-        return len(self._pending)
-
     def are_running(self, in_loop: bool) -> bool:
         with self._lock:
             return bool(self._finishing) or any(in_loop or not call.task for call in self._pending)

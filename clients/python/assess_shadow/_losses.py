@@ -1,22 +1,26 @@
-"""Notes beside the log: empty files whose names say how many calls are not known to be in it."""
+"""How many calls were made, kept where it outlives the host. `assess record --help` describes the files."""
 
 from __future__ import annotations
 
 import atexit
 import contextlib
+import mmap
 import os
+import queue
 import threading
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from pathlib import Path
 
 from ._command import default_log
 
-UPDATE_EVERY = 0.02
-# Where `assess` cannot look the host up, it takes one whose note is a minute old for dead.
-RENEW_EVERY = 10.0
-# The longest that the first call, and closing, wait for the disk.
-FIRST_WAIT = 0.02
+# How many calls the note is ahead of the counter. It is renewed when a tenth of them are made, and each second.
+AHEAD_WHEN_BUSY = 10_000
+AHEAD_WHEN_QUIET = 100
+RENEW_EVERY = 1.0
+# The longest that a call waits for the thread to have a turn, and that the first call and closing wait for the disk.
+TURN_WAIT = 0.02
+FIRST_WAIT = 0.1
 LAST_WAIT = 0.5
 
 _is_exiting = False
@@ -28,57 +32,53 @@ def note_at_once() -> None:
     _is_exiting = True
 
 
-class Owed(NamedTuple):
-    """The calls that are not acknowledged."""
-
-    calls: int
-    # The process that may yet store them, and how many records it must settle in all for none to be lost.
-    pid: int | None = None
-    due: int = 0
-    # How many to count even if it does, for the calls that were made after this was written.
-    least: int = 0
-
-
 class Notes:
-    """One note stands from the first call until closing, and counts as a loss only if the host dies before then."""
+    """From the first call until closing there is a counter in memory, and a note beside the log that stays ahead of it."""
 
     def __init__(self, kind: str, folder: str, log: str | None, report: Callable[[str], None]) -> None:
         self._kind = kind
         self._folder = folder
         self._log = log
+        self._found_notes = ""
         self._report = report
-        self._id = os.urandom(8).hex()
+        self.id = os.urandom(8).hex()
+        self._counter_path = f"/dev/shm/assess-{self.id}"
+        self._made = memoryview(bytearray(8)).cast("Q")
+        self._renew_at = 0
         self._standing: str | None = None
         self._thread: threading.Thread | None = None
-        self._has_tried = threading.Event()
-        self._is_closed = threading.Event()
-        self._left = Owed(0)
-        self._children = 0
+        # Each is released when its renewal is under way. `None` is for closing.
+        self._requests: queue.SimpleQueue[threading.Lock | None] = queue.SimpleQueue()
+        self._is_writing = False
+        self._has_left = False
         # Calls that came after closing, by the process that made them.
         self._late: dict[int, int] = {}
 
-    def option_for_next_child(self) -> str:
-        """By this a process knows the note that is about it, as process ids are used again."""
-        self._children += 1
-        return f"--note={self._id}x{self._children}"
+    def count(self) -> None:
+        """Counts a call. One thread at a time may do so."""
+        self._made[0] = made = self._made[0] + 1
+        if made < self._renew_at:
+            return
+        self._renew_at = made + AHEAD_WHEN_BUSY // 10
+        request = threading.Lock()
+        request.acquire()
+        if made == 1:
+            self._begin(request)
+        elif self._requests.empty():
+            self._requests.put(request)
+            if not self._is_writing:
+                request.acquire(timeout=TURN_WAIT)
 
-    def stand(self, owed: Callable[[], Owed]) -> None:
-        thread = threading.Thread(target=self._keep_up, args=[owed], name="assess-note", daemon=True)
-        with contextlib.suppress(RuntimeError):
-            thread.start()
-            self._thread = thread
-            self._has_tried.wait(FIRST_WAIT)
-
-    def close(self, left: Owed, deadline: float) -> None:
-        """Replaces the standing note with one of what is left, if anything is."""
-        if left.calls:
-            self._report(f"{left.calls} calls are not known to be in the log")
-        self._left = left
-        self._is_closed.set()
+    def close(self, settled: int, deadline: float) -> None:
+        """Leaves a note only if some calls are not settled."""
+        if left := max(self._made[0] - settled, 0):
+            self._report(f"{left} calls are not known to be in the log")
+        self._has_left = left > 0
         if self._thread:
+            self._requests.put(None)
             self._thread.join(max(deadline - time.monotonic(), LAST_WAIT))
-        elif left.calls:
-            self._settle()
+        elif self._made[0]:
+            self._end()
 
     def leave_at_exit(self, calls: int) -> None:
         if _is_exiting:
@@ -96,50 +96,92 @@ class Notes:
         if calls:
             self._report(f"{calls} calls are not known to be in the log")
             try:
-                create(f"{self._notes()}/{self._kind}-{calls}-{os.urandom(8).hex()}")
+                create(f"{self._notes}/{self._kind}-{calls}-{os.urandom(8).hex()}")
             except OSError as error:
                 self._report(f"cannot leave a note of that: {error}")
 
-    def _keep_up(self, owed: Callable[[], Owed]) -> None:
-        written = None
+    def _begin(self, request: threading.Lock) -> None:
+        with contextlib.suppress(OSError):
+            self._made = shared_copy(self._made, self._counter_path)
+        thread = threading.Thread(target=self._keep_up, args=[request], name="assess-note", daemon=True)
+        with contextlib.suppress(RuntimeError):
+            thread.start()
+            self._thread = thread
+            request.acquire(timeout=FIRST_WAIT)
+
+    def _keep_up(self, first: threading.Lock) -> None:
+        host = this_process()
+        made = self._made[0]
+        noted = made + AHEAD_WHEN_BUSY
+        self._renew(noted, host)
+        first.release()
         while True:
-            latest = (owed(), self._children, time.time() // RENEW_EVERY)
-            if latest != written:
-                written = latest
-                with contextlib.suppress(OSError):
-                    self._write(written[0]._replace(calls=max(written[0].calls, 1)), f"-host{os.getpid()}")
-                self._has_tried.set()
-            if self._is_closed.wait(UPDATE_EVERY):
-                break
-        self._settle()
+            try:
+                request = self._requests.get(timeout=RENEW_EVERY)
+                if not request:
+                    break
+                request.release()
+                is_busy = True
+            except queue.Empty:
+                is_busy = self._made[0] - made >= AHEAD_WHEN_QUIET // 10
+            made = self._made[0]
+            ahead = AHEAD_WHEN_BUSY if is_busy else AHEAD_WHEN_QUIET
+            self._renew_at = made + ahead // 10
+            if made + ahead != noted and self._renew(made + ahead, host):
+                noted = made + ahead
+        self._end()
 
-    def _settle(self) -> None:
+    def _renew(self, calls: int, host: str) -> bool:
+        self._is_writing = True
         try:
-            if self._left.calls:
-                self._write(self._left, "")
-            # The process that has just ended may have renamed it.
-            notes = self._notes()
-            for name in os.listdir(notes):
-                if self._id in name and "-host" in name:
-                    os.remove(f"{notes}/{name}")
-        except OSError as error:
-            if self._left.calls:
-                self._report(f"cannot leave a note of that: {error}")
+            self._write(calls, host)
+            return True
+        except OSError:
+            return False
+        finally:
+            self._is_writing = False
 
-    def _write(self, owed: Owed, host: str) -> None:
-        name = f"{self._kind}-{owed.calls}-{self._id}x{self._children}-at{time.time_ns() // 1_000_000}"
-        name += f"-in{pid_namespace()}{host}"
-        if owed.pid:
-            name += f"-pid{owed.pid}-due{owed.due}-least{owed.least}"
-        path = f"{self._notes()}/{name}"
+    def _end(self) -> None:
+        try:
+            if self._has_left:
+                self._write(self._made[0], "")
+            else:
+                # The process that has just ended may have renamed it.
+                for note in Path(self._notes).glob(f"*-{self.id}-*"):
+                    note.unlink(missing_ok=True)
+        except OSError as error:
+            if self._has_left:
+                self._report(f"cannot leave a note of that: {error}")
+        with contextlib.suppress(OSError):
+            os.remove(self._counter_path)
+
+    def _write(self, calls: int, host: str) -> None:
+        path = f"{self._notes}/{self._kind}-{calls}-{self.id}-at{time.time_ns() // 1_000_000}-host{host}"
         try:
             os.rename(self._standing or path, path)
         except FileNotFoundError:
             create(path)
         self._standing = path
 
+    @property
     def _notes(self) -> str:
-        return f"{os.path.realpath(self._log or default_log(self._folder))}.lost"
+        if not self._found_notes:
+            self._found_notes = f"{os.path.realpath(self._log or default_log(self._folder))}.lost"
+        return self._found_notes
+
+
+def shared_copy(counter: memoryview, path: str) -> memoryview:
+    """The same number, in a new file that only this user can open."""
+    file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+    try:
+        # Where there is no room, this fails. A store into a page that was never written would raise SIGBUS.
+        os.write(file, counter)
+        return memoryview(mmap.mmap(file, 8)).cast("Q")
+    except OSError:
+        os.remove(path)
+        raise
+    finally:
+        os.close(file)
 
 
 def create(path: str) -> None:
@@ -147,8 +189,12 @@ def create(path: str) -> None:
     open(path, "x").close()
 
 
-def pid_namespace() -> int:
+def this_process() -> str:
+    """A name that no other process has had, or will."""
     try:
-        return os.stat("/proc/self/ns/pid").st_ino
+        stat = Path("/proc/self/stat").read_bytes()
+        started = int(stat.rpartition(b") ")[2].split()[19])
+        boot = Path("/proc/sys/kernel/random/boot_id").read_bytes()[:8].decode()
+        return f"{int(stat.split()[0])}.{started}.{boot}.{os.stat('/proc/self/ns/pid').st_ino}"
     except OSError:
-        return 0
+        return f"{os.getpid()}.0.0.0"

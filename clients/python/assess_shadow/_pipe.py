@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable
 
 from ._command import Child
-from ._losses import Notes, Owed
+from ._losses import Notes
 
 MAX_BYTES = 32 << 20
 # What Python needs to hold a line, besides its text.
@@ -62,20 +62,28 @@ class Pipe:
         self._waiting: deque[str] = deque()
         self._bytes = 0
         self._unreported = 0
-        # Calls that are neither acknowledged nor, as lost, stored.
-        self._owed = 0
-        # The calls in each line that has told the child of a loss, less the one record that the line is.
-        self._folded = 0
-        # How many calls have no line yet, since their candidates are under way.
-        self.running: Callable[[], int] = int
 
         self._stepping = threading.Lock()
         self._child: Child | None = None
         self._sent: deque[str] = deque()
         self._unwritten = memoryview(b"")
         self._acknowledged = 0
+        # A later process first says how many calls are stored, and until then is sent nothing.
+        self._is_resuming = False
+        # How many processes in a row were sent the first lines, and died.
+        self._tries = 0
         self._failures = 0
         self._retry_at = 0.0
+
+    def begin(self) -> bool:
+        """Counts a call, which must then be sent or lost. False if it is too late for that."""
+        with self._counting:
+            if self._is_closed:
+                self.lost += 1
+                self._notes.leave_at_exit(1)
+                return False
+            self._notes.count()
+            return True
 
     def send(self, line: str) -> None:
         with self._counting:
@@ -84,7 +92,6 @@ class Pipe:
                 return
             self._bytes += len(line) + LINE_OVERHEAD
             self._waiting.append(line)
-            self._owed += 1
         if self.writes_at_once or not self._has_started:
             self.push()
 
@@ -92,10 +99,8 @@ class Pipe:
         with self._counting:
             self.lost += calls
             if self._is_closed:
-                self._notes.leave_at_exit(calls)
                 return
             self._unreported += calls
-            self._owed += calls
         if calls and not self._has_started:
             self.push()
 
@@ -106,7 +111,7 @@ class Pipe:
                 return
             self._is_closed = True
         if not self._stepping.acquire(timeout=max(deadline - time.monotonic(), NAP)):
-            self._notes.close(self._unsettled(), deadline)
+            self._notes.close(self._acknowledged, deadline)
             return
         try:
             self._finish(deadline)
@@ -114,7 +119,7 @@ class Pipe:
             self._stepping.release()
 
     def push(self) -> None:
-        """The first time, starts the threads."""
+        """The first time, starts the thread."""
         with self._counting:
             is_first = not self._has_started and not self._is_closed
             self._has_started = True
@@ -124,14 +129,6 @@ class Pipe:
             # If no thread can be had, closing still sends what is queued.
             with contextlib.suppress(RuntimeError):
                 threading.Thread(target=self._run, name="assess-shadow", daemon=True).start()
-            self._notes.stand(lambda: self._unsettled(least=0 if self.writes_at_once else 1))
-
-    def _unsettled(self, least: int = 0) -> Owed:
-        with self._counting:
-            calls = self._owed + self.running()
-            due = self._acknowledged + calls - self._folded
-            child = self._child
-        return Owed(calls, child.pid if child else None, due, least)
 
     def _run(self) -> None:
         while not self._is_closed:
@@ -150,16 +147,18 @@ class Pipe:
                 self._stepping.release()
 
     def _has_more(self) -> bool:
-        return bool(self._waiting or self._unwritten or self._unreported)
+        is_in_doubt = self._is_resuming and self._sent
+        return bool(self._waiting or self._unwritten or self._unreported or is_in_doubt)
 
     def _step(self) -> None:
         """Does all that can be done without waiting."""
         try:
             if not self._child and self._has_more() and time.monotonic() >= self._retry_at:
-                self._child = Child([*self._arguments, self._notes.option_for_next_child()], self._folder)
+                resume = [f"--resume={self._acknowledged}"] if self._is_resuming else []
+                self._child = Child([*self._arguments, f"--sender={self._notes.id}", *resume], self._folder)
             if self._child:
                 self._read(self._child)
-            if self._child:
+            if self._child and not self._is_resuming:
                 self._write(self._child)
         except (OSError, ValueError) as error:
             self._give_up_on_child(f"cannot run assess: {error}")
@@ -174,7 +173,6 @@ class Pipe:
             self._sent.append(line)
             with self._counting:
                 self._unreported -= line.calls
-                self._folded += line.calls - 1
                 self._bytes += size_of([line])
         while not self._unwritten and self._waiting:
             lines = [self._waiting.popleft() for _ in range(min(len(self._waiting), LINES_A_WRITE))]
@@ -186,47 +184,52 @@ class Pipe:
     def _read(self, child: Child) -> None:
         for line in child.read_lines():
             if line.isdigit():
-                self._release(min(int(line) - self._acknowledged, len(self._sent)))
-                self._failures = 0
+                self._acknowledge(int(line))
             else:
                 self._report(line.decode(errors="replace"))
         if child.has_ended:
             has_finished = self._is_closed and not self._sent
             self._give_up_on_child(None if has_finished else "assess ended before its input did")
 
-    def _release(self, count: int) -> None:
-        lines = [self._sent.popleft() for _ in range(count)]
-        size = size_of(lines)
-        calls = calls_in(lines) if self._folded else count
+    def _acknowledge(self, total: int) -> None:
+        stored = []
+        while self._sent and self._acknowledged < total:
+            line = self._sent.popleft()
+            stored.append(line)
+            self._acknowledged += line.calls if type(line) is LossLine else 1
+        if stored:
+            self._failures = 0
+            self._tries = 0
+        size = size_of(stored)
         with self._counting:
             self._bytes -= size
-            self._owed -= calls
-            self._folded -= calls - count
-            self._acknowledged += count
+        if self._is_resuming:
+            self._resume()
+
+    def _resume(self) -> None:
+        """Queues again the lines that are now known not to be stored, or gives up on them."""
+        self._is_resuming = False
+        lines = list(self._sent)
+        self._sent.clear()
+        if self._tries < MAX_TRIES:
+            self._waiting.extendleft(reversed(lines))
+            return
+        self._tries = 0
+        with self._counting:
+            self.lost += sum(not isinstance(line, LossLine) for line in lines)
+            self._unreported += calls_in(lines)
+            self._bytes -= size_of(lines)
 
     def _give_up_on_child(self, why: str | None) -> None:
         child = self._child
         self._child = None
         if child:
             child.kill()
+            self._tries += not self._is_resuming
+            self._is_resuming = True
         self._unwritten = memoryview(b"")
         self._retry_at = time.monotonic() + min(FIRST_RETRY * 2 ** min(self._failures, 16), LAST_RETRY)
         self._failures += 1
-        sent = list(self._sent)
-        self._sent.clear()
-        is_hopeless = self._failures >= MAX_TRIES
-        dropped = [line for line in sent if is_hopeless or isinstance(line, LossLine)]
-        if not is_hopeless:
-            self._waiting.extendleft([line for line in reversed(sent) if not isinstance(line, LossLine)])
-        newly_lost = sum(not isinstance(line, LossLine) for line in dropped)
-        calls = calls_in(dropped)
-        size = size_of(dropped)
-        with self._counting:
-            self._acknowledged = 0
-            self._folded = 0
-            self.lost += newly_lost
-            self._unreported += calls
-            self._bytes -= size
         if why:
             self._report(why)
 
@@ -239,14 +242,18 @@ class Pipe:
             if self._child:
                 if not self._has_more():
                     self._child.end_input()
-                self._child.wait(deadline - time.monotonic(), to_write=self._has_more())
+                self._child.wait(
+                    deadline - time.monotonic(), to_write=self._has_more() and not self._is_resuming
+                )
             elif not self._has_more() or self._failures > failures_allowed:
                 break
             self._retry_at = 0.0
             self._step()
 
-        self._notes.close(self._unsettled(), deadline)
-        self.lost += len(self._waiting) + self._unwritten.tobytes().count(b"\n")
+        self._notes.close(self._acknowledged, deadline)
+        self.lost += sum(
+            not isinstance(line, LossLine) for line in self._waiting
+        ) + self._unwritten.tobytes().count(b"\n")
         self._waiting.clear()
         if self._child:
             self._child.let_go()

@@ -82,7 +82,6 @@ class Shadow:
         self._records = Pipe(["record", *self._options], self._folder, self._log, self._report)
         self._bindings = Pipe(["reconcile", "-", *self._options], self._folder, self._log, self._report)
         self._candidates = Candidates(self._timeout, self._records.lose)
-        self._records.running = self._candidates.count
         self._is_in_use = False
 
     def observe(
@@ -155,6 +154,8 @@ class Shadow:
     def reconcile(self, binding: Mapping[str, object]) -> None:
         """Assesses a binding, and compares that with its `legacy` answers."""
         self._use()
+        if not self._bindings.begin():
+            return
         try:
             facts = {key: value for key, value in binding.items() if value is not None or not is_stamp(key)}
             if not any(map(is_stamp, facts)):
@@ -229,6 +230,8 @@ class Shadow:
         took = perf_counter_ns() - started
         if not self._is_in_use:
             self._use()
+        if not self._records.begin():
+            return ""
         try:
             line = (
                 f'{{"binding":{quote(str(binding))},"surface":{quote(surface)},"at":{time_ns() // 1_000_000},'
@@ -291,9 +294,7 @@ class Shadow:
             has_started = self._candidates.start(Call(new, finish, len(line)), in_loop)
         except RuntimeError:
             has_started = False
-        if has_started:
-            self._records.push()
-        else:
+        if not has_started:
             self._records.lose(1)
 
     def _side(self, name: str, value: object, error: BaseException | None, clean: Clean | None) -> str:

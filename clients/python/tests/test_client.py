@@ -231,8 +231,6 @@ class Observing(Case):
         def work():
             for call in range(50):
                 shadow.observe(call, "s", int, int)
-            while not os.path.isdir(f"{self.db}.lost") or "-due" not in str(os.listdir(f"{self.db}.lost")):
-                time.sleep(0.01)
             os.kill(os.getpid(), signal.SIGKILL)
 
         with self.shadow() as shadow:

@@ -26,7 +26,7 @@ use crate::process::stop;
 use crate::store::append::{AppendSettings, Counts};
 use crate::store::batch::Rejected;
 use crate::store::observations::Observations;
-use crate::store::writer::{Acknowledge, BackgroundWriter, Finished, WriterMode, WriterSettings};
+use crate::store::writer::{Acknowledge, BackgroundWriter, Finished, Input, WriterMode, WriterSettings};
 use crate::store::{LOCK_TIMEOUT, Log, NewDivergence};
 
 /// A sidecar has another tick coming, so it waits less long for a lock.
@@ -229,6 +229,7 @@ impl Reading<'_> {
         let ObservedChunk { done, pending, rejections } = results;
         let share = bytes / records;
         (self.progress)(bytes - share * pending.len());
+        let mut input = Input { accepted: records - rejections.len(), lost: 0 };
         for rejection in rejections {
             self.reject(rejection);
         }
@@ -242,10 +243,13 @@ impl Reading<'_> {
         if let Some(opened) = self.pipe_opened {
             self.ask()?;
             if self.is_acknowledging || opened.elapsed() > BRIEF_PIPE {
-                self.writer.lose(std::mem::take(&mut self.rejected).records);
+                input.lost = std::mem::take(&mut self.rejected).records;
             }
         }
-        self.send(if stop::requested() { 0 } else { records }, done);
+        // A part that a stop cut short is left for the client to send again.
+        if !(self.is_acknowledging && stop::requested()) {
+            self.send(input, done);
+        }
         Ok(())
     }
 
@@ -263,12 +267,12 @@ impl Reading<'_> {
         let whole = self.pending.drain(..).filter(|_| !stop::requested());
         let observations =
             whole.map(|pending| self.observer.compare(pending.binding)).collect::<Result<_>>()?;
-        self.send(0, observations);
+        self.send(Input::default(), observations);
         Ok(())
     }
 
-    fn send(&mut self, records: usize, observations: Observations) {
+    fn send(&mut self, input: Input, observations: Observations) {
         self.summary.bindings += observations.len() as u64;
-        self.writer.add_from_input(records, observations);
+        self.writer.add_from_input(input, observations);
     }
 }

@@ -35,13 +35,7 @@ impl Logs {
                 );
                 history.logs.push(LogHistory { path, folder, last_seen, ahead, error: None });
             }
-            for note in &self.notes {
-                history.losses.push(Lost {
-                    kind: note.kind,
-                    count: note.count.into(),
-                    last_seen: note.written.into(),
-                });
-            }
+            history.losses.extend(self.pending_losses()?);
             for (path, error) in &self.unreadable {
                 history.logs.push(LogHistory {
                     path: path.clone(),

@@ -17,10 +17,12 @@ use rusqlite::{Connection, OptionalExtension};
 pub(crate) use self::bindings::StoredBinding;
 pub(crate) use self::divergences::{Details, Filter};
 use super::loss_notes::{self, Note};
+use super::senders::{KnownSenders, Sender};
 use super::{Log, classes, explain};
 use crate::policy::Policy;
 use crate::policy::answer::Answer;
 use crate::readiness::divergence::Classes;
+use crate::readiness::history::Lost;
 
 pub(crate) struct Logs {
     logs: Vec<Log>,
@@ -30,6 +32,8 @@ pub(crate) struct Logs {
     pub unreadable: Vec<(String, String)>,
     /// Losses that no writer has moved into its log yet.
     notes: Vec<Note>,
+    /// What the notes of clients say.
+    senders: Vec<Sender>,
 }
 
 pub(crate) struct LogFile {
@@ -48,16 +52,26 @@ impl Logs {
     pub fn open(files: Vec<LogFile>, policy: &Policy) -> Result<Self> {
         open::allow_many_files(files.len());
         let count = files.len();
-        let mut logs =
-            Self { logs: Vec::new(), folders: Vec::new(), unreadable: Vec::new(), notes: Vec::new() };
+        let mut logs = Self {
+            logs: Vec::new(),
+            folders: Vec::new(),
+            unreadable: Vec::new(),
+            notes: Vec::new(),
+            senders: Vec::new(),
+        };
         let mut last_writes = Vec::new();
         let mut notes = BTreeMap::new();
+        let mut senders_by_log = Vec::new();
         for LogFile { path, folder } in files {
             // Before the log, since a writer removes a note once it has stored it.
             let noted = loss_notes::all(&path)
                 .with_context(|| format!("cannot read {}", loss_notes::folder_of(&path).display()))?;
-            if folder.is_some() && !noted.is_empty() && !path.exists() {
+            let is_only_notes = folder.is_some() && !noted.is_empty() && !path.exists();
+            let (of_clients, noted): (Vec<_>, Vec<_>) = noted.into_iter().partition(Note::is_a_clients);
+            let senders: Vec<_> = of_clients.iter().map(Note::sender).collect();
+            if is_only_notes {
                 logs.notes.extend(noted);
+                logs.senders.extend(senders);
                 continue;
             }
             let opened = Log::open_to_read(&path, policy).and_then(|log| {
@@ -74,6 +88,7 @@ impl Logs {
                         let name = note.path.file_name().map(ToOwned::to_owned);
                         notes.insert((last_write.identity.clone(), name), note);
                     }
+                    senders_by_log.push(senders);
                     last_writes.push(last_write);
                     logs.logs.push(log);
                     logs.folders.push(folder);
@@ -83,12 +98,12 @@ impl Logs {
             }
         }
         logs.notes.extend(notes.into_values());
-        logs.drop_copies(&last_writes)?;
+        logs.drop_copies(&last_writes, senders_by_log)?;
         Ok(logs)
     }
 
     /// A log whose last write is in another is an earlier copy of it. Of two equal ones, the first stays.
-    fn drop_copies(&mut self, last_writes: &[LastWrite]) -> Result<()> {
+    fn drop_copies(&mut self, last_writes: &[LastWrite], senders: Vec<Vec<Sender>>) -> Result<()> {
         let mut families = HashMap::<&str, Vec<usize>>::default();
         for (place, last) in last_writes.iter().enumerate() {
             families.entry(&last.identity).or_default().push(place);
@@ -104,10 +119,32 @@ impl Logs {
                 }
             }
         }
+        for ((senders, last), is_copy) in senders.into_iter().zip(last_writes).zip(&is_copy) {
+            // A later copy knows what became of the clients that were running then.
+            let is_later = |other: &usize| last_writes[*other].number > last.number;
+            if !(*is_copy && families[last.identity.as_str()].iter().any(is_later)) {
+                self.senders.extend(senders);
+            }
+        }
         let logs = std::mem::take(&mut self.logs).into_iter().zip(std::mem::take(&mut self.folders));
         (self.logs, self.folders) =
             logs.zip(is_copy).filter(|(_, is_copy)| !is_copy).map(|(log, _)| log).unzip();
         Ok(())
+    }
+
+    /// The losses that are not in any log's `losses` yet.
+    fn pending_losses(&self) -> Result<Vec<Lost>> {
+        let mut senders = KnownSenders::default();
+        for log in &self.logs {
+            log.query(|log| senders.read(log))?;
+        }
+        for noted in &self.senders {
+            senders.add(noted.clone());
+        }
+        let of_clients = senders.0.values().map(|sender| (sender.kind, sender.lost(), sender.seen));
+        let noted = self.notes.iter().map(|note| (note.kind, note.count, note.written.into()));
+        let losses = noted.chain(of_clients).map(|(kind, count, last_seen)| Lost { kind, count, last_seen });
+        Ok(losses.filter(|lost| lost.count > 0).collect())
     }
 
     /// Runs `work` while every log stays as it is at one moment, so that no divergence slips in between two queries.
