@@ -1,6 +1,7 @@
 //! How each mode runs the command, and which status it exits with.
 
 use std::io::{self, ErrorKind};
+use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
@@ -18,7 +19,11 @@ const SHADOW_TIMEOUT: Duration = Duration::from_mins(1);
 
 /// Gives the status to exit with.
 pub(super) fn enforce(request: &Request<'_>, command: &UserCommand) -> u8 {
-    let front = Front::split_off(command);
+    let front = match Front::split_off(command) {
+        Ok(ControlFlow::Break(status)) => return status,
+        Ok(ControlFlow::Continue(front)) => Ok(front),
+        Err(error) => Err(NotStarted::Supervisor(error)),
+    };
     let reporter = Reporter::prepare(request, true);
     if reporter.run.may_not_start() {
         reporter.conclude(None);
@@ -27,7 +32,7 @@ pub(super) fn enforce(request: &Request<'_>, command: &UserCommand) -> u8 {
     reporter.announce_fence();
     let confinement = reporter.run.fence.as_ref().map(|fence| &fence.confinement);
     let supervise = |front| command.supervise(reporter.run.limits(), Some(&front), confinement);
-    match front.map_err(NotStarted::Supervisor).and_then(supervise) {
+    match front.and_then(supervise) {
         Ok(ended) if reporter.conclude(Some(&ended)) => pass_on(ended.status),
         Ok(_) => REFUSED,
         Err(not_started) => {

@@ -4,6 +4,7 @@
 //! only passes on signals and the status. Its child does the work. When either dies, the other kills the whole tree.
 
 use std::io;
+use std::ops::ControlFlow;
 use std::os::unix::process::ExitStatusExt;
 
 use rustix::process::{Pid, Signal, getpid, getppid};
@@ -16,8 +17,9 @@ use super::{LONG_INTERVAL, UserCommand, pass_on};
 pub(crate) struct Front(Pid);
 
 impl Front {
-    /// Returns in the child alone. This process must have no other thread.
-    pub fn split_off(command: &UserCommand) -> io::Result<Self> {
+    /// The child continues. The front breaks once that has ended, with the status to exit with.
+    /// This process must have no other thread.
+    pub fn split_off(command: &UserCommand) -> io::Result<ControlFlow<u8, Self>> {
         adopt_orphans()?;
         let (front, tree) = (Self(getpid()), Tree::new());
         #[expect(unsafe_code, reason = "no safe interface forks")]
@@ -25,10 +27,10 @@ impl Front {
         match unsafe { libc::fork() } {
             ..0 => Err(io::Error::last_os_error()),
             child => match Pid::from_raw(child) {
-                Some(child) => std::process::exit(stand_before(child, tree, command)?.into()),
+                Some(child) => stand_before(child, tree, command).map(ControlFlow::Break),
                 None => {
                     front.die_together();
-                    Ok(front)
+                    Ok(ControlFlow::Continue(front))
                 }
             },
         }
