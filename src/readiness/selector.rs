@@ -2,6 +2,7 @@
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
+use smallvec::{SmallVec, smallvec};
 
 use crate::assessment::boundary::Cause;
 use crate::assessment::gate::Missing;
@@ -12,7 +13,7 @@ use crate::compare::value::is_general;
 use crate::model::glob::Wildcard;
 use crate::model::legacy::with_reason;
 use crate::model::text::{is_unprintable, quoted, same_name, shell_word};
-use crate::model::traits::Conditions;
+use crate::model::traits::{Conditions, Traits};
 use crate::policy::answer::Answer;
 use crate::policy::surface::Surface;
 
@@ -25,6 +26,31 @@ pub(crate) struct Subject<'a> {
     pub old: &'a str,
     pub new: &'a str,
     pub sightings: &'a Sightings,
+}
+
+impl<'a> Subject<'a> {
+    /// The checks that failed or were pending, if that is this part, as each needs a waiver.
+    /// `None` stands for any that are not listed, or for a part of another kind.
+    pub fn checks(&self, part: &Part) -> SmallVec<[Option<&'a str>; 2]> {
+        let Some(name) = check_trait(part) else { return smallvec![None] };
+        let sets = self.sightings.traits.iter();
+        let mut checks: SmallVec<_> = sets.clone().flat_map(|traits| traits.values(name)).map(Some).collect();
+        if checks.is_empty() || sets.flat_map(Traits::doubted).any(|it| it == name || it == "*") {
+            checks.push(None);
+        }
+        checks.sort_unstable();
+        checks.dedup();
+        checks
+    }
+}
+
+/// The trait that names the checks behind a reason.
+pub(crate) fn check_trait(part: &Part) -> Option<&'static str> {
+    match part {
+        Part::Reason(code) if code == Missing::ChecksFailed.as_str() => Some("check.failed"),
+        Part::Reason(code) if code == Missing::ChecksPending.as_str() => Some("check.pending"),
+        _ => None,
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -64,10 +90,7 @@ impl Narrowing {
 
     /// False if `when` names other parts of this kind, and not this one. Beside an option for the same, it is only a condition.
     fn means(&self, part: &Part) -> bool {
-        let allows = |name: &str, value: &str| {
-            let mut named = self.conditions.when.iter().filter(|pattern| pattern.name() == name).peekable();
-            named.peek().is_none() || named.any(|pattern| pattern.matches_value(value))
-        };
+        let allows = |name: &str, value: &str| self.allows(name, Some(value));
         match part {
             Part::Reason(code) if Missing::WORDS.contains(&code.as_str()) => allows("missing", code),
             Part::Reason(code) if Cause::WORDS.contains(&code.as_str()) => allows("breach", code),
@@ -77,6 +100,13 @@ impl Narrowing {
             }
             _ => true,
         }
+    }
+
+    /// False if `when` gives other values of this trait, and not this one. Only `*` stands for one that is not known.
+    fn allows(&self, name: &str, value: Option<&str>) -> bool {
+        let mut named = self.conditions.when.iter().filter(|pattern| pattern.name() == name).peekable();
+        named.peek().is_none()
+            || named.any(|it| value.map_or(it.as_str().ends_with("=*"), |value| it.matches_value(value)))
     }
 
     /// Whether it names this binding, and its conditions held at every sighting.
@@ -114,7 +144,8 @@ impl Selector {
             && self.narrowing.admits(subject.binding, subject.sightings)
     }
 
-    pub fn covers(&self, subject: Subject<'_>, part: &Part) -> bool {
+    /// `check` is one of [`Subject::checks`].
+    pub fn covers(&self, subject: Subject<'_>, part: &Part, check: Option<&str>) -> bool {
         let matches_new = match part {
             Part::Reason(code) if subject.new != OVERFLOW => {
                 self.new.matches(&with_reason(subject.new.split(':').next().unwrap_or_default(), code))
@@ -123,7 +154,10 @@ impl Selector {
         };
         let names_reason = matches!(part, Part::Reason(_))
             && self.new.as_str().split_once(':').is_some_and(|(_, reason)| reason != "*");
-        matches_new && self.narrowing.covers(part) && (names_reason || self.narrowing.means(part))
+        matches_new
+            && self.narrowing.covers(part)
+            && (names_reason || self.narrowing.means(part))
+            && check_trait(part).is_none_or(|name| self.narrowing.allows(name, check))
     }
 
     /// For a resolution, whose `new` is the answer as it is listed, whatever further reasons it had.

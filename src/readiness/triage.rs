@@ -129,8 +129,10 @@ impl Rulings {
         if applying.is_empty() {
             return Coverage::default();
         }
-        let parts = subject.sightings.parts.iter().map(|part| {
-            let covering = applying.iter().filter(|(_, waiver)| waiver.selector.covers(subject, part));
+        let parts = subject.sightings.parts.iter();
+        let parts = parts.flat_map(|part| subject.checks(part).into_iter().map(move |check| (part, check)));
+        let parts = parts.map(|(part, check)| {
+            let covering = applying.iter().filter(|(_, waiver)| waiver.selector.covers(subject, part, check));
             PartCoverage {
                 is_missing_fact: part.is_missing_fact(),
                 waivers: covering.map(|(place, _)| *place).collect(),

@@ -17,7 +17,7 @@ use crate::model::traits::Traits;
 use crate::policy::Policy;
 use crate::readiness::divergence::{Classes, Divergence, RowPlace};
 use crate::readiness::replay::KeptAgreement;
-use crate::readiness::selector::{Selector, Subject};
+use crate::readiness::selector::{Selector, Subject, check_trait};
 use crate::readiness::triage::WaiverState;
 
 /// How many of each are kept, over all surfaces.
@@ -104,10 +104,23 @@ impl<'a> Collector<'a> {
             }
             let subject = Subject { sightings: &sightings, ..classes.subject(&row) };
             let waivers = &self.evidence.waivers;
-            let is_waived =
-                |part: &Part| waivers.iter().any(|it| it.applies(subject) && it.covers(subject, part));
-            let is_open = |part: &&Part| status.is_open() && !part.is_missing_fact() && !is_waived(part);
+            let is_waived = |part: &Part, check| {
+                waivers.iter().any(|it| it.applies(subject) && it.covers(subject, part, check))
+            };
+            let is_open = |part: &&Part| {
+                status.is_open()
+                    && !part.is_missing_fact()
+                    && !subject.checks(part).into_iter().all(|check| is_waived(part, check))
+            };
             let open: Vec<_> = sightings.parts.iter().filter(is_open).cloned().collect();
+            // A check that is waived is no cause of what is still open.
+            let mut traits = sightings.common_traits();
+            for (part, name) in open.iter().filter_map(|part| Some((part, check_trait(part)?))) {
+                for check in subject.checks(part).into_iter().flatten().filter(|it| is_waived(part, Some(it)))
+                {
+                    traits.forget(name, check);
+                }
+            }
             if !open.is_empty() {
                 self.open.insert(class.surface.to_string());
             }
@@ -119,7 +132,7 @@ impl<'a> Collector<'a> {
                 at: row.sightings.seen.last_seen,
                 span: (sightings.seen.first_seen, sightings.seen.last_seen),
                 parts: sightings.parts.clone(),
-                traits: sightings.common_traits(),
+                traits,
                 stored: read(row.place, row.origin)?.map(|json| shared(&mut self.stored, &json)),
                 diverged: Some(Diverged {
                     class: class.clone(),

@@ -158,6 +158,13 @@ impl Traits {
         self.0.push_str("?\n");
     }
 
+    /// Takes a value out, so that it is no longer known whether it holds.
+    pub fn forget(&mut self, name: &str, value: &str) {
+        let others = self.lines().filter(|line| line.split_once('=') != Some((name, value)));
+        self.0 = others.flat_map(|line| [line, "\n"]).collect();
+        self.doubt(name);
+    }
+
     /// Adds `brief` if it is known to hold, and doubts it if that is not known yet.
     pub fn set_brief(&mut self, brief: Option<bool>) {
         match brief {

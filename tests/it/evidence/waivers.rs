@@ -375,3 +375,24 @@ fn text_in_place_of_a_repository_is_not_kept() {
     dir.tick([gate("B", 0, false, json!({"url": format!("a/ghp_ZEBRA{}/pull/7", "x1Yz".repeat(8))}))]);
     assert!(dir.rows().len() == 2 && !dir.log_holds("ZEBRA"));
 }
+
+#[test]
+fn a_waiver_for_one_check_does_not_cover_a_second() {
+    for (name, conclusion) in [("failed", json!("FAILURE")), ("pending", json!(null))] {
+        let dir = Dir::new();
+        let pull = |id: &str| {
+            let checks: Vec<_> =
+                id.split('+').map(|name| json!({"name": name, "conclusion": conclusion})).collect();
+            gate(id, 0, true, json!({"statusCheckRollup": checks}))
+        };
+        dir.tick(["coverage", "coverage+e2e"].map(pull));
+        dir.waive(&format!("--surface gate --new unmet:checks_{name} --when check.{name}=coverage"));
+        assert_eq!(dir.statuses(""), ["coverage waived", "coverage+e2e open"]);
+        assert_eq!(
+            dir.assess("why --json").json()["causes"][0]["when"],
+            json!([format!("check.{name}=e2e")])
+        );
+        dir.waive(&format!("--surface gate --when check.{name}=e2e"));
+        assert_eq!(dir.statuses(""), ["coverage waived", "coverage+e2e waived"]);
+    }
+}
