@@ -1,5 +1,6 @@
 //! Surfaces: the questions that the old system and the new one both answer.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use compact_str::CompactString;
@@ -118,6 +119,12 @@ impl Surface {
                 let answers: Vec<_> =
                     answers.iter().map(|answer| known(&answer.0)).collect::<Result<_, _>>()?;
                 self.means.push(Meaning::new(word, &answers));
+            }
+            let lists: BTreeSet<BTreeSet<_>> =
+                self.means.iter().map(|it| it.agrees_with.iter().collect()).collect();
+            if self.means.len() > 1 && lists.len() == 1 {
+                let why = "gives every word the same answers, so it cannot tell them apart; list under each word only its own";
+                return Err(("means", why.to_owned()));
             }
         }
         if rules.command.as_ref().is_some_and(|command| command.first().is_none_or(String::is_empty)) {

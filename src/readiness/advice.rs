@@ -129,6 +129,10 @@ fn unblock(blocker: Blocker, surface: &str, run: &Measures, limits: &Thresholds)
         Blocker::TooFewBindings => {
             format!("Wait for {} to agree", count(limits.min_bindings() - run.bindings, "more binding"))
         }
+        Blocker::Dwindled => {
+            "Check that the loop still gets the whole fleet: nearly all bindings were seen only at the start"
+                .to_owned()
+        }
         Blocker::OneAnswer => {
             "Wait for a case in which the old check gives another answer, or stage one".to_owned()
         }

@@ -49,6 +49,8 @@ enum EventKind {
 #[derive(Clone, Default)]
 pub(super) struct SurfaceBindings {
     pub agreed: u64,
+    /// Those that agreed at or after the time that was asked about.
+    pub agreed_late: u64,
     /// Those that neither agreed nor are undecided.
     pub only_waived: u64,
     /// Their last outcome was.
@@ -120,7 +122,7 @@ impl BindingCounts {
         }
     }
 
-    pub(super) fn take(&mut self, name: &str) -> SurfaceBindings {
+    pub(super) fn take(&mut self, name: &str, late: Option<Time>) -> SurfaceBindings {
         let Some(place) = self.surface(name) else { return SurfaceBindings::default() };
         let share = self.forgotten_share;
         let Column { start, events, old_answers, folded_undecided, .. } = &mut self.surfaces[place];
@@ -150,6 +152,8 @@ impl BindingCounts {
             }
             counts.waived += u64::from(events.iter().any(|event| event.kind == EventKind::Waived));
             let last_agreed = events.iter().rfind(|event| event.kind == EventKind::Agreed);
+            counts.agreed_late +=
+                u64::from(last_agreed.zip(late).is_some_and(|(event, late)| event.at >= late));
             for (id, answer) in &mut answers {
                 let is_waived =
                     events.iter().any(|event| event.kind == EventKind::Waived && event.old_answer == *id);

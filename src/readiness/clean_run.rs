@@ -10,7 +10,9 @@ use crate::compare::evidence::{Loss, Sighted, Tally};
 use crate::compare::timing::{Percentiles, Side};
 use crate::compare::{Origin, word_of};
 use crate::de::words::words;
+use crate::model::text::Token;
 use crate::model::time::{DAY, MINUTE, Time};
+use crate::policy::surface::Surface;
 
 words! {
     /// What the clean run begins after.
@@ -28,6 +30,19 @@ pub(super) struct SeenAnswers {
     pub old: BTreeSet<CompactString>,
     pub new: BTreeSet<CompactString>,
     pub reasons: BTreeSet<CompactString>,
+}
+
+impl SeenAnswers {
+    /// How many old answers there were. Words that agree with the same ones of the new answers count as one.
+    pub fn told_apart(&self, surface: Option<&Surface>) -> usize {
+        let sense = |old: &CompactString| match surface.and_then(|it| it.meaning(&Token::new(old))) {
+            Some(meaning) => {
+                self.new.iter().filter(|new| meaning.agrees_with.contains(&new.as_str())).cloned().collect()
+            }
+            None => vec![CompactString::default(), old.clone()],
+        };
+        self.old.iter().map(sense).collect::<BTreeSet<Vec<_>>>().len()
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -81,10 +96,12 @@ impl<'a> CleanRun<'a> {
         self.surface.tallies.iter().flat_map(of_hour).filter(|at| self.holds(*at))
     }
 
-    /// Its length, with no gap counting for more than `max_silence`, and its last agreement.
-    pub fn span(&self, max_silence: Duration) -> (Duration, Option<Time>) {
-        self.agreements().fold((Duration::ZERO, None), |(span, previous), at| {
-            (span + previous.map_or(Duration::ZERO, |previous| at.since(previous).min(max_silence)), Some(at))
+    /// Each agreement, with the run's length by then. No gap counts for more than `max_silence`.
+    pub fn progress(&self, max_silence: Duration) -> impl Iterator<Item = (Duration, Time)> {
+        self.agreements().scan((Duration::ZERO, None), move |(span, previous), at| {
+            *span +=
+                previous.replace(at).map_or(Duration::ZERO, |previous| at.since(previous).min(max_silence));
+            Some((*span, at))
         })
     }
 

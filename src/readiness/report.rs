@@ -252,15 +252,18 @@ impl Judge<'_> {
     ) -> SurfaceReport {
         let (limits, settings) = (&self.policy.file.readiness, self.policy.surface(name));
         let run = CleanRun::new(self.history, name, surface);
-        let (span, last_agreed) = run.span(limits.max_silence());
+        let (span, last_agreed) = run.progress(limits.max_silence()).last().unzip();
+        let span = span.unwrap_or_default();
+        let halfway = run.progress(limits.max_silence()).find(|(span, _)| *span >= limits.clean_for() / 2);
         let seen = run.seen();
-        let bindings = counts.take(name);
+        let bindings = counts.take(name, halfway.map(|(_, at)| at));
         let (undecided, lost) = (bindings.undecided + run.forgotten_bindings(), run.lost_observations());
         let measures = Measures {
             span,
             last_agreed,
             bindings: bindings.agreed,
-            answers: seen.old.len(),
+            late_bindings: bindings.agreed_late,
+            answers: seen.told_apart(settings),
             unreadable_logs: self.history.logs.iter().filter(|log| log.error.is_some()).count(),
             churn: run.churn(limits.clean_for(), limits.max_silence()),
             one_answer_will_do: [RUN, PRE_PUSH, AGENT].contains(&name.as_str()),

@@ -19,6 +19,7 @@ words! {
     pub(crate) enum Blocker {
         TooShort = "too_short",
         TooFewBindings = "too_few_bindings",
+        Dwindled = "dwindled",
         OneAnswer = "one_answer",
         Silent = "silent",
         Undecided = "undecided",
@@ -31,7 +32,9 @@ pub(super) struct Measures {
     pub span: Duration,
     pub last_agreed: Option<Time>,
     pub bindings: u64,
-    /// The distinct answers of the old check.
+    /// Those that still agreed once half of `clean_for` had passed.
+    pub late_bindings: u64,
+    /// The answers of the old check that the new one told apart.
     pub answers: usize,
     pub churn: Option<Churn>,
     /// A run or a push that never breaches is the goal, not a gap in the evidence.
@@ -80,6 +83,18 @@ pub(super) fn conditions(run: &Measures, limits: &Thresholds, now: Time) -> Vec<
                 run.bindings.to_string(),
                 limits.min_bindings().to_string(),
             ),
+            Blocker::Dwindled => {
+                let needed = limits.min_bindings().div_ceil(10);
+                // Until the run is long and wide enough, waiting may mend this.
+                let is_early = run.span < limits.clean_for() || run.bindings < limits.min_bindings();
+                let met = is_early || run.late_bindings >= needed;
+                (
+                    "Bindings that still agreed late in the run",
+                    met,
+                    run.late_bindings.to_string(),
+                    needed.to_string(),
+                )
+            }
             Blocker::OneAnswer => {
                 let needed = if run.one_answer_will_do { 0 } else { 2 };
                 ("Different old answers", run.answers >= needed, run.answers.to_string(), needed.to_string())
@@ -113,7 +128,8 @@ pub(super) fn conditions(run: &Measures, limits: &Thresholds, now: Time) -> Vec<
         };
         Condition { blocker, met, name, found, needed }
     };
-    Blocker::ALL.iter().map(condition).filter(|it| it.blocker != Blocker::UnreadableLog || !it.met).collect()
+    let is_rare = |blocker| matches!(blocker, Blocker::Dwindled | Blocker::UnreadableLog);
+    Blocker::ALL.iter().map(condition).filter(|it| !(it.met && is_rare(it.blocker))).collect()
 }
 
 /// Rounded down to what [`spell`] shows, so that a run that is too short never reads as long enough.

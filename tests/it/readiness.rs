@@ -335,3 +335,34 @@ fn a_resolve_that_was_dated_in_the_future_can_be_corrected() {
     dir.at(1, "resolve --surface worker --all").ok();
     assert_eq!(dir.verdict(5), "ready");
 }
+
+#[test]
+fn one_binding_cannot_carry_the_run_after_the_others_have_gone() {
+    let dir = Dir::with_policy(&POLICY.replace("= 3\n", "= 20\n"));
+    let fleet = |hour: u64, size: usize| {
+        let status = |id: usize| ["running", "failed"][id % 2];
+        (0..size).map(move |id| worker(id, START + hour * HOUR, status(id), status(id)))
+    };
+    dir.tick(fleet(0, 20).chain(fleet(1, 1)).chain(fleet(2, 1)));
+    assert_eq!(dir.verdict(2), "too_short");
+    dir.tick(fleet(3, 1));
+    assert_eq!(dir.verdict(3), "dwindled");
+    dir.tick(fleet(4, 2));
+    assert_eq!(dir.verdict(4), "ready");
+}
+
+#[test]
+fn old_words_that_the_new_answer_never_told_apart_are_one_answer() {
+    let policy = |means: &str| format!("{POLICY}[surfaces.busy]\nanswer = 'worker'\nmeans = {{ {means} }}");
+    let dir = Dir::with_policy(&policy("yes = ['running'], maybe = ['running', 'hung'], no = ['failed']"));
+    let seen = |hour: u64, status: &str, old: &str| {
+        with(worker(hour, START + hour * HOUR, status, status), json!({"legacy": {"busy": old}}))
+    };
+    dir.tick((0..4).map(|hour| seen(hour, "running", ["yes", "maybe"][hour as usize % 2])));
+    assert_eq!(dir.verdict(3), "one_answer");
+    dir.tick([seen(4, "failed", "no")]);
+    assert_eq!(dir.verdict(4), "ready");
+
+    dir.write("assess.toml", policy("yes = ['running', 'failed'], no = ['failed', 'running']"));
+    dir.assess("readiness").exits(2).says("gives every word the same answers");
+}

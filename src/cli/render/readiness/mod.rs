@@ -73,6 +73,7 @@ fn reason(surface: &SurfaceReport) -> String {
                 match condition.blocker {
                     Blocker::TooShort => format!("clean for {found} of {needed}"),
                     Blocker::TooFewBindings => format!("{found} of {needed} bindings"),
+                    Blocker::Dwindled => format!("{found} of {needed} bindings seen late in the run"),
                     Blocker::OneAnswer => format!("{found} of {needed} old answers"),
                     Blocker::Silent => format!("last agreement: {found}"),
                     Blocker::Undecided => format!("{found} undecided"),
