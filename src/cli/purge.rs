@@ -9,12 +9,12 @@ use crate::ops::context::Context;
 /// Remove bindings from the log, with their divergences, values, traits and facts
 ///
 /// The file is rewritten, so that no trace stays in its free pages. If a reader prevents that, the
-/// purge fails. Classes, statuses and tallies stay, so that a purge
-/// cannot make a surface ready. If you load a purged binding's old observations again, they are new
-/// to the log.
+/// purge fails. Classes, statuses and tallies stay, so that a purge cannot make a surface ready. In
+/// a class's name, a recorded word that no other binding has becomes `(purged N)`. If you load a
+/// purged binding's old observations again, they are new to the log.
 ///
-/// A binding that was pruned long ago is known only by a hash of its id, which a wildcard cannot
-/// match. Give the exact id to remove that.
+/// Of a binding that was pruned long ago, only a hash of its id is left. Its exact id removes that,
+/// and so does '*'.
 #[derive(clap::Args)]
 #[command(
     verbatim_doc_comment,

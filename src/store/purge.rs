@@ -1,11 +1,13 @@
 //! Removing bindings from the log, and from its files.
 
+use std::collections::BTreeSet;
+
 use anyhow::ensure;
 use compact_str::CompactString;
 use rusqlite::{Result, Transaction};
 
 use super::bindings::key;
-use super::columns::text;
+use super::columns::{Json, text};
 use super::facts::FactsTable;
 use super::fold::Folder;
 use super::forget::Forgotten;
@@ -40,7 +42,7 @@ impl Log {
             }
             if !dry_run {
                 bindings.extend((glob.is_literal() && !glob.prefix().is_empty()).then(|| glob.prefix().into()));
-                erase(transaction, &bindings)?;
+                erase(transaction, &bindings, !glob.is_literal() && glob.as_str().trim_matches('*').is_empty())?;
             }
             Ok(purged)
         })?;
@@ -69,7 +71,8 @@ impl Log {
     }
 }
 
-fn erase(transaction: &Transaction<'_>, bindings: &[CompactString]) -> Result<()> {
+/// `is_all` also takes the bindings that are known only by a hash.
+fn erase(transaction: &Transaction<'_>, bindings: &[CompactString], is_all: bool) -> Result<()> {
     let listed = "WHERE binding IN (SELECT value FROM json_each(?))";
     let list = [serde_json::json!(bindings).to_string()];
     let list = || rusqlite::params_from_iter(&list);
@@ -83,6 +86,9 @@ fn erase(transaction: &Transaction<'_>, bindings: &[CompactString]) -> Result<()
         list(),
         &mut forget,
     )?;
+    if is_all {
+        each(transaction, "DELETE FROM pruned_bindings RETURNING marks, last_seen", [], &mut forget)?;
+    }
     for binding in bindings {
         let mut delete = transaction
             .prepare_cached("DELETE FROM pruned_bindings WHERE hash = ? RETURNING marks, last_seen")?;
@@ -94,10 +100,12 @@ fn erase(transaction: &Transaction<'_>, bindings: &[CompactString]) -> Result<()
     each(transaction, &format!("DELETE FROM agreements {listed} RETURNING facts_id"), list(), |row| {
         row.get(0).map(|id| facts.release(id))
     })?;
+    let mut classes = BTreeSet::new();
     for is_pruned in [false, true] {
         each(transaction, &format!("{} {listed}", rows::select(is_pruned)), list(), |row| {
             let row = DivergenceRow::read(row)?;
             facts.release(row.facts_id);
+            classes.insert(row.class_id);
             folder.add_as(row, is_pruned, |row| row.sightings.traits = vec![Traits::unknown()])
         })?;
         let sql = format!("DELETE FROM {} {listed}", rows::table(is_pruned));
@@ -111,6 +119,47 @@ fn erase(transaction: &Transaction<'_>, bindings: &[CompactString]) -> Result<()
         "UPDATE folded_bindings SET hash = NULL WHERE hash IN (SELECT value FROM json_each(?))",
         [keys],
     )?;
+    if is_all {
+        transaction
+            .execute_batch("DELETE FROM forgotten_bindings; UPDATE folded_bindings SET hash = NULL")?;
+    }
+    erase_words(transaction, (!is_all).then_some(&classes))?;
     forgotten.save()?;
     facts.delete_unused(transaction)
+}
+
+/// Short recorded values also name classes and the answers that were seen. Removes those that no binding has any more,
+/// from the answers and from these `classes`, or from all.
+fn erase_words(transaction: &Transaction<'_>, classes: Option<&BTreeSet<i64>>) -> Result<()> {
+    let is_left_over = |column: &str| {
+        format!(
+            "surface_id IN (SELECT id FROM surfaces WHERE answer IS NULL)
+             AND {column} NOT IN ('true', 'false', 'null') AND {column} NOT GLOB '[(#]*' AND {column} NOT GLOB 'error:*'
+             AND (surface_id, {column}) NOT IN (
+                 WITH kept AS (SELECT * FROM classes WHERE id IN (
+                     SELECT class_id FROM assessment_divergences
+                     UNION SELECT class_id FROM pruned_divergences WHERE binding != ''))
+                 SELECT surface_id, old FROM agreements
+                 UNION SELECT surface_id, old FROM kept UNION SELECT surface_id, new FROM kept)"
+        )
+    };
+    transaction.execute(
+        &format!("DELETE FROM sightings WHERE kind IN ('old', 'answer') AND {}", is_left_over("value")),
+        [],
+    )?;
+    for side in ["old", "new"] {
+        // The id keeps classes apart that now have one name.
+        let rename = format!(
+            "UPDATE classes SET {side} = '(purged ' || id || ')'
+             WHERE (?1 IS NULL OR id IN (SELECT value FROM json_each(?1))) AND {}",
+            is_left_over(side)
+        );
+        transaction.execute(&rename, [classes.map(Json)])?;
+        let follow = format!(
+            "UPDATE pruned_divergences SET {side} = classes.{side} FROM classes
+             WHERE classes.id = class_id AND classes.{side} GLOB '(purged *'"
+        );
+        transaction.execute(&follow, [])?;
+    }
+    Ok(())
 }

@@ -241,3 +241,30 @@ fn a_standard_error_that_nobody_reads_does_not_stop_it_reading() {
     record.kill().unwrap();
     record.wait().unwrap();
 }
+
+#[test]
+fn a_purge_removes_the_short_words_that_no_other_binding_has() {
+    let dir = Dir::with_policy("retention.max_rows = 3");
+    let words =
+        || dir.sh("cat assess.db* | grep -aoE 'alice|bobby|carol|shared' | sort -u | xargs").ok().stdout;
+    let pairs = [
+        ("A", "alice", "bobby"),
+        ("A", "carol", "carol"),
+        ("A", "shared", "bobby"),
+        ("B", "shared", "shared"),
+    ];
+    dir.pipe("record", lines(pairs.map(|(id, old, new)| pair(id, old, new)))).ok();
+    assert_eq!(words(), "alice bobby carol shared\n");
+    dir.assess("purge --binding A").ok();
+    assert_eq!(words(), "shared\n");
+    let surface = dir.assess("readiness --json").json()["surfaces"][0].clone();
+    assert_eq!((&surface["verdict"], surface["classes"].as_array().unwrap().len()), (&json!("diverging"), 2));
+
+    dir.pipe("record", lines((0..20).map(|id| pair(id, if id == 0 { "alice" } else { "carol" }, "bobby"))))
+        .ok();
+    dir.assess("purge --binding * --yes").ok();
+    assert_eq!(words(), "\n");
+    let hashes = "SELECT (SELECT count(*) FROM pruned_bindings) + (SELECT count(*) FROM forgotten_bindings)
+                  + (SELECT count(hash) FROM folded_bindings)";
+    assert_eq!(dir.db().query_row(hashes, [], |row| row.get::<_, i64>(0)).unwrap(), 0);
+}
