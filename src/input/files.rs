@@ -2,12 +2,14 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
 use super::parallel_reader::Streams;
+use crate::model::text::hash;
 
 /// Settings and specs are a few kilobytes.
 const MAX_TEXT_MIB: u64 = 1;
@@ -24,11 +26,18 @@ pub(crate) fn is_stdin(path: &Path) -> bool {
 
 /// The size of files on disk. `None` if one is a pipe or a terminal, which has a live host behind it.
 pub(crate) fn total_size(paths: &[PathBuf]) -> Option<u64> {
-    let size = |path: &PathBuf| {
-        let path = if is_stdin(path) { Path::new("/dev/stdin") } else { path };
-        path.metadata().ok().filter(fs::Metadata::is_file).map(|file| file.len())
-    };
-    paths.iter().map(size).sum()
+    paths.iter().map(|path| Some(on_disk(path)?.len())).sum()
+}
+
+/// A number that stays the same until one of these files is rewritten. `None` as for [`total_size`].
+pub(crate) fn identity(paths: &[PathBuf]) -> Option<u64> {
+    let stamp = |path: &PathBuf| on_disk(path).map(|it| (it.ino(), it.len(), it.mtime(), it.mtime_nsec()));
+    Some(hash(format!("{:?}", paths.iter().map(stamp).collect::<Option<Vec<_>>>()?).as_bytes()))
+}
+
+fn on_disk(path: &Path) -> Option<fs::Metadata> {
+    let path = if is_stdin(path) { Path::new("/dev/stdin") } else { path };
+    path.metadata().ok().filter(fs::Metadata::is_file)
 }
 
 /// Whether it is no file or folder, and so may stay open for days.

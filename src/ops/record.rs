@@ -48,15 +48,17 @@ pub(crate) struct RecordSummary {
 #[derive(Clone)]
 pub(crate) struct Ending {
     writer: BackgroundWriter,
-    /// The log, unless what is not stored can come again: from a file, or from a client that has kept it.
+    /// The log, unless a client has kept what is not stored.
     note_beside: Option<PathBuf>,
+    /// The input's identity, if it can be loaded again.
+    files: Option<u64>,
 }
 
 impl Ending {
     pub fn finish(&self, limit: Duration) -> Finished {
         let finished = self.writer.finish(limit);
         if let Some(log) = &self.note_beside {
-            Log::note_loss(log, Loss::Record, self.writer.untold(&finished));
+            Log::note_loss_of(log, self.files, Loss::Record, self.writer.untold(&finished));
         }
         finished
     }
@@ -114,7 +116,8 @@ impl Recording {
     ) -> Result<Self> {
         let (log, source, paths) = (context.log_path()?, context.policy()?, files::list(input)?);
         // A file can wait for the log. Behind a pipe is a host, which must not.
-        let is_pipe = files::total_size(&paths).is_none();
+        let files = files::identity(&paths).inspect(|files| Log::withdraw_note(&log, *files));
+        let is_pipe = files.is_none();
         let wait_when_full = if is_pipe { Duration::ZERO } else { LOCK_TIMEOUT };
         let append = AppendSettings::new(&source.policy, clock);
         let settings = WriterSettings {
@@ -125,7 +128,7 @@ impl Recording {
         };
         let writer = BackgroundWriter::start(settings, &context.diagnostics);
         Ok(Self {
-            ending: Ending { writer, note_beside: (is_pipe && acknowledge.is_none()).then(|| log.clone()) },
+            ending: Ending { writer, note_beside: acknowledge.is_none().then(|| log.clone()), files },
             paths,
             log,
             source,

@@ -17,11 +17,11 @@ pub(super) enum Host {
 }
 
 impl Note {
-    pub fn is_a_clients(&self) -> bool {
+    pub(super) fn is_a_clients(&self) -> bool {
         self.field("host").is_some()
     }
 
-    pub fn host(&self) -> Host {
+    pub(super) fn host(&self) -> Host {
         let process = self.field("host").and_then(|host| host.split_once('.'));
         let Some((pid, (started, place))) =
             process.and_then(|(pid, rest)| Some((pid, rest.split_once('.')?)))
@@ -38,7 +38,7 @@ impl Note {
     }
 
     /// Whether a writer may take it away.
-    pub fn is_final(&self) -> bool {
+    pub(super) fn is_final(&self) -> bool {
         match self.host() {
             Host::Running => false,
             Host::Gone => true,
@@ -47,7 +47,7 @@ impl Note {
     }
 
     /// What it says of its client. The calls of one that is running are still on their way.
-    pub fn sender(&self) -> Sender {
+    pub(super) fn sender(&self) -> Sender {
         let made = if self.host() == Host::Running { 0 } else { self.calls_made() };
         Sender { id: self.id().to_owned(), kind: self.kind, made, settled: 0, seen: self.written.into() }
     }
@@ -73,7 +73,7 @@ impl Note {
         Some(u64::from_ne_bytes(bytes).min(Note::MAX_COUNT))
     }
 
-    pub fn remove(&self) {
+    pub(super) fn remove(&self) {
         if fs::remove_file(&self.path).is_ok() && self.is_a_clients() {
             let _ = fs::remove_file(self.counter());
         }

@@ -15,7 +15,7 @@ use crate::compare::evidence::Loss;
 
 const ENDING: &str = "lost";
 
-pub(super) struct Note {
+pub(crate) struct Note {
     pub path: PathBuf,
     pub kind: Loss,
     pub count: u64,
@@ -30,14 +30,18 @@ impl Note {
 
     /// `None` for any other file, and for a note that has just been removed.
     fn read(entry: &DirEntry) -> Option<Self> {
-        let name = entry.file_name().into_string().ok()?;
+        Self::named(&entry.path(), entry.metadata().ok()?.modified().ok()?)
+    }
+
+    pub fn named(path: &Path, written: SystemTime) -> Option<Self> {
+        let name = path.file_name()?.to_str()?;
         let (kind, rest) = name.split_once('-')?;
         let (count, rest) = rest.split_once('-')?;
         let mut note = Self {
-            path: entry.path(),
+            path: path.to_owned(),
             kind: kind.parse().ok()?,
             count: count.parse::<u64>().ok()?.min(Self::MAX_COUNT),
-            written: entry.metadata().ok()?.modified().ok()?,
+            written,
             rest: rest.to_owned(),
         };
         // A note that is renamed keeps its modification time.
@@ -61,12 +65,14 @@ impl Note {
 pub(crate) struct GrowingNote {
     folder: PathBuf,
     kind: Loss,
+    /// For files that can be loaded again, their identity.
+    id: Option<u64>,
     last: Option<(PathBuf, u64)>,
 }
 
 impl GrowingNote {
     pub fn new(log: &Path, kind: Loss) -> Self {
-        Self { folder: folder_of(log), kind, last: None }
+        Self { folder: folder_of(log), kind, id: None, last: None }
     }
 
     /// If this fails too, there is nowhere left to put it.
@@ -75,7 +81,7 @@ impl GrowingNote {
             return;
         }
         let at = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-        let id = RandomState::new().hash_one(0);
+        let id = self.id.unwrap_or_else(|| RandomState::new().hash_one(0));
         let path_for = |count| self.folder.join(format!("{}-{count}-{id:x}-at{at}", self.kind.as_str()));
         // A writer may have moved the last one into the log.
         let total = match self.last.take() {
@@ -92,8 +98,21 @@ impl GrowingNote {
 impl Log {
     /// For a writer that gives up.
     pub(crate) fn note_loss(log: &Path, kind: Loss, count: u64) {
+        Self::note_loss_of(log, None, kind, count);
+    }
+
+    /// If the input was files with this identity, the note stands only until they are loaded again.
+    pub(crate) fn note_loss_of(log: &Path, files: Option<u64>, kind: Loss, count: u64) {
         if count > 0 {
-            GrowingNote::new(log, kind).add(count);
+            GrowingNote { id: files, ..GrowingNote::new(log, kind) }.add(count);
+        }
+    }
+
+    /// For a writer that is about to load the files with this identity.
+    #[cfg(feature = "cli")]
+    pub(crate) fn withdraw_note(log: &Path, files: u64) {
+        for note in all(log).iter().flatten().filter(|note| note.id() == format!("{files:x}")) {
+            let _ = fs::remove_file(&note.path);
         }
     }
 

@@ -48,17 +48,31 @@ fn a_folder_counts_a_copied_note_once_and_those_of_a_log_that_was_never_made() {
 }
 
 #[test]
-fn a_pipe_that_could_not_be_stored_leaves_a_note_and_a_file_does_not() {
+fn a_pipe_that_could_not_be_stored_leaves_a_note_unless_a_client_has_kept_it() {
     let dir = Dir::new();
     dir.write("assess.db", "not a database ".repeat(1000));
     let inputs = [("record", lines([pair("A", 1, 2), pair("B", 1, 2)])), ("reconcile", lines(clean_run(0)))];
     for (command, input) in inputs {
-        dir.write("input.jsonl", &input);
-        dir.assess(&format!("{command} input.jsonl")).exits(2);
         dir.pipe(&format!("{command} - --quiet --acknowledge"), input.clone()).exits(2);
         dir.pipe(&format!("{command} -"), input).exits(2);
     }
     assert_eq!(notes(&dir), "reconcile-4\nrecord-2\n");
+}
+
+#[test]
+fn a_tick_that_could_not_be_stored_is_a_loss_until_its_file_is_loaded_again() {
+    let dir = Dir::new();
+    dir.write("assess.db", "not a database ".repeat(1000));
+    dir.write("pairs.jsonl", lines([pair("A", 1, 2), pair("B", 1, 2)]));
+    dir.write("fleet.jsonl", lines(clean_run(0)));
+    for _ in 0..2 {
+        dir.assess("record pairs.jsonl").exits(2);
+        dir.assess("reconcile fleet.jsonl").exits(2);
+    }
+    dir.sh("assess reconcile --source 'head -1 fleet.jsonl'").exits(2);
+    assert_eq!(notes(&dir), "reconcile-1\nreconcile-4\nrecord-2\n");
+    dir.sh("rm assess.db; assess reconcile fleet.jsonl --now 2026-06-01T03:00Z").ok();
+    assert_eq!(lost(&dir, "assess.db"), 1);
 }
 
 #[test]

@@ -27,7 +27,7 @@ use crate::store::append::{AppendSettings, Counts};
 use crate::store::batch::Rejected;
 use crate::store::observations::Observations;
 use crate::store::writer::{Acknowledge, BackgroundWriter, Finished, Input, WriterMode, WriterSettings};
-use crate::store::{LOCK_TIMEOUT, Log, NewDivergence};
+use crate::store::{LOCK_TIMEOUT, NewDivergence};
 
 /// A sidecar has another tick coming, so it waits less long for a lock.
 const SIDECAR_LOCK_TIMEOUT: Duration = Duration::from_secs(3);
@@ -174,10 +174,6 @@ impl<'a> Reconciler<'a> {
         let Finished { totals, unstored, error, .. } = writer.finish(Duration::MAX);
         if let Some(error) = error {
             self.lost = lost_before + unstored + rejected.records;
-            // A file can be loaded again, and a client sends again what was not acknowledged.
-            if is_pipe && acknowledge.is_none() {
-                Log::note_loss(log, Loss::Reconcile, self.lost);
-            }
             return Err(error);
         }
         if let Some(warning) = totals.pruned.warning().filter(|_| !quiet) {

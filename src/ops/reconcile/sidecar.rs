@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result, bail};
 
 use super::{Reconciler, TickSummary};
+use crate::compare::evidence::Loss;
 use crate::diagnostics::Level;
 use crate::input::files::{self, Stream};
 use crate::input::policy::PolicySource;
@@ -17,6 +18,7 @@ use crate::ops::context::Context;
 use crate::ops::github::GitHubSource;
 use crate::process::capture::{self, Bounds};
 use crate::process::stop;
+use crate::store::Log;
 
 /// Twice a million bindings of a kilobyte.
 const MAX_SOURCE_OUTPUT: u64 = 2 << 30;
@@ -27,6 +29,8 @@ pub(crate) enum Feed {
         path: PathBuf,
         counted: HashMap<PathBuf, Stamp>,
         tried: Vec<(PathBuf, Stamp)>,
+        /// Of the files that the last tick read.
+        identity: Option<u64>,
     },
     /// A shell command's output.
     Command {
@@ -41,7 +45,7 @@ type Stamp = (u64, u64, u32, i64, i64);
 
 impl Feed {
     pub fn path(path: PathBuf) -> Self {
-        Self::Path { path, counted: HashMap::new(), tried: Vec::new() }
+        Self::Path { path, counted: HashMap::new(), tried: Vec::new(), identity: None }
     }
 
     /// `None` if no file was rewritten since the last tick.
@@ -56,7 +60,7 @@ impl Feed {
                 reconciler.tick(policy, Box::new(std::iter::once(Ok(stream))), Some(0), false).map(Some)
             }
             Self::GitHub(source) => reconciler.tick(policy, source.fetch()?, Some(0), false).map(Some),
-            Self::Path { path, counted, tried } => {
+            Self::Path { path, counted, tried, identity } => {
                 let stamp = |file: PathBuf| {
                     let stamp = file
                         .metadata()
@@ -73,12 +77,30 @@ impl Feed {
                     return Ok(None);
                 }
                 let size = files::total_size(&fresh);
+                *identity =
+                    files::identity(&fresh).inspect(|it| Log::withdraw_note(reconciler.settings.log, *it));
                 let again = std::mem::replace(tried, stamps.clone()) == stamps;
                 let summary = reconciler.tick(policy, files::streams(fresh), size, again)?;
                 *counted = stamps.into_iter().collect();
                 Ok(Some(summary))
             }
         }
+    }
+
+    /// For the end of the process: leaves a note of what its ticks could not store. A client keeps its own.
+    pub fn note_losses(&self, reconciler: &Reconciler<'_>) {
+        let Some((_, earlier)) = reconciler.failed.filter(|_| reconciler.settings.acknowledge.is_none())
+        else {
+            return;
+        };
+        let files = if let Self::Path { identity, .. } = self { *identity } else { None };
+        Log::note_loss(reconciler.settings.log, Loss::Reconcile, earlier);
+        Log::note_loss_of(
+            reconciler.settings.log,
+            files,
+            Loss::Reconcile,
+            reconciler.lost.saturating_sub(earlier),
+        );
     }
 }
 
@@ -149,6 +171,7 @@ pub(crate) fn run(
         }
         stop::sleep(started, every);
     }
+    feed.note_losses(reconciler);
 }
 
 /// A policy file that is gone or empty is in the middle of being saved, and is not a wish for the defaults.
