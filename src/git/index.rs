@@ -188,7 +188,7 @@ impl Index {
     }
 
     /// Versions 2 and 3 of gitformat-index(5). `None` leaves any other to git: version 4, a split or a sparse index.
-    fn from_file(bytes: &[u8], id_length: usize, is_wanted: impl Fn(&[u8]) -> bool) -> Option<Self> {
+    pub fn from_file(bytes: &[u8], id_length: usize, is_wanted: impl Fn(&[u8]) -> bool) -> Option<Self> {
         let mut rest = bytes.get(..bytes.len().checked_sub(id_length)?)?.strip_prefix(b"DIRC")?;
         let number = |rest: &mut &[u8], length| {
             Some(rest.split_off(..length)?.iter().fold(0, |number, byte| number << 8 | u32::from(*byte)))

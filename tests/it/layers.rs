@@ -23,7 +23,7 @@ const OTHERS: &[(&str, &[&str])] = &[
     ("shadow", &["store"]),
     ("ops", &["input", "github", "store", "process", "task", "git", "worktree"]),
     ("cli", &["input", "github", "store", "process", "task", "git", "worktree", "ops"]),
-    ("fuzz", &["input", "store", "process", "task", "git", "worktree"]),
+    ("fuzz", &["input", "github", "store", "task", "git", "worktree", "ops"]),
 ];
 /// Paths that only these modules may name.
 const RESERVED: &[(&str, &[&str])] = &[

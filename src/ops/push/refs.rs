@@ -37,7 +37,7 @@ impl Push {
 
 pub(super) const NO_REFS: &str = "the pushed refs were not passed on; use the entry that `assess hook install` prints for this hook manager";
 
-fn parse(line: &str) -> Result<Update> {
+pub(crate) fn parse(line: &str) -> Result<Update> {
     // From the right: the local ref is as the user typed it, and `HEAD@{1 day ago}` has spaces.
     let update = match line.trim_end().rsplitn(4, ' ').collect::<Vec<_>>()[..] {
         [remote, remote_ref, local, _] => {

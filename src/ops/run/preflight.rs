@@ -86,7 +86,7 @@ pub(super) fn check(file: &Path, bytes: Vec<u8>, repo: &Path) -> Result<Checked>
 }
 
 /// The syntax is checked separately, because the usual reader's error messages are about streams of records.
-fn parse(text: &str) -> Result<Manifest, (usize, String)> {
+pub(crate) fn parse(text: &str) -> Result<Manifest, (usize, String)> {
     let (line, why) = match serde_json::from_str(text) {
         Ok(serde_json::Value::Object(_)) => {
             return json::parse(text.as_bytes()).map(|Required(manifest)| manifest);
