@@ -9,10 +9,10 @@ use super::loss_notes::Note;
 use super::senders::{SILENCE, Sender};
 
 #[derive(PartialEq)]
-pub(super) enum Host {
+enum Host {
     Running,
     Gone,
-    /// In another container or on another machine, and with no `assess` to vouch for it.
+    /// In another container or on another machine.
     Unknown,
 }
 
@@ -21,20 +21,25 @@ impl Note {
         self.field("host").is_some()
     }
 
-    pub(super) fn host(&self) -> Host {
+    fn host(&self) -> Host {
         let process = self.field("host").and_then(|host| host.split_once('.'));
         let Some((pid, (started, place))) =
             process.and_then(|(pid, rest)| Some((pid, rest.split_once('.')?)))
         else {
             return Host::Gone;
         };
-        if our_place().as_deref() == Some(place) {
-            if start_of(pid).as_deref() == Some(started) { Host::Running } else { Host::Gone }
-        } else if File::open(&self.path).is_ok_and(|note| note.try_lock_shared().is_ok()) {
+        if our_place().as_deref() != Some(place) {
             Host::Unknown
-        } else {
+        } else if start_of(pid).as_deref() == Some(started) {
             Host::Running
+        } else {
+            Host::Gone
         }
+    }
+
+    /// Whether an `assess` has locked it. A note that has just been renamed counts as locked.
+    fn is_served(&self) -> bool {
+        !File::open(&self.path).is_ok_and(|note| note.try_lock_shared().is_ok())
     }
 
     /// Whether a writer may take it away.
@@ -42,13 +47,13 @@ impl Note {
         match self.host() {
             Host::Running => false,
             Host::Gone => true,
-            Host::Unknown => self.written.elapsed().is_ok_and(|age| age > SILENCE),
+            Host::Unknown => !self.is_served() && self.written.elapsed().is_ok_and(|age| age > SILENCE),
         }
     }
 
-    /// What it says of its client. The calls of one that is running are still on their way.
+    /// What it says of its client. While both it and its `assess` run, its calls are still on their way.
     pub(super) fn sender(&self) -> Sender {
-        let made = if self.host() == Host::Running { 0 } else { self.calls_made() };
+        let made = if self.host() != Host::Gone && self.is_served() { 0 } else { self.calls_made() };
         Sender { id: self.id().to_owned(), kind: self.kind, made, settled: 0, seen: self.written.into() }
     }
 
@@ -110,7 +115,7 @@ impl ClientNote {
         notes.into_iter().filter(|note| note.is_a_clients() && note.id() == self.id)
     }
 
-    /// Keeps it locked for as long as this process lives, for readers that cannot look the host up.
+    /// Keeps it locked for as long as this process lives.
     pub fn vouch(&self) -> ! {
         let mut held: Option<File> = None;
         loop {
@@ -119,7 +124,7 @@ impl ClientNote {
                     .find()
                     .find_map(|note| File::open(note.path).ok().filter(|it| it.try_lock().is_ok()));
             }
-            std::thread::sleep(std::time::Duration::from_secs(1));
+            std::thread::sleep(std::time::Duration::from_millis(if held.is_some() { 1000 } else { 100 }));
         }
     }
 

@@ -1,5 +1,6 @@
 //! The Python and Node clients: their own tests, and each in a real host whose `assess` fails in some way.
 
+use std::fs::File;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
@@ -68,6 +69,11 @@ impl Host {
         // The second is stored after the first was acknowledged.
         self.call(1, "differ");
         self.settles();
+        let is_locked = |note: &str| {
+            File::open(self.dir.path(format!("assess.db.lost/{note}")))
+                .is_ok_and(|it| it.try_lock_shared().is_err())
+        };
+        eventually("it has locked the note", || self.notes().lines().any(is_locked));
         Pid::from_raw(self.started().last().unwrap().parse().unwrap()).unwrap()
     }
 
@@ -306,9 +312,6 @@ fn a_host_is_told_from_a_later_process_with_its_id_and_from_elsewhere_by_the_loc
         };
         let elsewhere = format!("{front}-host{pid}.{started}.{boot}.1");
         let reused = format!("{front}-host{}.{started}0.{boot}.{namespace}", std::process::id());
-        eventually("it is locked", || {
-            host.dir.sh(&format!("flock -n assess.db.lost/{note} true")).code == Some(1)
-        });
         host.process.signal(Signal::STOP);
         kill_process(assess, Signal::STOP).unwrap();
         host.dir
@@ -381,6 +384,20 @@ fn calls_wait_for_an_assess_that_is_missing() {
         host.settles();
         host.exits_unchanged();
         assert_eq!(host.compared_and_lost(), (110, 0));
+    });
+}
+
+#[test]
+fn a_running_host_that_has_no_assess_holds_its_calls_against_readiness_until_they_are_stored() {
+    for_each_host(PATIENT, |host| {
+        let assess = host.warm_up();
+        host.dir.sh("mv program away").ok();
+        kill_process(assess, Signal::KILL).unwrap();
+        host.assess_ends();
+        host.call(100, "differ");
+        assert_eq!(host.reported_lost(), 100);
+        host.dir.sh("mv away program").ok();
+        assert_eq!((host.settles(), host.reported_lost()), (0, 0));
     });
 }
 
