@@ -15,6 +15,7 @@ use super::scope::{ScopeArgs, accepted};
 use super::{Exit, messages};
 use crate::assessment::boundary::Cause;
 use crate::cli::render::out::Out;
+use crate::de::read::duration;
 use crate::disk::path::resolved;
 use crate::git::discover::worktree_root;
 use crate::input::agent_event::{Event, EventName, WRITING_TOOLS};
@@ -24,8 +25,9 @@ use crate::ops::boundary_log::note_loss;
 use crate::ops::context::Context;
 use crate::process::supervise::watchdog;
 
-/// Less than an agent waits, since one that gives up on a hook lets the tool run.
-const TIMEOUT: Duration = Duration::from_secs(50);
+const TIMEOUT: &str = "50s";
+/// The agent is told to wait this much longer, since one that gives up on a hook lets the tool run.
+const AGENTS_EXTRA_SECONDS: u64 = 10;
 /// How many breaches the agent is told of.
 const LISTED: usize = 20;
 
@@ -48,6 +50,9 @@ pub(super) struct Args {
     /// A file or folder outside the worktree that the agent's tools may write; repeat it for more
     #[arg(long, value_name = "PATH")]
     allow_outside: Vec<PathBuf>,
+    /// Give up on an event after this long. --settings has the agent wait longer
+    #[arg(long, value_name = "DURATION", value_parser = duration, default_value = TIMEOUT)]
+    timeout: Duration,
     #[command(flatten)]
     scope: ScopeArgs,
 }
@@ -73,7 +78,7 @@ impl Args {
             context,
             terms: &terms,
         };
-        Ok(answer(self.enforce, context, |event| hook.handle(event)))
+        Ok(answer(self.enforce, self.timeout, context, |event| hook.handle(event)))
     }
 
     /// The scope is checked here, since the shadow will say nothing of a bad one.
@@ -91,8 +96,8 @@ impl Args {
         // These endings are for an `assess` that is missing or is killed. At a stop, status 2 would never let the agent go.
         let (ending, before_a_write) =
             if self.enforce { ("", " || exit 2") } else { (" 2>/dev/null || true", " 2>/dev/null || true") };
-        let run =
-            |ending| json!([{"type": "command", "command": format!("{command}{ending}"), "timeout": 60}]);
+        let timeout = self.timeout.as_secs().saturating_add(AGENTS_EXTRA_SECONDS);
+        let run = |ending| json!([{"type": "command", "command": format!("{command}{ending}"), "timeout": timeout}]);
         let hooks = json!({
             "SessionStart": [{"hooks": run(ending)}],
             "PreToolUse": [{"matcher": WRITING_TOOLS, "hooks": run(before_a_write)}],
@@ -115,14 +120,19 @@ pub(super) fn after_usage_error(error: &clap::Error) -> Option<Exit> {
         let log = arguments.iter().skip_while(|argument| *argument != "--db").nth(1);
         let context =
             Context::new(None, log.into_iter().map(PathBuf::from).collect(), messages::diagnostics());
-        answer(enforce, &context, |_| {
+        answer(enforce, duration(TIMEOUT).unwrap_or_default(), &context, |_| {
             note_unjudged(&context);
             Err(anyhow!("its options were refused: {cause}"))
         })
     })
 }
 
-fn answer(enforce: bool, context: &Context, handle: impl FnOnce(&Event) -> Result<Option<Finding>>) -> Exit {
+fn answer(
+    enforce: bool,
+    timeout: Duration,
+    context: &Context,
+    handle: impl FnOnce(&Event) -> Result<Option<Finding>>,
+) -> Exit {
     if !enforce && let Ok(nowhere) = File::options().write(true).open("/dev/null") {
         let _ = rustix::stdio::dup2_stderr(&nowhere);
     }
@@ -146,7 +156,7 @@ fn answer(enforce: bool, context: &Context, handle: impl FnOnce(&Event) -> Resul
         let exit = refuse(failure(&anyhow!("it took too long")));
         std::process::exit(if exit == Exit::Yes { 0 } else { 2 })
     };
-    match watchdog::within(TIMEOUT, give_up, || catch_unwind(AssertUnwindSafe(|| handle(&event)))) {
+    match watchdog::within(timeout, give_up, || catch_unwind(AssertUnwindSafe(|| handle(&event)))) {
         Ok(Ok(None)) => Exit::Yes,
         Ok(Ok(Some(objection))) => refuse(explain(&objection, event.name)),
         Ok(Err(error)) => refuse(failure(&error)),

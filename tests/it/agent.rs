@@ -508,6 +508,20 @@ fn other_options_hold_from_the_next_event_on() {
     has(Agent::new(&dir, &format!("{ENFORCE} --writes docs/**")).writes("docs/new.md"), "");
 }
 
+/// A policy that is a pipe is never read to its end.
+#[test]
+fn a_hook_that_hangs_gives_up_refuses_only_when_enforcing_and_notes_a_loss() {
+    let dir = repo();
+    dir.sh("mkfifo hangs.toml; assess reconcile - </dev/null").ok();
+    let hanging = |options| Agent::new(&dir, &format!("{options} --config hangs.toml --timeout 50ms"));
+    has(hanging(ENFORCE).writes("src/a.rs"), "it took too long");
+    has(hanging(ENFORCE).stops(), "it took too long");
+    has(hanging(SHADOW).writes("docs/new.md"), "");
+    assert_eq!(dir.sh("ls .git/assess/assess.db.lost").stdout.lines().count(), 3);
+    let settings = dir.assess(&format!("hook agent {SHADOW} --timeout 2m --settings")).ok().json();
+    assert_eq!(settings["hooks"]["Stop"][0]["hooks"][0]["timeout"], 130);
+}
+
 #[test]
 fn notes_of_losses_beside_a_log_in_the_worktree_are_no_changes() {
     let dir = repo();
