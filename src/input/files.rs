@@ -102,6 +102,13 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
     read_text_up_to(path, MAX_TEXT_MIB)
 }
 
+/// With its byte-order mark, if it has the one of UTF-8.
+pub(crate) fn read_text_to_edit(path: &Path) -> Result<String> {
+    let bytes = std::fs::read(path).with_context(|| cannot_read(path))?;
+    let mark = if bytes.starts_with("\u{feff}".as_bytes()) { "\u{feff}" } else { "" };
+    Ok(mark.to_owned() + &text(&bytes[..]).with_context(|| cannot_read(path))?)
+}
+
 pub(crate) fn read_text_up_to(path: &Path, mib: u64) -> Result<String> {
     File::open(path)
         .map_err(Into::into)

@@ -6,11 +6,14 @@ use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Key, RawString, Table, 
 use crate::de::names::{same_key, same_name};
 use crate::policy::Policy;
 
+const MARK: &str = "\u{feff}";
+
 /// A policy with its text.
 #[derive(Clone)]
 pub(crate) struct Draft {
     document: DocumentMut,
-    /// The document itself ends every line with a bare line feed.
+    /// The document itself has no byte-order mark, and ends every line with a bare line feed.
+    has_mark: bool,
     has_crlf: bool,
     pub policy: Policy,
 }
@@ -27,7 +30,7 @@ pub(super) struct Setting {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Change {
+pub(super) enum Operation {
     Set(Json),
     Unset,
     /// To or from a list.
@@ -43,7 +46,7 @@ pub(super) enum Change {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Edit {
     setting: Setting,
-    change: Change,
+    operation: Operation,
     /// The policy then lets more through, or counts more as equal.
     pub looser: bool,
     /// An edit that goes with it.
@@ -64,12 +67,12 @@ impl Setting {
         Self { default: Some(default), ..self }
     }
 
-    pub fn loosen(&self, change: Change) -> Edit {
-        Edit { setting: self.clone(), change, looser: true, second: None }
+    pub fn loosen(&self, operation: Operation) -> Edit {
+        Edit { setting: self.clone(), operation, looser: true, second: None }
     }
 
-    pub fn tighten(&self, change: Change) -> Edit {
-        Edit { setting: self.clone(), change, looser: false, second: None }
+    pub fn tighten(&self, operation: Operation) -> Edit {
+        Edit { setting: self.clone(), operation, looser: false, second: None }
     }
 
     fn find<'a>(&self, document: &'a DocumentMut) -> Option<&'a Item> {
@@ -84,11 +87,16 @@ impl Setting {
 impl Draft {
     /// `policy` is what the text says, with its CODEOWNERS file.
     pub fn new(text: &str, policy: Policy) -> Result<Self, toml_edit::TomlError> {
-        Ok(Self { document: text.parse()?, has_crlf: text.contains("\r\n"), policy })
+        Ok(Self {
+            document: text.parse()?,
+            has_mark: text.starts_with(MARK),
+            has_crlf: text.contains("\r\n"),
+            policy,
+        })
     }
 
     pub fn text(&self) -> String {
-        let text = self.document.to_string();
+        let text = format!("{}{}", if self.has_mark { MARK } else { "" }, self.document);
         if self.has_crlf { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text }
     }
 
@@ -103,7 +111,7 @@ impl Draft {
         std::iter::once(edit).chain(edit.second.as_deref()).try_for_each(|edit| edit.apply(&mut document))?;
         let mut policy: Policy = document.to_string().parse().ok()?;
         policy.share_codeowners(self.policy.codeowners());
-        (policy.file != self.policy.file).then_some(Self { document, has_crlf: self.has_crlf, policy })
+        (policy.file != self.policy.file).then_some(Self { document, policy, ..*self })
     }
 }
 
@@ -124,12 +132,12 @@ impl Edit {
             empty.set_implicit(true);
             parent = child(parent, name, Item::Table(empty))?.as_table_like_mut()?;
         }
-        if self.change == Change::Unset {
+        if self.operation == Operation::Unset {
             return parent.remove(&spelling(parent, key)).map(drop);
         }
-        let empty = match (default, &self.change) {
+        let empty = match (default, &self.operation) {
             (Some(default), _) => Item::Value(value_of(default)),
-            (None, Change::AddEntry(_)) => Item::ArrayOfTables(ArrayOfTables::new()),
+            (None, Operation::AddEntry(_)) => Item::ArrayOfTables(ArrayOfTables::new()),
             _ if inner.is_some() => Item::Value(toml_edit::InlineTable::new().into()),
             _ => Item::Value(Array::new().into()),
         };
@@ -145,7 +153,7 @@ impl Edit {
             }
             item = child(item.as_table_like_mut()?, inner, Item::None)?;
         }
-        change(item, &self.change)
+        apply_to(item, &self.operation)
     }
 
     /// What to paste into the policy to get `edited`.
@@ -160,12 +168,12 @@ impl Edit {
         let item = Setting { inner: None, ..self.setting.clone() }.find(&edited.document);
         let line = |(key, value): &(&str, Json)| format!("\n{key} = {}", value_of(value));
         let entry = |by, text: &str| format!("[[{table}.{key}]] with {by} {}", Value::from(text));
-        match (&self.change, item) {
-            (Change::RemoveEntry(by, text), _) => format!("# remove the {}", entry(by, text)),
-            (Change::SetInEntry(by, text, field), _) => {
+        match (&self.operation, item) {
+            (Operation::RemoveEntry(by, text), _) => format!("# remove the {}", entry(by, text)),
+            (Operation::SetInEntry(by, text, field), _) => {
                 format!("# in the {}{}", entry(by, text), line(field))
             }
-            (Change::AddEntry(fields), Some(Item::ArrayOfTables(_))) => {
+            (Operation::AddEntry(fields), Some(Item::ArrayOfTables(_))) => {
                 format!("[[{table}.{key}]]{}", fields.iter().map(line).collect::<String>())
             }
             (_, Some(item)) => {
@@ -177,11 +185,11 @@ impl Edit {
     }
 }
 
-fn change(item: &mut Item, change: &Change) -> Option<()> {
-    match change {
-        Change::Set(json) => set(item, json),
-        Change::Unset => {}
-        Change::Add(text) => {
+fn apply_to(item: &mut Item, operation: &Operation) -> Option<()> {
+    match operation {
+        Operation::Set(json) => set(item, json),
+        Operation::Unset => {}
+        Operation::Add(text) => {
             if texts(item).contains(&text.as_str()) {
                 return None;
             }
@@ -190,29 +198,29 @@ fn change(item: &mut Item, change: &Change) -> Option<()> {
             }
             push(item.as_array_mut()?, text.into());
         }
-        Change::AddAll(texts) => {
-            texts.iter().try_for_each(|text| self::change(item, &Change::Add(text.clone())))?;
+        Operation::AddAll(texts) => {
+            texts.iter().try_for_each(|text| apply_to(item, &Operation::Add(text.clone())))?;
         }
-        Change::Remove(text) => {
+        Operation::Remove(text) => {
             let list = item.as_array_mut()?;
             let place = list.iter().position(|value| value.as_str() == Some(text))?;
             remove(list, place);
         }
-        Change::AddEntry(fields) => {
+        Operation::AddEntry(fields) => {
             let entry: Table = fields.iter().map(|(key, value)| (*key, value_of(value))).collect();
             match item {
                 Item::ArrayOfTables(entries) => entries.push(entry),
                 _ => push(item.as_array_mut()?, entry.into_inline_table().into()),
             }
         }
-        Change::RemoveEntry(by, text) => {
+        Operation::RemoveEntry(by, text) => {
             let place = entry_with(item, by, text)?;
             match item {
                 Item::ArrayOfTables(entries) => drop(entries.remove(place)),
                 _ => remove(item.as_array_mut()?, place),
             }
         }
-        Change::SetInEntry(by, text, (key, json)) => {
+        Operation::SetInEntry(by, text, (key, json)) => {
             let place = entry_with(item, by, text)?;
             let entry: &mut dyn TableLike = match item {
                 Item::ArrayOfTables(entries) => entries.get_mut(place)?,
@@ -331,8 +339,8 @@ mod tests {
     #[test]
     fn an_edit_keeps_the_comments_and_the_spelling_of_any_layout() {
         let checks = Setting::new(&["gate"], "ignored_checks");
-        let (add, remove) = (Change::Add("c".into()), Change::Remove("b".into()));
-        let rule = Change::AddEntry(vec![("name", "r".into()), ("block", true.into())]);
+        let (add, remove) = (Operation::Add("c".into()), Operation::Remove("b".into()));
+        let rule = Operation::AddEntry(vec![("name", "r".into()), ("block", true.into())]);
         let rules = Setting::new(&["gate"], "rules");
         let build = Setting::new(&["liveness"], "stuck_after").within("build");
         for (before, setting, change, after) in [
@@ -362,7 +370,7 @@ mod tests {
             (
                 "[liveness.stuck_after]\nbuild = '1h' # x\n",
                 &build,
-                &Change::Set("2h".into()),
+                &Operation::Set("2h".into()),
                 "[liveness.stuck_after]\nbuild = \"2h\" # x\n",
             ),
         ] {

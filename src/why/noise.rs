@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use super::case::{Case, bindings, first, those};
 use super::causes::Finding;
-use super::edit::{Change, Edit, Setting};
+use super::edit::{Edit, Operation, Setting};
 use super::group::{Group, Survey};
 use super::trial::{Judged, Trial, Trials};
 use crate::compare::difference::{Difference, ValueChange};
@@ -46,8 +46,8 @@ pub(super) fn find<'a>(group: &Group<'a>, survey: &Survey<'a>, trials: &Trials<'
     let rules = trials.base.draft.policy.recorded_surface(group.surface).rules;
     let lists = pointer.match_indices("/*").map(|(end, _)| &pointer[..end]);
     let unordered = |list: &str| match rules.unordered {
-        Unordered::At(_) => Change::Add(list.to_owned()),
-        Unordered::Everywhere(_) => Change::Set([list].into()),
+        Unordered::At(_) => Operation::Add(list.to_owned()),
+        Unordered::Everywhere(_) => Operation::Set([list].into()),
     };
     let mut lists = (*change == ValueChange::Order).then_some(&**pointer).into_iter().chain(lists);
     if let Some(fix) = lists.find_map(|list| if_it_works(setting("unordered").loosen(unordered(list)))) {
@@ -57,7 +57,7 @@ pub(super) fn find<'a>(group: &Group<'a>, survey: &Survey<'a>, trials: &Trials<'
         !matches!(change, ValueChange::Added | ValueChange::Removed | ValueChange::Type | ValueChange::Value);
     if *change == ValueChange::Rounding || is_float_error {
         let edit =
-            tolerance(group).map(|tolerance| setting("tolerance").loosen(Change::Set(tolerance.into())));
+            tolerance(group).map(|tolerance| setting("tolerance").loosen(Operation::Set(tolerance.into())));
         // It holds for every number of the surface, so it must hide no difference that may be real.
         let hides_nothing = |(_, trial): &(Edit, Rc<Trial>)| {
             let is_real = |it: &&Group<'_>| {
@@ -86,7 +86,7 @@ pub(super) fn find<'a>(group: &Group<'a>, survey: &Survey<'a>, trials: &Trials<'
         {
             return Some(finding(
                 Basis::Always,
-                if_it_works(setting("ignore").loosen(Change::Add(pointer.to_string()))),
+                if_it_works(setting("ignore").loosen(Operation::Add(pointer.to_string()))),
             ));
         }
     }

@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result};
 use serde::Deserialize;
 
 use crate::compare::Origin;
-use crate::input::files::read_text;
+use crate::input::files::read_text_to_edit;
 use crate::input::policy::PolicySource;
 use crate::model::glob::Wildcard;
 use crate::model::time::Time;
@@ -64,7 +64,7 @@ impl Study {
         if collector.end_divergences(classes, stored)? {
             logs.each_agreement(|agreement| collector.add_agreement(agreement))?;
         }
-        let text = source.path.as_deref().map(read_text).transpose()?.unwrap_or_default();
+        let text = source.path.as_deref().map(read_text_to_edit).transpose()?.unwrap_or_default();
         let draft = Draft::new(&text, source.policy.clone())
             .with_context(|| format!("cannot read {}", source.name()))?;
         Ok(Self { evidence: collector.finish(), draft, scopes: Vec::new() })

@@ -6,7 +6,7 @@ use super::Suspects;
 use crate::assessment::worker::{self, WorkerState};
 use crate::model::time::spell;
 use crate::why::case::{Case, first};
-use crate::why::edit::{Change, Draft, Edit, Setting};
+use crate::why::edit::{Draft, Edit, Operation, Setting};
 
 const LOOKED_AT: usize = 2000;
 /// In seconds, the roundest first.
@@ -73,7 +73,7 @@ fn limit(
         }
     }
     let (_, above, up_to) = best;
-    let change = Change::Set(spelled(roundest(if above == 0 { up_to / 2 } else { above }, up_to)?).into());
+    let change = Operation::Set(spelled(roundest(if above == 0 { up_to / 2 } else { above }, up_to)?).into());
     Some(if raise { setting.loosen(change) } else { setting.tighten(change) })
 }
 

@@ -11,7 +11,7 @@ use crate::model::text::same_name;
 use crate::model::traits::TraitPattern;
 use crate::policy::gate::{CheckName, Decider};
 use crate::why::case::{Case, first};
-use crate::why::edit::{Change, Draft, Edit, Setting};
+use crate::why::edit::{Draft, Edit, Operation, Setting};
 
 /// The traits by which a new rule may pick its pulls, besides tags and paths.
 const RULE_TRAITS: &[&str] = &["phase", "label", "author", "base", "repo", "role", "group", "layer"];
@@ -20,8 +20,8 @@ fn gate(key: &str) -> Setting {
     Setting::new(&["gate"], key)
 }
 
-fn set(value: impl Into<Json>) -> Change {
-    Change::Set(value.into())
+fn set(value: impl Into<Json>) -> Operation {
+    Operation::Set(value.into())
 }
 
 pub(super) fn edits(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
@@ -35,24 +35,24 @@ pub(super) fn edits(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
 }
 
 /// The items of a list for which the trait holds, or does not, in some diverging binding.
-fn listed(suspects: &Suspects<'_>, draft: &Draft, key: &str, name: &str, holds: bool) -> Vec<Change> {
+fn listed(suspects: &Suspects<'_>, draft: &Draft, key: &str, name: &str, holds: bool) -> Vec<Operation> {
     let items =
         draft.list(&gate(key)).into_iter().filter(|item| suspects.any(&format!("{name}={item}"), holds));
-    items.take(2 * VALUES).map(|item| Change::Remove(item.to_owned())).collect()
+    items.take(2 * VALUES).map(|item| Operation::Remove(item.to_owned())).collect()
 }
 
 /// The names in a list of checks that match what the diverging bindings have under this trait.
-fn listed_checks(suspects: &Suspects<'_>, names: &[CheckName], name: &str) -> Vec<Change> {
+fn listed_checks(suspects: &Suspects<'_>, names: &[CheckName], name: &str) -> Vec<Operation> {
     let checks = suspects.having(name);
     let matching = names.iter().filter(|it| checks.iter().any(|check| it.matches(check)));
-    matching.map(|it| Change::Remove(it.as_str().to_owned())).collect()
+    matching.map(|it| Operation::Remove(it.as_str().to_owned())).collect()
 }
 
-fn add(values: Vec<String>) -> Vec<Change> {
-    values.into_iter().map(Change::Add).collect()
+fn add(values: Vec<String>) -> Vec<Operation> {
+    values.into_iter().map(Operation::Add).collect()
 }
 
-fn add_checks(names: Vec<String>) -> Vec<Change> {
+fn add_checks(names: Vec<String>) -> Vec<Operation> {
     add(names.iter().map(|name| CheckName::escape(name)).collect())
 }
 
@@ -93,7 +93,7 @@ fn loosen(reason: &str, suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
         }
         "behind" => vec![("up_to_date", vec![set(false)])],
         "threads_open" => vec![("resolve_threads", vec![set(false)])],
-        "code_owner_missing" => vec![keep_stale(), ("codeowners", vec![Change::Unset])],
+        "code_owner_missing" => vec![keep_stale(), ("codeowners", vec![Operation::Unset])],
         "rule_unmet" => vec![keep_stale(), ("rules", weaker_rules(suspects, draft))],
         _ => Vec::new(),
     };
@@ -122,12 +122,12 @@ fn loosen(reason: &str, suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
 }
 
 /// Where the cause is that certain checks did not fail, the old check may disregard all the others.
-fn all_but_the_decisive(suspects: &Suspects<'_>, name: &str) -> Vec<Change> {
+fn all_but_the_decisive(suspects: &Suspects<'_>, name: &str) -> Vec<Operation> {
     let checks = suspects.diverging.iter().flat_map(|case| case.traits.values(name));
     let checks: BTreeSet<_> = checks.map(CheckName::escape).collect();
     let is_cause = suspects.conditions.unless.iter().any(|pattern| pattern.name() == name);
     Vec::from_iter(
-        (is_cause && checks.len() <= 3 * VALUES).then(|| Change::AddAll(checks.into_iter().collect())),
+        (is_cause && checks.len() <= 3 * VALUES).then(|| Operation::AddAll(checks.into_iter().collect())),
     )
 }
 
@@ -140,18 +140,18 @@ fn exemption(suspects: &Suspects<'_>, draft: &Draft) -> Option<Edit> {
         None => ("unless", [is_for_rules(mark).then(|| mark.as_str())?].into()),
     };
     let needed = ("min_approvals", draft.policy.file.gate.min_approvals().into());
-    let rule = Change::AddEntry(vec![("name", "approvals".into()), exempt, needed]);
+    let rule = Operation::AddEntry(vec![("name", "approvals".into()), exempt, needed]);
     Some(gate("min_approvals").loosen(set(*approvals(suspects).first()?)).and(gate("rules").tighten(rule)))
 }
 
-fn weaker_rules(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Change> {
+fn weaker_rules(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Operation> {
     let unmet = suspects.having("rule.unmet");
     let mut changes = Vec::new();
     for rule in
         draft.policy.file.gate.rules.iter().filter(|rule| unmet.iter().any(|it| same_name(it, &rule.name.0)))
     {
         let name = || rule.name.0.to_string();
-        let in_rule = |key, value: Json| Change::SetInEntry("name", name(), (key, value));
+        let in_rule = |key, value: Json| Operation::SetInEntry("name", name(), (key, value));
         for pattern in suspects.conditions.when.iter().filter(|pattern| is_for_rules(pattern)) {
             let unless = rule.unless.iter().map(ToString::to_string).chain([pattern.as_str().to_owned()]);
             changes.push(in_rule("unless", unless.collect()));
@@ -159,7 +159,7 @@ fn weaker_rules(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Change> {
         changes.extend(
             (rule.min_approvals() > 1).then(|| in_rule("min_approvals", (rule.min_approvals() - 1).into())),
         );
-        changes.push(Change::RemoveEntry("name", name()));
+        changes.push(Operation::RemoveEntry("name", name()));
     }
     changes
 }
@@ -223,11 +223,14 @@ pub(super) fn decide_list(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
             (None, first) => ("paths", first.map(|it| it.as_str().to_owned()).unwrap_or_default()),
         };
         let hand_to =
-            |decider: Decider| Change::SetInEntry(by, text.clone(), ("decide", decider.as_str().into()));
+            |decider: Decider| Operation::SetInEntry(by, text.clone(), ("decide", decider.as_str().into()));
         edits.extend(if is_looser {
             vec![list.tighten(hand_to(Decider::User))]
         } else {
-            vec![list.loosen(hand_to(Decider::Project)), list.loosen(Change::RemoveEntry(by, text.clone()))]
+            vec![
+                list.loosen(hand_to(Decider::Project)),
+                list.loosen(Operation::RemoveEntry(by, text.clone())),
+            ]
         });
     }
     // A rule says more plainly that a pull needs more approvals.
@@ -235,7 +238,7 @@ pub(super) fn decide_list(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
     for path in suspects.having("path").into_iter().filter(|_| is_looser && !is_about_approvals) {
         for decider in [Decider::User, Decider::Project] {
             let fields = vec![("paths", [&*path].into()), ("decide", decider.as_str().into())];
-            edits.push(list.tighten(Change::AddEntry(fields)));
+            edits.push(list.tighten(Operation::AddEntry(fields)));
         }
     }
     edits
@@ -278,5 +281,5 @@ fn new_rules(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
         lists.iter().filter(|(_, list)| !list.is_empty()).map(|(key, list)| (*key, Json::from(&list[..])));
     let entry =
         |need| [("name", name.as_str().into())].into_iter().chain(applies.clone()).chain([need]).collect();
-    needs.into_iter().map(|need| gate("rules").tighten(Change::AddEntry(entry(need)))).collect()
+    needs.into_iter().map(|need| gate("rules").tighten(Operation::AddEntry(entry(need)))).collect()
 }

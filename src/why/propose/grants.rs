@@ -3,7 +3,7 @@
 use super::{LOOKED_AT, Suspects, VALUES, typical};
 use crate::assessment::boundary;
 use crate::why::case::{Case, first};
-use crate::why::edit::{Change, Draft, Edit, Setting};
+use crate::why::edit::{Draft, Edit, Operation, Setting};
 
 pub(super) fn edits(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
     let shared = Setting::new(&["boundary"], "build_outputs");
@@ -18,7 +18,12 @@ pub(super) fn edits(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
     let writes: Vec<_> = writes.map(|(_, setting)| setting).chain(layers).collect();
     let outputs: Vec<_> = of_roles("build_outputs").chain([shared]).collect();
     let removals = |setting: &Setting| -> Vec<_> {
-        draft.list(setting).into_iter().take(3 * VALUES).map(|item| Change::Remove(item.to_owned())).collect()
+        draft
+            .list(setting)
+            .into_iter()
+            .take(3 * VALUES)
+            .map(|item| Operation::Remove(item.to_owned()))
+            .collect()
     };
 
     let mut edits = Vec::new();
@@ -28,7 +33,7 @@ pub(super) fn edits(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
                 breached(case, draft)
             });
             for folder in &folders {
-                edits.extend(outputs.iter().map(|setting| setting.loosen(Change::Add(folder.clone()))));
+                edits.extend(outputs.iter().map(|setting| setting.loosen(Operation::Add(folder.clone()))));
             }
             // Such as `node_modules`, which is in many folders.
             let names = typical(suspects.diverging, suspects.agreeing, |case| {
@@ -37,12 +42,13 @@ pub(super) fn edits(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
                     .filter_map(|it| Some(format!("**/{}/", it.strip_suffix('/')?.rsplit_once('/')?.1)))
                     .collect()
             });
-            let wide =
-                names.iter().flat_map(|name| outputs.iter().map(|it| it.loosen(Change::Add(name.clone()))));
+            let wide = names
+                .iter()
+                .flat_map(|name| outputs.iter().map(|it| it.loosen(Operation::Add(name.clone()))));
             edits.extend(wide);
             for folder in &folders {
                 let pattern = if folder.ends_with('/') { format!("{folder}**") } else { folder.clone() };
-                edits.extend(writes.iter().map(|setting| setting.loosen(Change::Add(pattern.clone()))));
+                edits.extend(writes.iter().map(|setting| setting.loosen(Operation::Add(pattern.clone()))));
             }
         }
         Some("denied") => {
@@ -55,7 +61,7 @@ pub(super) fn edits(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
                 edits.extend(removals(setting).into_iter().map(|change| setting.tighten(change)));
             }
             for path in suspects.having("path") {
-                edits.extend(of_roles("denied").map(|setting| setting.tighten(Change::Add(path.clone()))));
+                edits.extend(of_roles("denied").map(|setting| setting.tighten(Operation::Add(path.clone()))));
             }
         }
         _ => {}

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use serde_json::Value as Json;
 
 use super::case::{Case, first};
-use super::edit::{Change, Draft, Edit, Setting};
+use super::edit::{Draft, Edit, Operation, Setting};
 use super::group::Group;
 use crate::compare::Direction;
 use crate::model::text::Token;
@@ -53,7 +53,7 @@ pub(super) fn meaning(group: &Group<'_>, draft: &Draft) -> Option<Edit> {
     let all =
         surface.means.iter().map(|meaning| (meaning.word.to_string(), Json::from(&meaning.agrees_with[..])));
     let means = Setting::new(&["surfaces", group.surface], "means").or(Json::Object(all.collect()));
-    Some(means.within(super::case::word(&group.old)).loosen(Change::Add(group.new.to_string())))
+    Some(means.within(super::case::word(&group.old)).loosen(Operation::Add(group.new.to_string())))
 }
 
 fn active_phases(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
@@ -63,9 +63,9 @@ fn active_phases(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
     let edit = |phase: String| match &*suspects.group.new {
         "idle" => {
             let spelled = written.iter().find(|it| Token::new(it).as_str() == phase);
-            Some(setting.loosen(Change::Remove(spelled.map_or(phase, |it| (*it).to_owned()))))
+            Some(setting.loosen(Operation::Remove(spelled.map_or(phase, |it| (*it).to_owned()))))
         }
-        "quiet" => Some(setting.tighten(Change::Add(phase))),
+        "quiet" => Some(setting.tighten(Operation::Add(phase))),
         _ => None,
     };
     suspects.having("phase").into_iter().filter_map(edit).collect()

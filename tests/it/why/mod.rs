@@ -77,6 +77,16 @@ fn write_keeps_comments_leaves_what_is_waived_and_replaces_no_file() {
 }
 
 #[test]
+fn write_keeps_a_byte_order_mark_and_crlf() {
+    let dir = sample_fleet();
+    let as_on_windows = |text: String| format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    dir.assess("why --write plain.toml").ok();
+    dir.write("assess.toml", as_on_windows(dir.read("assess.toml")));
+    dir.assess("why --write marked.toml").ok();
+    assert_eq!(dir.read("marked.toml"), as_on_windows(dir.read("plain.toml")));
+}
+
+#[test]
 fn every_readiness_format_has_the_causes_and_the_refusal_names_one() {
     let dir = sample_fleet();
     for format in ["table", "json", "markdown", "html"] {
