@@ -55,7 +55,7 @@ pub(super) struct Args {
     now: Now,
     /// Exit 1 unless there is a binding, and every one's gate is met or boundary passes
     #[arg(long, value_enum, ignore_case = true)]
-    check: Vec<Check>,
+    check: Vec<CheckedAnswer>,
     /// Add the sentences that say why each answer is what it is
     #[arg(long)]
     explain: bool,
@@ -65,7 +65,7 @@ pub(super) struct Args {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Check {
+enum CheckedAnswer {
     Gate,
     Boundary,
 }
@@ -75,7 +75,7 @@ impl Args {
         let source = context.policy()?;
         // From the wrong folder, the defaults would open a gate that the real policy keeps shut.
         ensure!(
-            source.path.is_some() || !self.check.iter().any(|check| matches!(check, Check::Gate)),
+            source.path.is_some() || !self.check.iter().any(|check| matches!(check, CheckedAnswer::Gate)),
             "--check gate found no policy file; run it beside assess.toml, name one with --config, or make one with `assess init`"
         );
         source.warn(&context.diagnostics);
@@ -91,8 +91,8 @@ impl Args {
             let at = facts.observed_at.unwrap_or_else(|| clock.now());
             let assessment = shared.assess(&mut facts, at, records)?;
             let passes = checks.iter().all(|check| match check {
-                Check::Gate => assessment.gate.state == GateState::Met,
-                Check::Boundary => assessment.boundary.state == BoundaryState::Pass,
+                CheckedAnswer::Gate => assessment.gate.state == GateState::Met,
+                CheckedAnswer::Boundary => assessment.boundary.state == BoundaryState::Pass,
             });
             let line = EvalLine::new(&assessment, &shared.policy, explain);
             Ok((serde_json::to_string(&line).map_err(|error| error.to_string())?, passes))
@@ -115,7 +115,8 @@ impl Args {
             for result in results {
                 match result {
                     Ok((line, passes)) => {
-                        (assessed, passed) = (assessed + 1, passed && passes);
+                        assessed += 1;
+                        passed &= passes;
                         out.line(line)?;
                     }
                     Err(rejection) => {

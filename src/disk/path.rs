@@ -2,8 +2,9 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
+use anyhow::{Result, ensure};
 use bstr::{BString, ByteSlice};
 
 pub(crate) const DOT_GIT: &[u8] = b".git";
@@ -58,6 +59,42 @@ pub(crate) fn resolved(path: &Path) -> PathBuf {
     let path = Path::new(".").join(path);
     let real = |part: &Path| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?));
     path.ancestors().find_map(real).map_or_else(|| path.clone(), |real| real.components().collect())
+}
+
+/// Drops each `..` with the name before it.
+pub(crate) fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            plain.pop();
+        } else {
+            plain.push(part);
+        }
+    }
+    plain
+}
+
+/// Where an absolute path leads. Unlike `canonicalize`, it follows a link to a file that is not there yet.
+pub(crate) fn reached(path: &Path, follows_last: bool) -> Result<PathBuf> {
+    /// As many as Linux follows in one path.
+    const MAX_LINKS: u32 = 40;
+    let mut place = PathBuf::new();
+    let mut rest = path.to_owned();
+    let mut links = 0;
+    loop {
+        let mut parts = rest.components();
+        let Some(part) = parts.next() else { return Ok(place) };
+        place = without_dots(&place.join(part));
+        rest = parts.as_path().to_owned();
+        if (follows_last || rest != Path::new(""))
+            && let Ok(target) = place.read_link()
+        {
+            links += 1;
+            ensure!(links <= MAX_LINKS, "a path leads through a loop of symlinks");
+            place.pop();
+            rest = target.join(rest);
+        }
+    }
 }
 
 /// With the home folder in place of a leading `~`.

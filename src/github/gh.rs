@@ -76,8 +76,7 @@ impl Gh {
         {
             Err(Failure::TimedOut)
         } else if let Some(error) = errors.first() {
-            let message = cut(error["message"].as_str().unwrap_or("it gave no reason"), 300);
-            Err(Failure::Other(format!("GitHub's answer is not whole: {message}")))
+            Err(Failure::Other(format!("GitHub's answer is not whole: {}", message_of(error))))
         } else {
             Ok(response.body["data"].take())
         }
@@ -134,6 +133,10 @@ impl Gh {
     }
 }
 
+fn message_of(error: &Value) -> String {
+    cut(error["message"].as_str().unwrap_or("it gave no reason"), 300).to_string()
+}
+
 impl Response {
     /// The body is null unless it is JSON.
     fn parse(output: &str) -> Option<Self> {
@@ -147,7 +150,7 @@ impl Response {
     }
 
     fn checked(self) -> Result<Self, Failure> {
-        let message = cut(self.body["message"].as_str().unwrap_or("it gave no reason"), 300).to_string();
+        let message = message_of(&self.body);
         let is_limited = self.header("x-ratelimit-remaining") == Some("0")
             || self.header("retry-after").is_some()
             || message.contains("rate limit");

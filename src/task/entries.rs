@@ -3,18 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
 use super::manifest::Manifest;
+use crate::disk::path::reached;
 use crate::model::glob::{Pattern, normal};
 use crate::model::scope::WORKFLOWS;
 use crate::model::text::quoted;
-
-/// As many as Linux follows.
-const MAX_LINKS: usize = 40;
 
 #[derive(Default)]
 pub(crate) struct Survey {
@@ -31,7 +29,8 @@ pub(crate) struct Survey {
 pub(crate) fn survey(manifest: &Manifest, root: &Path) -> Survey {
     let mut survey = Survey::default();
     let mut inputs = BTreeSet::new();
-    survey.workflows = resolve(root.to_owned(), Path::new(WORKFLOWS), &mut 0)
+    survey.workflows = reached(&root.join(WORKFLOWS), true)
+        .ok()
         .and_then(|real| Some(real.strip_prefix(root).ok()?.to_string_lossy().into_owned()))
         .filter(|real| real != WORKFLOWS);
     for (place, pattern, is_input) in manifest.entries() {
@@ -117,8 +116,8 @@ impl ManifestEntry<'_> {
     /// Resolves the path's symlinks. Fails if the manifest would not be allowed to name the target directly.
     fn follow(&self, path: &Path) -> Result<PathBuf, String> {
         let through = quoted(&path.to_string_lossy());
-        let target = resolve(self.root.to_owned(), path, &mut 0)
-            .ok_or_else(|| format!("meets a loop of symlinks at {through}; remove it"))?;
+        let target = reached(&self.root.join(path), true)
+            .map_err(|_| format!("meets a loop of symlinks at {through}; remove it"))?;
         let Ok(inside) = target.strip_prefix(self.root) else {
             return Err(format!(
                 "leaves the repository through a symlink, at {through}; remove the link or the entry"
@@ -129,23 +128,6 @@ impl ManifestEntry<'_> {
             None => Ok(target),
         }
     }
-}
-
-/// As `canonicalize`, but the end need not exist: a write through a dangling link creates its target.
-fn resolve(mut at: PathBuf, path: &Path, links: &mut usize) -> Option<PathBuf> {
-    for part in path.components() {
-        match part {
-            Component::CurDir => {}
-            Component::ParentDir => drop(at.pop()),
-            _ => at.push(part),
-        }
-        if let Ok(target) = fs::read_link(&at) {
-            *links += 1;
-            at.pop();
-            at = (*links <= MAX_LINKS).then(|| resolve(at, &target, links))??;
-        }
-    }
-    Some(at)
 }
 
 fn sum(path: &Path) -> io::Result<String> {

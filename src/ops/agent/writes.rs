@@ -1,20 +1,17 @@
 //! The verdict on writes that have yet to happen.
 
 use std::collections::BTreeSet;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 
 use crate::assessment::boundary::{Boundary, Cause, judge};
 use crate::disk::open::is_there;
-use crate::disk::path::{as_bytes, as_path, escape_path, from_home};
+use crate::disk::path::{as_bytes, as_path, escape_path, from_home, reached, without_dots};
 use crate::git::checkout::Checkout;
 use crate::git::index::Index;
 use crate::input::agent_event::Write;
 use crate::model::scope::{Change, ChangeKind, Scope};
-
-/// As many as Linux follows in one path.
-const MAX_LINKS: u32 = 40;
 
 /// `cwd` is where relative paths start, and `outside` what may be written beyond the worktree.
 pub(super) fn judge_writes(
@@ -69,37 +66,4 @@ pub(super) fn judge_writes(
         change.tracked = entries.position(path).is_some();
     }
     Ok(judge(scope, &changes))
-}
-
-fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            plain.pop();
-        } else {
-            plain.push(part);
-        }
-    }
-    plain
-}
-
-/// Where an absolute path leads. Unlike `canonicalize`, it follows a link to a file that is not there yet.
-fn reached(path: &Path, follows_last: bool) -> Result<PathBuf> {
-    let mut place = PathBuf::new();
-    let mut rest = path.to_owned();
-    let mut links = 0;
-    loop {
-        let mut parts = rest.components();
-        let Some(part) = parts.next() else { return Ok(place) };
-        place = without_dots(&place.join(part));
-        rest = parts.as_path().to_owned();
-        if (follows_last || rest != Path::new(""))
-            && let Ok(target) = place.read_link()
-        {
-            links += 1;
-            ensure!(links <= MAX_LINKS, "a path leads through a loop of symlinks");
-            place.pop();
-            rest = target.join(rest);
-        }
-    }
 }
