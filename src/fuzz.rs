@@ -250,7 +250,7 @@ mod tests {
             r#"[{"id":1}]"#,
             "label=a*\nlabel=ab\n",
             "/a/*/**\n/a/*/b",
-            "record-3-a-at9999999999999999999-pid1",
+            "record-3-a-at178000000000000001-pid1",
         ];
         for sample in samples.map(str::as_bytes) {
             (0..=sample.len()).for_each(|length| super::run(None, &sample[..length]));

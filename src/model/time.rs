@@ -80,7 +80,10 @@ impl Time {
 
 impl From<SystemTime> for Time {
     fn from(time: SystemTime) -> Self {
-        Self::from_micros(DateTime::<Utc>::from(time).timestamp_micros())
+        // A file can have any time, and chrono panics at one that is out of its range.
+        let micros = |span: Duration| span.as_micros().min(END_MICROS as u128 - 1_000_000) as i64;
+        let since_1970 = time.duration_since(SystemTime::UNIX_EPOCH);
+        Self::from_micros(since_1970.map_or_else(|before| -micros(before.duration()), micros))
     }
 }
 

@@ -163,6 +163,7 @@ mod tests {
         traits.add_all("check.failed", many.iter().map(String::as_str));
         traits.add("label", "Needs Review?");
         traits.add("label", "a\nauthor=x");
+        traits.add("label", " wip ");
         traits.add("phase", Token::new("In Review").as_str());
         traits.add_paths(["src/a/b.rs", "README.md"]);
         for (pattern, expected) in [
@@ -170,6 +171,7 @@ mod tests {
             ("check.failed=n099", None),
             ("LABEL = needs rev*", Some(true)),
             ("label=needs", Some(false)),
+            ("label=wip", Some(true)),
             ("author=x", Some(false)),
             ("phase=in review", Some(true)),
             ("phase=in*", None),

@@ -138,6 +138,8 @@ impl Traits {
         if value.len() > MAX_VALUE_BYTES {
             return self.doubt(name);
         }
+        // As in a condition, which could not name it otherwise.
+        let value = if ending.is_empty() { value.trim() } else { value.trim_start() };
         self.0.push_str(name);
         self.0.push('=');
         let is_plain = value.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));

@@ -266,6 +266,7 @@ mod tests {
             ("a/x.yml b/y.yml", "a/README b/README", "a/x.yml b/y.yml"),
             ("out/a.js! out/b/c.js!", "a.js", "--build-output out/**"),
             ("out/a.js! out/b", "a.js", "out/a.js out/b"),
+            (&*format!("+doc/a{}", r"\xff".repeat(40)), "doc/README", "doc/a?*"),
             ("+a,b +c,d", "a_b", "a,b c?d"),
             (r"+a*b +{c,d} +f\x5cg", "README", "?c?d? a?b f?x5cg"),
         ] {

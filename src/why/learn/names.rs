@@ -23,6 +23,9 @@ impl<'a> Namer<'a> {
         let can_be_literal = || !path.contains(['*', '{', '}']) && Pattern::new(path).is_ok();
         let is_literal = masked != path && !self.is_safe(format!("{masked}{rest}")) && can_be_literal();
         let path = if is_literal { path } else { &masked };
+        if Pattern::new(&format!("{path}{rest}")).is_err() {
+            return shortened(&masked, !rest.is_empty());
+        }
         let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
         let exact = format!("{path}{rest}");
         let wildcards: [fn(usize) -> String; 2] = [|_| "*".to_owned(), |length| "?".repeat(length)];
@@ -48,6 +51,15 @@ fn without_specials(path: &str) -> String {
         if is_special || letter.is_whitespace() || is_unprintable(letter) { '?' } else { letter }
     };
     path.char_indices().map(plain).collect()
+}
+
+/// For a masked path that is too long for a pattern, or has too many wildcards.
+fn shortened(masked: &str, is_folder: bool) -> String {
+    const MAX_KEPT: usize = 500;
+    let end = masked.find('?').unwrap_or(masked.len()).min(MAX_KEPT);
+    let (kept, cut) = masked.split_at(masked.floor_char_boundary(end));
+    let below = if is_folder || cut.contains('/') { "/**" } else { "" };
+    format!("{kept}{}*{below}", if cut.starts_with('/') { "" } else { "?" })
 }
 
 /// Replaces each stretch of changing words by `wildcard` of its length.
