@@ -48,6 +48,15 @@ fn for_each_of(hosts: &[(&str, &str)], close_ms: u32, test: fn(&mut Host)) {
     });
 }
 
+/// They are outside the test's folder, and no writer will come for them.
+impl Drop for Host {
+    fn drop(&mut self) {
+        for counter in self.counters() {
+            let _ = std::fs::remove_file(counter);
+        }
+    }
+}
+
 impl Host {
     /// Returns once the host has had all of its values back.
     fn call(&mut self, calls: u64, kind: &str) {
