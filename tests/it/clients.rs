@@ -83,7 +83,13 @@ impl Host {
                 .is_ok_and(|it| it.try_lock_shared().is_err())
         };
         eventually("it has locked the note", || self.notes().lines().any(is_locked));
-        Pid::from_raw(self.started().last().unwrap().parse().unwrap()).unwrap()
+        let pid = self.started().pop().unwrap();
+        // If it were stopped before then, it would keep the log locked.
+        eventually("it has closed the log", || {
+            let mut open = std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().flatten();
+            !open.any(|file| file.path().read_link().is_ok_and(|path| path.ends_with("assess.db")))
+        });
+        Pid::from_raw(pid.parse().unwrap()).unwrap()
     }
 
     fn compared_and_lost(&self) -> (u64, u64) {

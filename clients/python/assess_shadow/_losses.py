@@ -45,6 +45,7 @@ class Notes:
         self._counter_path = f"/dev/shm/assess-{self.id}"
         self._made = memoryview(bytearray(8)).cast("Q")
         self._renew_at = 0
+        self._noted = 0
         self._standing: str | None = None
         self._thread: threading.Thread | None = None
         # Each is released when its renewal is under way. `None` is for closing.
@@ -64,9 +65,10 @@ class Notes:
         request.acquire()
         if made == 1:
             self._begin(request)
-        elif self._requests.empty():
+        elif self._thread and (self._requests.empty() or not self._is_writing):
             self._requests.put(request)
-            if not self._is_writing:
+            # The thread needs the interpreter's lock, which a busy caller may keep for thousands of calls.
+            if self._noted - made < AHEAD_WHEN_BUSY // 2 and not self._is_writing:
                 request.acquire(timeout=TURN_WAIT)
 
     def close(self, settled: int, deadline: float) -> None:
@@ -112,8 +114,7 @@ class Notes:
     def _keep_up(self, first: threading.Lock) -> None:
         host = this_process()
         made = self._made[0]
-        noted = made + AHEAD_WHEN_BUSY
-        self._renew(noted, host)
+        self._renew(made + AHEAD_WHEN_BUSY, host)
         first.release()
         while True:
             try:
@@ -127,19 +128,16 @@ class Notes:
             made = self._made[0]
             ahead = AHEAD_WHEN_BUSY if is_busy else AHEAD_WHEN_QUIET
             self._renew_at = made + ahead // 10
-            if made + ahead != noted and self._renew(made + ahead, host):
-                noted = made + ahead
+            if made + ahead != self._noted:
+                self._renew(made + ahead, host)
         self._end()
 
-    def _renew(self, calls: int, host: str) -> bool:
+    def _renew(self, calls: int, host: str) -> None:
         self._is_writing = True
-        try:
+        with contextlib.suppress(OSError):
             self._write(calls, host)
-            return True
-        except OSError:
-            return False
-        finally:
-            self._is_writing = False
+            self._noted = calls
+        self._is_writing = False
 
     def _end(self) -> None:
         try:
