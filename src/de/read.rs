@@ -5,16 +5,73 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use compact_str::CompactString;
-use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::names::{quoted, same_name};
+
+const EMPTY: &str = "is empty; give a value or leave it out";
 
 /// A value that may be left out.
 pub(crate) trait Read: Sized {
     /// The longest list allowed. Set it for types that take far more memory than their text.
     const MAX_LIST: usize = usize::MAX;
 
-    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error>;
+    /// Returns whether it was given.
+    fn read_to<'de, D: Deserializer<'de>>(input: D, place: impl Put<Self>) -> Result<bool, D::Error>;
+
+    #[inline]
+    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
+        let mut value = None;
+        Self::read_to(input, &mut value).map(|_| value)
+    }
+}
+
+/// Where a value that is read goes.
+pub(crate) trait Put<T>: Sized {
+    fn put(&mut self, make: impl FnOnce() -> T) -> &mut T;
+
+    /// Returns whether there was one.
+    #[inline]
+    fn put_given(mut self, value: Option<T>) -> bool {
+        value.map(|value| self.put(|| value)).is_some()
+    }
+}
+
+impl<T> Put<T> for &mut Option<T> {
+    #[inline]
+    fn put(&mut self, make: impl FnOnce() -> T) -> &mut T {
+        self.get_or_insert_with(make)
+    }
+}
+
+impl<T> Put<T> for &mut Vec<T> {
+    #[inline]
+    fn put(&mut self, make: impl FnOnce() -> T) -> &mut T {
+        // Unlike `push`, this makes room first, so that the value can be made there.
+        let place = self.len();
+        self.extend(std::iter::once_with(make));
+        &mut self[place]
+    }
+}
+
+/// In the place of another value.
+pub(crate) struct Over<'a, T>(pub &'a mut T);
+
+impl<T> Put<T> for Over<'_, T> {
+    #[inline]
+    fn put(&mut self, make: impl FnOnce() -> T) -> &mut T {
+        *self.0 = make();
+        self.0
+    }
+}
+
+struct InBox<P>(P);
+
+impl<T, P: Put<Box<T>>> Put<T> for InBox<P> {
+    #[inline]
+    fn put(&mut self, make: impl FnOnce() -> T) -> &mut T {
+        self.0.put(|| Box::write(Box::new_uninit(), make()))
+    }
 }
 
 /// Adapts [`Read`] to serde.
@@ -31,7 +88,7 @@ pub(crate) struct Required<T>(pub T);
 
 impl<'de, T: Read> Deserialize<'de> for Required<T> {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        T::read(input)?.map(Self).ok_or_else(|| de::Error::custom("is empty; give a value or leave it out"))
+        T::read(input)?.map(Self).ok_or_else(|| de::Error::custom(EMPTY))
     }
 }
 
@@ -46,6 +103,7 @@ pub(crate) enum Scalar<'a> {
 
 impl<'a> Scalar<'a> {
     /// The text, unless it is blank.
+    #[inline]
     pub fn text(self) -> Result<Option<&'a str>, String> {
         match self {
             Self::Text(text) => Ok((!text.trim_ascii_start().is_empty()).then_some(text)),
@@ -54,6 +112,7 @@ impl<'a> Scalar<'a> {
     }
 
     /// Text, or a whole number as text.
+    #[inline]
     pub fn id(self) -> Result<Option<CompactString>, String> {
         const EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
         match self {
@@ -75,31 +134,32 @@ impl fmt::Display for Scalar<'_> {
     }
 }
 
-/// Hands a scalar to a function. The text describes the expected value in errors.
+/// Hands a scalar to a function, which says whether it is a value. The text describes the expected one in errors.
 pub(crate) struct ScalarVisitor<F>(pub &'static str, pub F);
 
-impl<T, F: FnOnce(Scalar<'_>) -> Result<Option<T>, String>> Visitor<'_> for ScalarVisitor<F> {
-    type Value = Option<T>;
+impl<F: FnOnce(Scalar<'_>) -> Result<bool, String>> Visitor<'_> for ScalarVisitor<F> {
+    type Value = bool;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.0)
     }
-    fn visit_unit<E>(self) -> Result<Self::Value, E> {
-        Ok(None)
+    fn visit_unit<E>(self) -> Result<bool, E> {
+        Ok(false)
     }
-    fn visit_bool<E: de::Error>(self, value: bool) -> Result<Self::Value, E> {
+    fn visit_bool<E: de::Error>(self, value: bool) -> Result<bool, E> {
         self.1(Scalar::Bool(value)).map_err(E::custom)
     }
-    fn visit_i64<E: de::Error>(self, value: i64) -> Result<Self::Value, E> {
+    fn visit_i64<E: de::Error>(self, value: i64) -> Result<bool, E> {
         self.1(Scalar::Int(value.into())).map_err(E::custom)
     }
-    fn visit_u64<E: de::Error>(self, value: u64) -> Result<Self::Value, E> {
+    fn visit_u64<E: de::Error>(self, value: u64) -> Result<bool, E> {
         self.1(Scalar::Int(value.into())).map_err(E::custom)
     }
-    fn visit_f64<E: de::Error>(self, value: f64) -> Result<Self::Value, E> {
+    fn visit_f64<E: de::Error>(self, value: f64) -> Result<bool, E> {
         self.1(Scalar::Float(value)).map_err(E::custom)
     }
-    fn visit_str<E: de::Error>(self, value: &str) -> Result<Self::Value, E> {
+    #[inline]
+    fn visit_str<E: de::Error>(self, value: &str) -> Result<bool, E> {
         self.1(Scalar::Text(value)).map_err(E::custom)
     }
 }
@@ -110,15 +170,25 @@ macro_rules! scalar {
         impl $crate::de::read::Read for $type {
             $(const MAX_LIST: usize = $limit;)?
 
-            fn read<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
-                let read: fn($crate::de::read::Scalar<'_>) -> Result<Option<Self>, String> = |$value| $read;
-                input.deserialize_any($crate::de::read::ScalarVisitor($expecting, read))
+            #[inline]
+            fn read_to<'de, D: serde::Deserializer<'de>>(
+                input: D,
+                place: impl $crate::de::read::Put<Self>,
+            ) -> Result<bool, D::Error> {
+                let read = |$value: $crate::de::read::Scalar<'_>| -> Result<Option<Self>, String> { $read };
+                let put = |value: $crate::de::read::Scalar<'_>| Ok(place.put_given(read(value)?));
+                input.deserialize_any($crate::de::read::ScalarVisitor($expecting, put))
             }
         }
     };
     ($type:ty, $($rest:tt)+) => {
         $crate::de::read::scalar!(foreign $type, $($rest)+);
+        $crate::de::read::deserialize_as_required!($type);
+    };
+}
 
+macro_rules! deserialize_as_required {
+    ($type:ty) => {
         impl<'de> serde::Deserialize<'de> for $type {
             fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
                 $crate::de::read::Required::deserialize(input).map(|value| value.0)
@@ -144,7 +214,7 @@ macro_rules! schema {
     };
 }
 
-pub(crate) use {scalar, schema};
+pub(crate) use {deserialize_as_required, scalar, schema};
 
 // Rows dumped from SQL carry their flags as 0 and 1.
 scalar!(foreign bool, "true or false", |value| match value {
@@ -191,35 +261,53 @@ pub(crate) fn duration(text: &str) -> Result<Duration, String> {
 }
 
 impl<T: Read> Read for Vec<T> {
-    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
-        struct ListVisitor<T>(PhantomData<T>);
+    #[inline]
+    fn read_to<'de, D: Deserializer<'de>>(input: D, place: impl Put<Self>) -> Result<bool, D::Error> {
+        struct ListVisitor<P, T>(P, PhantomData<T>);
 
-        impl<'de, T: Read> Visitor<'de> for ListVisitor<T> {
-            type Value = Option<Vec<T>>;
+        impl<'de, T: Read, P: Put<Vec<T>>> Visitor<'de> for ListVisitor<P, T> {
+            type Value = bool;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 f.write_str("a list, written as [...]")
             }
-            fn visit_unit<E>(self) -> Result<Self::Value, E> {
-                Ok(None)
+            fn visit_unit<E>(self) -> Result<bool, E> {
+                Ok(false)
             }
-            fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
-                let mut list = Vec::new();
-                while let Some(Required(item)) = items.next_element()? {
-                    if list.len() == T::MAX_LIST {
-                        return Err(de::Error::custom(format!(
-                            "has over {} entries; use fewer, wider ones",
-                            T::MAX_LIST
-                        )));
-                    }
-                    list.push(item);
-                }
-                Ok(Some(list))
+            #[inline]
+            fn visit_seq<A: SeqAccess<'de>>(mut self, items: A) -> Result<bool, A::Error> {
+                read_items(self.0.put(Vec::new), items).map(|()| true)
             }
         }
 
-        input.deserialize_any(ListVisitor(PhantomData))
+        input.deserialize_any(ListVisitor(place, PhantomData))
     }
+}
+
+pub(crate) fn read_items<'de, T: Read, A: SeqAccess<'de>>(
+    list: &mut Vec<T>,
+    mut items: A,
+) -> Result<(), A::Error> {
+    struct Item<'a, T>(&'a mut Vec<T>);
+
+    impl<'de, T: Read> DeserializeSeed<'de> for Item<'_, T> {
+        type Value = ();
+
+        #[inline]
+        fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<(), D::Error> {
+            T::read_to(input, self.0)?.then_some(()).ok_or_else(|| de::Error::custom(EMPTY))
+        }
+    }
+
+    while items.next_element_seed(Item(list))?.is_some() {
+        if list.len() > T::MAX_LIST {
+            return Err(de::Error::custom(format!(
+                "has over {} entries; use fewer, wider ones",
+                T::MAX_LIST
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// An object whose keys are the user's own names, in the order written.
@@ -253,7 +341,7 @@ impl<T: serde::Serialize> serde::Serialize for Entries<T> {
 }
 
 impl<T: Read> Read for Entries<T> {
-    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
+    fn read_to<'de, D: Deserializer<'de>>(input: D, place: impl Put<Self>) -> Result<bool, D::Error> {
         struct EntriesVisitor<T>(PhantomData<T>);
 
         impl<'de, T: Read> Visitor<'de> for EntriesVisitor<T> {
@@ -276,14 +364,15 @@ impl<T: Read> Read for Entries<T> {
             }
         }
 
-        input.deserialize_any(EntriesVisitor(PhantomData))
+        Ok(place.put_given(input.deserialize_any(EntriesVisitor(PhantomData))?))
     }
 }
 
 /// For a large value, which would otherwise be copied at every step.
 impl<T: Read> Read for Box<T> {
-    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
-        Ok(T::read(input)?.map(Box::new))
+    #[inline]
+    fn read_to<'de, D: Deserializer<'de>>(input: D, place: impl Put<Self>) -> Result<bool, D::Error> {
+        T::read_to(input, InBox(place))
     }
 }
 
@@ -323,10 +412,10 @@ pub(crate) fn if_object<'de, T: Read, D: Deserializer<'de>>(input: D) -> Result<
 pub(crate) struct Literal<T>(pub T);
 
 impl<T: Read> Read for Literal<T> {
-    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
-        let Some(text) = CompactString::read(input)? else { return Ok(None) };
+    fn read_to<'de, D: Deserializer<'de>>(input: D, place: impl Put<Self>) -> Result<bool, D::Error> {
+        let Some(text) = CompactString::read(input)? else { return Ok(false) };
         refuse_wildcard(&text).map_err(de::Error::custom)?;
-        Ok(T::read(de::value::StrDeserializer::new(&text))?.map(Self))
+        Ok(place.put_given(T::read(de::value::StrDeserializer::new(&text))?.map(Self)))
     }
 }
 

@@ -1,16 +1,17 @@
 //! Structs that are read from objects. Fields are read through [`Read`], and keys match by [`same_key`].
+//!
+//! A row is filled where it will stay. Moving each one up through the parser would take a third of the time.
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::mem::discriminant;
 
-use serde::de::value::MapDeserializer;
-use serde::de::{
-    self, Deserialize, DeserializeOwned, DeserializeSeed, Deserializer, IntoDeserializer, MapAccess, Visitor,
-};
+use serde::de::value::StrDeserializer;
+use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 
 use super::names::{not_among, same_key};
-use super::read::{Entries, Read};
+use super::read::{Entries, Put, Read};
+
+pub(super) const AN_OBJECT: &str = "an object, written as {\"key\": value}";
 
 /// How a row treats unknown keys, and values that are not objects.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,49 +24,108 @@ pub(crate) enum Shape {
     Strict,
 }
 
-/// Declares a row and its [`Shape`]. A field that was not given has its default, and is not serialized.
-/// A function after `then` gets each row that is read, to complete or refuse it.
+impl Shape {
+    /// The place among `keys` of the one that this spells, or `None` if it is to be ignored.
+    pub(super) fn place_of<E: de::Error>(self, key: &str, keys: &[&str]) -> Result<Option<usize>, E> {
+        match keys.iter().position(|known| same_key(known, key)) {
+            None if self == Self::Strict => Err(E::custom(not_among("key", key, keys))),
+            place => Ok(place),
+        }
+    }
+}
+
+/// What [`row!`] knows of a struct.
+pub(crate) trait Row: Default {
+    const SHAPE: Shape;
+    /// In the order of its fields.
+    const KEYS: &[&str];
+
+    /// The place of the key that is spelled just so.
+    fn place_of(key: &str) -> Option<usize>;
+    fn fill<'de, D: Deserializer<'de>>(&mut self, place: usize, input: D) -> Result<(), D::Error>;
+    fn finish(&mut self) -> Result<(), String>;
+}
+
+/// Declares a row and its [`Shape`]. A field that was not given has its default, and is not serialized. Its key is its
+/// name, or the text after `as`. A function after `then` gets each row that is read, to complete or refuse it.
 macro_rules! row {
     (
         $(#[$meta:meta])*
-        $vis:vis struct $name:ident: $shape:ident $(, then $settle:path)? { $($(#[$attr:meta])* $field:ident: $type:ty,)+ }
+        $vis:vis struct $name:ident: $shape:ident $(, then $settle:path)? {
+            $($(#[$attr:meta])* $field:ident $(as $key:literal)?: $type:ty,)+
+        }
     ) => {
-        #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, schemars::JsonSchema)]
         $(#[$meta])*
         #[schemars(transform = $crate::de::row::describe($crate::de::row::Shape::$shape))]
         $vis struct $name {
             $(
                 $(#[$attr])*
-                #[serde(
-                    default,
-                    deserialize_with = "crate::de::row::Field::read",
-                    skip_serializing_if = "crate::de::row::Field::is_absent"
-                )]
+                #[serde(default, skip_serializing_if = "crate::de::row::Field::is_absent" $(, rename = $key)?)]
                 pub(crate) $field: $type,
             )+
         }
 
+        const _: () = {
+            use $crate::de::row::{Field, Row, Shape, row};
+
+            #[expect(non_camel_case_types, reason = "its variants are the row's fields")]
+            enum Place { $($field),+ }
+
+            impl Row for $name {
+                const SHAPE: Shape = Shape::$shape;
+                const KEYS: &[&str] = &[$(row!(@key $field $($key)?)),+];
+
+                #[inline]
+                fn place_of(key: &str) -> Option<usize> {
+                    match key {
+                        $(row!(@key $field $($key)?) => Some(Place::$field as usize),)+
+                        _ => None,
+                    }
+                }
+
+                #[inline]
+                fn fill<'de, D: serde::Deserializer<'de>>(&mut self, place: usize, input: D) -> Result<(), D::Error> {
+                    match [$(Place::$field),+][place] {
+                        $(Place::$field => Field::fill(&mut self.$field, input),)+
+                    }
+                }
+
+                #[inline]
+                fn finish(&mut self) -> Result<(), String> {
+                    $($settle(self)?;)?
+                    Ok(())
+                }
+            }
+        };
+
         impl $crate::de::read::Read for $name {
             #[inline]
-            fn read<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
-                let read = $crate::de::row::read(input, $crate::de::row::Shape::$shape);
-                $(
-                    let mut read = read;
-                    if let Ok(Some(row)) = &mut read {
-                        $settle(row).map_err(serde::de::Error::custom)?;
-                    }
-                )?
-                read
+            fn read_to<'de, D: serde::Deserializer<'de>>(
+                input: D,
+                place: impl $crate::de::read::Put<Self>,
+            ) -> Result<bool, D::Error> {
+                $crate::de::row::read_to(input, place)
             }
         }
+
+        $crate::de::read::deserialize_as_required!($name);
     };
+    (@key $field:ident) => { stringify!($field) };
+    (@key $field:ident $key:literal) => { $key };
 }
 
 pub(crate) use row;
 
 /// A type that a row's field may have.
 pub(crate) trait Field: Default + PartialEq {
-    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Self, D::Error>;
+    /// It has its default, and keeps that if nothing is given.
+    fn fill<'de, D: Deserializer<'de>>(&mut self, input: D) -> Result<(), D::Error>;
+
+    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let mut field = Self::default();
+        field.fill(input).map(|()| field)
+    }
 
     fn is_absent(&self) -> bool {
         *self == Self::default()
@@ -73,8 +133,13 @@ pub(crate) trait Field: Default + PartialEq {
 }
 
 impl<T: Read + PartialEq> Field for Option<T> {
-    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        T::read(input)
+    #[inline]
+    fn fill<'de, D: Deserializer<'de>>(&mut self, input: D) -> Result<(), D::Error> {
+        T::read_to(input, self).map(drop)
+    }
+
+    fn is_absent(&self) -> bool {
+        self.is_none()
     }
 }
 
@@ -82,8 +147,9 @@ impl<T: Read + PartialEq> Field for Option<T> {
 macro_rules! defaulted {
     ($($type:ty $(where $item:ident)?),+) => {$(
         impl$(<$item: Read + PartialEq>)? $crate::de::row::Field for $type {
-            fn read<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-                <Self as $crate::de::read::Read>::read(input).map(Option::unwrap_or_default)
+            #[inline]
+            fn fill<'de, D: serde::Deserializer<'de>>(&mut self, input: D) -> Result<(), D::Error> {
+                <Self as $crate::de::read::Read>::read_to(input, $crate::de::read::Over(self)).map(drop)
             }
         }
     )+};
@@ -104,135 +170,92 @@ pub(crate) fn describe(shape: Shape) -> impl FnMut(&mut schemars::Schema) {
     }
 }
 
-/// Reads a strict struct that has [`required`] fields, and adds `advice` to serde's error for a missing one.
-pub(crate) fn read_requiring<'de, T: DeserializeOwned, D: Deserializer<'de>>(
+#[inline]
+pub(crate) fn read_to<'de, T: Row, D: Deserializer<'de>>(
     input: D,
-    advice: &'static str,
-) -> Result<Option<T>, D::Error> {
-    input.deserialize_any(RowVisitor { shape: Shape::Strict, advice, row: PhantomData })
+    place: impl Put<T>,
+) -> Result<bool, D::Error> {
+    input.deserialize_any(RowVisitor(place, PhantomData))
 }
 
-/// Reads a list that says nothing sensible when it is empty.
-pub(crate) fn one_or_more<'de, T: Read, D: Deserializer<'de>>(input: D) -> Result<Vec<T>, D::Error> {
-    let list = <Vec<T> as Read>::read(input)?.filter(|list| !list.is_empty());
-    list.ok_or_else(|| de::Error::custom("is empty; list one or more"))
-}
+struct RowVisitor<P, T>(P, PhantomData<T>);
 
-/// Reads a field that must have a value.
-pub(crate) fn required<'de, T: Read, D: Deserializer<'de>>(input: D) -> Result<T, D::Error> {
-    T::read(input)?.ok_or_else(|| de::Error::custom("is empty; give it a value"))
-}
-
-pub(crate) fn read<'de, T: DeserializeOwned, D: Deserializer<'de>>(
-    input: D,
-    shape: Shape,
-) -> Result<Option<T>, D::Error> {
-    input.deserialize_any(RowVisitor { shape, advice: "", row: PhantomData })
-}
-
-struct RowVisitor<T> {
-    shape: Shape,
-    /// For a missing field.
-    advice: &'static str,
-    row: PhantomData<T>,
-}
-
-impl<'de, T: DeserializeOwned> Visitor<'de> for RowVisitor<T> {
-    type Value = Option<T>;
+impl<'de, T: Row, P: Put<T>> Visitor<'de> for RowVisitor<P, T> {
+    type Value = bool;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object, written as {\"key\": value}")
+        f.write_str(AN_OBJECT)
     }
-    fn visit_unit<E>(self) -> Result<Self::Value, E> {
-        Ok(None)
+    fn visit_unit<E>(self) -> Result<bool, E> {
+        Ok(false)
     }
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
-        if self.shape != Shape::Short {
+    fn visit_str<E: de::Error>(mut self, text: &str) -> Result<bool, E> {
+        if T::SHAPE != Shape::Short {
             return Err(E::invalid_type(de::Unexpected::Other("text"), &self));
         }
-        // A derived struct also knows its fields by number.
-        T::deserialize(MapDeserializer::new([(0u64, text)].into_iter())).map(Some)
+        let row = self.0.put(T::default);
+        row.fill(0, StrDeserializer::new(text))?;
+        row.finish().map(|()| true).map_err(E::custom)
     }
-    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
-        T::deserialize(Keys { inner: map, fields: &[], shape: self.shape }).map(Some).map_err(|error| {
-            match error.to_string().strip_prefix("missing field `").and_then(|rest| rest.split_once('`')) {
-                Some((key, _)) => de::Error::custom(format!("{key} is missing; {}", self.advice)),
-                None => error,
+    #[inline]
+    fn visit_map<A: MapAccess<'de>>(mut self, object: A) -> Result<bool, A::Error> {
+        fill_all(self.0.put(T::default), object).map(|()| true)
+    }
+}
+
+fn fill_all<'de, T: Row, A: MapAccess<'de>>(row: &mut T, mut object: A) -> Result<(), A::Error> {
+    const { assert!(T::KEYS.len() <= u64::BITS as usize) };
+    let mut filled = 0u64;
+    while let Some(place) = object.next_key_seed(Key::<T>(PhantomData))? {
+        match place {
+            Some(place) if filled >> place & 1 == 1 => {
+                return Err(de::Error::duplicate_field(T::KEYS[place]));
             }
-        })
+            Some(place) => {
+                filled |= 1 << place;
+                object.next_value_seed(Value { row, place })?;
+            }
+            None => drop(object.next_value::<IgnoredAny>()?),
+        }
     }
+    row.finish().map_err(de::Error::custom)
 }
 
-/// Wraps an object, and then each of its keys, to find the struct's field for each key.
-struct Keys<A> {
-    inner: A,
-    fields: &'static [&'static str],
-    shape: Shape,
-}
+/// Reads a key as the place of its field, or as `None` if it is to be ignored.
+struct Key<T>(PhantomData<T>);
 
-impl<'de, A: MapAccess<'de>> Deserializer<'de> for Keys<A> {
-    type Error = A::Error;
+impl<'de, T: Row> DeserializeSeed<'de> for Key<T> {
+    type Value = Option<usize>;
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, A::Error> {
-        visitor.visit_map(self)
-    }
-    fn deserialize_struct<V: Visitor<'de>>(
-        self,
-        _: &'static str,
-        fields: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, A::Error> {
-        visitor.visit_map(Self { fields, ..self })
-    }
-
-    serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
-        unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
-    }
-}
-
-impl<'de, A: MapAccess<'de>> MapAccess<'de> for Keys<A> {
-    type Error = A::Error;
-
-    /// A derived struct asks for its keys here.
-    fn next_key<K: Deserialize<'de>>(&mut self) -> Result<Option<K>, A::Error> {
-        self.next_key_seed(Keys { inner: PhantomData, fields: self.fields, shape: self.shape })
-    }
-    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, A::Error> {
-        self.inner.next_key_seed(seed)
-    }
-    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, A::Error> {
-        self.inner.next_value_seed(seed)
-    }
-}
-
-impl<'de, K: Deserialize<'de>> DeserializeSeed<'de> for Keys<PhantomData<K>> {
-    type Value = K;
-
-    fn deserialize<D: Deserializer<'de>>(self, key: D) -> Result<K, D::Error> {
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(self, key: D) -> Result<Self::Value, D::Error> {
         key.deserialize_str(self)
     }
 }
 
-impl<'de, K: Deserialize<'de>> Visitor<'de> for Keys<PhantomData<K>> {
-    type Value = K;
+impl<T: Row> Visitor<'_> for Key<T> {
+    type Value = Option<usize>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a key")
     }
+    #[inline]
+    fn visit_str<E: de::Error>(self, key: &str) -> Result<Self::Value, E> {
+        T::place_of(key).map_or_else(|| T::SHAPE.place_of(key, T::KEYS), |place| Ok(Some(place)))
+    }
+}
+
+/// Reads a value into a row's field.
+struct Value<'a, T> {
+    row: &'a mut T,
+    place: usize,
+}
+
+impl<'de, T: Row> DeserializeSeed<'de> for Value<'_, T> {
+    type Value = ();
 
     #[inline]
-    fn visit_str<E: de::Error>(self, key: &str) -> Result<K, E> {
-        // `K` is the derived enum of fields. Its own match is the fastest, so only keys that it ignores are searched for.
-        let exact = K::deserialize(key.into_deserializer())?;
-        let ignored = K::deserialize("".into_deserializer())?;
-        if discriminant(&exact) != discriminant(&ignored) {
-            return Ok(exact);
-        }
-        match self.fields.iter().find(|field| same_key(field, key)) {
-            Some(field) => K::deserialize(field.into_deserializer()),
-            None if self.shape != Shape::Strict => Ok(ignored),
-            None => Err(E::custom(not_among("key", key, self.fields))),
-        }
+    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<(), D::Error> {
+        self.row.fill(self.place, input)
     }
 }

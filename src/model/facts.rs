@@ -12,7 +12,7 @@ use super::text::{Id, Key, Token};
 use super::time::Time;
 use super::traits::Tags;
 use super::worker::WorkerRow;
-use crate::de::read::{Entries, Read, schema};
+use crate::de::read::{Entries, Put, Read, schema};
 use crate::de::row::{defaulted, row};
 use crate::de::words::words;
 
@@ -107,10 +107,10 @@ impl Facts {
 pub(crate) struct TitleLayer(pub CompactString);
 
 impl Read for TitleLayer {
-    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
+    fn read_to<'de, D: Deserializer<'de>>(input: D, place: impl Put<Self>) -> Result<bool, D::Error> {
         let json = free_text(input)?;
         let title = json.get().contains('[').then(|| text_of(&json));
-        Ok(title.as_deref().and_then(layer_of).map(|layer| Self(layer.into())))
+        Ok(place.put_given(title.as_deref().and_then(layer_of).map(|layer| Self(layer.into()))))
     }
 }
 
@@ -146,11 +146,11 @@ row! {
 pub(crate) struct NotBlank(pub bool);
 
 impl Read for NotBlank {
-    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
+    fn read_to<'de, D: Deserializer<'de>>(input: D, place: impl Put<Self>) -> Result<bool, D::Error> {
         let json = free_text(input)?;
-        Ok(Some(Self(
-            !matches!(json.get(), "null" | "false" | "[]" | "{}") && !text_of(&json).trim().is_empty(),
-        )))
+        let is_blank =
+            matches!(json.get(), "null" | "false" | "[]" | "{}") || text_of(&json).trim().is_empty();
+        Ok(place.put_given(Some(Self(!is_blank))))
     }
 }
 

@@ -60,8 +60,8 @@ impl PartialEq for AnyJson {
 }
 
 impl Field for AnyJson {
-    fn read<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        serde::Deserialize::deserialize(input).map(|json| Self(Some(json)))
+    fn fill<'de, D: serde::Deserializer<'de>>(&mut self, input: D) -> Result<(), D::Error> {
+        serde::Deserialize::deserialize(input).map(|json| self.0 = Some(json))
     }
 }
 

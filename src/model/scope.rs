@@ -120,9 +120,8 @@ row! {
         /// It is in the index, or in HEAD before or after.
         tracked: bool,
         /// Where it was, if it was renamed.
-        #[serde(rename = "previousPath")]
         #[schemars(with = "Option<String>")]
-        previous_path: Option<CompactString>,
+        previous_path as "previousPath": Option<CompactString>,
         /// What happened to it.
         change: Option<ChangeKind>,
         /// For git's configuration file, the keys that changed.

@@ -6,7 +6,7 @@ use serde::de::Error;
 use serde::{Deserializer, Serialize};
 
 use super::text::{Login, Token, quoted};
-use crate::de::read::{Entries, Read, refuse_wildcard, scalar, schema};
+use crate::de::read::{Entries, Put, Read, refuse_wildcard, scalar, schema};
 use crate::de::row::defaulted;
 
 /// Each team's members are sorted.
@@ -34,8 +34,8 @@ fn team_name(text: &str) -> Token {
 }
 
 impl Read for Teams {
-    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
-        let Some(Entries(entries)) = Entries::<Vec<Person>>::read(input)? else { return Ok(None) };
+    fn read_to<'de, D: Deserializer<'de>>(input: D, place: impl Put<Self>) -> Result<bool, D::Error> {
+        let Some(Entries(entries)) = Entries::<Vec<Person>>::read(input)? else { return Ok(false) };
         let mut teams = BTreeMap::new();
         for (name, mut members) in entries {
             members.sort_unstable_by(|left, right| left.0.cmp(&right.0));
@@ -46,7 +46,7 @@ impl Read for Teams {
                 return Err(D::Error::custom(why));
             }
         }
-        Ok(Some(Self(teams)))
+        Ok(place.put_given(Some(Self(teams))))
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserializer, Serialize, Serializer};
 
 use super::text::{Key, cut, hashed};
 use super::time::Time;
-use crate::de::read::{Read, scalar, schema};
+use crate::de::read::{Put, Read, scalar, schema};
 use crate::de::row::row;
 use crate::de::words::words;
 
@@ -96,8 +96,8 @@ schema!(StatusWord, { "type": "string", "examples": WorkerStatus::WORDS });
 pub(crate) struct Timeout(pub Duration);
 
 impl Read for Timeout {
-    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
-        Ok(Duration::read(input)?.map(Self))
+    fn read_to<'de, D: Deserializer<'de>>(input: D, place: impl Put<Self>) -> Result<bool, D::Error> {
+        Ok(place.put_given(Duration::read(input)?.map(Self)))
     }
 }
 

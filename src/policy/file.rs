@@ -179,8 +179,8 @@ impl Default for Unordered {
 }
 
 impl Field for Unordered {
-    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        Deserialize::deserialize(input)
+    fn fill<'de, D: Deserializer<'de>>(&mut self, input: D) -> Result<(), D::Error> {
+        Deserialize::deserialize(input).map(|read| *self = read)
     }
 }
 

@@ -6,8 +6,9 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::Invalid;
 use super::codeowners::CodeOwnersFile;
 use super::rule::Rule;
-use crate::de::read::{Literal, Read, scalar, schema};
-use crate::de::row::{Field, defaulted, one_or_more, read_requiring, required, row};
+use crate::de::derived::{one_or_more, read_requiring, required};
+use crate::de::read::{Literal, Put, Read, scalar, schema};
+use crate::de::row::{Field, defaulted, row};
 use crate::de::words::words;
 use crate::model::glob::{Pattern, Shortlist, Wildcard};
 use crate::model::teams::{Approver, Person, Teams};
@@ -161,8 +162,9 @@ pub(crate) struct DecideEntry {
 }
 
 impl Read for DecideEntry {
-    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
-        read_requiring(input, "an entry needs `paths`, and `decide` set to \"project\" or \"user\"")
+    fn read_to<'de, D: Deserializer<'de>>(input: D, place: impl Put<Self>) -> Result<bool, D::Error> {
+        let advice = "an entry needs `paths`, and `decide` set to \"project\" or \"user\"";
+        Ok(place.put_given(read_requiring(input, advice)?))
     }
 }
 

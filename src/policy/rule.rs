@@ -5,8 +5,9 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Invalid;
 use super::gate::CheckName;
-use crate::de::read::{Read, scalar, schema};
-use crate::de::row::{Field, one_or_more, read_requiring, required};
+use crate::de::derived::{one_or_more, read_requiring, required};
+use crate::de::read::{Put, Read, scalar, schema};
+use crate::de::row::Field;
 use crate::model::glob::{Clue, Pattern};
 use crate::model::teams::Approver;
 use crate::model::text::{Id, quoted, same_name};
@@ -49,8 +50,8 @@ pub(crate) struct Rule {
 }
 
 impl Read for Rule {
-    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
-        read_requiring(input, "give each rule a `name`")
+    fn read_to<'de, D: Deserializer<'de>>(input: D, place: impl Put<Self>) -> Result<bool, D::Error> {
+        Ok(place.put_given(read_requiring(input, "give each rule a `name`")?))
     }
 }
 

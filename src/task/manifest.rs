@@ -5,8 +5,9 @@ use std::str::FromStr;
 use anyhow::{Result, anyhow};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::de::read::Read;
-use crate::de::row::{Field, read_requiring, required};
+use crate::de::derived::{read_requiring, required};
+use crate::de::read::{Put, Read};
+use crate::de::row::Field;
 use crate::de::words::words;
 use crate::model::git_grant::{ConfigKey, HookName};
 use crate::model::glob::{Grant, Pattern, WidePattern, is_absolute, normal};
@@ -79,10 +80,10 @@ pub(crate) struct Manifest {
 }
 
 impl Read for Manifest {
-    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
+    fn read_to<'de, D: Deserializer<'de>>(input: D, place: impl Put<Self>) -> Result<bool, D::Error> {
         let advice = "a manifest needs task_id, authority_level (usually \"sandboxed-read-write\"), \
             max_execution_seconds, allowed_inputs, designated_outputs and denied_paths (write [] for none)";
-        read_requiring(input, advice)
+        Ok(place.put_given(read_requiring(input, advice)?))
     }
 }
 

@@ -8,20 +8,18 @@ use crate::model::time::Time;
 
 row! {
     /// A `CheckRun` (`name`, `conclusion`), a `StatusContext` (`context`, `state`) or a row of `gh pr checks`.
-    #[serde(rename_all = "camelCase")]
     pub(crate) struct Check: Open, then Check::settle {
-        #[serde(rename = "__typename")]
-        kind: Option<CheckKind>,
+        kind as "__typename": Option<CheckKind>,
         name: Option<Id>,
-        workflow_name: Option<Id>,
+        workflow_name as "workflowName": Option<Id>,
         /// What started the run, such as `push`.
         event: Option<Token>,
         app: Option<App>,
         conclusion: Option<CheckResult>,
         context: Option<Id>,
         state: Option<CheckResult>,
-        started_at: Option<Time>,
-        completed_at: Option<Time>,
+        started_at as "startedAt": Option<Time>,
+        completed_at as "completedAt": Option<Time>,
         #[serde(skip_serializing)]
         status: Option<CheckResult>,
         #[serde(skip_serializing)]
@@ -29,9 +27,9 @@ row! {
         #[serde(skip_serializing)]
         workflow: Option<Box<Workflow>>,
         #[serde(skip_serializing)]
-        created_at: Option<Time>,
+        created_at as "createdAt": Option<Time>,
         #[serde(skip_serializing)]
-        check_suite: Option<Box<CheckSuite>>,
+        check_suite as "checkSuite": Option<Box<CheckSuite>>,
     }
 }
 
@@ -88,10 +86,9 @@ row! {
 }
 
 row! {
-    #[serde(rename_all = "camelCase")]
     pub(crate) struct CheckSuite: Open {
         app: Option<App>,
-        workflow_run: Option<WorkflowRun>,
+        workflow_run as "workflowRun": Option<WorkflowRun>,
     }
 }
 
@@ -110,10 +107,9 @@ row! {
 }
 
 row! {
-    #[serde(rename_all = "camelCase")]
     pub(crate) struct CheckedCommit: Open {
         oid: Option<Token>,
-        status_check_rollup: Option<Listing<Check>>,
+        status_check_rollup as "statusCheckRollup": Option<Listing<Check>>,
     }
 }
 

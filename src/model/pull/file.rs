@@ -6,14 +6,13 @@ use crate::de::row::row;
 use crate::de::words::words;
 
 row! {
-    #[serde(rename_all = "camelCase")]
     pub(crate) struct File: Short, then File::settle {
         #[schemars(with = "Option<String>")]
         path: Option<CompactString>,
-        change_type: Option<ChangeType>,
+        change_type as "changeType": Option<ChangeType>,
         /// Where a renamed file was. `gh` does not give it.
         #[schemars(with = "Option<String>")]
-        previous_path: Option<CompactString>,
+        previous_path as "previousPath": Option<CompactString>,
         #[serde(skip_serializing)]
         additions: Option<u64>,
         #[serde(skip_serializing)]
@@ -21,7 +20,7 @@ row! {
         #[serde(skip_serializing)]
         #[schemars(with = "Option<String>")]
         filename: Option<CompactString>,
-        #[serde(rename = "previous_filename", skip_serializing)]
+        #[serde(skip_serializing)]
         #[schemars(with = "Option<String>")]
         previous_filename: Option<CompactString>,
     }

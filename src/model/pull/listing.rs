@@ -2,13 +2,13 @@
 
 use std::marker::PhantomData;
 
-use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::de::read::{Optional, Read};
-use crate::de::row::{self, Shape, row};
+use crate::de::derived::from_object;
+use crate::de::read::{Optional, Put, Read, read_items};
+use crate::de::row::{Shape, row};
 
 /// `gh pr list` stops listing a pull's files, checks and reviews here, and does not say so.
 const GH_LIMIT: usize = 100;
@@ -61,29 +61,32 @@ impl<T: schemars::JsonSchema> schemars::JsonSchema for Listing<T> {
 }
 
 impl<T: Read> Read for Listing<T> {
-    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
-        input.deserialize_any(ListingVisitor(PhantomData))
+    fn read_to<'de, D: Deserializer<'de>>(input: D, place: impl Put<Self>) -> Result<bool, D::Error> {
+        input.deserialize_any(ListingVisitor(place, PhantomData))
     }
 }
 
-struct ListingVisitor<T>(PhantomData<T>);
+struct ListingVisitor<P, T>(P, PhantomData<T>);
 
-impl<'de, T: Read> Visitor<'de> for ListingVisitor<T> {
-    type Value = Option<Listing<T>>;
+impl<'de, T: Read, P: Put<Listing<T>>> Visitor<'de> for ListingVisitor<P, T> {
+    type Value = bool;
 
     fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("a list, written as [...]")
     }
     fn visit_unit<E>(self) -> Result<Self::Value, E> {
-        Ok(None)
+        Ok(false)
     }
-    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
-        Ok(Vec::read(SeqAccessDeserializer::new(items))?.map(|items| Listing { items, is_all: None }))
+    fn visit_seq<A: SeqAccess<'de>>(mut self, items: A) -> Result<Self::Value, A::Error> {
+        let listing = self.0.put(|| Listing { items: Vec::new(), is_all: None });
+        read_items(&mut listing.items, items).map(|()| true)
     }
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
-        let connection: Option<Connection<T>> = row::read(MapAccessDeserializer::new(map), Shape::Open)?;
-        let listing = connection.and_then(Connection::listing);
-        listing.map(Some).ok_or_else(|| Error::custom("is an object without `nodes` or `edges`; give a list"))
+        let listing = from_object::<Connection<T>, _>(map, Shape::Open)?.listing();
+        let is_given = self.0.put_given(listing);
+        is_given
+            .then_some(true)
+            .ok_or_else(|| Error::custom("is an object without `nodes` or `edges`; give a list"))
     }
 }
 
@@ -106,10 +109,9 @@ struct Edge<T> {
 }
 
 row! {
-    #[serde(rename_all = "camelCase")]
     struct PageInfo: Open {
-        has_next_page: Option<bool>,
-        has_previous_page: Option<bool>,
+        has_next_page as "hasNextPage": Option<bool>,
+        has_previous_page as "hasPreviousPage": Option<bool>,
     }
 }
 

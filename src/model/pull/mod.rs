@@ -18,13 +18,12 @@ pub(crate) use self::review::{Association, Review};
 use self::review::{Author, ReviewState, Thread};
 use super::maybe::{any, not};
 use super::text::{Key, Login, Token, is_github_name};
-use crate::de::read::{Read, Scalar, scalar, schema};
+use crate::de::read::{Put, Read, Scalar, scalar, schema};
 use crate::de::row::row;
 use crate::de::words::words;
 
 row! {
     /// The object that `gh pr view --json` prints, plus `own` and `owner_review`.
-    #[serde(rename_all = "camelCase")]
     pub(crate) struct Pull: Open, then Pull::settle {
         number: Option<u64>,
         /// Only the repository and the number are read from it.
@@ -33,22 +32,21 @@ row! {
         /// Whether it is this binding's own work. True unless given.
         own: Option<bool>,
         /// It needs owner review whatever its paths are.
-        #[serde(rename = "owner_review")]
         owner_review: bool,
-        is_draft: Option<bool>,
+        is_draft as "isDraft": Option<bool>,
         author: Option<Author>,
-        head_ref_oid: Option<Token>,
-        base_ref_name: Option<Key>,
+        head_ref_oid as "headRefOid": Option<Token>,
+        base_ref_name as "baseRefName": Option<Key>,
         mergeable: Option<Mergeability>,
         /// GitHub's own verdict, which the gate is compared with. Only `up_to_date` reads it.
-        merge_state_status: Option<MergeState>,
-        review_decision: Option<ReviewDecision>,
+        merge_state_status as "mergeStateStatus": Option<MergeState>,
+        review_decision as "reviewDecision": Option<ReviewDecision>,
         reviews: Option<Listing<Review>>,
-        review_threads: Option<Listing<Thread>>,
-        status_check_rollup: Option<Listing<Check>>,
+        review_threads as "reviewThreads": Option<Listing<Thread>>,
+        status_check_rollup as "statusCheckRollup": Option<Listing<Check>>,
         labels: Option<Listing<Label>>,
         files: Option<Listing<File>>,
-        changed_files: Option<u64>,
+        changed_files as "changedFiles": Option<u64>,
         #[serde(skip_serializing)]
         commits: Option<Box<LastCommit>>,
         #[serde(skip_serializing)]
@@ -59,10 +57,10 @@ row! {
         head: Option<Box<Branch>>,
         #[serde(skip_serializing)]
         base: Option<Box<Branch>>,
-        #[serde(rename = "mergeable_state", skip_serializing)]
+        #[serde(skip_serializing)]
         mergeable_state: Option<MergeState>,
         /// A webhook's payload has this, and is refused.
-        #[serde(rename = "pull_request", skip_serializing)]
+        #[serde(skip_serializing)]
         pull_request: Option<Box<Wrapped>>,
     }
 }
@@ -70,8 +68,7 @@ row! {
 row! {
     /// A pull's `head` or `base` in REST.
     pub(crate) struct Branch: Short {
-        #[serde(rename = "ref")]
-        name: Option<Key>,
+        name as "ref": Option<Key>,
         sha: Option<Token>,
     }
 }
@@ -87,9 +84,9 @@ row! {
 pub(crate) struct LastCommit(PullCommit);
 
 impl Read for LastCommit {
-    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
+    fn read_to<'de, D: Deserializer<'de>>(input: D, place: impl Put<Self>) -> Result<bool, D::Error> {
         let commits: Option<Listing<PullCommit>> = crate::de::read::if_object(input)?;
-        Ok(commits.and_then(|mut commits| commits.items.pop()).map(Self))
+        Ok(place.put_given(commits.and_then(|mut commits| commits.items.pop()).map(Self)))
     }
 }
 

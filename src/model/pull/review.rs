@@ -6,17 +6,16 @@ use crate::model::text::{Login, Token};
 use crate::model::time::Time;
 
 row! {
-    #[serde(rename_all = "camelCase")]
     pub(crate) struct Review: Open, then Review::settle {
         author: Option<Author>,
-        author_association: Option<Association>,
-        author_can_push_to_repository: Option<bool>,
+        author_association as "authorAssociation": Option<Association>,
+        author_can_push_to_repository as "authorCanPushToRepository": Option<bool>,
         state: Option<ReviewState>,
-        submitted_at: Option<Time>,
+        submitted_at as "submittedAt": Option<Time>,
         commit: Option<ReviewedCommit>,
         #[serde(skip_serializing)]
         user: Option<Author>,
-        #[serde(rename = "commit_id", skip_serializing)]
+        #[serde(skip_serializing)]
         commit_id: Option<ReviewedCommit>,
     }
 }
@@ -69,9 +68,8 @@ row! {
 }
 
 row! {
-    #[serde(rename_all = "camelCase")]
     pub(crate) struct Thread: Open {
-        is_resolved: Option<bool>,
+        is_resolved as "isResolved": Option<bool>,
     }
 }
 

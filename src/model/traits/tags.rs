@@ -5,7 +5,7 @@ use serde::Deserializer;
 use serde::de::Error;
 
 use super::Traits;
-use crate::de::read::{Entries, Read, Scalar, scalar, schema};
+use crate::de::read::{Entries, Put, Read, Scalar, scalar, schema};
 use crate::de::row::defaulted;
 use crate::model::text::{Key, quoted};
 
@@ -63,9 +63,11 @@ scalar!(foreign TagValue, "a short word, a number or a flag", |value| {
 });
 
 impl Read for Tags {
-    fn read<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
-        let Some(Entries(tags)) = Entries::<TagValue>::read(input)? else { return Ok(None) };
-        Self::new(tags.into_iter().map(|(key, value)| (key, value.0))).map(Some).map_err(D::Error::custom)
+    fn read_to<'de, D: Deserializer<'de>>(input: D, place: impl Put<Self>) -> Result<bool, D::Error> {
+        let Some(Entries(tags)) = Entries::<TagValue>::read(input)? else { return Ok(false) };
+        let tags =
+            Self::new(tags.into_iter().map(|(key, value)| (key, value.0))).map_err(D::Error::custom)?;
+        Ok(place.put_given(Some(tags)))
     }
 }
 
