@@ -63,31 +63,19 @@ CREATE TABLE assessments (
     audit       BLOB
 ) STRICT;
 
--- What a tick last made of the binding with this id. It is written only when that changes.
+-- What a tick last made of the binding with this id. It is written only when that changes, and has few columns, as
+-- each costs a first tick time. With constraints, SQLite would keep a journal for each `REPLACE`.
 CREATE TABLE assessment_details (
     id             INTEGER PRIMARY KEY,
-    -- Places in the lists of `bindings_view`.
-    gate           INTEGER NOT NULL,
-    worker         INTEGER NOT NULL,
-    liveness       INTEGER NOT NULL,
-    boundary       INTEGER NOT NULL,
-    worker_since   INTEGER NOT NULL,
-    liveness_since INTEGER NOT NULL,
-    -- A bit for each answer that has something to judge, and for each that once had, with when that last was.
-    judgeable      INTEGER NOT NULL,
-    lapsed         INTEGER NOT NULL,
+    -- Its bytes, from the lowest: the gate, worker, liveness and boundary as places in the lists of `bindings_view`; a
+    -- bit for each answer that has something to judge; and a bit for each that once had, which last was at `lapsed_at`.
+    states         INTEGER,
+    worker_since   INTEGER,
+    liveness_since INTEGER,
     lapsed_at      INTEGER,
-    -- The traits of its facts, and the bindings that it is held behind, a line each.
-    traits         TEXT NOT NULL,
-    behind         TEXT,
-    -- A version byte and MessagePack (`store/layout.rs`). `assess show --json` prints it.
-    assessment     BLOB NOT NULL
+    -- The assessment, its facts' traits and its hold (`store/layout.rs`). `assess show --json` prints them.
+    packed         BLOB
 ) STRICT;
-
-CREATE TRIGGER details_leave_with_their_binding AFTER DELETE ON assessments
-BEGIN
-    DELETE FROM assessment_details WHERE id = OLD.id;
-END;
 
 -- A fair sample of the bindings that have left `pruned_bindings`, which keeps the undecided share true.
 CREATE TABLE forgotten_bindings (
@@ -96,12 +84,16 @@ CREATE TABLE forgotten_bindings (
     marks     BLOB NOT NULL
 ) STRICT;
 
--- A binding's facts or a record's inputs, once however many divergences and agreements have them.
+-- A binding's facts or a record's inputs, once however many of its divergences and agreements have them.
 CREATE TABLE facts (
     id   INTEGER PRIMARY KEY,
-    hash INTEGER NOT NULL UNIQUE,
+    -- The id that the binding had in `assessments` when these were stored, or 0.
+    home INTEGER NOT NULL,
+    hash INTEGER NOT NULL,
     json TEXT NOT NULL
 ) STRICT;
+
+CREATE INDEX facts_by_hash ON facts (home, hash);
 
 -- A kind of divergence. It holds no recorded values but short words, and outlives its rows.
 CREATE TABLE classes (
@@ -153,8 +145,16 @@ CREATE TABLE assessment_divergences (
     -- As of its last sighting. `recorded` is JSON with a record's values.
     facts_id    INTEGER,
     recorded    TEXT,
-    UNIQUE (binding, surface, old, new)
+    -- The binding's id in `assessments`, or its name while it has no row there (`store/home.rs`).
+    home        ANY NOT NULL,
+    UNIQUE (home, surface, old, new)
 ) STRICT;
+
+CREATE TRIGGER a_binding_leaves AFTER DELETE ON assessments
+BEGIN
+    DELETE FROM assessment_details WHERE id = OLD.id;
+    UPDATE assessment_divergences SET home = binding WHERE home = +OLD.id;
+END;
 
 CREATE INDEX divergences_by_last_seen ON assessment_divergences (last_seen);
 CREATE INDEX divergences_by_facts ON assessment_divergences (facts_id) WHERE facts_id IS NOT NULL;
@@ -258,11 +258,11 @@ CREATE TABLE timings (
 -- The views are for other programs, and keep their columns from one release to the next.
 CREATE VIEW bindings_view AS
 SELECT binding,
-       json_extract('["none","met","unknown","unmet"]', '$[' || gate || ']') AS gate,
-       json_extract('["running","hung","unknown","parked","finished","failed","stopped","none"]', '$[' || worker || ']') AS worker,
-       json_extract('["ending","live","held","unknown","stalled","parked","idle","quiet"]', '$[' || liveness || ']') AS liveness,
+       json_extract('["none","met","unknown","unmet"]', '$[' || (states & 255) || ']') AS gate,
+       json_extract('["running","hung","unknown","parked","finished","failed","stopped","none"]', '$[' || (states >> 8 & 255) || ']') AS worker,
+       json_extract('["ending","live","held","unknown","stalled","parked","idle","quiet"]', '$[' || (states >> 16 & 255) || ']') AS liveness,
        CASE WHEN audited_at >= coalesce(observed_at, audited_at) THEN audit_state
-            ELSE json_extract('["none","pass","unknown","breach"]', '$[' || boundary || ']') END AS boundary,
+            ELSE json_extract('["none","pass","unknown","breach"]', '$[' || (states >> 24 & 255) || ']') END AS boundary,
        strftime('%Y-%m-%dT%H:%M:%SZ', worker_since / 1000000, 'unixepoch') AS worker_since,
        strftime('%Y-%m-%dT%H:%M:%SZ', liveness_since / 1000000, 'unixepoch') AS liveness_since,
        strftime('%Y-%m-%dT%H:%M:%SZ', last_seen / 1000000, 'unixepoch') AS last_seen

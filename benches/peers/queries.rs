@@ -26,7 +26,8 @@ pub fn bench(bench: &Bench) -> Result<()> {
     let [ours, tiny] = bench.race(21, [&run(one.clone()), &run(format!("{one} --db tiny.db"))])?;
     report(&format!("`divergences --binding` in {size}"), ours, Some(("the same in a log of 1", tiny)), None);
     for command in ["divergences", "divergences --json", "bindings", "bindings --json", "replay"] {
-        let [ours] = bench.race(runs, [&run(command.to_owned())])?;
+        let is_first_page = matches!(command, "divergences" | "bindings");
+        let [ours] = bench.race(if is_first_page { 21 } else { runs }, [&run(command.to_owned())])?;
         report(&format!("`{command}` of {size}"), ours, None, None);
     }
     fleet::write(&bench.path("one.jsonl"), std::iter::once(binding(0, true)))?;

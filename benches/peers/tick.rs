@@ -12,7 +12,7 @@ pub fn bench(bench: &Bench) -> Result<()> {
     let (size, runs) = (bench.scale(1, 100_000), bench.runs(21, 5));
     let goal = (bench.size == Size::Usual).then_some(2.0);
     // So that ten times the fleet is ten times the work for both, and neither prunes.
-    std::fs::write(bench.path("assess.toml"), "retention.max_rows = 1000000")?;
+    std::fs::write(bench.path("assess.toml"), "retention.max_rows = 10000000")?;
     let race = |work: &str,
                 (name, script): (&str, &str),
                 input: &str,
@@ -40,7 +40,7 @@ pub fn bench(bench: &Bench) -> Result<()> {
     race("JSON Lines, again", PYTHON, "fleet.jsonl", "", false, goal)?;
     race("JSON Lines, new log", DUCKDB, "fleet.jsonl", "", true, goal)?;
     race("JSON Lines, again", DUCKDB, "fleet.jsonl", "", false, goal)?;
-    std::fs::write(bench.path("stock.toml"), "retention.max_rows = 1000000\nlegacy.stock = ['*']")?;
+    std::fs::write(bench.path("stock.toml"), "retention.max_rows = 10000000\nlegacy.stock = ['*']")?;
     race(
         "all ten stock predicates too",
         PYTHON,
@@ -49,6 +49,8 @@ pub fn bench(bench: &Bench) -> Result<()> {
         true,
         goal.and(Some(1.0)),
     )?;
+    std::fs::write(bench.path("stock.toml"), format!("retention.max_rows = {size}\nlegacy.stock = ['*']"))?;
+    race("the same, pruning three rows in five", PYTHON, "fleet.jsonl", "--config stock.toml", true, None)?;
     std::fs::remove_file(bench.path("fleet.jsonl"))?;
 
     fleet::write(&bench.path("fleet.json"), (0..size).map(|index| binding(index, false)))?;

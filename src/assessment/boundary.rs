@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::de::words::words;
 use crate::model::facts::Facts;
-use crate::model::glob::{Grant, is_absolute, is_folder, normal, readings, segments};
+use crate::model::glob::{Grant, has_odd_segment, is_absolute, is_folder, normal, readings, segments};
 use crate::model::scope::{Change, ChangeKind, Scope, WORKFLOWS, is_workflow};
 use crate::policy::Policy;
 
@@ -186,11 +186,18 @@ pub(crate) fn judge_with(scope: &Scope, grants: [&[Grant]; 2], changes: &[Change
     let mut boundary = Boundary::empty(BoundaryState::Pass);
     for Written { path, never_committed, change, settings } in written(changes) {
         let grant = grant_of(&path);
-        let is_gits = readings(&path).any(|path| segments(&path).any(|it| it.eq_ignore_ascii_case(b".git")));
+        let (mut is_gits, mut is_outside) = (false, false);
+        for path in readings(&path) {
+            is_outside |= is_absolute(&path);
+            if has_odd_segment(&path) {
+                is_gits |= segments(&path).any(|segment| segment.eq_ignore_ascii_case(b".git"));
+                is_outside |= segments(&path).any(|segment| segment == b"..");
+            }
+        }
         let is_allowed_in_git = is_gits && scope.may_write_in_git(&path, settings);
         let is_output_repository =
             || never_committed && repository_of(&path).is_some_and(|folder| grant_of(folder).is_some());
-        let (cause, message) = if readings(&path).any(|path| leaves_repository(&path)) {
+        let (cause, message) = if is_outside {
             (Cause::OutsideRepository, format!("{path} is outside the repository"))
         } else if is_gits && !is_allowed_in_git && !is_output_repository() {
             (Cause::GitMetadata, format!("{path} is git metadata, which the scope may not write"))
@@ -230,8 +237,4 @@ fn repository_of(path: &str) -> Option<&str> {
     let (slash, _) =
         found.find(|(at, name)| matches!(path.as_bytes().get(at + name.len()), None | Some(b'/')))?;
     Some(&path[..=slash]).filter(|_| !path.starts_with(".git/"))
-}
-
-fn leaves_repository(path: &str) -> bool {
-    is_absolute(path) || segments(path).any(|segment| segment == b"..")
 }

@@ -5,30 +5,40 @@ use smallvec::SmallVec;
 use super::Assessment;
 use super::gate::{Excuse, Gate, Missing};
 use crate::model::facts::Facts;
-use crate::model::maybe::{all, any, not, unanimous};
-use crate::model::pull::{Pull, Review, is_whole};
+use crate::model::maybe::{all, any, not};
+use crate::model::pull::{Pull, Review, is_whole, items};
 use crate::model::scope::Scope;
-use crate::model::text::Token;
+use crate::model::text::{Login, Token};
 use crate::model::traits::Traits;
 
 /// Those that only the facts can give. A pull's fact that was not given is doubted, and not absent.
 pub(crate) fn of_facts(facts: &Facts) -> Traits {
-    let pulls = || facts.own_open_pulls();
-    let mut traits = of_pulls(facts, facts.scope.as_ref(), pulls, |_, _| Some(true));
+    let mut traits = of_facts_but_paths(facts);
+    traits.add_paths(paths(facts));
+    traits
+}
+
+pub(crate) fn paths(facts: &Facts) -> impl Iterator<Item = &str> {
+    let changes = facts.changes.iter().flatten();
     let changed =
-        facts.changes.iter().flatten().flat_map(|change| [Some(&change.path), change.previous_path.as_ref()]);
-    traits.add_paths(pulls().flat_map(Pull::paths).chain(changed.flatten().map(|path| &**path)));
+        changes.flat_map(|change| std::iter::once(&*change.path).chain(change.previous_path.as_deref()));
+    facts.own_open_pulls().flat_map(Pull::paths).chain(changed)
+}
+
+pub(crate) fn of_facts_but_paths(facts: &Facts) -> Traits {
+    let own: SmallVec<[&Pull; 4]> = facts.own_open_pulls().collect();
+    let pulls = || own.iter().copied();
+    let mut traits = of_pulls(facts, facts.scope.as_ref(), &own, |_, _| Some(true));
     let is_unread = facts.changes.is_none() && facts.worktree.is_some();
     if is_unread || !pulls().all(Pull::paths_are_complete) {
         traits.doubt("path");
     }
 
     let has_stale_approval = |pull: &Pull| {
-        let is_stale = |review: &&Review| all([Some(review.approves()), not(pull.is_head(review.sha()))]);
-        let reviews = pull.last_reviews();
-        let by_reviewer = reviews.chunk_by(|left, right| left.has_same_author(right));
-        let is_stale = any(by_reviewer.map(|last| unanimous(last.iter().map(is_stale))));
-        is_stale.filter(|is_stale| *is_stale || pull.reviews_are_whole())
+        let mut has_one = pull.reviews_are_whole().then_some(false);
+        let is_stale = |review: &Review| all([Some(review.approves()), not(pull.is_head(review.sha()))]);
+        pull.each_reviewer(is_stale, |_, is_stale| has_one = any([has_one, is_stale]));
+        has_one
     };
     for (name, value, holds) in [
         ("review.stale", "true", any(pulls().map(has_stale_approval))),
@@ -45,49 +55,38 @@ pub(crate) fn of_facts(facts: &Facts) -> Traits {
 }
 
 /// Those of a binding with only these pulls, but for its paths. `is_valid` says which approvals name an approver.
-pub(super) fn of_pulls<'a, I: Iterator<Item = &'a Pull>>(
+pub(super) fn of_pulls(
     facts: &Facts,
     scope: Option<&Scope>,
-    pulls: impl Fn() -> I,
+    pulls: &[&Pull],
     is_valid: impl Fn(&Pull, &Review) -> Option<bool>,
 ) -> Traits {
     let mut traits = Traits::with_capacity(256);
-    traits.add_all("phase", facts.phase.iter().map(Token::as_str));
-    if facts.phase.is_none() {
-        traits.doubt("phase");
-    }
-    let mut add = |name: &str, value: fn(&Pull) -> Option<&str>| {
-        traits.add_all(name, pulls().filter_map(value));
-        if pulls().any(|pull| value(pull).is_none()) {
-            traits.doubt(name);
-        }
-    };
-    add("author", |pull| Some(pull.author_login()?.as_str()));
-    add("base", |pull| Some(&pull.base_ref_name.as_ref()?.0));
-    add("repo", |pull| Some(&pull.url.as_ref()?.repository));
+    traits.add_given("phase", [facts.phase.as_ref().map(Token::as_str)]);
+    traits.add_given("author", pulls.iter().map(|pull| Some(pull.author_login()?.as_str())));
+    traits.add_given("base", pulls.iter().map(|pull| Some(&*pull.base_ref_name.as_ref()?.0)));
+    traits.add_given("repo", pulls.iter().map(|pull| Some(&*pull.url.as_ref()?.repository)));
 
-    let (mut approvers, mut are_all) = (SmallVec::<[&str; 8]>::new(), true);
-    for pull in pulls() {
-        are_all &= pull.reviews_are_whole();
-        let approves = |review: &&Review| all([Some(review.approves()), is_valid(pull, review)]);
-        for last in pull.last_reviews().chunk_by(|left, right| left.has_same_author(right)) {
-            match (unanimous(last.iter().map(approves)), last[0].login()) {
-                (Some(false), _) => {}
-                (Some(true), Some(login)) => approvers.push(login.as_str()),
-                _ => are_all = false,
+    let (mut approvers, mut labels) = (SmallVec::<[_; 8]>::new(), SmallVec::<[_; 8]>::new());
+    for pull in pulls {
+        let approves = |review: &Review| all([Some(review.approves()), is_valid(pull, review)]);
+        pull.each_reviewer(approves, |login, approves| {
+            if approves != Some(false) {
+                approvers.push(approves.and(login).map(Login::as_str));
             }
+        });
+        if !pull.reviews_are_whole() {
+            approvers.push(None);
+        }
+        for label in items(&pull.labels) {
+            labels.push(label.name.as_ref().map(|name| &*name.0));
+        }
+        if !is_whole(&pull.labels) {
+            labels.push(None);
         }
     }
-    traits.add_all("approver", approvers);
-    if !are_all {
-        traits.doubt("approver");
-    }
-
-    let labels = || pulls().flat_map(|pull| pull.labels.iter().flatten()).map(|label| label.name.as_ref());
-    traits.add_all("label", labels().flatten().map(|name| &*name.0));
-    if !pulls().all(|pull| is_whole(&pull.labels)) || labels().any(|name| name.is_none()) {
-        traits.doubt("label");
-    }
+    traits.add_given("approver", approvers.iter().copied());
+    traits.add_given("label", labels.iter().copied());
     if let Some(scope) = scope {
         for (name, value) in [("role", &scope.role), ("group", &scope.group), ("layer", &scope.layer)] {
             traits.add_all(name, value.as_deref());

@@ -87,7 +87,7 @@ impl Args {
         let assessor =
             Arc::new(Assessor::new(policy, format, context.log_path().ok(), context.diagnostics.limited(50)));
         let (shared, checks) = (assessor.clone(), self.check.clone());
-        let answer = move |mut facts: Box<Facts>, records: &Records| {
+        let answer = move |mut facts: Box<Facts>, records: &Records, lines: &mut Vec<Result<_, _>>| {
             let at = facts.observed_at.unwrap_or_else(|| clock.now());
             let assessment = shared.assess(&mut facts, at, records)?;
             let passes = checks.iter().all(|check| match check {
@@ -95,7 +95,8 @@ impl Args {
                 CheckedAnswer::Boundary => assessment.boundary.state == BoundaryState::Pass,
             });
             let line = EvalLine::new(&assessment, &shared.policy, explain);
-            Ok((serde_json::to_string(&line).map_err(|error| error.to_string())?, passes))
+            lines.push(Ok((serde_json::to_string(&line).map_err(|error| error.to_string())?, passes)));
+            Ok(())
         };
 
         let (mut assessed, mut rejected, mut passed) = (0u64, 0u64, true);
@@ -110,7 +111,7 @@ impl Args {
         let chunks =
             if self.stream { format.read_by_line(streams, answer) } else { format.read(streams, answer)? };
         for chunk in chunks {
-            let Chunk::<Vec<_>> { results, bytes, .. } = chunk?;
+            let Chunk { results, bytes, .. } = chunk?;
             progress(bytes);
             for result in results {
                 match result {

@@ -109,7 +109,11 @@ fn stdin_is_closed() -> bool {
 
 /// Reads standard input as the command would have, since a record need not be a line.
 fn note_the_rest_as_lost(mut note: GrowingNote) {
-    let Ok(chunks) = parallel_reader::read(streams(vec!["-".into()]), |_: IgnoredAny, _| Ok(())) else {
+    let count = |_: IgnoredAny, _: &_, results: &mut Vec<Result<(), _>>| {
+        results.push(Ok(()));
+        Ok(())
+    };
+    let Ok(chunks) = parallel_reader::read(streams(vec!["-".into()]), count) else {
         return;
     };
     for chunk in chunks.flatten() {

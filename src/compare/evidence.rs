@@ -145,14 +145,15 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    pub fn of(outcome: Outcome, at: Time) -> Self {
+    pub fn of(outcome: Outcome, at: Time, count: u64) -> Self {
+        let count_if = |applies: bool| if applies { count } else { 0 };
         let agreed = (outcome == Outcome::Agreed).then_some(at);
         let minute = at.micros().rem_euclid(HOUR.as_micros() as i64) / MINUTE.as_micros() as i64;
         Self {
-            agreed: agreed.is_some().into(),
-            diverged: matches!(outcome, Outcome::Diverged(_)).into(),
-            undecided: (outcome == Outcome::Undecided).into(),
-            not_compared: (outcome == Outcome::NotCompared).into(),
+            agreed: count_if(agreed.is_some()),
+            diverged: count_if(matches!(outcome, Outcome::Diverged(_))),
+            undecided: count_if(outcome == Outcome::Undecided),
+            not_compared: count_if(outcome == Outcome::NotCompared),
             first_seen: at,
             first_agreed: agreed,
             last_agreed: agreed,

@@ -21,7 +21,7 @@ use crate::policy::answer::Answer;
 use crate::policy::surface::Surface;
 
 /// One surface's old and new answer for one binding.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Comparison {
     pub surface: CompactString,
     pub answer: Option<Answer>,
@@ -115,7 +115,7 @@ impl std::fmt::Display for RulesFingerprint {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Outcome {
     Agreed,
     Diverged(Direction),
@@ -177,7 +177,7 @@ words! {
 }
 
 /// A set of one answer's reason codes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Reasons(u32);
 
 impl Reasons {

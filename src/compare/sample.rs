@@ -40,8 +40,13 @@ impl Cutoffs {
         self.0.is_empty()
     }
 
+    /// The highest rank that is kept.
+    pub fn highest(&self, stratum: u8) -> i64 {
+        self.0.get(&stratum).map_or(i64::MAX, |cutoff| cutoff - 1)
+    }
+
     pub fn keeps(&self, stratum: u8, rank: i64) -> bool {
-        self.0.get(&stratum).is_none_or(|cutoff| rank < *cutoff)
+        rank <= self.highest(stratum)
     }
 
     /// The share of a stratum's agreements that is kept.

@@ -74,7 +74,7 @@ impl Judgeable {
         Self(judged.copied().map(Self::bit).sum())
     }
 
-    pub fn bit(answer: Answer) -> u8 {
+    fn bit(answer: Answer) -> u8 {
         1 << answer as u8
     }
 

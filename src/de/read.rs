@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use compact_str::CompactString;
+use compact_str::{CompactString, ToCompactString};
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::names::{quoted, same_name};
@@ -114,12 +114,26 @@ impl<'a> Scalar<'a> {
     /// Text, or a whole number as text.
     #[inline]
     pub fn id(self) -> Result<Option<CompactString>, String> {
+        self.with_id(|text| text.into())
+    }
+
+    /// What `read` makes of [`Self::id`], which then need not be copied.
+    #[inline]
+    pub fn with_id<T>(self, read: impl FnOnce(&str) -> T) -> Result<Option<T>, String> {
         const EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
-        match self {
-            Self::Int(number) => Ok(Some(compact_str::format_compact!("{number}"))),
-            Self::Float(number) if number.abs() < EXACT => Ok(Some(compact_str::format_compact!("{number}"))),
-            other => Ok(other.text()?.map(CompactString::from)),
-        }
+        let digits;
+        let text = match self {
+            Self::Int(number) => {
+                digits = number.to_compact_string();
+                Some(digits.as_str())
+            }
+            Self::Float(number) if number.abs() < EXACT => {
+                digits = compact_str::format_compact!("{number}");
+                Some(digits.as_str())
+            }
+            other => other.text()?,
+        };
+        Ok(text.map(read))
     }
 }
 

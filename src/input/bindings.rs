@@ -26,35 +26,39 @@ pub(crate) enum Format {
 
 impl Format {
     /// As [`parallel_reader::read`], for bindings.
-    pub fn read<T: 'static, R: Results<T>>(
+    pub fn read<R: Results>(
         self,
         streams: Streams,
-        work: impl Fn(Box<Facts>, &Records) -> Result<T, String> + Send + Sync + 'static,
+        work: impl Fn(Box<Facts>, &Records, &mut R) -> Result<(), String> + Send + Sync + 'static,
     ) -> Result<Box<dyn Iterator<Item = Result<Chunk<R>>>>> {
         Ok(match self {
-            Self::Bindings => Box::new(parallel_reader::read(streams, move |Required(facts), records| {
-                work(complete(facts)?, records)
-            })?),
-            Self::Gh => Box::new(parallel_reader::read(streams, move |Required(pull), records| {
-                work(Box::new(from_pull(pull)?), records)
+            Self::Bindings => {
+                Box::new(parallel_reader::read(streams, move |Required(facts), records, results| {
+                    work(complete(facts)?, records, results)
+                })?)
+            }
+            Self::Gh => Box::new(parallel_reader::read(streams, move |Required(pull), records, results| {
+                work(Box::new(from_pull(pull)?), records, results)
             })?),
         })
     }
 
     /// As [`Self::read`], but on this thread, and with exactly one result for each line.
-    pub fn read_by_line<T: 'static, R: Results<T>>(
+    pub fn read_by_line<R: Results>(
         self,
         streams: Streams,
-        work: impl Fn(Box<Facts>, &Records) -> Result<T, String> + 'static,
+        work: impl Fn(Box<Facts>, &Records, &mut R) -> Result<(), String> + 'static,
     ) -> Box<dyn Iterator<Item = Result<Chunk<R>>>> {
         Box::new(lines(streams).map(move |line| {
             let mut line = line?;
             let bytes = line.buffered();
-            let result = self
-                .read_only(&mut line)
-                .and_then(|facts| work(facts, &line).map_err(|why| line.reject(why)));
             let mut results = R::with_capacity(1);
-            results.push(result);
+            let done = self
+                .read_only(&mut line)
+                .and_then(|facts| work(facts, &line, &mut results).map_err(|why| line.reject(why)));
+            if let Err(rejection) = done {
+                results.reject(rejection);
+            }
             Ok(Chunk { results, records: 1, bytes })
         }))
     }

@@ -29,18 +29,18 @@ pub(crate) struct Chunk<R> {
 }
 
 /// Gathers a chunk's results, on the thread that made them.
-pub(crate) trait Results<T>: Send + 'static {
+pub(crate) trait Results: Send + 'static {
     fn with_capacity(expected: usize) -> Self;
-    fn push(&mut self, result: Result<T, Rejection>);
+    fn reject(&mut self, rejection: Rejection);
 }
 
-impl<T: Send + 'static> Results<T> for Vec<Result<T, Rejection>> {
+impl<T: Send + 'static> Results for Vec<Result<T, Rejection>> {
     fn with_capacity(expected: usize) -> Self {
         Self::with_capacity(expected)
     }
 
-    fn push(&mut self, result: Result<T, Rejection>) {
-        self.push(result);
+    fn reject(&mut self, rejection: Rejection) {
+        self.push(Err(rejection));
     }
 }
 
@@ -49,11 +49,11 @@ pub(crate) type Streams = Box<dyn Iterator<Item = Result<Stream>> + Send>;
 /// A place in the queue, for a chunk that may still be under way. An empty one only takes up room.
 type Slot<R> = Receiver<Result<Chunk<R>>>;
 
-/// Reads each record as an `In`, and gives it to `work`, which may reject it. An error is a stream that could
+/// Reads each record as an `In`, and gives it to `work`, which adds to the results or rejects it. An error is a stream that could
 /// not be read; the next one still is. The thread is not joined, since it may wait on a pipe that never closes.
-pub(crate) fn read<In: DeserializeOwned, T, R: Results<T>>(
+pub(crate) fn read<In: DeserializeOwned, R: Results>(
     streams: Streams,
-    work: impl Fn(In, &Records) -> Result<T, String> + Send + Sync + 'static,
+    work: impl Fn(In, &Records, &mut R) -> Result<(), String> + Send + Sync + 'static,
 ) -> Result<impl Iterator<Item = Result<Chunk<R>>>> {
     let (queue, slots) = bounded(QUEUE);
     let next_chunk = Arc::new(move |records: &mut Records| {
@@ -123,9 +123,9 @@ impl<R: Send + 'static> Reader<R> {
     }
 }
 
-fn chunk<In: DeserializeOwned, T, R: Results<T>>(
+fn chunk<In: DeserializeOwned, R: Results>(
     records: &mut Records,
-    work: impl Fn(In, &Records) -> Result<T, String>,
+    work: impl Fn(In, &Records, &mut R) -> Result<(), String>,
 ) -> Result<Option<Chunk<R>>> {
     let Some(mut record) = records.next()? else { return Ok(None) };
     let expected = records.buffered().min(CHUNK_BYTES) / records.raw().len().max(32) + 2;
@@ -133,9 +133,12 @@ fn chunk<In: DeserializeOwned, T, R: Results<T>>(
     loop {
         chunk.records += 1;
         chunk.bytes += records.raw().len();
-        chunk.results.push(
-            record.and_then(|record| work(record, records).map_err(|why| records.reject_or_count(why))),
-        );
+        let results = &mut chunk.results;
+        let done = record
+            .and_then(|record| work(record, records, results).map_err(|why| records.reject_or_count(why)));
+        if let Err(rejection) = done {
+            results.reject(rejection);
+        }
         match (chunk.bytes < CHUNK_BYTES).then(|| records.next_if_ready()).flatten() {
             Some(next) => record = Ok(next),
             None => return Ok(Some(chunk)),

@@ -14,7 +14,7 @@ pub(crate) struct Legacy {
 
 impl Legacy {
     pub fn new(answer: &str) -> Self {
-        let (word, reason) = answer.split_once(':').unwrap_or((answer, ""));
+        let (word, reason) = answer.split_once([':']).unwrap_or((answer, ""));
         Self { word: Token::new(word), reason: (!reason.trim().is_empty()).then(|| Token::new(reason)) }
     }
 
@@ -55,6 +55,6 @@ impl serde::Serialize for Legacy {
 
 scalar!(Legacy, "a word, true or false", |value| match value {
     Scalar::Bool(flag) => Ok(Some(Legacy::flag(flag))),
-    other => Ok(other.id()?.map(|text| Legacy::new(&text))),
+    other => Ok(other.with_id(Legacy::new)?),
 });
 schema!(Legacy, { "type": ["string", "boolean", "null"] });

@@ -1,5 +1,6 @@
 //! A comparison that a host made itself.
 
+use compact_str::CompactString;
 use serde_json::value::RawValue;
 
 use super::text::{Id, Key};
@@ -44,24 +45,31 @@ row! {
 }
 
 /// JSON as it was written, so that no digit is lost. Null is a value here; `None` is an absent key.
-#[derive(Clone, Debug, Default, serde::Serialize)]
-pub(crate) struct AnyJson(pub Option<Box<RawValue>>);
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct AnyJson(Option<CompactString>);
 
 impl AnyJson {
     pub fn text(&self) -> Option<&str> {
-        self.0.as_deref().map(RawValue::get)
+        self.0.as_deref()
     }
 }
 
-impl PartialEq for AnyJson {
-    fn eq(&self, other: &Self) -> bool {
-        self.text() == other.text()
+impl From<&RawValue> for AnyJson {
+    fn from(json: &RawValue) -> Self {
+        Self(Some(json.get().into()))
+    }
+}
+
+impl serde::Serialize for AnyJson {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let json = self.text().map(serde_json::from_str::<&RawValue>).transpose();
+        json.map_err(serde::ser::Error::custom)?.serialize(serializer)
     }
 }
 
 impl Field for AnyJson {
     fn fill<'de, D: serde::Deserializer<'de>>(&mut self, input: D) -> Result<(), D::Error> {
-        serde::Deserialize::deserialize(input).map(|json| self.0 = Some(json))
+        serde::Deserialize::deserialize(input).map(|json: &RawValue| *self = json.into())
     }
 }
 

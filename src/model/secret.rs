@@ -48,7 +48,9 @@ pub(super) fn looks_secret(word: &str) -> bool {
 }
 
 fn is_address(word: &str) -> bool {
-    word.contains("//") || word.parse::<IpAddr>().is_ok() || word.parse::<SocketAddr>().is_ok()
+    let may_be_ip = word.starts_with(|first: char| first.is_ascii_digit()) || word.as_bytes().contains(&b':');
+    word.as_bytes().windows(2).any(|pair| pair == b"//")
+        || (may_be_ip && (word.parse::<IpAddr>().is_ok() || word.parse::<SocketAddr>().is_ok()))
 }
 
 /// Names have few digits among their letters, and about two vowels in five letters. Random letters have one.

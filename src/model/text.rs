@@ -19,12 +19,12 @@ impl Token {
     pub const UNKNOWN: Self = Self(CompactString::const_new("(unknown)"));
     pub const FALSE: Self = Self(CompactString::const_new("false"));
 
+    #[inline]
     pub fn new(text: &str) -> Self {
         let text = text.trim_ascii();
         if is_plain(text) {
-            let mut word = CompactString::from(text);
-            word.make_ascii_lowercase();
-            Self(word)
+            let has_capital = text.bytes().fold(false, |any, byte| any | byte.is_ascii_uppercase());
+            Self(if has_capital { CompactString::from(text).to_ascii_lowercase() } else { text.into() })
         } else {
             Self(hashed(&CompactString::from_str_to_lowercase(text)))
         }
@@ -35,10 +35,7 @@ impl Token {
     }
 }
 
-scalar!(Token, "text", |value| match value {
-    crate::de::read::Scalar::Text(_) => Ok(value.text()?.map(Token::new)),
-    _ => Ok(value.id()?.map(|text| Token::new(&text))),
-});
+scalar!(Token, "text", |value| value.with_id(Token::new));
 schema!(Token, { "type": ["string", "integer"] });
 
 /// As a [`Token`], but letter case counts: a worker's id, a spec's hash.
@@ -104,6 +101,7 @@ schema!(Login, { "type": "string" });
 pub(crate) struct Id(pub CompactString);
 
 impl Id {
+    #[inline]
     pub fn new(text: CompactString) -> Result<Self, String> {
         match text.len() {
             0 => Err("is empty; give it a name".to_owned()),

@@ -72,6 +72,10 @@ impl Time {
         DateTime::from_timestamp_micros(self.micros()).unwrap_or_default()
     }
 
+    fn text(self) -> String {
+        self.utc().to_rfc3339_opts(SecondsFormat::AutoSi, true)
+    }
+
     fn from_unix(number: f64) -> Option<Self> {
         let micros = (number * if number < MILLISECONDS_FROM { 1e6 } else { 1e3 }).round();
         (0.0..END_MICROS).contains(&micros).then_some(Self::from_micros(micros as i64))
@@ -158,7 +162,7 @@ impl FromStr for Time {
 
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.utc().to_rfc3339_opts(SecondsFormat::AutoSi, true))
+        f.write_str(&self.text())
     }
 }
 
@@ -170,7 +174,7 @@ impl fmt::Debug for Time {
 
 impl serde::Serialize for Time {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        serializer.serialize_str(&self.text())
     }
 }
 

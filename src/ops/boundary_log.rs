@@ -52,12 +52,11 @@ pub(crate) fn log(
     let refused = judged.refusal.map(|_| Boundary::empty(BoundaryState::Breach));
     let new = NewAnswer::of_boundary(refused.as_ref().unwrap_or(judged.boundary));
 
-    let mut comparisons = smallvec::SmallVec::new();
-    if let Some(old) = judged.old.as_ref().filter(|_| !surface.rules.retired) {
+    let comparison = judged.old.as_ref().filter(|_| !surface.rules.retired).map(|old| {
         let mut comparison = compare(&surface, Origin::Repository, old, new);
         comparison.new.extend(judged.refusal.into_iter().flat_map(|reason| [":", reason]));
-        comparisons.push(comparison);
-    }
+        comparison
+    });
     let mut traits = Traits::default();
     traits::add_boundary(&mut traits, judged.boundary);
     let breaches = judged.boundary.breaches.iter().map(|breach| &breach.path);
@@ -70,14 +69,14 @@ pub(crate) fn log(
 
     let mut observations = Observations::default();
     let mut observation =
-        Observation { binding: id.0, at, source, comparisons, evidence: Some(evidence.into()) };
-    if judged.recurs && observation.comparisons.iter().any(|comparison| comparison.outcome == Outcome::Agreed)
+        Observation { binding: id.0, at, source, comparison, evidence: Some(evidence.into()) };
+    if judged.recurs && observation.comparison.iter().any(|comparison| comparison.outcome == Outcome::Agreed)
     {
         observations.push(Observation {
             binding: format_compact!("{}@{at}", observation.binding),
             at,
             source: Source::Repository(Box::new(judged.boundary.clone())),
-            comparisons: std::mem::take(&mut observation.comparisons),
+            comparison: observation.comparison.take(),
             evidence: observation.evidence.take(),
         });
     }

@@ -73,8 +73,7 @@ struct JudgedChunk {
     rejections: Vec<Rejection>,
 }
 
-/// A line on a retired surface gives `None`.
-impl Results<Option<(Observation, Option<Time>)>> for JudgedChunk {
+impl Results for JudgedChunk {
     fn with_capacity(expected: usize) -> Self {
         Self {
             observations: Observations::with_capacity(expected),
@@ -84,16 +83,8 @@ impl Results<Option<(Observation, Option<Time>)>> for JudgedChunk {
         }
     }
 
-    fn push(&mut self, result: Result<Option<(Observation, Option<Time>)>, Rejection>) {
-        match result {
-            Ok(Some((observation, at))) => {
-                self.counts.add(observation.comparisons[0].outcome);
-                self.observations.push(observation);
-                self.times.push(at);
-            }
-            Ok(None) => self.counts.skipped += 1,
-            Err(rejection) => self.rejections.push(rejection),
-        }
+    fn reject(&mut self, rejection: Rejection) {
+        self.rejections.push(rejection);
     }
 }
 
@@ -149,14 +140,19 @@ impl Recording {
         let (mut counts, rejections) = (Counts::default(), diagnostics.limited(50));
         let mut progress = diagnostics.progress(files::total_size(&paths).filter(|_| !quiet));
         let (recorder, started) = (Recorder::new(source.policy), clock.now());
-        let judge = move |Required::<Box<Record>>(record), _: &Records| {
+        let judge = move |Required::<Box<Record>>(record), _: &Records, chunk: &mut JudgedChunk| {
             if let Some(at) = record.at {
                 clock.admit(at, started).map_err(|why| format!("at: {why}"))?;
             }
+            let Some(judged) = recorder.judge(&record)? else {
+                chunk.counts.skipped += 1;
+                return Ok(());
+            };
+            chunk.counts.add(judged.comparison.outcome);
+            chunk.times.push(record.at);
             // It is built here, since the thread that gathers the results is the busiest. That one stamps it.
-            let judged = recorder.judge(&record)?;
-            let Record { binding, at, .. } = *record;
-            Ok(judged.map(|judged| (Observation::recorded(binding.0, started, judged), at)))
+            chunk.observations.push(Observation::recorded(record.binding.0, started, judged));
+            Ok(())
         };
         let mut read = Ok(());
         for chunk in parallel_reader::read(files::streams(paths), judge)? {

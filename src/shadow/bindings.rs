@@ -19,7 +19,7 @@ use crate::model::time::Time;
 use crate::panic_guard::{self, contain};
 use crate::store::append::AppendSettings;
 use crate::store::assessed::AssessedBinding;
-use crate::store::observations::Observation;
+use crate::store::observations::Observations;
 use crate::store::writer::BackgroundWriter;
 
 type ReadFacts = Box<dyn FnOnce() -> serde_json::Result<Box<Facts>> + Send>;
@@ -90,7 +90,7 @@ impl Thread {
     fn run(&self, bindings: &Receiver<(Time, ReadFacts)>, _ending: Sender<()>) {
         for (now, read) in bindings {
             match contain(|| self.observe(now, read)).unwrap_or_else(|| Err("it panicked".to_owned())) {
-                Ok(observation) => self.writer.add([observation]),
+                Ok(observations) => self.writer.add_from_input(Default::default(), observations),
                 Err(why) => {
                     self.writer.lose(1);
                     self.failures.failed(format_args!("a binding was rejected: {why}"));
@@ -99,7 +99,7 @@ impl Thread {
         }
     }
 
-    fn observe(&self, now: Time, read: ReadFacts) -> Result<Observation, String> {
+    fn observe(&self, now: Time, read: ReadFacts) -> Result<Observations, String> {
         let AppendSettings { policy, clock, sample } = &self.append;
         let mut facts = read().map_err(|error| error.to_string())?;
         facts.check()?;
@@ -115,6 +115,8 @@ impl Thread {
                 .failed(format_args!("skipped a legacy answer for the unknown surface {}", quoted(&name)));
         });
         binding.live = binding.facts.observed_at.is_none();
-        binding.compare(policy, sample).map_err(|error| error.to_string())
+        let mut observations = Observations::with_capacity(1);
+        binding.compare(policy, sample, &mut observations).map_err(|error| error.to_string())?;
+        Ok(observations)
     }
 }

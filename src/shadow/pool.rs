@@ -61,14 +61,14 @@ type Side = (AnyJson, Option<Key>);
 
 pub(super) fn json<T: Serialize>(make: impl FnOnce() -> T) -> Side {
     match contain(|| serde_json::value::to_raw_value(&KeepFloats(&make())).ok()) {
-        Some(Some(json)) => (AnyJson(Some(json)), None),
+        Some(Some(json)) => (AnyJson::from(&*json), None),
         Some(None) => error("serialize"),
         None => error("panic"),
     }
 }
 
 fn error(kind: &str) -> Side {
-    (AnyJson(None), Some(Key::new(kind.into())))
+    (AnyJson::default(), Some(Key::new(kind.into())))
 }
 
 pub(super) struct Pool {

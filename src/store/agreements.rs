@@ -1,5 +1,6 @@
 //! Keeping agreements for replay. They are sampled in memory first, so that a large tick writes few.
 
+use std::collections::hash_map::Entry;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
@@ -9,7 +10,9 @@ use rusqlite::{OptionalExtension, Result, Transaction, params};
 
 use super::columns::{Json, text};
 use super::each;
-use super::facts::FactsTable;
+use super::facts::{FactsTable, Released};
+use super::home::Home;
+use super::inserts::{Inserts, bind};
 use super::observations::Evidence;
 use crate::compare::sample::{Cutoffs, MAX_AGREEMENTS, rank, stratum};
 use crate::compare::{Comparison, Origin, Outcome, RulesFingerprint, group_of};
@@ -17,14 +20,14 @@ use crate::model::time::{DAY, Time};
 
 #[derive(Clone)]
 pub(super) struct Agreement {
-    at: Time,
-    kind: Arc<Kind>,
+    pub at: Time,
+    pub kind: Arc<Kind>,
     pub evidence: Option<Arc<Evidence>>,
 }
 
 /// What many agreements have in common.
 #[derive(PartialEq, Eq, Hash)]
-struct Kind {
+pub(super) struct Kind {
     old: CompactString,
     new: CompactString,
     stratum: u8,
@@ -32,17 +35,12 @@ struct Kind {
     logic: RulesFingerprint,
 }
 
-/// Makes agreements, and lets those of one kind share it.
+/// Lets the agreements of one kind share it.
 #[derive(Default)]
 pub(super) struct Kinds(HashSet<Arc<Kind>>);
 
 impl Kinds {
-    pub fn agreement(
-        &mut self,
-        at: Time,
-        comparison: &Comparison,
-        evidence: Option<Arc<Evidence>>,
-    ) -> Agreement {
+    pub fn of(&mut self, comparison: &Comparison) -> Arc<Kind> {
         let (old, new) = if comparison.origin == Origin::Record {
             let group = group_of(comparison.answer, &comparison.new);
             (group.clone(), group)
@@ -51,12 +49,11 @@ impl Kinds {
         };
         let Comparison { origin, logic, .. } = comparison;
         let kind = Kind { old, new, stratum: stratum(comparison), origin: *origin, logic: logic.clone() };
-        let kind = self.0.get(&kind).cloned().unwrap_or_else(|| {
+        self.0.get(&kind).cloned().unwrap_or_else(|| {
             let kind = Arc::new(kind);
             self.0.insert(kind.clone());
             kind
-        });
-        Agreement { at, kind, evidence }
+        })
     }
 
     /// Roughly the memory that they take.
@@ -76,10 +73,13 @@ impl Agreement {
 pub(crate) struct SampleFilter(Arc<RwLock<HashMap<CompactString, Cutoffs>>>);
 
 impl SampleFilter {
-    pub fn wants(&self, binding: &str, comparisons: &[Comparison]) -> bool {
-        let (surfaces, rank) = (self.0.read().unwrap_or_else(PoisonError::into_inner), rank(binding));
-        let mut agreed = comparisons.iter().filter(|comparison| comparison.outcome == Outcome::Agreed);
-        agreed.any(|it| surfaces.get(&it.surface).is_none_or(|cutoffs| cutoffs.keeps(stratum(it), rank)))
+    /// The highest rank of a binding whose facts are wanted for this comparison. No rank is below zero.
+    pub(super) fn highest_rank(&self, comparison: &Comparison) -> i64 {
+        if comparison.outcome != Outcome::Agreed {
+            return -1;
+        }
+        let surfaces = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        surfaces.get(&comparison.surface).map_or(i64::MAX, |cutoffs| cutoffs.highest(stratum(comparison)))
     }
 
     fn set(&self, surfaces: &HashMap<CompactString, SurfaceSample>) {
@@ -164,13 +164,16 @@ impl Sample {
     }
 
     /// Writes them, and goes on with none.
-    pub fn save(&mut self, transaction: &Transaction<'_>, facts: &mut FactsTable) -> Result<()> {
+    pub fn save(&mut self, transaction: &Transaction<'_>, facts: &mut FactsTable<'_>) -> Result<()> {
         let mut select = transaction.prepare_cached(
             "SELECT facts_id, last_seen, logic = ?5 AND traits = ?6 AND recorded IS ?7 FROM agreements
              WHERE (surface_id, rank, old, new) = (?1, ?2, ?3, ?4)",
         )?;
-        let mut replace = transaction
-            .prepare_cached("REPLACE INTO agreements VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+        let mut delete = transaction
+            .prepare_cached("DELETE FROM agreements WHERE (surface_id, rank, old, new) = (?, ?, ?, ?)")?;
+        let mut inserts = Inserts::new(transaction, "INSERT OR FAIL INTO agreements", 12);
+        // The surfaces of one binding tend to share its facts, which are then looked up once.
+        let mut facts_ids = HashMap::default();
         for (name, sample) in self.surfaces.iter_mut().filter(|(_, sample)| !sample.kept.is_empty()) {
             sample.dedup();
             sample.distinct = 0;
@@ -193,8 +196,15 @@ impl Sample {
                 latest = latest.max(Some(*at));
                 let traits = evidence.as_ref().map_or("", |evidence| evidence.traits.as_stored());
                 let recorded = evidence.as_ref().and_then(|evidence| evidence.recorded.as_deref());
-                let facts_id = facts
-                    .store(transaction, evidence.as_ref().and_then(|evidence| evidence.facts.as_ref()))?;
+                let facts_id = match evidence.as_ref().and_then(|evidence| evidence.facts.as_ref()) {
+                    None => None,
+                    Some(json) => match facts_ids.entry((*rank, json.hash)) {
+                        Entry::Occupied(known) => *known.get(),
+                        Entry::Vacant(place) => {
+                            *place.insert(facts.store(Home::find(transaction, binding)?, Some(json))?)
+                        }
+                    },
+                };
                 let key = params![id, rank, &**old, &**new, logic.1, traits, recorded];
                 let stored = if before > 0 {
                     select.query_row(key, |row| <(Option<i64>, Time, bool)>::try_from(row)).optional()?
@@ -208,13 +218,13 @@ impl Sample {
                     {
                         continue;
                     }
-                    Some((replaced, ..)) => facts.release(replaced.filter(|_| replaced != facts_id)),
+                    Some((replaced, ..)) => {
+                        facts.released.add(replaced.filter(|_| replaced != facts_id));
+                        delete.execute(&key[..4])?;
+                    }
                     None => rows += 1,
                 }
-                replace.execute(params![
-                    id, rank, &**old, &**new, stratum, at, &**binding, origin, logic.1, facts_id, traits,
-                    recorded
-                ])?;
+                bind!(inserts.row()?; id, rank, &**old, &**new, stratum, at, &**binding, origin, &logic.1, facts_id, traits, recorded);
             }
             if std::mem::take(&mut sample.is_thinned) {
                 // The stored ones must follow the new cutoffs, which pruning sees to if it thinks that there are too many.
@@ -225,7 +235,8 @@ impl Sample {
                 .prepare_cached("UPDATE surfaces SET agreements = ? WHERE id = ?")?
                 .execute((rows, id))?;
         }
-        Ok(())
+        inserts.flush()?;
+        facts.flush()
     }
 }
 
@@ -245,7 +256,7 @@ pub(super) fn prune(
     limit: usize,
     max_age: Duration,
     latest: Option<Time>,
-    facts: &mut FactsTable,
+    facts: &mut Released,
 ) -> Result<()> {
     let oldest = latest.map(|latest| latest.minus(max_age));
     // Otherwise one large load would leave a small fleet sampled for good.
@@ -280,7 +291,7 @@ pub(super) fn prune(
         for (_, rank, _, old, new) in
             all.iter().filter(|row| !(is_recent(row.2) && cutoffs.keeps(row.0, row.1)))
         {
-            facts.release(delete.query_row((id, rank, old, new), |row| row.get(0))?);
+            facts.add(delete.query_row((id, rank, old, new), |row| row.get(0))?);
             left -= 1;
         }
         transaction.execute("UPDATE surfaces SET agreements = ? WHERE id = ?", (left, id))?;

@@ -7,22 +7,27 @@ use rusqlite::{Result, Transaction};
 use super::agreements::{Sample, SampleFilter};
 use super::batch::{Batch, Rejected};
 use super::bindings::{BindingRow, BindingsTable, KnownKeys};
+use super::checkpoint::Checkpoint;
 use super::divergences::{Divergences, NewDivergence, Target};
 use super::facts::FactsTable;
+use super::home::Home;
 use super::observations::{Observations, Source};
 use super::prune::{self, Pruned};
-use super::sums::Sums;
+use super::sums::{RowDelta, RowKey, Shared, Sums};
 use super::unanswered::Unanswered;
-use super::{Log, surfaces};
+use super::{Log, open, surfaces};
 use crate::clock::Clock;
-use crate::compare::Outcome;
 use crate::compare::evidence::{Loss, earliest};
+use crate::compare::sample::rank;
 use crate::compare::sightings::Sequel;
+use crate::compare::{Comparison, Outcome};
 use crate::model::time::{CLOCK_SKEW, Time};
 use crate::policy::Policy;
 
 /// How many new divergences are described; the rest are only counted.
 const DESCRIBED: usize = 50;
+/// More divergences are sorted as the log's index is, so that its pages are visited in turn.
+const WORTH_SORTING: usize = 4096;
 /// Agreements whose evidence takes more are written without waiting for the end of the tick.
 const MAX_SAMPLE_BYTES: usize = 24 << 20;
 
@@ -92,6 +97,7 @@ pub(super) struct Unfinished {
     write: u64,
     sample: Sample,
     known: KnownKeys,
+    checkpoint: Option<Checkpoint>,
 }
 
 impl Log {
@@ -107,11 +113,12 @@ impl Log {
         let mut after = totals.clone();
         let unfinished = self.unfinished.take();
         self.unfinished = self.write(|transaction, write| {
-            let (sample, known) = match unfinished {
-                Some(before) if before.write + 1 == write => (before.sample, before.known),
-                Some(before) => (before.sample, KnownKeys::default()),
-                None => (Sample::load(transaction, &settings.sample)?, KnownKeys::default()),
+            let (sample, known, checkpoint) = match unfinished {
+                Some(before) if before.write + 1 == write => (before.sample, before.known, before.checkpoint),
+                Some(before) => (before.sample, KnownKeys::default(), before.checkpoint),
+                None => (Sample::load(transaction, &settings.sample)?, KnownKeys::default(), None),
             };
+            open::fit_cache(transaction)?;
             let now = settings.clock.now();
             let mut append = Append {
                 transaction,
@@ -133,16 +140,20 @@ impl Log {
             if prunes {
                 sample.save(transaction, &mut facts)?;
             }
-            facts.delete_unused(transaction)?;
+            facts.finish(transaction)?;
             if prunes {
                 let stored =
                     after.latest.take().map(|latest| (after.earliest.take().unwrap_or(latest), latest));
                 prune::prune(transaction, &settings.policy.file.retention, stored, &mut after.pruned)?;
             }
-            Ok((!prunes).then_some(Unfinished { write, sample, known }))
+            // If the WAL has grown long, the commit copies the rest of it, which it cannot do beside another copy.
+            drop(checkpoint);
+            Ok((!prunes).then_some(Unfinished { write, sample, known, checkpoint: None }))
         })?;
         *totals = after;
-        if self.unfinished.is_none() {
+        if let Some(unfinished) = &mut self.unfinished {
+            unfinished.checkpoint = Some(Checkpoint::start(&self.path));
+        } else {
             // Closing does this too, but not while another program has the log open.
             let _ = self.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
         }
@@ -176,9 +187,9 @@ struct Running {
 /// The log's id for each surface of some sums, or `None` for one that it has no room for.
 type SurfaceIds = Vec<Option<i64>>;
 
-impl Append<'_> {
+impl<'a> Append<'a> {
     /// Returns what is still to be saved.
-    fn finish(self) -> Result<(FactsTable, Sample, KnownKeys)> {
+    fn finish(self) -> Result<(FactsTable<'a>, Sample, KnownKeys)> {
         Ok((self.divergences.finish()?, self.sample, self.bindings.known))
     }
 
@@ -211,8 +222,10 @@ impl Append<'_> {
     fn add_up<'b>(&mut self, observations: &'b Observations, sums: &mut Sums) -> Result<Vec<BindingRow<'b>>> {
         let mut rows = Vec::with_capacity(observations.len());
         let counts = &mut self.totals.counts;
+        let (mut shared, answers) = (Shared::all_of(observations), self.unanswered.places(observations));
+        let highest_ranks: Vec<_> = observations.comparisons().map(|(_, rank)| rank).collect();
         for seen in observations.entries() {
-            let comparisons = observations.comparisons_of(seen);
+            let compared = observations.compared(seen);
             let place = sums.binding(&seen.binding);
             if place == rows.len() {
                 rows.push(self.bindings.load(&seen.binding)?);
@@ -220,41 +233,41 @@ impl Append<'_> {
             let row: &mut BindingRow<'b> = &mut rows[place];
             self.totals.latest = self.totals.latest.max(Some(seen.at));
             match &seen.source {
-                Source::Tick(places) => {
-                    let assessed = observations.assessment(places);
+                Source::Tick(summary) => {
                     let stored = row.observed_at.filter(|stored| *stored <= self.horizon);
                     // A tick that began later may have stored first. This one still saw the binding afresh.
-                    if stored == Some(seen.at) || (stored > Some(seen.at) && !assessed.summary.live) {
+                    if stored == Some(seen.at) || (stored > Some(seen.at) && !summary.live) {
                         counts.outdated += 1;
+                        let comparisons = compared.map(|place| shared[place].comparison);
                         sums.add_outdated(place, seen, comparisons, stored == Some(seen.at));
                         continue;
                     }
                     if stored < Some(seen.at) {
-                        self.bindings.assess(row, seen.at, assessed)?;
+                        self.bindings.assess(row, seen.at, summary, &observations.packed)?;
                     }
-                    counts.skipped += u64::from(assessed.summary.skipped);
-                    for comparison in self.unanswered.of(assessed.summary.judgeable, comparisons) {
+                    counts.skipped += u64::from(summary.skipped);
+                    let answered = compared.clone().map(|place| answers[place]);
+                    for comparison in self.unanswered.of(summary.states.judgeable, answered) {
                         counts.add(comparison.outcome);
-                        sums.count(place, seen.at, comparison, None);
+                        sums.count_stand_in(place, seen.at, comparison);
                     }
                 }
                 Source::Repository(boundary) => row.audit(seen.at, boundary),
                 Source::Record { .. } => {}
             }
             sums.touch(place, seen.at);
-            sums.bindings[place].surfaces.reserve_exact(comparisons.len());
-            for comparison in comparisons {
-                counts.add(comparison.outcome);
-                sums.count(place, seen.at, comparison, seen.evidence.as_ref());
-                if comparison.outcome == Outcome::Agreed && seen.evidence.is_some() {
-                    self.sample.offer(
-                        &comparison.surface,
-                        &seen.binding,
-                        sums.kinds.agreement(seen.at, comparison, seen.evidence.clone()),
-                    );
+            let rank = seen.evidence.as_ref().map(|_| rank(&seen.binding));
+            for compared in compared {
+                let shared = &mut shared[compared];
+                let Comparison { outcome, surface, .. } = shared.comparison;
+                counts.add(*outcome);
+                sums.count(place, seen.at, shared, seen.evidence.as_ref());
+                if *outcome == Outcome::Agreed && rank.is_some_and(|rank| rank <= highest_ranks[compared]) {
+                    self.sample.offer(surface, &seen.binding, sums.agreement(seen, shared));
                 }
             }
         }
+        shared.iter_mut().for_each(|shared| sums.tally(shared));
         Ok(rows)
     }
 
@@ -269,24 +282,27 @@ impl Append<'_> {
         for (name, surface) in &sums.surfaces[ids.len()..] {
             ids.push(surface.register(self.transaction, name)?);
         }
-        let target = |binding: usize, surface: usize| {
+        let target = |binding: usize, home, surface: usize| {
             Some(Target {
                 binding: sums.bindings.get_index(binding)?.0,
+                home,
                 surface: sums.surfaces.get_index(surface)?.0,
                 surface_id: ids[surface]?,
             })
         };
 
         let mut rows = rows.into_iter();
-        let mut disordered = Vec::new();
+        let (mut homes, mut disordered) = (Vec::with_capacity(sums.bindings.len()), Vec::new());
         for (place, (binding, delta)) in sums.bindings.iter().enumerate() {
             let mut row = rows.next().map_or_else(|| self.bindings.load(binding), Ok)?;
+            let home = row.home(binding);
             if delta.last_seen.is_none() {
+                homes.push(home);
                 continue;
             }
             row.last_seen = row.last_seen.max(delta.last_seen);
-            for cell in delta.surfaces.iter().filter(|cell| cell.outcomes.latest().is_some()) {
-                let Some(target) = target(place, cell.surface) else { continue };
+            for cell in sums.cells_of(delta).filter(|cell| cell.outcomes.latest().is_some()) {
+                let Some(target) = target(place, home, cell.surface) else { continue };
                 let stored = row.marks.current(target.surface_id, self.horizon);
                 let is_late = cell.first.is_some_and(|(at, _)| Some(at) < stored.decided_at());
                 // An agreement in the future does not show that a divergence of the past has ended.
@@ -298,7 +314,7 @@ impl Append<'_> {
                         .flatten()
                         .any(|at| at <= self.true_horizon);
                 if cell.is_disordered || is_skewed || (is_late && cell.outcomes.diverged.is_some()) {
-                    disordered.push(target);
+                    disordered.push((place, cell.surface));
                 } else if let Some((_, sequel)) = cell.first
                     && stored.diverged.is_some_and(|at| Some(at) >= stored.agreed_at())
                     && cell.outcomes.decided_at() >= stored.diverged
@@ -310,26 +326,46 @@ impl Append<'_> {
                     self.sample.offer(&sums.surfaces.keys()[cell.surface], binding, agreement.clone());
                 }
             }
-            self.bindings.save(binding, &row)?;
+            homes.push(self.bindings.save(binding, &row)?);
         }
+        self.bindings.flush()?;
 
-        for (key, delta) in sums.rows_in_order() {
-            let Some(target) = target(key.binding, key.surface) else { continue };
-            if self.divergences.save(target, key, delta)? {
-                self.totals.new_divergences += 1;
-                if self.totals.new.len() < DESCRIBED {
-                    let (binding, surface) = (target.binding.into(), target.surface.into());
-                    self.totals.new.push(NewDivergence {
-                        binding,
-                        surface,
-                        old: key.old.clone(),
-                        new: key.new.clone(),
-                        direction: delta.direction,
-                    });
-                }
+        let mut divergences: Vec<_> = sums.rows.iter().collect();
+        if divergences.len() > WORTH_SORTING {
+            divergences.sort_by_key(|(key, _)| homes[key.binding].id());
+        }
+        // With outdated sightings a divergence can come twice, and must be found the second time.
+        let may_repeat = sums.rows.keys().any(|key| key.is_outdated);
+        for (key, delta) in divergences {
+            let home = &mut homes[key.binding];
+            if let Some(target) = target(key.binding, *home, key.surface) {
+                self.save_divergence(target, key, delta)?;
+            }
+            if may_repeat {
+                self.divergences.flush()?;
+                *home = home.id().map_or(*home, Home::Row);
             }
         }
-        disordered.into_iter().try_for_each(|target| self.divergences.doubt_sequels(target))
+        self.divergences.flush()?;
+        let mut disordered =
+            disordered.into_iter().filter_map(|(place, surface)| target(place, homes[place], surface));
+        disordered.try_for_each(|target| self.divergences.doubt_sequels(target))
+    }
+
+    fn save_divergence(&mut self, target: Target<'_>, key: &RowKey, delta: &RowDelta) -> Result<()> {
+        if self.divergences.save(target, key, delta)? {
+            self.totals.new_divergences += 1;
+            if self.totals.new.len() < DESCRIBED {
+                self.totals.new.push(NewDivergence {
+                    binding: target.binding.into(),
+                    surface: target.surface.into(),
+                    old: key.old.clone(),
+                    new: key.new.clone(),
+                    direction: delta.direction,
+                });
+            }
+        }
+        Ok(())
     }
 
     /// Saves all that is not by binding. The comparisons on a surface that the log has no room for are counted as lost.
@@ -382,13 +418,7 @@ mod tests {
         let add = |log: &mut Log, binding: &str| {
             let source = Source::Repository(Box::new(Boundary::empty(BoundaryState::Pass)));
             let at = Clock::default().now();
-            let seen = Observation {
-                binding: binding.into(),
-                at,
-                source,
-                comparisons: [][..].into(),
-                evidence: None,
-            };
+            let seen = Observation { binding: binding.into(), at, source, comparison: None, evidence: None };
             let mut batch = Batch::default();
             batch.add([seen].into_iter().collect());
             let settings = AppendSettings::new(&policy, Clock::default());

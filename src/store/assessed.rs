@@ -7,14 +7,16 @@ use compact_str::CompactString;
 
 use super::SampleFilter;
 use super::facts::FactsJson;
-use super::observations::{Evidence, Observation, Source, StoredAssessment};
+use super::layout::OfFacts;
+use super::observations::{Evidence, Observations, Source, Summary};
 use crate::assessment::{Assessment, traits};
+use crate::compare::sample::rank;
 use crate::compare::surfaces::Assessed;
-use crate::compare::{Comparison, Origin, Outcome};
+use crate::compare::{Origin, Outcome};
 use crate::model::facts::Facts;
 use crate::model::legacy::Legacy;
 use crate::model::time::Time;
-use crate::model::traits::Traits;
+use crate::model::traits::{Traits, places};
 use crate::policy::Policy;
 
 /// A binding that is assessed and not yet compared.
@@ -67,39 +69,50 @@ impl AssessedBinding {
         }
     }
 
-    pub fn compare(mut self, policy: &Policy, sample: &SampleFilter) -> Result<Observation> {
+    /// Adds its observation to the list.
+    pub fn compare(mut self, policy: &Policy, sample: &SampleFilter, list: &mut Observations) -> Result<()> {
+        let (facts, assessment) = (&self.facts, &self.assessment);
+        let (of_facts, places) = (traits::of_facts_but_paths(facts), places(traits::paths(facts)));
+        let behind = facts.hold.as_ref().map_or(&[][..], |hold| &hold.behind);
+        let stored = OfFacts { traits: of_facts.as_stored(), places: &places, behind };
+        let mut summary = Summary::pack(assessment, &stored, &mut list.packed)?;
+        summary.live = self.live;
+        summary.skipped = self.skipped;
+
         self.given.sort_unstable_by_key(|(place, ..)| *place);
-        let seen = Assessed { facts: &self.facts, policy, at: self.at, assessment: &self.assessment };
-        let mut comparisons = smallvec::SmallVec::with_capacity(self.given.len());
+        let seen = Assessed { facts, policy, at: self.at, assessment };
+        let (rank, mut needs_evidence) = (rank(facts.id()), false);
+        let mut compare = |surface, given| {
+            if let Some(comparison) = seen.compare(surface, given) {
+                needs_evidence |= matches!(comparison.outcome, Outcome::Diverged(_));
+                needs_evidence |= rank <= list.push_comparison(comparison, |new| sample.highest_rank(new));
+            }
+        };
         for (place, origin, answer) in &self.given {
-            comparisons.extend(seen.compare(&policy.surfaces[*place], Some((*origin, answer))));
+            compare(&policy.surfaces[*place], Some((*origin, answer)));
         }
         for (place, surface) in policy.surfaces.iter().enumerate() {
             if surface.stock.is_some() && !surface.rules.retired && !self.has_answer(place) {
-                comparisons.extend(seen.compare(surface, None));
+                compare(surface, None);
             }
         }
 
-        let Self { facts, assessment, at, live, skipped, .. } = self;
-        let mut stored = StoredAssessment::new(&assessment, traits::of_facts(&facts))?;
-        stored.summary.live = live;
-        stored.summary.skipped = skipped;
-        let behind = facts.hold.iter().flat_map(|hold| &hold.behind);
-        stored.behind = behind.flat_map(|id| [id.0.as_str(), "\n"]).collect();
-        let diverged = comparisons.iter().any(|it: &Comparison| matches!(it.outcome, Outcome::Diverged(_)));
-        let mut evidence = None;
-        if diverged || sample.wants(facts.id(), &comparisons) {
+        let evidence = needs_evidence.then(|| {
             let mut traits = Traits::with_capacity(384);
-            traits::add_answers(&mut traits, &assessment);
-            traits.extend(&stored.traits);
-            evidence = Some(Arc::new(Evidence { traits, facts: Some(json(&facts)?), ..Evidence::default() }));
-        }
-        Ok(Observation { binding: facts.id.0, at, source: Source::Tick(stored), comparisons, evidence })
+            traits::add_answers(&mut traits, assessment);
+            traits.extend(&of_facts);
+            traits.add_paths(places.iter().copied());
+            Arc::new(Evidence { traits, facts: json(facts), ..Evidence::default() })
+        });
+        drop(places);
+        list.push_entry(self.facts.id.0, self.at, Source::Tick(summary), evidence);
+        Ok(())
     }
 }
 
-fn json(facts: &Facts) -> Result<FactsJson> {
+/// Facts have only text for keys, so writing them cannot fail.
+fn json(facts: &Facts) -> Option<FactsJson> {
     let mut bytes = Vec::with_capacity(2048);
-    serde_json::to_writer(&mut bytes, facts)?;
-    Ok(str::from_utf8(&bytes)?.into())
+    serde_json::to_writer(&mut bytes, facts).ok()?;
+    Some(str::from_utf8(&bytes).ok()?.into())
 }

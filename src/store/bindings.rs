@@ -1,15 +1,15 @@
 //! Reading and writing a binding's rows: the short one that every observation moves, and its assessment.
 
 use foldhash::HashSet;
-use rusqlite::{CachedStatement, OptionalExtension, Result, Row, Transaction, params};
+use rusqlite::{CachedStatement, OptionalExtension, Result, Row, Transaction};
 
-use super::columns::Numbered;
+use super::home::Home;
+use super::inserts::{Inserts, bind};
 use super::marks::Marks;
-use super::observations::AssessmentRef;
+use super::observations::Summary;
+use super::states::States;
 use super::{each, layout};
 use crate::assessment::boundary::Boundary;
-use crate::assessment::liveness::LivenessState;
-use crate::assessment::worker::WorkerState;
 use crate::clock::Clock;
 use crate::compare::surfaces::Judgeable;
 use crate::model::text::hash;
@@ -24,18 +24,18 @@ pub(super) struct BindingRow<'a> {
     pub observed_at: Option<Time>,
     digest: Option<i64>,
     /// What is to replace the stored ones.
-    assessed: Option<(AssessmentRef<'a>, States)>,
+    assessed: Option<(&'a [u8], StatesSince)>,
     audit: Option<(Time, &'a Boundary)>,
 }
 
 /// Each state, and since when the binding has been in it.
 #[derive(Clone, Copy)]
-struct States {
-    worker: (WorkerState, Time),
-    liveness: (LivenessState, Time),
-    /// The bits of the answers that once had something to judge and then had not, and when one last had.
-    lapsed: (u8, Option<Time>),
-    judgeable: u8,
+struct StatesSince {
+    states: States,
+    worker: Time,
+    liveness: Time,
+    /// When an answer that has lapsed last had something to judge.
+    lapsed_at: Option<Time>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -47,6 +47,11 @@ enum Place {
 }
 
 impl<'a> BindingRow<'a> {
+    /// Before it is saved.
+    pub fn home<'b>(&self, binding: &'b str) -> Home<'b> {
+        if let Place::Row(id) = self.place { Home::Row(id) } else { Home::Name(binding) }
+    }
+
     pub fn audit(&mut self, at: Time, boundary: &'a Boundary) {
         self.audit = self.audit.filter(|(known, _)| *known > at).or(Some((at, boundary)));
     }
@@ -72,12 +77,15 @@ pub(super) struct BindingsTable<'a> {
     select_next: CachedStatement<'a>,
     /// The last row found, and whether it came right after the one before.
     last: (i64, bool),
-    insert: CachedStatement<'a>,
+    inserts: Inserts<'a>,
     update: CachedStatement<'a>,
-    replace_details: CachedStatement<'a>,
+    details: Inserts<'a>,
     any_pruned: bool,
+    /// Some divergences have outlived their binding's row.
+    any_homeless: bool,
     /// At least the number of rows at the start.
     rows: i64,
+    last_id: i64,
     pub known: KnownKeys,
     packed: Vec<u8>,
 }
@@ -89,23 +97,28 @@ const KEYS_PER_SEARCH: i64 = 8;
 impl<'a> BindingsTable<'a> {
     pub fn new(transaction: &'a Transaction<'a>, known: KnownKeys) -> Result<Self> {
         let prepare = |sql: &str| transaction.prepare_cached(sql);
-        let sql =
-            "SELECT EXISTS (SELECT 1 FROM pruned_bindings), (SELECT coalesce(max(id), 0) FROM assessments)";
-        let (any_pruned, rows) = transaction.query_row(sql, [], |row| row.try_into())?;
+        // Any text sorts after every number.
+        let sql = "SELECT EXISTS (SELECT 1 FROM pruned_bindings), EXISTS (SELECT 1 FROM assessment_divergences WHERE home >= ''),
+                   (SELECT coalesce(max(id), 0) FROM assessments), (SELECT coalesce(max(home), 0) FROM assessment_divergences WHERE home < '')";
+        let (any_pruned, any_homeless, rows, last_home) =
+            transaction.query_row(sql, [], |row| row.try_into())?;
         Ok(Self {
             transaction,
             select: prepare(&format!("{SELECT} WHERE binding = ?"))?,
             select_next: prepare(&format!("{SELECT} WHERE id = ? AND +binding = ?"))?,
             last: (0, false),
-            insert: prepare(
-                "INSERT OR FAIL INTO assessments (last_seen, marks, observed_at, digest, binding) VALUES (?, ?, ?, ?, ?)",
-            )?,
+            inserts: Inserts::new(
+                transaction,
+                "INSERT OR FAIL INTO assessments (last_seen, marks, observed_at, digest, id, binding)",
+                6,
+            ),
             update: prepare(
                 "UPDATE OR FAIL assessments SET (last_seen, marks, observed_at, digest) = (?, ?, ?, ?) WHERE id = ?",
             )?,
-            replace_details: prepare(
-                "REPLACE INTO assessment_details VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            )?,
+            details: Inserts::new(transaction, "REPLACE INTO assessment_details", 6),
+            any_homeless,
+            // If the table was ever emptied behind its trigger, a new binding must not get another's divergences.
+            last_id: i64::max(rows, last_home),
             any_pruned,
             rows,
             known,
@@ -152,94 +165,86 @@ impl<'a> BindingsTable<'a> {
     }
 
     /// Most assessments are as they were at the last tick, and are then not written again.
-    pub fn assess<'b>(&self, row: &mut BindingRow<'b>, at: Time, assessed: AssessmentRef<'b>) -> Result<()> {
-        fn since<T: PartialEq>(known: Option<(T, Time)>, state: T, at: Time) -> (T, Time) {
-            known.filter(|(known, since)| *known == state && *since <= at).unwrap_or((state, at))
-        }
+    /// `buffer` is the one that it was packed onto.
+    pub fn assess<'b>(
+        &self,
+        row: &mut BindingRow<'b>,
+        at: Time,
+        summary: &Summary,
+        buffer: &'b [u8],
+    ) -> Result<()> {
         let before = row.observed_at.replace(at);
-        if row.digest.replace(assessed.digest) == Some(assessed.digest) && before <= Some(at) {
+        if row.digest.replace(summary.digest) == Some(summary.digest) && before <= Some(at) {
             return Ok(());
         }
         let known = match (row.assessed, row.place) {
-            (Some((_, states)), _) => Some(states),
+            (Some((_, known)), _) => Some(known),
             (None, Place::Row(id)) => self.states(id)?,
             (None, _) => None,
         };
-        let Judgeable(judgeable) = assessed.summary.judgeable;
-        let lapsed = known.map_or((0, None), |known| match known.judgeable & !judgeable {
-            0 => known.lapsed,
-            lapsing => (known.lapsed.0 | lapsing, before),
-        });
-        let states = States {
-            lapsed,
-            judgeable,
-            worker: since(known.map(|known| known.worker), assessed.summary.worker, at),
-            liveness: since(known.map(|known| known.liveness), assessed.summary.liveness, at),
-        };
-        row.assessed = Some((assessed, states));
+        let mut new = StatesSince { states: summary.states, worker: at, liveness: at, lapsed_at: None };
+        if let Some(known) = known {
+            if known.states.worker == new.states.worker {
+                new.worker = known.worker.min(at);
+            }
+            if known.states.liveness == new.states.liveness {
+                new.liveness = known.liveness.min(at);
+            }
+            let lapsing = known.states.judgeable.0 & !new.states.judgeable.0;
+            new.states.lapsed = Judgeable(known.states.lapsed.0 | lapsing);
+            new.lapsed_at = if lapsing == 0 { known.lapsed_at } else { before };
+        }
+        row.assessed = Some((summary.packed(buffer), new));
         Ok(())
     }
 
-    fn states(&self, id: i64) -> Result<Option<States>> {
-        let sql = "SELECT worker, worker_since, liveness, liveness_since, judgeable, lapsed, lapsed_at FROM assessment_details WHERE id = ?";
+    fn states(&self, id: i64) -> Result<Option<StatesSince>> {
+        let sql =
+            "SELECT states, worker_since, liveness_since, lapsed_at FROM assessment_details WHERE id = ?";
         let read = |row: &Row<'_>| {
-            let (
-                Numbered(worker),
-                worker_since,
-                Numbered(liveness),
-                liveness_since,
-                judgeable,
-                lapsed,
-                lapsed_at,
-            ) = row.try_into()?;
-            Ok(States {
-                worker: (worker, worker_since),
-                liveness: (liveness, liveness_since),
-                lapsed: (lapsed, lapsed_at),
-                judgeable,
-            })
+            let (states, worker, liveness, lapsed_at) = row.try_into()?;
+            Ok(StatesSince { states, worker, liveness, lapsed_at })
         };
         self.transaction.prepare_cached(sql)?.query_row([id], read).optional()
     }
 
-    pub fn save(&mut self, binding: &str, row: &BindingRow<'_>) -> Result<()> {
-        let Some(last_seen) = row.last_seen else { return Ok(()) };
+    /// It is not found again before [`Self::flush`].
+    pub fn save<'b>(&mut self, binding: &'b str, row: &BindingRow<'_>) -> Result<Home<'b>> {
+        let Some(last_seen) = row.last_seen else { return Ok(row.home(binding)) };
         row.marks.pack(last_seen, &mut self.packed)?;
         if let Place::Pruned = row.place {
             let sql = "DELETE FROM pruned_bindings WHERE hash = ?";
             self.transaction.prepare_cached(sql)?.execute([key(binding)])?;
         }
-        let id = if let Place::Row(id) = row.place {
+        let (id, home) = if let Place::Row(id) = row.place {
             self.update.execute((last_seen, &self.packed, row.observed_at, row.digest, id))?;
-            id
+            (id, Home::Row(id))
         } else {
             if let Some(keys) = &mut self.known.keys {
                 keys.insert(key(binding));
             }
-            self.insert.insert((last_seen, &self.packed, row.observed_at, row.digest, binding))?
+            self.last_id += 1;
+            let id = self.last_id;
+            bind!(self.inserts.row()?; last_seen, &self.packed, row.observed_at, row.digest, id, binding);
+            let sql = "UPDATE OR FAIL assessment_divergences SET home = ? WHERE home = ?";
+            let has_divergences = (self.any_homeless || matches!(row.place, Place::Pruned))
+                && self.transaction.prepare_cached(sql)?.execute((id, binding))? > 0;
+            (id, if has_divergences { Home::Row(id) } else { Home::NewRow(id) })
         };
-        if let Some((AssessmentRef { summary, packed, traits, behind, .. }, states)) = row.assessed {
-            self.replace_details.execute(params![
-                id,
-                Numbered(summary.gate),
-                Numbered(summary.worker),
-                Numbered(summary.liveness),
-                Numbered(summary.boundary),
-                states.worker.1,
-                states.liveness.1,
-                states.judgeable,
-                states.lapsed.0,
-                states.lapsed.1,
-                traits,
-                Some(behind).filter(|ids| !ids.is_empty()),
-                packed,
-            ])?;
+        if let Some((packed, StatesSince { states, worker, liveness, lapsed_at })) = row.assessed {
+            bind!(self.details.row()?; id, states, worker, liveness, lapsed_at, packed);
         }
-        row.audit.map_or(Ok(()), |(at, boundary)| self.save_audit(id, at, boundary))
+        row.audit.map_or(Ok(()), |(at, boundary)| self.save_audit(id, at, boundary)).map(|()| home)
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        self.inserts.flush()?;
+        self.details.flush()
     }
 
     /// A stored audit that is newer stays, unless it is dated after the machine's clock.
-    fn save_audit(&self, id: i64, at: Time, boundary: &Boundary) -> Result<()> {
+    fn save_audit(&mut self, id: i64, at: Time, boundary: &Boundary) -> Result<()> {
+        self.flush()?;
         let horizon = Clock::default().now().plus(CLOCK_SKEW);
         let sql = "UPDATE assessments SET (audited_at, audit_state, audit) = (?1, ?2, ?3)
                    WHERE id = ?4 AND NOT coalesce(audited_at > ?1 AND audited_at <= ?5, false)";

@@ -5,9 +5,6 @@ use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, 
 use rusqlite::{Result, Row};
 
 use crate::assessment::boundary::BoundaryState;
-use crate::assessment::gate::GateState;
-use crate::assessment::liveness::LivenessState;
-use crate::assessment::worker::WorkerState;
 use crate::compare::evidence::{Loss, Seen, Sighted, Tally};
 use crate::compare::sightings::Sequel;
 use crate::compare::timing::Side;
@@ -44,27 +41,6 @@ macro_rules! as_words {
 }
 
 as_words!(Answer, BoundaryState, Direction, Loss, Origin, Sequel, Side, Sighted);
-
-/// A state that is stored as its place among its words.
-pub(super) struct Numbered<T>(pub T);
-
-macro_rules! numbered {
-    ($($type:ty),+) => {$(
-        impl ToSql for Numbered<$type> {
-            fn to_sql(&self) -> Result<ToSqlOutput<'_>> {
-                Ok((self.0 as i64).into())
-            }
-        }
-
-        impl FromSql for Numbered<$type> {
-            fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-                <$type>::ALL.get(usize::column_result(value)?).copied().map(Self).ok_or(FromSqlError::InvalidType)
-            }
-        }
-    )+};
-}
-
-numbered!(BoundaryState, GateState, LivenessState, WorkerState);
 
 pub(super) fn text(row: &Row<'_>, column: usize) -> Result<CompactString> {
     Ok(row.get_ref(column)?.as_str()?.into())
@@ -107,19 +83,5 @@ impl<T: serde::Serialize> ToSql for Json<T> {
 impl<T: serde::de::DeserializeOwned> FromSql for Json<T> {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
         serde_json::from_str(value.as_str()?).map(Self).map_err(FromSqlError::other)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// To add a state, put it last, and give the view its word in a new migration.
-    #[test]
-    fn states_keep_the_numbers_that_logs_have_for_them() {
-        for words in [GateState::WORDS, WorkerState::WORDS, LivenessState::WORDS, BoundaryState::WORDS] {
-            let list = serde_json::to_string(words).unwrap();
-            assert!(include_str!("../../migrations/V2__traits.sql").contains(&list), "{list}");
-        }
     }
 }

@@ -1,11 +1,15 @@
 //! Writing a batch's divergences.
 
+use std::borrow::Cow;
+
 use compact_str::CompactString;
-use rusqlite::{OptionalExtension, Result, Transaction, params};
+use rusqlite::{CachedStatement, OptionalExtension, Result, Transaction};
 
 use super::classes::ClassSums;
 use super::facts::FactsTable;
-use super::rows::{self, DivergenceRow};
+use super::home::Home;
+use super::inserts::{Inserts, Values, bind};
+use super::rows::{self, DivergenceRow, NewRow};
 use super::sums::{RowDelta, RowKey};
 use crate::compare::Direction;
 use crate::compare::evidence::Seen;
@@ -29,13 +33,17 @@ pub(super) struct Divergences<'a> {
     write: u64,
     any_pruned: bool,
     classes: ClassSums,
-    pub facts: FactsTable,
+    select: CachedStatement<'a>,
+    update: CachedStatement<'a>,
+    inserts: Inserts<'a>,
+    pub facts: FactsTable<'a>,
 }
 
 /// A binding on a surface, by their names and the surface's id.
 #[derive(Clone, Copy)]
 pub(super) struct Target<'a> {
     pub binding: &'a str,
+    pub home: Home<'a>,
     pub surface: &'a str,
     pub surface_id: i64,
 }
@@ -51,28 +59,39 @@ impl<'a> Divergences<'a> {
             write,
             any_pruned,
             classes: ClassSums::default(),
-            facts: FactsTable::default(),
+            select: transaction.prepare_cached(
+                "SELECT count, first_seen, last_seen, reported_at, write, sequel, parts, traits, id, class_id, resolved, facts_id
+                 FROM assessment_divergences WHERE (home, surface, old, new) = (?, ?, ?, ?)",
+            )?,
+            update: transaction.prepare_cached(
+                "UPDATE OR FAIL assessment_divergences
+                 SET (count, first_seen, last_seen, reported_at, write, sequel, parts, traits) = (?, ?, ?, ?, ?, ?, ?, ?),
+                 resolved = false, origin = coalesce(?, origin), recorded = coalesce(?, recorded) WHERE id = ?",
+            )?,
+            inserts: NewRow::inserts(transaction),
+            facts: FactsTable::new(transaction)?,
         })
     }
 
     /// Gives the stored sighting that is waiting for one its sequel.
-    pub fn follow(&self, target: Target<'_>, sequel: Sequel) -> Result<()> {
+    pub fn follow(&mut self, target: Target<'_>, sequel: Sequel) -> Result<()> {
         self.set_sequel(target, sequel, "sequel = 'pending'")
     }
 
     /// After a sighting that came out of order, nothing says what followed the others.
-    pub fn doubt_sequels(&self, target: Target<'_>) -> Result<()> {
+    pub fn doubt_sequels(&mut self, target: Target<'_>) -> Result<()> {
         self.set_sequel(target, Sequel::Diverged, "sequel != 'diverged'")
     }
 
-    fn set_sequel(&self, target: Target<'_>, sequel: Sequel, condition: &str) -> Result<()> {
-        for table in
-            [false, true].into_iter().filter(|is_pruned| self.any_pruned || !is_pruned).map(rows::table)
-        {
+    fn set_sequel(&mut self, target: Target<'_>, sequel: Sequel, condition: &str) -> Result<()> {
+        self.inserts.flush()?;
+        let pruned = self.any_pruned.then_some((true, "binding", Home::Name(target.binding)));
+        for (is_pruned, column, value) in [(false, "home", target.home)].into_iter().chain(pruned) {
+            let table = rows::table(is_pruned);
             let sql = format!(
-                "UPDATE OR FAIL {table} SET sequel = ? WHERE binding = ? AND surface = ? AND {condition}"
+                "UPDATE OR FAIL {table} SET sequel = ? WHERE {column} = ? AND surface = ? AND {condition}"
             );
-            self.transaction.prepare_cached(&sql)?.execute((sequel, target.binding, target.surface))?;
+            self.transaction.prepare_cached(&sql)?.execute((sequel, value, target.surface))?;
         }
         Ok(())
     }
@@ -82,24 +101,22 @@ impl<'a> Divergences<'a> {
     /// An outdated sighting raises no count, but it is never ignored: it is logged once if it is new, and
     /// otherwise noted as reported again.
     pub fn save(&mut self, target: Target<'_>, key: &RowKey, delta: &RowDelta) -> Result<bool> {
-        let mut sightings = Sightings { reported_at: self.now, write: self.write, ..delta.sightings.clone() };
-        let identity = (target.binding, target.surface, &*key.old, &*key.new);
-        let sql = "SELECT count, first_seen, last_seen, reported_at, write, sequel, parts, traits, id, class_id, resolved, facts_id
-                   FROM assessment_divergences WHERE (binding, surface, old, new) = (?, ?, ?, ?)";
+        let (reported_at, write) = (self.now, self.write);
+        let reported = || Sightings { reported_at, write, ..delta.sightings.clone() };
         let read = |row: &rusqlite::Row<'_>| {
             Ok((rows::sightings(row, 0)?, (row.get::<_, i64>(8)?, row.get(9)?, row.get(10)?, row.get(11)?)))
         };
-        let stored = self.transaction.prepare_cached(sql)?.query_row(identity, read).optional()?;
+        let identity = (target.home, target.surface, &*key.old, &*key.new);
+        let stored =
+            if target.home.is_new() { None } else { self.select.query_row(identity, read).optional()? };
         let Some((mut stored, (id, class, is_resolved, old_facts))) = stored else {
-            if key.is_outdated
-                && self.any_pruned
-                && self.report_pruned(target, key, delta, sightings.clone())?
-            {
+            if key.is_outdated && self.any_pruned && self.report_pruned(target, key, delta, reported())? {
                 return Ok(false);
             }
-            return self.insert(target, key, delta, sightings).map(|()| true);
+            return self.insert(target, key, delta).map(|()| true);
         };
 
+        let mut sightings = reported();
         if key.is_outdated {
             self.outdate(target, delta, &mut sightings, stored.seen)?;
         }
@@ -115,16 +132,16 @@ impl<'a> Divergences<'a> {
             stored = Sightings { seen: stored.seen, reported_at: stored.reported_at, ..sightings.clone() };
         }
         stored.merge(&sightings);
-        let sql = "UPDATE OR FAIL assessment_divergences
-                   SET (count, first_seen, last_seen, reported_at, write, sequel, parts, traits) = (?, ?, ?, ?, ?, ?, ?, ?),
-                   resolved = false, origin = coalesce(?, origin), recorded = coalesce(?, recorded) WHERE id = ?";
         let (origin, recorded) =
             is_latest.then_some((delta.origin, delta.evidence.recorded.as_deref())).unzip();
-        rows::execute(self.transaction, sql, &stored, params![origin, recorded.flatten(), id])?;
+        let mut values = Values::of(&mut self.update);
+        rows::bind_sightings(&mut values, &stored, (stored.reported_at, stored.write))?;
+        bind!(values; origin, recorded.flatten(), id);
+        self.update.raw_execute()?;
         if is_latest {
-            let facts = self.facts.store(self.transaction, delta.evidence.facts.as_ref())?;
+            let facts = self.facts.store(target.home, delta.evidence.facts.as_ref())?;
             if facts != old_facts {
-                self.facts.release(old_facts);
+                self.facts.released.add(old_facts);
                 self.transaction
                     .prepare_cached("UPDATE OR FAIL assessment_divergences SET facts_id = ? WHERE id = ?")?
                     .execute((facts, id))?;
@@ -135,7 +152,7 @@ impl<'a> Divergences<'a> {
 
     /// Makes outdated sightings fit to merge with those that are `known`.
     fn outdate(
-        &self,
+        &mut self,
         target: Target<'_>,
         delta: &RowDelta,
         sightings: &mut Sightings,
@@ -164,17 +181,12 @@ impl<'a> Divergences<'a> {
         DivergenceRow { sightings, ..row }.merge_into_pruned(self.transaction).map(|()| true)
     }
 
-    fn insert(
-        &mut self,
-        target: Target<'_>,
-        key: &RowKey,
-        delta: &RowDelta,
-        mut sightings: Sightings,
-    ) -> Result<()> {
+    fn insert(&mut self, target: Target<'_>, key: &RowKey, delta: &RowDelta) -> Result<()> {
+        let mut sightings = Cow::Borrowed(&delta.sightings);
         let once = [(sightings.seen.last_seen.floor(DAY), 1)];
         if key.is_outdated {
-            sightings.seen.count = 1;
-            sightings.sequel = Sequel::Diverged;
+            sightings.to_mut().seen.count = 1;
+            sightings.to_mut().sequel = Sequel::Diverged;
             self.doubt_sequels(target)?;
         }
         let evidence = &delta.evidence;
@@ -191,24 +203,27 @@ impl<'a> Divergences<'a> {
             delta.direction,
             if key.is_outdated { &once } else { &delta.days },
         );
-        let row = DivergenceRow {
-            id: 0,
-            binding: target.binding.into(),
-            surface: target.surface.into(),
-            old: key.old.clone(),
-            new: key.new.clone(),
+        let row = NewRow {
+            home: target.home,
+            identity: [target.binding, target.surface, &key.old, &key.new],
             direction: delta.direction,
             origin: delta.origin,
             class_id,
-            sightings,
-            rows: 1,
-            folded: None,
-            facts_id: self.facts.store(self.transaction, evidence.facts.as_ref())?,
+            sightings: &sightings,
+            reported: (self.now, self.write),
+            facts_id: self.facts.store(target.home, evidence.facts.as_ref())?,
+            recorded: evidence.recorded.as_deref(),
         };
-        row.insert(self.transaction, evidence.recorded.as_deref())
+        row.add_to(&mut self.inserts)
     }
 
-    pub fn finish(self) -> Result<FactsTable> {
+    /// Until this is called, [`Self::save`] does not find the rows that it added.
+    pub fn flush(&mut self) -> Result<()> {
+        self.inserts.flush()?;
+        self.facts.flush()
+    }
+
+    pub fn finish(self) -> Result<FactsTable<'a>> {
         self.classes.save(self.transaction).map(|()| self.facts)
     }
 }

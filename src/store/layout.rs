@@ -1,7 +1,9 @@
 //! The stored form of an assessment: a version byte, then MessagePack arrays with their fields in the order below.
+//! [`OfFacts`] follows.
 //!
 //! Logs in the field depend on that order. A new field goes last, after the `;`, and reads as its default in older rows.
 
+use compact_str::CompactString;
 use rusqlite::Result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -12,6 +14,8 @@ use crate::assessment::boundary::{Boundary, Breach};
 use crate::assessment::gate::{DroppedReview, ExcusedCheck, Gate, PullGate};
 use crate::assessment::liveness::Liveness;
 use crate::assessment::worker::Worker;
+use crate::model::text::Key;
+use crate::model::traits::Traits;
 
 const VERSION: u8 = 2;
 /// Format 1 had no version byte. It began with an array of five, whose first item was the binding's id.
@@ -64,19 +68,35 @@ layout! { Liveness { state, wake_sources, stuck } }
 layout! { Boundary { state, touched, build_outputs, [breaches], unknown_because } }
 layout! { Breach { path, cause, message; change } }
 
-pub(super) fn pack(assessment: &Assessment) -> Result<Vec<u8>> {
-    let Assessment { binding: _, gate, worker, liveness, boundary } = assessment;
-    let mut bytes = Vec::with_capacity(160);
-    bytes.push(VERSION);
-    gate.write(&mut bytes)?;
-    worker.write(&mut bytes)?;
-    liveness.write(&mut bytes)?;
-    boundary.write(&mut bytes)?;
-    Ok(bytes)
+/// What is stored with an assessment.
+#[derive(Serialize)]
+pub(super) struct OfFacts<'a> {
+    /// Without the values of `path`, which take less room as their [`crate::model::traits::places`].
+    pub traits: &'a str,
+    pub places: &'a [&'a str],
+    pub behind: &'a [Key],
 }
 
-pub(super) fn unpack(binding: &str, mut bytes: &[u8]) -> Result<Assessment> {
-    let bytes = &mut bytes;
+pub(super) fn pack(assessment: &Assessment, of_facts: &OfFacts<'_>, bytes: &mut Vec<u8>) -> Result<()> {
+    let Assessment { binding: _, gate, worker, liveness, boundary } = assessment;
+    bytes.push(VERSION);
+    gate.write(bytes)?;
+    worker.write(bytes)?;
+    liveness.write(bytes)?;
+    boundary.write(bytes)?;
+    write_plain(of_facts, bytes)
+}
+
+pub(super) fn unpack(binding: &str, mut bytes: &[u8]) -> Result<(Assessment, Traits, Vec<CompactString>)> {
+    let assessment = unpack_assessment(binding, &mut bytes)?;
+    let (traits, places, behind): (_, Vec<_>, _) = rmp_serde::from_slice(bytes).map_err(damaged)?;
+    let mut traits = Traits::from_stored(traits);
+    traits.add_paths(places);
+    Ok((assessment, traits, behind))
+}
+
+/// It is all that format 1 had.
+pub(super) fn unpack_assessment(binding: &str, bytes: &mut &[u8]) -> Result<Assessment> {
     if read_version(bytes)? == FIRST_FORMAT {
         read_plain::<String>(bytes)?;
     }
@@ -105,6 +125,7 @@ fn read_version(bytes: &mut &[u8]) -> Result<u8> {
     version.ok_or_else(|| damaged(std::io::Error::other("an assessment is stored in an unknown form")))
 }
 
+#[inline]
 fn write_plain(value: &impl Serialize, bytes: &mut Vec<u8>) -> Result<()> {
     rmp_serde::encode::write(bytes, value).map_err(damaged)
 }
@@ -113,6 +134,7 @@ fn read_plain<T: DeserializeOwned>(bytes: &mut &[u8]) -> Result<T> {
     rmp_serde::from_read(bytes).map_err(damaged)
 }
 
+#[inline]
 fn write_length(length: usize, bytes: &mut Vec<u8>) -> Result<()> {
     rmp::encode::write_array_len(bytes, length as u32).map(drop).map_err(damaged)
 }

@@ -4,38 +4,34 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use compact_str::CompactString;
-use smallvec::SmallVec;
 
 use super::facts::FactsJson;
-use super::layout;
+use super::layout::{self, OfFacts};
+use super::states::States;
+use super::sums::Map;
 use crate::assessment::Assessment;
-use crate::assessment::boundary::{Boundary, BoundaryState};
-use crate::assessment::gate::GateState;
-use crate::assessment::liveness::LivenessState;
-use crate::assessment::worker::WorkerState;
+use crate::assessment::boundary::Boundary;
 use crate::compare::Comparison;
 use crate::compare::difference::ValueClass;
 use crate::compare::recorded::JudgedRecord;
-use crate::compare::surfaces::Judgeable;
 use crate::model::text::hash;
 use crate::model::time::Time;
 use crate::model::traits::Traits;
 
-/// One binding at one time. Every source builds this.
+/// One binding at one time, with at most one comparison. A tick's has more, and is built in its list.
 pub(crate) struct Observation {
     pub binding: CompactString,
     pub at: Time,
     pub source: Source,
-    pub comparisons: SmallVec<[Comparison; 1]>,
-    /// A tick gives it only for a divergence, or for an agreement that the sample wants.
+    pub comparison: Option<Comparison>,
     pub evidence: Option<Arc<Evidence>>,
 }
 
-pub(crate) enum Source<Assessed = StoredAssessment> {
+pub(crate) enum Source {
     /// The host computed both answers. Every one counts.
     Record { old_ms: Option<f64>, new_ms: Option<f64>, noisy: Box<[CompactString]> },
     /// It counts only if it is newer than the binding's stored assessment.
-    Tick(Assessed),
+    Tick(Summary),
     /// An audit, a push or a run, which knows nothing of the binding but its boundary.
     Repository(Box<Boundary>),
 }
@@ -51,61 +47,39 @@ pub(crate) struct Evidence {
     pub class: Option<ValueClass>,
 }
 
-/// A binding's assessment, ready to store.
-pub(crate) struct StoredAssessment {
-    pub(super) summary: Summary,
-    packed: Vec<u8>,
-    /// Those of its facts.
-    pub(super) traits: Traits,
-    /// The bindings that it is held behind, a line each.
-    pub(super) behind: String,
-}
-
 /// What the writer needs to know of an assessment without unpacking it.
-#[derive(Clone, Copy)]
-pub(super) struct Summary {
-    pub gate: GateState,
-    pub worker: WorkerState,
-    pub liveness: LivenessState,
-    pub boundary: BoundaryState,
-    pub judgeable: Judgeable,
+#[derive(Clone)]
+pub(crate) struct Summary {
+    pub(super) states: States,
     /// Its time was read from this machine's clock when the tick began.
-    pub live: bool,
+    pub(super) live: bool,
     /// Legacy answers for surfaces that are unknown or retired.
-    pub skipped: u32,
+    pub(super) skipped: u32,
+    /// The hash of its packed form, and where that is in its buffer.
+    pub(super) digest: i64,
+    packed: Range<u32>,
 }
 
-/// A [`StoredAssessment`], wherever its bytes are.
-#[derive(Clone, Copy)]
-pub(super) struct AssessmentRef<'a> {
-    pub summary: Summary,
-    /// A hash of the rest.
-    pub digest: i64,
-    pub packed: &'a [u8],
-    pub traits: &'a str,
-    pub behind: &'a str,
-}
-
-impl StoredAssessment {
-    pub fn new(assessment: &Assessment, traits: Traits) -> rusqlite::Result<Self> {
-        let summary = Summary {
-            gate: assessment.gate.state,
-            worker: assessment.worker.state,
-            liveness: assessment.liveness.state,
-            boundary: assessment.boundary.state,
-            judgeable: Judgeable::of(assessment),
+impl Summary {
+    /// Packs the assessment onto the end of `buffer`.
+    pub(super) fn pack(
+        assessment: &Assessment,
+        of_facts: &OfFacts<'_>,
+        buffer: &mut Vec<u8>,
+    ) -> rusqlite::Result<Self> {
+        let start = buffer.len();
+        layout::pack(assessment, of_facts, buffer)?;
+        Ok(Self {
+            states: States::of(assessment),
             live: false,
             skipped: 0,
-        };
-        Ok(Self { summary, packed: layout::pack(assessment)?, traits, behind: String::new() })
+            digest: hash(&buffer[start..]).cast_signed(),
+            packed: start as u32..buffer.len() as u32,
+        })
     }
 
-    pub(super) fn as_ref(&self) -> AssessmentRef<'_> {
-        let Self { summary, packed, traits, behind } = self;
-        let traits = traits.as_stored();
-        let digest =
-            hash(packed) ^ hash(traits.as_bytes()).rotate_left(1) ^ hash(behind.as_bytes()).rotate_left(2);
-        AssessmentRef { summary: *summary, digest: digest.cast_signed(), packed, traits, behind }
+    pub(super) fn packed<'a>(&self, buffer: &'a [u8]) -> &'a [u8] {
+        &buffer[widen(&self.packed)]
     }
 }
 
@@ -119,7 +93,7 @@ impl Observation {
             binding,
             at,
             source: Source::Record { old_ms, new_ms, noisy: noisy.into() },
-            comparisons: [comparison].into(),
+            comparison: Some(comparison),
             evidence,
         }
     }
@@ -139,9 +113,12 @@ impl Evidence {
 #[derive(Default)]
 pub(crate) struct Observations {
     entries: Vec<Entry>,
-    comparisons: Vec<Comparison>,
-    packed: Vec<u8>,
-    text: String,
+    /// The distinct ones, which are few. Each has the highest rank of a binding that the sample may want for it.
+    comparisons: Map<Comparison, i64>,
+    /// Places among those, for one entry after another.
+    compared: Vec<u32>,
+    /// The ticks' assessments.
+    pub(super) packed: Vec<u8>,
     evidence_bytes: usize,
 }
 
@@ -149,17 +126,10 @@ pub(crate) struct Observations {
 pub(super) struct Entry {
     pub binding: CompactString,
     pub at: Time,
-    pub source: Source<AssessmentPlaces>,
-    comparisons: Range<u32>,
+    pub source: Source,
+    compared: Range<u32>,
+    /// A tick gives it only for a divergence, or for an agreement that the sample wants.
     pub evidence: Option<Arc<Evidence>>,
-}
-
-pub(super) struct AssessmentPlaces {
-    summary: Summary,
-    digest: i64,
-    packed: Range<u32>,
-    traits: Range<u32>,
-    behind: Range<u32>,
 }
 
 impl Observations {
@@ -168,38 +138,48 @@ impl Observations {
         Self { entries: Vec::with_capacity(expected), ..Self::default() }
     }
 
-    pub fn push(&mut self, Observation { binding, at, source, comparisons, evidence }: Observation) {
-        let room = if self.entries.is_empty() { self.entries.capacity() } else { 0 };
-        let source = match source {
-            Source::Record { old_ms, new_ms, noisy } => Source::Record { old_ms, new_ms, noisy },
-            Source::Repository(boundary) => Source::Repository(boundary),
-            Source::Tick(assessed) => Source::Tick(self.push_assessment(assessed.as_ref(), room)),
-        };
-        let start = self.comparisons.len() as u32;
-        self.comparisons.reserve(room * comparisons.len());
-        self.comparisons.extend(comparisons);
-        self.evidence_bytes += evidence.as_ref().map_or(0, |evidence| evidence.bytes());
-        let comparisons = start..self.comparisons.len() as u32;
-        self.entries.push(Entry { binding, at, source, comparisons, evidence });
+    pub fn push(&mut self, Observation { binding, at, source, comparison, evidence }: Observation) {
+        if let Some(comparison) = comparison {
+            self.push_comparison(comparison, |_| i64::MAX);
+        }
+        self.push_entry(binding, at, source, evidence);
     }
 
-    fn push_assessment(&mut self, assessed: AssessmentRef<'_>, room: usize) -> AssessmentPlaces {
-        self.packed.reserve(room * assessed.packed.len());
-        self.text.reserve(room * assessed.traits.len());
-        let start = self.packed.len() as u32;
-        self.packed.extend_from_slice(assessed.packed);
-        let [traits, behind] = [assessed.traits, assessed.behind].map(|text| {
-            let start = self.text.len() as u32;
-            self.text.push_str(text);
-            start..self.text.len() as u32
-        });
-        AssessmentPlaces {
-            summary: assessed.summary,
-            digest: assessed.digest,
-            packed: start..self.packed.len() as u32,
-            traits,
-            behind,
+    /// Adds one to the next entry. Returns its highest rank, for which `highest_rank` is asked if it is a new one.
+    pub(super) fn push_comparison(
+        &mut self,
+        comparison: Comparison,
+        highest_rank: impl FnOnce(&Comparison) -> i64,
+    ) -> i64 {
+        // In a tick, most are the same as their counterpart in the entry before.
+        let before = self.entries.last().map_or(0, |entry| entry.compared.len());
+        let guess = self.compared.get(self.compared.len() - before).map(|place| *place as usize);
+        let place =
+            guess.filter(|place| self.comparisons.keys()[*place] == comparison).unwrap_or_else(|| {
+                let entry = self.comparisons.entry(comparison);
+                let place = entry.index();
+                entry.or_insert_with_key(highest_rank);
+                place
+            });
+        self.compared.push(place as u32);
+        self.comparisons[place]
+    }
+
+    pub(super) fn push_entry(
+        &mut self,
+        binding: CompactString,
+        at: Time,
+        source: Source,
+        evidence: Option<Arc<Evidence>>,
+    ) {
+        let compared = self.entries.last().map_or(0, |entry| entry.compared.end)..self.compared.len() as u32;
+        if self.entries.is_empty() {
+            let others = self.entries.capacity().saturating_sub(1);
+            self.compared.reserve(others * self.compared.len());
+            self.packed.reserve((others + others / 8) * self.packed.len());
         }
+        self.evidence_bytes += evidence.as_ref().map_or(0, |evidence| evidence.bytes());
+        self.entries.push(Entry { binding, at, source, compared, evidence });
     }
 
     pub fn len(&self) -> usize {
@@ -215,31 +195,22 @@ impl Observations {
         &self.entries
     }
 
-    /// Those of all of them.
-    pub(super) fn comparisons(&self) -> &[Comparison] {
-        &self.comparisons
+    /// The distinct ones, each with its highest rank.
+    pub(super) fn comparisons(&self) -> impl Iterator<Item = (&Comparison, i64)> {
+        self.comparisons.iter().map(|(comparison, highest_rank)| (comparison, *highest_rank))
     }
 
-    pub(super) fn comparisons_of(&self, entry: &Entry) -> &[Comparison] {
-        &self.comparisons[widen(&entry.comparisons)]
-    }
-
-    pub(super) fn assessment(&self, places: &AssessmentPlaces) -> AssessmentRef<'_> {
-        AssessmentRef {
-            summary: places.summary,
-            digest: places.digest,
-            packed: &self.packed[widen(&places.packed)],
-            traits: &self.text[widen(&places.traits)],
-            behind: &self.text[widen(&places.behind)],
-        }
+    /// Places among [`Self::comparisons`].
+    pub(super) fn compared(&self, entry: &Entry) -> impl Iterator<Item = usize> + Clone {
+        self.compared[widen(&entry.compared)].iter().map(|place| *place as usize)
     }
 
     /// Roughly the memory that they hold.
     pub(super) fn bytes(&self) -> usize {
         self.entries.capacity() * size_of::<Entry>()
             + self.comparisons.capacity() * size_of::<Comparison>()
+            + self.compared.capacity() * size_of::<u32>()
             + self.packed.capacity()
-            + self.text.capacity()
             + self.evidence_bytes
     }
 }

@@ -117,11 +117,15 @@ fn block_file_size_signal() {
 
 fn prepare(connection: &mut Connection, path: &Path, policy: &Policy) -> Result<()> {
     let found = format(connection)?.check(path)?;
+    // An empty file has nothing to lose to a power cut, and the first checkpoint flushes it.
+    let is_empty =
+        found == Format::Older && connection.query_row("PRAGMA page_count", [], |row| row.get(0)) == Ok(0);
+    connection.pragma_update(None, "synchronous", if is_empty { "OFF" } else { "NORMAL" })?;
     if found == Format::Older {
         connection.execute_batch("PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL;")?;
     }
     // A log that was restored from a dump, or copied with `VACUUM INTO`, has lost its journal mode.
-    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")?;
+    connection.execute_batch("PRAGMA journal_mode = WAL")?;
     if found == Format::Older {
         migrations::runner().set_grouped(true).run(connection)?;
     }
@@ -134,10 +138,20 @@ fn prepare(connection: &mut Connection, path: &Path, policy: &Policy) -> Result<
     }
     // In WAL mode, NORMAL can lose the last commits to a power cut but cannot corrupt the file.
     Ok(connection.execute_batch(
-        "PRAGMA cache_size = -16384;
-         PRAGMA wal_autocheckpoint = 4096;
+        "PRAGMA synchronous = NORMAL;
+         PRAGMA cache_size = -16384;
+         PRAGMA wal_autocheckpoint = 8192;
          PRAGMA journal_size_limit = 4194304;",
     )?)
+}
+
+/// A write visits the indexes of the bindings and of the pruned divergences at random, so they should fit in the cache.
+/// More room would only be filled with pages that are not needed again.
+pub(super) fn fit_cache(connection: &Connection) -> rusqlite::Result<()> {
+    let sql = "SELECT (SELECT coalesce(max(id), 0) FROM assessments), (SELECT coalesce(max(id), 0) FROM pruned_divergences)";
+    let (bindings, pruned): (i64, i64) = connection.query_row(sql, [], |row| row.try_into())?;
+    let kib = (4 << 10) + (bindings / 16 + pruned / 4).min(32 << 10);
+    connection.pragma_update(None, "cache_size", -kib)
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -200,7 +214,7 @@ mod tests {
         let mut found: Vec<_> =
             runner.get_migrations().iter().map(|one| (i64::from(one.version()), one.checksum())).collect();
         found.sort_unstable();
-        assert_eq!(found, [(1, 3379182732782182974), (2, 18103099893553575490)]);
+        assert_eq!(found, [(1, 3379182732782182974), (2, 11674680434859467154)]);
         assert_eq!(found.len() as i64, super::VERSION);
     }
 }

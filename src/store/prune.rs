@@ -5,7 +5,7 @@ use std::time::Duration;
 use rusqlite::{Result, Transaction, params};
 
 use super::bindings::key;
-use super::facts::FactsTable;
+use super::facts::Released;
 use super::fold::{self, Folder};
 use super::forget::Forgotten;
 use super::row_counts::{self, BINDINGS, DIVERGENCES};
@@ -63,7 +63,7 @@ pub(super) fn prune(
     let (earliest, latest) = stored.unzip();
     let oldest = latest.map(|latest| latest.minus(max_age));
     let is_too_old = |last_seen: Time| Some(last_seen) < oldest && Some(last_seen) >= earliest;
-    let mut facts = FactsTable::default();
+    let mut facts = Released::default();
 
     let sql = "SELECT count(*) FROM assessment_divergences WHERE last_seen < ?";
     let aged: u64 = transaction.query_row(sql, [oldest], |row| row.get(0))?;
@@ -127,17 +127,25 @@ fn prune_divergences(
     going: u64,
     max_rows: u64,
     is_too_old: impl Fn(Time) -> bool,
-    facts: &mut FactsTable,
+    facts: &mut Released,
 ) -> Result<u64> {
-    let (mut folder, mut left, mut too_old) = (Folder::new(transaction), going, 0);
+    let (mut folder, mut too_old) = (Folder::new(transaction), 0);
     let oldest = "ORDER BY last_seen, id LIMIT ?";
-    each(transaction, &format!("{} {oldest}", rows::select(false)), [going], |row| {
-        let row = DivergenceRow::read(row)?;
-        facts.release(row.facts_id);
-        too_old += u64::from(is_too_old(row.sightings.seen.last_seen));
-        left -= 1;
-        if left >= max_rows { folder.add(row, false) } else { row.merge_into_pruned(transaction) }
-    })?;
+    // They go in the order of the other table's index, so that its pages are visited in turn.
+    let sql = format!(
+        "SELECT id FROM (SELECT id, binding FROM assessment_divergences {oldest} OFFSET ?) ORDER BY binding"
+    );
+    let mut select = transaction.prepare(&format!("{} WHERE id = ?", rows::select(false)))?;
+    let folded_at_once = going.saturating_sub(max_rows);
+    for (is_folded, span) in [(true, [folded_at_once, 0]), (false, [going - folded_at_once, folded_at_once])]
+    {
+        each(transaction, &sql, span, |id| {
+            let row = select.query_row([id.get::<_, i64>(0)?], DivergenceRow::read)?;
+            facts.add(row.facts_id);
+            too_old += u64::from(is_too_old(row.sightings.seen.last_seen));
+            if is_folded { folder.add(row, false) } else { row.merge_into_pruned(transaction) }
+        })?;
+    }
     let sql = format!(
         "DELETE FROM assessment_divergences WHERE id IN (SELECT id FROM assessment_divergences {oldest})"
     );

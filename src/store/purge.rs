@@ -8,7 +8,7 @@ use rusqlite::{Result, Transaction};
 
 use super::bindings::key;
 use super::columns::{Json, text};
-use super::facts::FactsTable;
+use super::facts::Released;
 use super::fold::Folder;
 use super::forget::Forgotten;
 use super::prune::with_deletion_allowed;
@@ -37,8 +37,8 @@ impl Log {
             let mut bindings = all.filter(|id| !matches!(id, Ok(id) if !glob.matches(id))).collect::<Result<Vec<_>>>()?;
             let mut purged = Purged { bindings: bindings.len() as u64, divergences: 0 };
             for binding in &bindings {
-                let sql = "SELECT count(*) FROM assessment_divergences WHERE binding = ?";
-                purged.divergences += transaction.prepare_cached(sql)?.query_row([&**binding], |row| row.get::<_, u64>(0))?;
+                let sql = format!("SELECT count(*) FROM assessment_divergences WHERE {}", rows::of_binding(false));
+                purged.divergences += transaction.prepare_cached(&sql)?.query_row([&**binding], |row| row.get::<_, u64>(0))?;
             }
             if !dry_run {
                 bindings.extend((glob.is_literal() && !glob.prefix().is_empty()).then(|| glob.prefix().into()));
@@ -77,7 +77,7 @@ fn erase(transaction: &Transaction<'_>, bindings: &[CompactString], is_all: bool
     let list = [serde_json::json!(bindings).to_string()];
     let list = || rusqlite::params_from_iter(&list);
     let (mut forgotten, mut folder, mut facts) =
-        (Forgotten::new(transaction)?, Folder::new(transaction), FactsTable::default());
+        (Forgotten::new(transaction)?, Folder::new(transaction), Released::default());
 
     let mut forget = |row: &rusqlite::Row<'_>| forgotten.add_losses(row.get_ref(0)?.as_blob()?, row.get(1)?);
     each(
@@ -98,13 +98,13 @@ fn erase(transaction: &Transaction<'_>, bindings: &[CompactString], is_all: bool
             .execute([rank(binding)])?;
     }
     each(transaction, &format!("DELETE FROM agreements {listed} RETURNING facts_id"), list(), |row| {
-        row.get(0).map(|id| facts.release(id))
+        row.get(0).map(|id| facts.add(id))
     })?;
     let mut classes = BTreeSet::new();
     for is_pruned in [false, true] {
         each(transaction, &format!("{} {listed}", rows::select(is_pruned)), list(), |row| {
             let row = DivergenceRow::read(row)?;
-            facts.release(row.facts_id);
+            facts.add(row.facts_id);
             classes.insert(row.class_id);
             folder.add_as(row, is_pruned, |row| row.sightings.traits = vec![Traits::unknown()])
         })?;

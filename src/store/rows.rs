@@ -1,11 +1,16 @@
 //! The columns that `assessment_divergences` and `pruned_divergences` share.
 
+use std::sync::LazyLock;
+
 use compact_str::CompactString;
-use rusqlite::{OptionalExtension, Result, Row, Transaction, params};
+use rusqlite::{OptionalExtension, Result, Row, Transaction};
 
 use super::columns::{damaged, seen, text};
+use super::home::{HOME_OF_FIRST, Home};
+use super::inserts::{Inserts, Values, bind};
 use crate::compare::sightings::{Part, Sightings};
 use crate::compare::{Direction, Origin};
+use crate::model::time::Time;
 use crate::model::traits::Traits;
 use crate::readiness::divergence::{Folded, RowPlace, StoredRow};
 
@@ -14,6 +19,11 @@ const IDENTITY: &str = "binding, surface, old, new, direction, origin, class_id"
 
 pub(super) fn table(is_pruned: bool) -> &'static str {
     if is_pruned { "pruned_divergences" } else { "assessment_divergences" }
+}
+
+/// The condition for the rows of the binding that the first parameter names.
+pub(super) fn of_binding(is_pruned: bool) -> String {
+    if is_pruned { "binding = ?1".to_owned() } else { format!("home = {HOME_OF_FIRST}") }
 }
 
 /// The start of a query whose rows [`DivergenceRow::read`] reads.
@@ -25,10 +35,10 @@ pub(super) fn select(is_pruned: bool) -> String {
 /// From the columns of [`SIGHTINGS`].
 pub(super) fn sightings(row: &Row<'_>, first: usize) -> Result<Sightings> {
     // A set of traits may be empty, and each of its lines ends with a line break.
+    let end_of_set = |text: &str| Some(memchr::memmem::find(text.as_bytes(), b"\n\n")? + 1);
     let mut traits = Vec::new();
     let mut rest = row.get_ref(first + 7)?.as_str()?;
-    while let Some(end) = if rest.starts_with('\n') { Some(0) } else { rest.find("\n\n").map(|end| end + 1) }
-    {
+    while let Some(end) = if rest.starts_with('\n') { Some(0) } else { end_of_set(rest) } {
         traits.push(Traits::from_stored(&rest[..end]));
         rest = &rest[end + 1..];
     }
@@ -43,19 +53,58 @@ pub(super) fn sightings(row: &Row<'_>, first: usize) -> Result<Sightings> {
     })
 }
 
-/// Runs a statement whose first parameters are the columns of [`SIGHTINGS`].
-pub(super) fn execute(
-    transaction: &Transaction<'_>,
-    sql: &str,
+/// Binds the columns of [`SIGHTINGS`], with this time and write for the last report.
+pub(super) fn bind_sightings(
+    values: &mut Values<'_, '_>,
     sightings: &Sightings,
-    rest: &[&dyn rusqlite::ToSql],
-) -> Result<usize> {
-    let Sightings { seen, reported_at, write, sequel, parts, traits } = sightings;
-    let (parts, traits) =
-        (Part::store(parts), traits.iter().map(Traits::as_stored).collect::<Vec<_>>().join("\n"));
-    let first =
-        params![seen.count, seen.first_seen, seen.last_seen, reported_at, write, sequel, parts, traits];
-    transaction.prepare_cached(sql)?.execute(rusqlite::params_from_iter(first.iter().chain(rest)))
+    (reported_at, write): (Time, u64),
+) -> Result<()> {
+    let Sightings { seen, sequel, parts, traits, .. } = sightings;
+    bind!(*values; seen.count, seen.first_seen, seen.last_seen, reported_at, write, sequel, Part::store(parts));
+    match &traits[..] {
+        [only] => values.bind(only.as_stored()),
+        several => values.bind(several.iter().map(Traits::as_stored).collect::<Vec<_>>().join("\n")),
+    }
+}
+
+/// A divergence that is to be added to `assessment_divergences`.
+pub(super) struct NewRow<'a> {
+    pub home: Home<'a>,
+    /// Its binding, surface, old answer and new answer.
+    pub identity: [&'a str; 4],
+    pub direction: Direction,
+    pub origin: Origin,
+    pub class_id: i64,
+    pub sightings: &'a Sightings,
+    /// When, and in which write.
+    pub reported: (Time, u64),
+    pub facts_id: Option<i64>,
+    pub recorded: Option<&'a str>,
+}
+
+impl NewRow<'_> {
+    pub fn inserts<'a>(transaction: &'a Transaction<'a>) -> Inserts<'a> {
+        let head = "INSERT OR FAIL INTO assessment_divergences (count, first_seen, last_seen, reported_at, write, sequel, parts, traits,
+                    binding, surface, old, new, direction, origin, class_id, facts_id, recorded, home)";
+        Inserts::new(transaction, head, 18)
+    }
+
+    pub fn add_to(&self, inserts: &mut Inserts<'_>) -> Result<()> {
+        let Self {
+            home,
+            identity: [binding, surface, old, new],
+            direction,
+            origin,
+            class_id,
+            facts_id,
+            recorded,
+            ..
+        } = self;
+        let mut values = inserts.row()?;
+        bind_sightings(&mut values, self.sightings, self.reported)?;
+        bind!(values; binding, surface, old, new, direction, origin, class_id, facts_id, recorded, home);
+        Ok(())
+    }
 }
 
 /// A row of either table, with its log's own ids.
@@ -97,8 +146,16 @@ impl DivergenceRow {
 
     /// The row of this binding, surface, old answer and new answer in one of the tables.
     pub fn find(transaction: &Transaction<'_>, is_pruned: bool, key: [&str; 4]) -> Result<Option<Self>> {
-        let sql = format!("{} WHERE (binding, surface, old, new) = (?, ?, ?, ?)", select(is_pruned));
-        transaction.prepare_cached(&sql)?.query_row(key, Self::read).optional()
+        static SELECTS: LazyLock<[String; 2]> = LazyLock::new(|| {
+            [false, true].map(|is_pruned| {
+                format!(
+                    "{} WHERE {} AND (surface, old, new) = (?2, ?3, ?4)",
+                    select(is_pruned),
+                    of_binding(is_pruned)
+                )
+            })
+        });
+        transaction.prepare_cached(&SELECTS[usize::from(is_pruned)])?.query_row(key, Self::read).optional()
     }
 
     /// `class` is the place of its class among those that were read.
@@ -118,33 +175,30 @@ impl DivergenceRow {
         }
     }
 
-    pub fn insert(&self, transaction: &Transaction<'_>, recorded: Option<&str>) -> Result<()> {
-        let sql = "INSERT OR FAIL INTO assessment_divergences (count, first_seen, last_seen, reported_at, write, sequel, parts, traits,
-                   binding, surface, old, new, direction, origin, class_id, facts_id, recorded)
-                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-        let Self { binding, surface, old, new, direction, origin, class_id, facts_id, .. } = self;
-        let rest =
-            params![&**binding, &**surface, &**old, &**new, direction, origin, class_id, facts_id, recorded];
-        execute(transaction, sql, &self.sightings, rest).map(drop)
-    }
-
     /// Adds it to `pruned_divergences`, which may have the same divergence already.
     pub fn merge_into_pruned(mut self, transaction: &Transaction<'_>) -> Result<()> {
         let folded = self.folded.as_ref().map(|folded| serde_json::to_string(&(self.class_id, folded)));
         let folded = folded.transpose().map_err(damaged)?.unwrap_or_default();
-        let sql = format!("{} WHERE (binding, surface, old, new, folded) = (?, ?, ?, ?, ?)", select(true));
+        static SELECT: LazyLock<String> = LazyLock::new(|| {
+            format!("{} WHERE (binding, surface, old, new, folded) = (?, ?, ?, ?, ?)", select(true))
+        });
+        static REPLACE: LazyLock<String> = LazyLock::new(|| {
+            format!(
+                "REPLACE INTO pruned_divergences ({SIGHTINGS}, {IDENTITY}, rows, folded) VALUES ({}?)",
+                "?, ".repeat(16)
+            )
+        });
         let key = (&*self.binding, &*self.surface, &*self.old, &*self.new, &folded);
-        if let Some(stored) = transaction.prepare_cached(&sql)?.query_row(key, Self::read).optional()? {
+        if let Some(stored) = transaction.prepare_cached(&SELECT)?.query_row(key, Self::read).optional()? {
             self.class_id = stored.class_id;
             self.merge(&stored);
         }
-        let sql = format!(
-            "REPLACE INTO pruned_divergences ({SIGHTINGS}, {IDENTITY}, rows, folded) VALUES ({}?)",
-            "?, ".repeat(16)
-        );
-        let Self { binding, surface, old, new, direction, origin, class_id, rows, .. } = &self;
-        let rest = params![&**binding, &**surface, &**old, &**new, direction, origin, class_id, rows, folded];
-        execute(transaction, &sql, &self.sightings, rest).map(drop)
+        let Self { binding, surface, old, new, direction, origin, class_id, rows, sightings, .. } = &self;
+        let mut replace = transaction.prepare_cached(&REPLACE)?;
+        let mut values = Values::of(&mut replace);
+        bind_sightings(&mut values, sightings, (sightings.reported_at, sightings.write))?;
+        bind!(values; &**binding, &**surface, &**old, &**new, direction, origin, class_id, rows, folded);
+        replace.raw_execute().map(drop)
     }
 
     pub fn merge(&mut self, other: &Self) {

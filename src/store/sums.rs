@@ -7,7 +7,7 @@ use compact_str::CompactString;
 use indexmap::IndexMap;
 use smallvec::SmallVec;
 
-use super::agreements::{Agreement, Kinds};
+use super::agreements::{Agreement, Kind, Kinds};
 use super::observations::{Entry, Evidence, Observations, Source};
 use super::surfaces::SurfaceDelta;
 use crate::compare::evidence::{LastOutcomes, Loss, Seen, answer_id, earliest};
@@ -17,10 +17,6 @@ use crate::compare::{Comparison, Direction, Origin, Outcome, group_of};
 use crate::model::time::{DAY, HOUR, Time};
 use crate::model::traits::Traits;
 
-/// A binding with more surfaces than this would fill the cache with those that a record is not about.
-const FETCHED_CELLS: usize = 8;
-const WORTH_SORTING: usize = 4096;
-
 pub(super) type Map<K, V> = IndexMap<K, V, foldhash::fast::RandomState>;
 
 /// Bindings and surfaces are known by their places in it.
@@ -28,6 +24,7 @@ pub(super) type Map<K, V> = IndexMap<K, V, foldhash::fast::RandomState>;
 pub(super) struct Sums {
     pub bindings: Map<CompactString, BindingDelta>,
     pub surfaces: Map<CompactString, SurfaceDelta>,
+    cells: Vec<Cell>,
     pub rows: Map<RowKey, RowDelta>,
     pub kinds: Kinds,
     pub losses: BTreeMap<(Time, Loss), Seen>,
@@ -40,7 +37,8 @@ pub(super) struct Sums {
 pub(super) struct BindingDelta {
     /// `None` while nothing about it has counted.
     pub last_seen: Option<Time>,
-    pub surfaces: SmallVec<[Cell; 1]>,
+    /// The place of each of its surfaces, and of its cell for that.
+    cells: SmallVec<[(u32, u32); 4]>,
 }
 
 /// One binding on one surface.
@@ -79,6 +77,31 @@ pub(super) struct RowDelta {
     pub is_repeated: bool,
 }
 
+/// A comparison that is counted for many bindings, with what need only be worked out once.
+/// It is not in its surface's sums until it is given to [`Sums::tally`].
+pub(super) struct Shared<'a> {
+    pub comparison: &'a Comparison,
+    surface: Option<usize>,
+    old_answer: u16,
+    kind: Option<Arc<Kind>>,
+    /// How often it was counted at this time.
+    untallied: Option<(Time, u64)>,
+}
+
+impl<'a> Shared<'a> {
+    pub fn new(comparison: &'a Comparison) -> Self {
+        let old_answer = match comparison.outcome {
+            Outcome::Agreed => answer_id(&group_of(comparison.answer, comparison.agreed_old())),
+            _ => 0,
+        };
+        Self { comparison, surface: None, old_answer, kind: None, untallied: None }
+    }
+
+    pub fn all_of(observations: &'a Observations) -> Vec<Self> {
+        observations.comparisons().map(|(comparison, _)| Self::new(comparison)).collect()
+    }
+}
+
 impl Sums {
     pub fn lose(&mut self, kind: Loss, count: u64, at: Time) {
         if count > 0 {
@@ -89,27 +112,29 @@ impl Sums {
 
     /// Roughly the memory that it holds.
     pub fn bytes(&self) -> usize {
-        self.bytes + self.kinds.bytes()
+        let bindings = self.bindings.capacity() * size_of::<(CompactString, BindingDelta)>();
+        self.bytes + self.kinds.bytes() + bindings + self.cells.capacity() * size_of::<Cell>()
     }
 
     /// Leaves only the sums of the surfaces, once the rest is saved.
     pub fn clear_bindings(&mut self) {
         self.bindings.clear();
+        self.cells.clear();
         self.rows.clear();
     }
 
-    /// Many are sorted as the log's index is, so that its pages are visited in turn.
-    pub fn rows_in_order(&self) -> Vec<(&RowKey, &RowDelta)> {
-        let mut rows: Vec<_> = self.rows.iter().collect();
-        if rows.len() > WORTH_SORTING {
-            rows.sort_by_cached_key(|(key, _)| self.bindings.keys()[key.binding].clone());
-        }
-        rows
+    pub fn cells_of(&self, binding: &BindingDelta) -> impl Iterator<Item = &Cell> {
+        binding.cells.iter().map(|(_, place)| &self.cells[*place as usize])
+    }
+
+    fn find_cell(&self, binding: usize, surface: usize) -> Option<usize> {
+        let cells = &self.bindings[binding].cells;
+        cells.iter().find(|(own, _)| *own as usize == surface).map(|(_, place)| *place as usize)
     }
 
     pub fn binding(&mut self, id: &str) -> usize {
         self.bindings.get_index_of(id).unwrap_or_else(|| {
-            self.bytes += size_of::<(CompactString, BindingDelta)>() + id.len();
+            self.bytes += id.len();
             self.bindings.insert_full(id.into(), BindingDelta::default()).0
         })
     }
@@ -131,51 +156,80 @@ impl Sums {
     pub fn add_records(&mut self, records: &Observations) {
         // Each record's binding is somewhere else in memory. In short loops, the processor fetches many at once.
         let places: Vec<_> = records.entries().iter().map(|seen| self.binding(&seen.binding)).collect();
-        for cell in places.iter().flat_map(|place| self.bindings[*place].surfaces.iter().take(FETCHED_CELLS))
-        {
-            std::hint::black_box((cell.surface, cell.outcomes.agreed, cell.agreement.is_some()));
+        let mut shared = Shared::all_of(records);
+        for shared in &mut shared {
+            shared.surface = Some(self.surface(shared.comparison));
+        }
+        for (seen, binding) in records.entries().iter().zip(&places) {
+            let surface = records.compared(seen).next().and_then(|place| shared[place].surface);
+            if let Some(cell) = surface.and_then(|surface| self.find_cell(*binding, surface)) {
+                let cell = &self.cells[cell];
+                std::hint::black_box((cell.surface, cell.outcomes.agreed, cell.agreement.is_some()));
+            }
         }
         for (seen, binding) in records.entries().iter().zip(places) {
             self.touch(binding, seen.at);
-            for comparison in records.comparisons_of(seen) {
-                self.add_record(binding, seen, comparison);
+            for place in records.compared(seen) {
+                self.add_record(binding, seen, &mut shared[place]);
             }
         }
+        shared.iter_mut().for_each(|shared| self.tally(shared));
     }
 
-    fn add_record(&mut self, binding: usize, seen: &Entry, comparison: &Comparison) {
-        let (surface, cell) = self.count(binding, seen.at, comparison, seen.evidence.as_ref());
+    fn add_record(&mut self, binding: usize, seen: &Entry, shared: &mut Shared<'_>) {
+        let (surface, cell) = self.count(binding, seen.at, shared, seen.evidence.as_ref());
         if let Source::Record { old_ms, new_ms, noisy } = &seen.source {
             let timings = [(Side::Old, *old_ms), (Side::New, *new_ms)];
             self.bytes += self.surfaces[surface].add_details(seen.at, timings, noisy);
         }
-        if comparison.outcome == Outcome::Agreed {
-            let agreement = self.kinds.agreement(seen.at, comparison, seen.evidence.clone());
+        if shared.comparison.outcome == Outcome::Agreed {
+            let agreement = self.agreement(seen, shared);
             let size =
                 |agreement: &Agreement| agreement.evidence.as_ref().map_or(0, |evidence| evidence.bytes());
             self.bytes += size(&agreement);
-            let replaced = self.bindings[binding].surfaces[cell].agreement.replace(agreement);
+            let replaced = self.cells[cell].agreement.replace(agreement);
             self.bytes -= replaced.as_ref().map_or(0, size);
         }
     }
 
-    /// Returns the place of the surface, and of its cell in the binding.
+    pub fn agreement(&mut self, seen: &Entry, shared: &mut Shared<'_>) -> Agreement {
+        let kind = shared.kind.get_or_insert_with(|| self.kinds.of(shared.comparison)).clone();
+        Agreement { at: seen.at, kind, evidence: seen.evidence.clone() }
+    }
+
+    pub fn tally(&mut self, shared: &mut Shared<'_>) {
+        if let Some((surface, (at, count))) = shared.surface.zip(shared.untallied.take()) {
+            self.bytes += self.surfaces[surface].add(at, shared.comparison, count);
+        }
+    }
+
+    /// Counts an undecided comparison that stands in for a missing answer.
+    pub fn count_stand_in(&mut self, binding: usize, at: Time, comparison: &Comparison) {
+        let mut shared = Shared::new(comparison);
+        self.count(binding, at, &mut shared, None);
+        self.tally(&mut shared);
+    }
+
+    /// Returns the place of the surface, and of the cell.
     pub fn count(
         &mut self,
         binding: usize,
         at: Time,
-        comparison: &Comparison,
+        shared: &mut Shared<'_>,
         evidence: Option<&Arc<Evidence>>,
     ) -> (usize, usize) {
-        let surface = self.surface(comparison);
-        self.bytes += self.surfaces[surface].add(at, comparison);
+        let comparison = shared.comparison;
+        let surface = *shared.surface.get_or_insert_with(|| self.surface(comparison));
+        if shared.untallied.is_some_and(|(time, _)| time != at) {
+            self.tally(shared);
+        }
+        shared.untallied.get_or_insert((at, 0)).1 += 1;
         let row = self.sight((binding, surface), at, comparison, evidence, false);
 
-        let cells = &mut self.bindings[binding].surfaces;
-        let place = cells.iter().position(|cell| cell.surface == surface).unwrap_or_else(|| {
-            self.bytes += size_of::<Cell>();
+        let place = self.find_cell(binding, surface).unwrap_or_else(|| {
+            self.bindings[binding].cells.push((surface as u32, self.cells.len() as u32));
             let outcomes = LastOutcomes::default();
-            cells.push(Cell {
+            self.cells.push(Cell {
                 surface,
                 outcomes,
                 first: None,
@@ -183,9 +237,9 @@ impl Sums {
                 pending: None,
                 agreement: None,
             });
-            cells.len() - 1
+            self.cells.len() - 1
         });
-        let cell = &mut cells[place];
+        let cell = &mut self.cells[place];
         if row.is_some() || comparison.outcome == Outcome::Agreed {
             let sequel = if row.is_some() { Sequel::Diverged } else { Sequel::Agreed };
             if Some(at) < cell.outcomes.decided_at() {
@@ -202,23 +256,19 @@ impl Sums {
                 *known = Sequel::Pending.max(*known);
             }
         }
-        let old_answer = match comparison.outcome {
-            Outcome::Agreed => answer_id(&group_of(comparison.answer, comparison.agreed_old())),
-            _ => 0,
-        };
-        cell.outcomes.merge(LastOutcomes::of(comparison.outcome, at, old_answer, comparison.lacks));
+        cell.outcomes.merge(LastOutcomes::of(comparison.outcome, at, shared.old_answer, comparison.lacks));
         (surface, place)
     }
 
     /// `is_current` says that it has the very time of the binding's stored assessment.
-    pub fn add_outdated(
+    pub fn add_outdated<'a>(
         &mut self,
         binding: usize,
         seen: &Entry,
-        comparisons: &[Comparison],
+        comparisons: impl Iterator<Item = &'a Comparison>,
         is_current: bool,
     ) {
-        for comparison in comparisons.iter().filter(|it| matches!(it.outcome, Outcome::Diverged(_))) {
+        for comparison in comparisons.filter(|it| matches!(it.outcome, Outcome::Diverged(_))) {
             let surface = self.surface(comparison);
             if let Some(row) =
                 self.sight((binding, surface), seen.at, comparison, seen.evidence.as_ref(), true)
@@ -229,6 +279,7 @@ impl Sums {
     }
 
     /// Notes the comparison if it diverged, and returns its row.
+    #[inline]
     fn sight(
         &mut self,
         (binding, surface): (usize, usize),

@@ -68,8 +68,8 @@ impl SurfaceDelta {
     }
 
     /// Returns the bytes that this added.
-    pub fn add(&mut self, at: Time, comparison: &Comparison) -> usize {
-        let (tally, mut bytes) = (Tally::of(comparison.outcome, at), 0);
+    pub fn add(&mut self, at: Time, comparison: &Comparison, count: u64) -> usize {
+        let (tally, mut bytes) = (Tally::of(comparison.outcome, at, count), 0);
         self.tallies.entry(at.floor(HOUR)).and_modify(|sum| sum.merge(tally)).or_insert_with(|| {
             bytes = 8 * size_of::<Tally>();
             tally

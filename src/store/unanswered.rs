@@ -6,6 +6,7 @@ use super::append::Counts;
 use super::each;
 use super::marks::Marks;
 use super::observations::Observations;
+use super::states::States;
 use super::sums::Sums;
 use crate::compare::surfaces::Judgeable;
 use crate::compare::{Comparison, Lack, Origin, Outcome};
@@ -36,15 +37,24 @@ impl<'a> Unanswered<'a> {
         self.surfaces.last()
     }
 
-    pub fn of<'b>(
-        &'b self,
+    /// For each of the distinct comparisons, the place of the surface that it answers, if that is one of these.
+    pub fn places(&self, observations: &Observations) -> Vec<Option<usize>> {
+        let place =
+            |answer: &Comparison| self.surfaces.iter().position(|known| known.surface == answer.surface);
+        observations.comparisons().map(|(comparison, _)| place(comparison)).collect()
+    }
+
+    /// `answered` are the [`Self::places`] of a binding's comparisons.
+    pub fn of(
+        &self,
         judgeable: Judgeable,
-        answered: &'b [Comparison],
-    ) -> impl Iterator<Item = &'b Comparison> {
-        self.surfaces.iter().filter(move |stand_in| {
-            answered.iter().all(|comparison| comparison.surface != stand_in.surface)
+        answered: impl Iterator<Item = Option<usize>> + Clone,
+    ) -> impl Iterator<Item = &Comparison> {
+        let is_missing = move |(place, stand_in): &(usize, &Comparison)| {
+            answered.clone().all(|own| own != Some(*place))
                 && stand_in.answer.is_some_and(|answer| judgeable.has(answer))
-        })
+        };
+        self.surfaces.iter().enumerate().filter(is_missing).map(|(_, stand_in)| stand_in)
     }
 
     /// Notes the surfaces that get their first legacy answer here. The same input's earlier observations,
@@ -57,7 +67,7 @@ impl<'a> Unanswered<'a> {
         missed: &mut Sums,
         counts: &mut Counts,
     ) -> Result<()> {
-        for answered in observations.comparisons().iter().filter(|it| it.origin == Origin::Legacy) {
+        for (answered, _) in observations.comparisons().filter(|(it, _)| it.origin == Origin::Legacy) {
             if self.surfaces.iter().any(|known| known.surface == answered.surface) {
                 continue;
             }
@@ -65,10 +75,16 @@ impl<'a> Unanswered<'a> {
             let sql = "INSERT INTO surfaces (name, answer, takes_legacy) VALUES (?, ?, true) ON CONFLICT DO UPDATE SET takes_legacy = true RETURNING id";
             let id: i64 =
                 transaction.query_row(sql, (&*stand_in.surface, stand_in.answer), |row| row.get(0))?;
-            let sql = "SELECT binding, iif(judgeable & ?2, observed_at, iif(lapsed & ?2, lapsed_at, NULL)) AS at, marks, last_seen
-                       FROM assessments JOIN assessment_details USING (id) WHERE ?1 NOT NULL AND at >= ?1";
-            each(transaction, sql, (since, stand_in.answer.map(Judgeable::bit)), |row| {
-                let (binding, at) = (row.get_ref(0)?.as_str()?, row.get(1)?);
+            let sql = "SELECT binding, observed_at, marks, last_seen, states, lapsed_at FROM assessments JOIN assessment_details USING (id)
+                       WHERE ?1 NOT NULL AND max(observed_at, coalesce(lapsed_at, observed_at)) >= ?1";
+            each(transaction, sql, [since], |row| {
+                let (binding, states) = (row.get_ref(0)?.as_str()?, row.get::<_, States>(4)?);
+                let judged_at: Option<Time> = match stand_in.answer {
+                    Some(answer) if states.judgeable.has(answer) => row.get(1)?,
+                    Some(answer) if states.lapsed.has(answer) => row.get(5)?,
+                    _ => None,
+                };
+                let Some(at) = judged_at.filter(|_| judged_at >= since) else { return Ok(()) };
                 let marks = Marks::unpack(row.get_ref(2)?.as_blob()?, row.get(3)?)?;
                 let was_compared = marks
                     .entries()
@@ -76,7 +92,7 @@ impl<'a> Unanswered<'a> {
                 if !was_compared {
                     let place = missed.binding(binding);
                     missed.touch(place, at);
-                    missed.count(place, at, stand_in, None);
+                    missed.count_stand_in(place, at, stand_in);
                     counts.add(stand_in.outcome);
                 }
                 Ok(())

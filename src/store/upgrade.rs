@@ -4,15 +4,17 @@ use compact_str::CompactString;
 use foldhash::HashMap;
 use rusqlite::{OptionalExtension, Result, Row, Transaction, params};
 
-use super::agreements::{Kinds, Sample, SampleFilter};
+use super::agreements::{Agreement, Kinds, Sample, SampleFilter};
 use super::bindings::{BindingRow, BindingsTable, KnownKeys};
 use super::classes::ClassSums;
 use super::columns::{damaged, seen, text};
 use super::facts::FactsTable;
 use super::fold::Folder;
+use super::home::Home;
+use super::layout::OfFacts;
 use super::marks::{Marks, before};
-use super::observations::{Evidence, StoredAssessment};
-use super::rows::DivergenceRow;
+use super::observations::{Evidence, Summary};
+use super::rows::{DivergenceRow, NewRow};
 use super::{each, layout, surfaces};
 use crate::assessment::{Assessment, assess, traits};
 use crate::compare::difference::ValueClass;
@@ -31,13 +33,14 @@ use crate::policy::answer::Answer;
 /// `policy` tells the traits of facts whose assessment was not kept, where it gives the answer that was logged.
 pub(super) fn from_format_1(transaction: &Transaction<'_>, policy: &Policy) -> Result<()> {
     let mut upgrade =
-        Upgrade { transaction, policy, facts: FactsTable::default(), classes: ClassSums::default() };
+        Upgrade { transaction, policy, facts: FactsTable::new(transaction)?, classes: ClassSums::default() };
     upgrade.identify()?;
     upgrade.bindings()?;
     upgrade.divergences()?;
     upgrade.agreements()?;
     upgrade.sightings()?;
     upgrade.classes.save(transaction)?;
+    upgrade.facts.finish(transaction)?;
     transaction.execute_batch(
         "DROP TABLE v1_assessments; DROP TABLE v1_divergences; DROP TABLE v1_classes; DROP TABLE v1_class_days;
          DROP TABLE v1_sightings; DROP TABLE samples;",
@@ -47,7 +50,7 @@ pub(super) fn from_format_1(transaction: &Transaction<'_>, policy: &Policy) -> R
 struct Upgrade<'a> {
     transaction: &'a Transaction<'a>,
     policy: &'a Policy,
-    facts: FactsTable,
+    facts: FactsTable<'a>,
     classes: ClassSums,
 }
 
@@ -69,24 +72,30 @@ impl Upgrade<'_> {
         each(self.transaction, sql, [], |old| {
             let (binding, last_seen, observed_at) =
                 (old.get_ref(0)?.as_str()?, old.get(1)?, old.get::<_, Option<Time>>(3)?);
-            let assessment =
-                old.get_ref(4)?.as_blob_or_null()?.map(|bytes| layout::unpack(binding, bytes)).transpose()?;
-            let assessed = assessment
-                .as_ref()
-                .map(|assessment| StoredAssessment::new(assessment, Traits::unknown()))
+            let assessment = old
+                .get_ref(4)?
+                .as_blob_or_null()?
+                .map(|mut bytes| layout::unpack_assessment(binding, &mut bytes))
                 .transpose()?;
+            let mut packed = Vec::new();
             let mut row = BindingRow::default();
             row.last_seen = Some(last_seen);
             row.observed_at = observed_at;
             row.marks = marks(old.get_ref(2)?.as_blob()?, last_seen)?;
-            match (observed_at, &assessed, &assessment) {
-                (Some(at), Some(assessed), _) => bindings.assess(&mut row, at, assessed.as_ref())?,
+            match (observed_at, &assessment) {
+                (Some(at), Some(assessment)) => {
+                    let unknown = Traits::unknown();
+                    let of_facts = OfFacts { traits: unknown.as_stored(), places: &[], behind: &[] };
+                    let summary = Summary::pack(assessment, &of_facts, &mut packed)?;
+                    bindings.assess(&mut row, at, &summary, &packed)?;
+                }
                 // Format 1 made up the rest of an assessment around an audit's boundary.
-                (None, _, Some(assessment)) => row.audit(last_seen, &assessment.boundary),
+                (None, Some(assessment)) => row.audit(last_seen, &assessment.boundary),
                 _ => {}
             }
-            bindings.save(binding, &row)
+            bindings.save(binding, &row).map(drop)
         })?;
+        bindings.flush()?;
         let mut update = self.transaction.prepare("UPDATE pruned_bindings SET marks = ? WHERE hash = ?")?;
         let mut select = self.transaction.prepare("SELECT hash, last_seen, marks FROM pruned_bindings")?;
         let pruned: Vec<(i64, Time, Vec<u8>)> =
@@ -105,6 +114,7 @@ impl Upgrade<'_> {
                    (SELECT id FROM v1_classes AS class WHERE surface_id = surfaces.id
                     AND (class.old, class.new) IN (VALUES (row.old, row.new), (?1, ?1)) ORDER BY class.old = ?1 LIMIT 1)
                    FROM v1_divergences AS row JOIN surfaces ON name = surface ORDER BY row.id";
+        let mut inserts = NewRow::inserts(self.transaction);
         each(self.transaction, sql, [OVERFLOW], |old| {
             let case = OldCase::read(old)?;
             let (direction, seen) = (old.get(7)?, seen(old, 8)?);
@@ -124,11 +134,21 @@ impl Upgrade<'_> {
                 || parts_of(&case.new, evidence.class.as_ref()),
                 |comparison| Part::all_of(&comparison, None),
             );
-            let facts_id = self.facts.store(self.transaction, evidence.facts.as_ref())?;
-            let row = case.into_row(direction, class_id, sightings(seen, parts, evidence.traits));
-            let row = DivergenceRow { facts_id, ..row };
-            row.insert(self.transaction, None)
+            let home = Home::find(self.transaction, &case.binding)?;
+            let row = NewRow {
+                home,
+                identity: [&case.binding, &case.surface, &case.old, &case.new],
+                direction,
+                origin: case.origin,
+                class_id,
+                facts_id: self.facts.store(home, evidence.facts.as_ref())?,
+                sightings: &sightings(seen, parts, evidence.traits),
+                reported: (seen.last_seen, 0),
+                recorded: None,
+            };
+            row.add_to(&mut inserts)
         })?;
+        inserts.flush()?;
 
         let sql = "SELECT v1_classes.id, name, old, new, direction, count, first_seen, last_seen, surface_id, EXISTS (
                        SELECT 1 FROM v1_sightings WHERE surface_id = surfaces.id AND (kind, value) = ('origin', 'record'))
@@ -166,16 +186,20 @@ impl Upgrade<'_> {
             self.classes.add(class_id, rest, direction, &[]);
             let sightings = sightings(rest, parts_of(&new, values.as_ref()), Traits::unknown());
             let origin = if is_recorded { Origin::Record } else { Origin::Legacy };
-            let case = OldCase {
+            pruned.push(DivergenceRow {
+                id: 0,
                 binding: "".into(),
                 surface,
                 old,
                 new,
+                direction,
                 origin,
-                at: all.last_seen,
-                inputs: String::new(),
-            };
-            pruned.push(case.into_row(direction, class_id, sightings));
+                class_id,
+                sightings,
+                rows: 1,
+                folded: None,
+                facts_id: None,
+            });
         }
         let sql = "INSERT INTO class_days SELECT day, ?, count FROM v1_class_days WHERE class_id = ? ON CONFLICT DO UPDATE SET count = count + excluded.count";
         self.transaction.prepare_cached(sql)?.execute(params![class_id, class.get::<_, i64>(0)?]).map(drop)
@@ -201,7 +225,11 @@ impl Upgrade<'_> {
             sample.offer(
                 &case.surface,
                 &case.binding,
-                Kinds::default().agreement(case.at, &comparison, Some(evidence.into())),
+                Agreement {
+                    at: case.at,
+                    kind: Kinds::default().of(&comparison),
+                    evidence: Some(evidence.into()),
+                },
             );
             surfaces::sight(
                 self.transaction,
@@ -257,7 +285,7 @@ impl Upgrade<'_> {
         };
         evidence.traits = traits::of_facts(&facts);
         let sql = "SELECT assessment FROM v1_assessments WHERE binding = ? AND observed_at = ? AND assessment NOT NULL";
-        let read = |row: &Row<'_>| layout::unpack(&case.binding, row.get_ref(0)?.as_blob()?);
+        let read = |row: &Row<'_>| layout::unpack_assessment(&case.binding, &mut row.get_ref(0)?.as_blob()?);
         let stored =
             self.transaction.prepare_cached(sql)?.query_row((&*case.binding, case.at), read).optional()?;
         let is_stored = stored.is_some();
@@ -292,24 +320,6 @@ struct OldCase {
 }
 
 impl OldCase {
-    fn into_row(self, direction: Direction, class_id: i64, sightings: Sightings) -> DivergenceRow {
-        let Self { binding, surface, old, new, origin, .. } = self;
-        DivergenceRow {
-            id: 0,
-            binding,
-            surface,
-            old,
-            new,
-            direction,
-            origin,
-            class_id,
-            sightings,
-            rows: 1,
-            folded: None,
-            facts_id: None,
-        }
-    }
-
     fn read(row: &Row<'_>) -> Result<Self> {
         let (binding, surface, old, new) = (text(row, 0)?, text(row, 1)?, text(row, 2)?, text(row, 3)?);
         Ok(Self { binding, surface, old, new, origin: row.get(4)?, at: row.get(5)?, inputs: row.get(6)? })

@@ -25,6 +25,9 @@ const FLUSH_EVERY: Duration = Duration::from_millis(500);
 const ACKNOWLEDGE_EVERY: Duration = Duration::from_millis(100);
 /// Each commit rewrites the indexes' pages, so a tick's batches that follow within this time share one.
 const LINGER: Duration = Duration::from_millis(20);
+/// A tick commits this soon, so that the WAL is copied while it goes on. The indexes grow, so each observation that is
+/// stored adds a microsecond.
+const FIRST_TRANSACTION: Duration = Duration::from_millis(100);
 /// How long a stream waits for a lock before it reports that, and tries again.
 const ATTEMPT: Duration = Duration::from_secs(2);
 /// A write that has neither ended nor failed by now is on a disk that hangs.
@@ -88,7 +91,7 @@ impl WriterMode {
     /// The size of a batch that is worth writing at once, and of one that is full.
     fn batch_bytes(self) -> (usize, usize) {
         match self {
-            Self::Tick { .. } => (0, 3 << 20),
+            Self::Tick { .. } => (0, 2 << 20),
             Self::Stream { of: Loss::Reconcile, .. } => (6 << 20, 6 << 20),
             Self::Stream { wait_when_full: Duration::ZERO, .. } => (16 << 20, 16 << 20),
             // A file of records. Each write goes over the same rows again, so there should be few.
@@ -332,10 +335,15 @@ impl Thread {
             .take()
             .map_or_else(|| Log::create(&settings.log, lock_timeout, &settings.append.policy), Ok)?;
         let (began, last) = (Instant::now(), std::cell::Cell::from_mut(last));
+        let stored = writer.lock().totals.observations;
+        let span = (FIRST_TRANSACTION + Duration::from_micros(stored)).min(FLUSH_EVERY);
+        let mut is_all_taken = false;
         let more = std::iter::from_fn(|| {
-            (shares && !last.get() && began.elapsed() < FLUSH_EVERY).then_some(())?;
-            let (batch, is_last) = writer.take(LINGER);
-            last.set(is_last);
+            (shares && !last.get() && !is_all_taken && began.elapsed() < span).then_some(())?;
+            let batch;
+            (batch, is_all_taken) = writer.take(LINGER);
+            // A long tick prunes in a transaction of its own, while this one is copied out of the WAL.
+            last.set(is_all_taken && stored == 0);
             Some(batch).filter(|batch| !batch.is_empty())
         });
         let mut totals = writer.lock().totals.clone();

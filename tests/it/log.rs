@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
-use crate::samples::{DAY, HOUR, START, diverging, lines, pull, review, with};
+use crate::samples::{DAY, HOUR, START, diverging, lines, pull, review, with, worker};
 use crate::support::Dir;
 
 #[test]
@@ -220,5 +220,48 @@ fn max_rows_holds_exactly_whatever_was_pruned_or_purged_before() {
                 "{table} in round {round}"
             );
         }
+    }
+}
+
+#[test]
+fn a_divergence_keeps_its_one_row_when_its_binding_is_pruned_and_comes_back() {
+    // The names are also the numbers that the log gives to other bindings.
+    let dir = Dir::with_policy("retention.max_rows = 3");
+    let agreeing = |id: u64, at| worker(format!("other-{id}"), at, "running", "running");
+    let listed = |glob: &str| {
+        let rows = dir.assess(&format!("divergences --binding {glob} --json")).ok().json();
+        let rows = rows.as_array().unwrap().iter();
+        rows.map(|row| format!("{} x{} ", row["binding"].as_str().unwrap(), row["count"])).collect::<String>()
+    };
+    dir.tick([diverging("2", START), diverging("1", START + 1)]);
+    dir.tick((0..3).map(|id| agreeing(id, START + 2)));
+    assert_eq!(dir.number("SELECT count(*) FROM assessments WHERE binding IN ('1', '2')"), 0);
+    assert_eq!([listed("1"), listed("2*")], ["1 x1 ", "2 x1 "]);
+
+    assert_eq!(dir.tick([diverging("2", START)])["new_divergences"], 0);
+    assert_eq!(dir.tick([diverging("1", START + 3), diverging("10", START + 4)])["new_divergences"], 1);
+    assert_eq!([listed("1*"), listed("2")], ["10 x1 1 x2 ", "2 x1 "]);
+    assert_eq!(dir.number("SELECT count(*) FROM facts WHERE json ->> 'id' = '1'"), 1);
+}
+
+#[test]
+fn a_divergence_that_one_input_has_both_outdated_and_fresh_gets_one_row() {
+    let dir = Dir::new();
+    dir.tick([
+        worker("a", START + 1, "running", "running"),
+        diverging("a", START),
+        diverging("a", START + 2),
+    ]);
+    assert_eq!(dir.number("SELECT count(*) FROM assessment_divergences"), 1);
+}
+
+#[test]
+fn every_row_of_a_tick_is_stored_however_many_there_are() {
+    for count in [1, 31, 32, 33, 64, 65] {
+        let dir = Dir::new();
+        dir.tick((0..count).map(|id| diverging(id, START)));
+        let sql = "SELECT count(*) FROM divergences_view JOIN bindings_view USING (binding)
+                   WHERE inputs ->> 'id' = binding AND worker NOT NULL";
+        assert_eq!(dir.number(sql), count);
     }
 }

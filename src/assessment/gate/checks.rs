@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::de::words::words;
-use crate::model::pull::{Check, CheckResult, Pull, is_whole};
+use crate::model::pull::{Check, CheckResult, Pull, is_whole, items};
 use crate::model::text::{Id, Token};
 use crate::model::time::Time;
 use crate::policy::gate::{CheckName, GateRules};
@@ -157,7 +157,7 @@ impl<'a> Standing<'a> {
 
 /// A pull's checks.
 pub(super) struct Rollup<'a> {
-    checks: SmallVec<[Standing<'a>; 8]>,
+    checks: SmallVec<[Standing<'a>; 4]>,
     /// No check is left out.
     is_whole: bool,
     rules: &'a GateRules,
@@ -165,8 +165,10 @@ pub(super) struct Rollup<'a> {
 
 impl<'a> Rollup<'a> {
     pub fn new(pull: &'a Pull, rules: &'a GateRules) -> Self {
-        let mut runs: SmallVec<[CheckRun<'_>; 8]> =
-            pull.status_check_rollup.iter().flatten().map(CheckRun::new).collect();
+        let mut runs: SmallVec<[CheckRun<'_>; 8]> = SmallVec::new();
+        for check in items(&pull.status_check_rollup) {
+            runs.push(CheckRun::new(check));
+        }
         runs.sort_unstable();
         Self {
             checks: runs.chunk_by(CheckRun::same_check).map(Standing::new).collect(),

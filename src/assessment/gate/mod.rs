@@ -220,44 +220,44 @@ fn judge(
         && pull.head_ref_oid.is_none()
         && (settings.min_approvals() > 0 || decision.is_some());
 
-    let applies = |code: Missing| match code {
-        Missing::Draft => pull.is_draft == Some(true),
-        Missing::Conflict => pull.mergeability() == Mergeable::Conflicting,
-        Missing::ChecksFailed => !checks.failed.is_empty(),
-        Missing::ChecksPending => !checks.pending.is_empty(),
-        Missing::ChangesRequested => requests_changes == Some(true),
-        Missing::ReviewMissing => {
-            is_approved == Some(false) || pull.review_decision == Some(ReviewDecision::ReviewRequired)
-        }
-        Missing::Declined => recorded.is_declined == Some(true),
-        Missing::LabelBlocked => is_blocked == Some(true),
-        Missing::LabelMissing => is_labelled == Some(false),
-        Missing::ProjectApprovalMissing => decision == Some(Decider::Project) && is_decided == Some(false),
-        Missing::OwnerApprovalMissing => decision == Some(Decider::User) && is_decided == Some(false),
-        Missing::Behind => settings.up_to_date && pull.is_behind() == Some(true),
-        Missing::ThreadsOpen => has_open_thread == Some(true),
-        Missing::CodeOwnerMissing => !code_owners.missing.is_empty(),
-        Missing::RuleUnmet => !rules.unmet.is_empty(),
-        Missing::DraftUnknown => pull.is_draft.is_none(),
-        Missing::MergeabilityUnknown => pull.mergeability() == Mergeable::Unknown,
-        Missing::ChecksUnknown => checks.are_unknown,
-        Missing::ReviewsUnknown => {
+    // In the order of the codes.
+    let conditions: [_; Missing::ALL.len()] = [
+        (Missing::Draft, pull.is_draft == Some(true)),
+        (Missing::Conflict, pull.mergeability() == Mergeable::Conflicting),
+        (Missing::ChecksFailed, !checks.failed.is_empty()),
+        (Missing::ChecksPending, !checks.pending.is_empty()),
+        (Missing::ChangesRequested, requests_changes == Some(true)),
+        (
+            Missing::ReviewMissing,
+            is_approved == Some(false) || pull.review_decision == Some(ReviewDecision::ReviewRequired),
+        ),
+        (Missing::Declined, recorded.is_declined == Some(true)),
+        (Missing::LabelBlocked, is_blocked == Some(true)),
+        (Missing::LabelMissing, is_labelled == Some(false)),
+        (Missing::ProjectApprovalMissing, decision == Some(Decider::Project) && is_decided == Some(false)),
+        (Missing::OwnerApprovalMissing, decision == Some(Decider::User) && is_decided == Some(false)),
+        (Missing::Behind, settings.up_to_date && pull.is_behind() == Some(true)),
+        (Missing::ThreadsOpen, has_open_thread == Some(true)),
+        (Missing::CodeOwnerMissing, !code_owners.missing.is_empty()),
+        (Missing::RuleUnmet, !rules.unmet.is_empty()),
+        (Missing::DraftUnknown, pull.is_draft.is_none()),
+        (Missing::MergeabilityUnknown, pull.mergeability() == Mergeable::Unknown),
+        (Missing::ChecksUnknown, checks.are_unknown),
+        (
+            Missing::ReviewsUnknown,
             [is_approved, requests_changes, is_decided, recorded.is_declined].contains(&None)
                 || (pull.reviews.is_some() && !pull.reviews_are_whole())
-                || lacks_head
-        }
-        Missing::LabelsUnknown => is_blocked.is_none() || is_labelled.is_none(),
-        Missing::BehindUnknown => settings.up_to_date && pull.is_behind().is_none(),
-        Missing::ThreadsUnknown => has_open_thread.is_none(),
-        Missing::CodeOwnersUnknown => code_owners.are_unknown,
-        Missing::RulesUnknown => !rules.unknown.is_empty(),
-    };
-    let mut missing = Vec::new();
-    for &code in Missing::ALL {
-        if applies(code) {
-            missing.push(code);
-        }
-    }
+                || lacks_head,
+        ),
+        (Missing::LabelsUnknown, is_blocked.is_none() || is_labelled.is_none()),
+        (Missing::BehindUnknown, settings.up_to_date && pull.is_behind().is_none()),
+        (Missing::ThreadsUnknown, has_open_thread.is_none()),
+        (Missing::CodeOwnersUnknown, code_owners.are_unknown),
+        (Missing::RulesUnknown, !rules.unknown.is_empty()),
+    ];
+    let mut missing: Vec<_> =
+        conditions.iter().filter(|(_, applies)| *applies).map(|(code, _)| *code).collect();
+    debug_assert!(conditions.iter().map(|(code, _)| code).eq(Missing::ALL));
     // GitHub gives one status, so a refusal can hide `BEHIND`. That matters only if nothing else explains it.
     if pull.merge_state_status.is_some_and(MergeState::refuses)
         && missing.first().is_some_and(|code| !code.is_unknown())

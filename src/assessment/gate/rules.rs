@@ -95,5 +95,5 @@ fn covers(rule: &Rule, path: &str) -> bool {
 /// An approval can lift a rule, so here `approver` holds only for one that is not stale or the author's own.
 fn traits(facts: &Facts, pull: &Pull, policy: &Policy) -> Traits {
     let is_valid = |pull: &Pull, review: &Review| is_sound(flaw(review, pull, &policy.file.gate));
-    of_pulls(facts, policy.scope_of(facts).as_deref(), || std::iter::once(pull), is_valid)
+    of_pulls(facts, policy.scope_of(facts).as_deref(), &[pull], is_valid)
 }

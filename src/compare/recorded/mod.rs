@@ -142,7 +142,7 @@ fn with_noise_of_line<'a>(
     noise: &'a Noise,
     record: &Record,
 ) -> Result<(Cow<'a, Noise>, Vec<CompactString>), String> {
-    let was_run_again = record.old_again.0.is_some() || record.old_again_error.is_some();
+    let was_run_again = record.old_again.text().is_some() || record.old_again_error.is_some();
     if !was_run_again || (record.old_again == record.old && record.old_again_error == record.old_error) {
         return Ok((Cow::Borrowed(noise), Vec::new()));
     }

@@ -70,6 +70,7 @@ impl Value {
         match self {
             Self::Text(text) | Self::Number(Number(text)) => shortened(text),
             Self::NotFinite(number) => number.word().into(),
+            Self::Flag(flag) => CompactString::const_new(if *flag { "true" } else { "false" }),
             other => {
                 let mut json = Vec::with_capacity(64);
                 other.write(&mut json, NotFinite::word);

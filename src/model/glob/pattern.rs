@@ -6,7 +6,7 @@ use compact_str::{CompactString, format_compact};
 
 use super::foreign::other_reading;
 use super::matcher::{Matcher, literals};
-use super::path::{is_folder, normal, readings, segments};
+use super::path::{has_odd_segment, is_folder, normal, readings, segments};
 use super::shortlist::Clue;
 use crate::de::read::{scalar, schema};
 use crate::model::text::quoted;
@@ -47,6 +47,8 @@ enum Rest {
         name: CompactString,
         is_folder: bool,
     },
+    /// `**/*ENDING`, where the ending has no `/`.
+    Ending(CompactString),
     Matcher(Arc<Matcher>),
 }
 
@@ -82,7 +84,7 @@ impl<const SPANS: bool> Glob<SPANS> {
         if text.starts_with('!') {
             return Err("is negated; list it as a denial, or write ./! for a name that starts so".to_owned());
         }
-        if segments(text).any(|segment| segment == b"..") {
+        if has_odd_segment(text) && segments(text).any(|segment| segment == b"..") {
             return Err("has a `..` segment; write it from the repository's root".to_owned());
         }
         let mut glob = Self::split(text, Brackets::Plain)?;
@@ -112,12 +114,16 @@ impl<const SPANS: bool> Glob<SPANS> {
         );
         let name = tail.strip_prefix("**/").map(|name| name.strip_suffix("/**").unwrap_or(name));
         let name = name.filter(|name| !name.bytes().any(special));
+        let ending = tail
+            .strip_prefix("**/*")
+            .filter(|end| !end.is_empty() && !end.bytes().any(|byte| special(byte) || byte == b'/'));
         let rest = match tail {
             "**" => Rest::Everything,
             "*" if SPANS => Rest::Everything,
             _ if let Some(name) = name => {
                 Rest::AtAnyDepth { name: name.into(), is_folder: tail.ends_with("/**") }
             }
+            _ if let Some(ending) = ending => Rest::Ending(ending.into()),
             _ if !tail.bytes().any(|byte| b"[{}".contains(&byte)) => {
                 Rest::Matcher(Matcher::glob(tail, SPANS)?)
             }
@@ -141,6 +147,7 @@ impl<const SPANS: bool> Glob<SPANS> {
                 let mut ends = starts.filter_map(|start| tail[start..].strip_prefix(name.as_str()));
                 ends.any(|end| if *is_folder { end.starts_with('/') } else { end.is_empty() })
             }
+            Rest::Ending(ending) => tail.ends_with(ending.as_str()),
             // No pattern has a NUL, so only wildcards can match these stand-ins for a folder's contents.
             Rest::Matcher(matcher) if is_folder(path) => ["\0", "\0\0\0/\0\0/\0"]
                 .iter()
@@ -198,8 +205,8 @@ impl<const SPANS: bool> serde::Serialize for Glob<SPANS> {
     }
 }
 
-scalar!(Pattern, "a path pattern", at most MAX_PATTERNS, |value| value.id()?.map(|text| Self::new(&text)).transpose());
-scalar!(WidePattern, "a path pattern", at most MAX_PATTERNS, |value| value.id()?.map(|text| Self::new(&text)).transpose());
+scalar!(Pattern, "a path pattern", at most MAX_PATTERNS, |value| value.with_id(Self::new)?.transpose());
+scalar!(WidePattern, "a path pattern", at most MAX_PATTERNS, |value| value.with_id(Self::new)?.transpose());
 schema!(Pattern, { "type": "string", "minLength": 1, "maxLength": MAX_BYTES });
 schema!(WidePattern, { "type": "string", "minLength": 1, "maxLength": MAX_BYTES });
 

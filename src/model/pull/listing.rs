@@ -26,15 +26,6 @@ impl<T> Listing<T> {
     }
 }
 
-impl<'a, T> IntoIterator for &'a Listing<T> {
-    type Item = &'a T;
-    type IntoIter = std::slice::Iter<'a, T>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.items.iter()
-    }
-}
-
 impl<T: Serialize> Serialize for Listing<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let Some(is_all) = self.is_all else { return self.items.serialize(serializer) };

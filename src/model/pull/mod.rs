@@ -16,7 +16,7 @@ use self::file::{ChangeType, File};
 use self::listing::Listing;
 pub(crate) use self::review::{Association, Review};
 use self::review::{Author, ReviewState, Thread};
-use super::maybe::{any, not};
+use super::maybe::{any, not, unanimous};
 use super::text::{Key, Login, Token, is_github_name};
 use crate::de::read::{Put, Read, Scalar, scalar, schema};
 use crate::de::row::row;
@@ -142,7 +142,7 @@ pub(crate) struct LabelName(pub CompactString);
 const MAX_LABEL: usize = 100;
 
 scalar!(LabelName, "text", |value| Ok(value.id()?.map(|text| {
-    LabelName(if text.chars().nth(MAX_LABEL).is_none() {
+    LabelName(if text.len() <= MAX_LABEL || text.chars().nth(MAX_LABEL).is_none() {
         text.trim().into()
     } else {
         Token::new(&text).as_str().into()
@@ -161,9 +161,14 @@ pub(crate) fn is_whole<T>(list: &Option<Listing<T>>) -> bool {
     list.as_ref().is_some_and(Listing::is_whole)
 }
 
+/// Those that were given.
+pub(crate) fn items<T>(list: &Option<Listing<T>>) -> &[T] {
+    list.as_ref().map_or(&[], |list| &list.items)
+}
+
 /// Whether one of a list's items passes the test.
 fn has<T>(list: &Option<Listing<T>>, test: impl Fn(&T) -> Option<bool>) -> Option<bool> {
-    any(list.iter().flatten().map(test).chain([is_whole(list).then_some(false)]))
+    any(items(list).iter().map(test).chain([is_whole(list).then_some(false)]))
 }
 
 impl Pull {
@@ -237,16 +242,19 @@ impl Pull {
             Some(ReviewState::Other) | None => false,
             Some(_) => true,
         };
-        is_whole(&self.reviews) && self.reviews.iter().flatten().all(is_clear)
+        is_whole(&self.reviews) && items(&self.reviews).iter().all(is_clear)
     }
 
     /// For each reviewer, the approvals, requests for changes and dismissals that may be their last: one, unless times
     /// are missing or equal. Split it with [`Review::has_same_author`]. A comment neither grants nor withdraws anything.
-    pub fn last_reviews(&self) -> SmallVec<[&Review; 8]> {
+    pub fn last_reviews(&self) -> SmallVec<[&Review; 4]> {
         use ReviewState::{Approved, ChangesRequested, Dismissed};
         let is_verdict =
             |review: &&Review| matches!(review.state, Some(Approved | ChangesRequested | Dismissed));
-        let mut verdicts: SmallVec<[&Review; 8]> = self.reviews.iter().flatten().filter(is_verdict).collect();
+        let mut verdicts: SmallVec<[&Review; 4]> = items(&self.reviews).iter().filter(is_verdict).collect();
+        if verdicts.len() < 2 {
+            return verdicts;
+        }
         verdicts.sort_by_key(|review| (review.login(), review.submitted_at));
         let mut last = SmallVec::new();
         for own in verdicts.chunk_by(|left, right| left.has_same_author(right)) {
@@ -256,14 +264,22 @@ impl Pull {
         last
     }
 
+    /// Each reviewer's login, and whether their last review passes the test, whichever of those that may be it is.
+    pub fn each_reviewer<'a>(
+        &'a self,
+        test: impl Fn(&Review) -> Option<bool>,
+        mut visit: impl FnMut(Option<&'a Login>, Option<bool>),
+    ) {
+        for last in self.last_reviews().chunk_by(|left, right| left.has_same_author(right)) {
+            visit(last[0].login(), unanimous(last.iter().map(|review| test(review))));
+        }
+    }
+
     /// Every path that it is known to change, both ends of a rename included.
     pub fn paths(&self) -> impl Iterator<Item = &str> {
-        self.files
+        items(&self.files)
             .iter()
-            .flatten()
-            .flat_map(|file| [&file.path, &file.previous_path])
-            .flatten()
-            .map(|path| &**path)
+            .flat_map(|file| file.path.as_deref().into_iter().chain(file.previous_path.as_deref()))
     }
 
     pub fn paths_are_complete(&self) -> bool {

@@ -5,6 +5,7 @@ mod tags;
 
 use std::fmt::Write;
 
+use foldhash::HashSet;
 use smallvec::SmallVec;
 
 pub(crate) use self::condition::{Conditions, TraitPattern};
@@ -84,6 +85,7 @@ impl Traits {
         &self.0
     }
 
+    #[inline]
     pub fn add(&mut self, name: &str, value: &str) {
         self.add_in_parts(name, [value, ""]);
     }
@@ -92,12 +94,26 @@ impl Traits {
         let _ = writeln!(self.0, "{name}={value}");
     }
 
+    /// Adds each distinct value, and doubts the name if one is missing.
+    #[inline]
+    pub fn add_given<'a>(&mut self, name: &str, values: impl IntoIterator<Item = Option<&'a str>>) {
+        let mut are_all = true;
+        self.add_all(name, values.into_iter().inspect(|value| are_all &= value.is_some()).flatten());
+        if !are_all {
+            self.doubt(name);
+        }
+    }
+
     /// Adds each distinct value.
+    #[inline]
     pub fn add_all<'a>(&mut self, name: &str, values: impl IntoIterator<Item = &'a str>) {
         let mut values = values.into_iter();
         let Some(first) = values.next() else { return };
         let Some(second) = values.next() else { return self.add(name, first) };
-        let mut values: SmallVec<[&str; 8]> = [first, second].into_iter().chain(values).collect();
+        self.add_several(name, [first, second].into_iter().chain(values).collect());
+    }
+
+    fn add_several(&mut self, name: &str, mut values: SmallVec<[&str; 8]>) {
         values.sort_unstable();
         values.dedup();
         self.add_first(name, values.into_iter().map(|value| [value, ""]));
@@ -106,16 +122,13 @@ impl Traits {
     /// Adds `path=FOLDER/**` for every folder above these paths, and `path=FILE` for a file at the root.
     pub fn add_paths<'a>(&mut self, paths: impl IntoIterator<Item = &'a str>) {
         let mut values: SmallVec<[(usize, [&str; 2]); 16]> = SmallVec::new();
-        let mut previous = "";
-        for path in paths {
-            let path = path.trim_start_matches("./");
-            let Some((folder, _)) = path.rsplit_once('/') else {
-                values.push((0, [path, ""]));
-                continue;
-            };
-            if std::mem::replace(&mut previous, folder) != folder {
-                let ends = path.bytes().enumerate().filter(|(_, byte)| *byte == b'/').take(MAX_VALUES + 1);
-                values.extend(ends.enumerate().map(|(depth, (end, _))| (depth, [&path[..end], "/**"])));
+        for place in places(paths) {
+            if !place.contains('/') {
+                values.push((0, [place, ""]));
+            }
+            let ends = place.bytes().enumerate().filter(|(_, byte)| *byte == b'/').take(MAX_VALUES + 1);
+            for (depth, (end, _)) in ends.enumerate() {
+                values.push((depth, [&place[..end], "/**"]));
             }
         }
         // The shallowest are kept if there are too many.
@@ -155,6 +168,7 @@ impl Traits {
     }
 
     /// Says that this name may have values that are not listed, since a fact is missing or was cut.
+    #[inline]
     pub fn doubt(&mut self, name: &str) {
         self.0.push_str(name);
         self.0.push_str("?\n");
@@ -196,18 +210,18 @@ impl Traits {
 
     /// What is true of both: a name in which they differ is doubted.
     pub fn common(&self, other: &Self) -> Self {
+        let (own, theirs): (Vec<_>, Vec<_>) = (self.lines().collect(), other.lines().collect());
+        let mut shared: HashSet<_> =
+            own.iter().copied().filter(|line| doubted_name(line).is_none()).collect();
+        shared = theirs.iter().copied().filter(|line| shared.contains(line)).collect();
         let mut common = Self::default();
-        let mut doubted = std::collections::BTreeSet::new();
-        for line in self.lines() {
-            if other.lines().any(|theirs| theirs == line) && doubted_name(line).is_none() {
-                common.0.extend([line, "\n"]);
-            }
+        for line in own.iter().filter(|line| shared.contains(*line)) {
+            common.0.extend([line, "\n"]);
         }
-        for line in self.lines().chain(other.lines()) {
-            if !common.lines().any(|shared| shared == line) {
-                doubted.insert(doubted_name(line).unwrap_or(name_of(line)));
-            }
-        }
+        let others = own.into_iter().chain(theirs).filter(|line| !shared.contains(line));
+        let mut doubted: Vec<_> = others.map(|line| doubted_name(line).unwrap_or(name_of(line))).collect();
+        doubted.sort_unstable();
+        doubted.dedup();
         if doubted.len() > MAX_VALUES {
             doubted = ["*"].into();
         }
@@ -224,6 +238,21 @@ impl serde::Serialize for Traits {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.iter())
     }
+}
+
+/// All that [`Traits::add_paths`] needs of these paths: their folders, each with its slash, and the files at the root.
+pub(crate) fn places<'a>(paths: impl IntoIterator<Item = &'a str>) -> SmallVec<[&'a str; 8]> {
+    let mut places = SmallVec::new();
+    paths.into_iter().for_each(|mut path| {
+        while let Some(rest) = path.strip_prefix("./") {
+            path = rest;
+        }
+        let place = path.bytes().rposition(|byte| byte == b'/').map_or(path, |slash| &path[..=slash]);
+        if places.last() != Some(&place) {
+            places.push(place);
+        }
+    });
+    places
 }
 
 /// The name of a trait that is written as `name=value`.

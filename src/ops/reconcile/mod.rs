@@ -209,7 +209,8 @@ impl Reading<'_> {
     /// Reads to the end even if the writer has failed: a host on the other side of a pipe must not notice.
     fn all(&mut self, format: Format, streams: Streams) -> Result<()> {
         let observer = self.observer.clone();
-        let chunks = format.read(streams, move |facts, records| observer.observe(facts, records))?;
+        let chunks =
+            format.read(streams, move |facts, records, chunk| observer.observe(facts, records, chunk))?;
         for chunk in chunks.take_while(|_| !stop::requested()) {
             match chunk {
                 Ok(chunk) => self.chunk(chunk)?,
@@ -260,9 +261,10 @@ impl Reading<'_> {
     fn ask(&mut self) -> Result<()> {
         self.observer.ask(&mut self.pending);
         // If a stop cut the commands short, these observations are not whole.
-        let whole = self.pending.drain(..).filter(|_| !stop::requested());
-        let observations =
-            whole.map(|pending| self.observer.compare(pending.binding)).collect::<Result<_>>()?;
+        let mut observations = Observations::with_capacity(self.pending.len());
+        for pending in self.pending.drain(..).filter(|_| !stop::requested()) {
+            self.observer.compare(pending.binding, &mut observations)?;
+        }
         self.send(Input::default(), observations);
         Ok(())
     }

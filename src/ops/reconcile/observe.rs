@@ -24,7 +24,7 @@ use crate::policy::Policy;
 use crate::policy::surface::{GITHUB, Surface};
 use crate::store::SampleFilter;
 use crate::store::assessed::AssessedBinding;
-use crate::store::observations::{Observation, Observations};
+use crate::store::observations::Observations;
 
 /// How many unknown surfaces a warning names.
 const NAMED: usize = 10;
@@ -53,13 +53,6 @@ pub(super) struct Observer {
     unknown: Mutex<BTreeSet<CompactString>>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "nearly all are done, and a box would cost each an allocation")]
-pub(super) enum Observed {
-    Done(Observation),
-    /// It waits for its commands.
-    Pending(Box<Pending>),
-}
-
 /// What became of a chunk of bindings.
 pub(super) struct ObservedChunk {
     pub done: Observations,
@@ -67,17 +60,13 @@ pub(super) struct ObservedChunk {
     pub rejections: Vec<Rejection>,
 }
 
-impl Results<Observed> for ObservedChunk {
+impl Results for ObservedChunk {
     fn with_capacity(expected: usize) -> Self {
         Self { done: Observations::with_capacity(expected), pending: Vec::new(), rejections: Vec::new() }
     }
 
-    fn push(&mut self, result: Result<Observed, Rejection>) {
-        match result {
-            Ok(Observed::Done(observation)) => self.done.push(observation),
-            Ok(Observed::Pending(binding)) => self.pending.push(*binding),
-            Err(rejection) => self.rejections.push(rejection),
-        }
+    fn reject(&mut self, rejection: Rejection) {
+        self.rejections.push(rejection);
     }
 }
 
@@ -118,7 +107,12 @@ impl Observer {
     }
 
     /// For the binding that `records` read last. An error rejects it.
-    pub fn observe(&self, mut facts: Box<Facts>, records: &Records) -> Result<Observed, String> {
+    pub fn observe(
+        &self,
+        mut facts: Box<Facts>,
+        records: &Records,
+        chunk: &mut ObservedChunk,
+    ) -> Result<(), String> {
         let now = self.now.unwrap_or_else(|| self.clock.now());
         let at = facts.observed_at.unwrap_or(now);
         let live = facts.observed_at.or(self.clock.0).is_none();
@@ -133,9 +127,10 @@ impl Observer {
         binding.live = live;
         if self.runs_commands() {
             let json = self.assessor.format.json(&binding.facts, records.raw());
-            return Ok(Observed::Pending(Box::new(Pending { binding, json })));
+            chunk.pending.push(Pending { binding, json });
+            return Ok(());
         }
-        self.compare(binding).map(Observed::Done).map_err(|error| error.to_string())
+        self.compare(binding, &mut chunk.done).map_err(|error| error.to_string())
     }
 
     /// Runs the commands of the surfaces that have something to judge and no recorded answer.
@@ -161,13 +156,13 @@ impl Observer {
         }
     }
 
-    pub fn compare(&self, mut binding: AssessedBinding) -> Result<Observation> {
+    pub fn compare(&self, mut binding: AssessedBinding, list: &mut Observations) -> Result<()> {
         if let Some(place) = self.github
             && let Some(answer) = binding.facts.pulls.first().and_then(github_verdict)
         {
             binding.give(place, Origin::GitHub, answer);
         }
-        binding.compare(self.policy(), &self.sample)
+        binding.compare(self.policy(), &self.sample, list)
     }
 
     /// What is worth saying once a tick.

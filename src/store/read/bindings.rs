@@ -6,7 +6,6 @@ use std::ops::ControlFlow;
 use anyhow::Result;
 use compact_str::CompactString;
 use foldhash::HashMap;
-use rusqlite::types::FromSql;
 use rusqlite::{Connection, Row, ToSql};
 
 use super::Logs;
@@ -18,8 +17,9 @@ use crate::assessment::worker::WorkerState;
 use crate::compare::evidence::LastOutcomes;
 use crate::model::time::Time;
 use crate::model::traits::Traits;
-use crate::store::columns::{Numbered, text};
+use crate::store::columns::text;
 use crate::store::marks::Marks;
+use crate::store::states::States;
 use crate::store::{each, layout};
 
 const PAGE: usize = 256;
@@ -70,22 +70,18 @@ impl StoredBinding {
     fn read(row: &Row<'_>, surfaces: &HashMap<i64, CompactString>) -> rusqlite::Result<Self> {
         let (binding, last_seen) = (text(row, 0)?, row.get(1)?);
         let assessed = row.get_ref(3)?.as_blob_or_null()?.map(|bytes| {
+            let (assessment, traits, behind) = layout::unpack(&binding, bytes)?;
+            let (at, worker_since, liveness_since) = (row.get(4)?, row.get(5)?, row.get(6)?);
             Ok::<_, rusqlite::Error>(BindingState {
-                at: row.get(4)?,
-                assessment: layout::unpack(&binding, bytes)?,
-                worker_since: row.get(5)?,
-                liveness_since: row.get(6)?,
-                traits: Traits::from_stored(row.get_ref(7)?.as_str()?),
-                behind: row
-                    .get_ref(8)?
-                    .as_str_or_null()?
-                    .unwrap_or_default()
-                    .lines()
-                    .map(Into::into)
-                    .collect(),
+                at,
+                assessment,
+                worker_since,
+                liveness_since,
+                traits,
+                behind,
             })
         });
-        let audit = row.get_ref(10)?.as_blob_or_null()?.map(layout::unpack_boundary).transpose()?;
+        let audit = row.get_ref(8)?.as_blob_or_null()?.map(layout::unpack_boundary).transpose()?;
         let marks = Marks::unpack(row.get_ref(2)?.as_blob()?, last_seen)?;
         let current = marks.entries().filter(|(_, _, is_current)| *is_current);
         let outcomes = current
@@ -93,7 +89,7 @@ impl StoredBinding {
             .collect();
         Ok(Self {
             assessed: assessed.transpose()?,
-            audit: row.get::<_, Option<Time>>(9)?.zip(audit),
+            audit: row.get::<_, Option<Time>>(7)?.zip(audit),
             binding,
             last_seen,
             outcomes,
@@ -106,7 +102,7 @@ fn select(log: &Connection, condition: &str, value: &dyn ToSql) -> rusqlite::Res
     let surfaces =
         surfaces.query_map([], |row| Ok((row.get(0)?, text(row, 1)?)))?.collect::<Result<_, _>>()?;
     let sql = format!(
-        "SELECT binding, last_seen, marks, assessment, observed_at, worker_since, liveness_since, traits, behind, audited_at, audit
+        "SELECT binding, last_seen, marks, packed, observed_at, worker_since, liveness_since, audited_at, audit
          FROM assessments LEFT JOIN assessment_details USING (id) WHERE {condition}"
     );
     log.prepare_cached(&sql)?.query_map([value], |row| StoredBinding::read(row, &surfaces))?.collect()
@@ -162,14 +158,19 @@ impl Logs {
     /// How many bindings are in each state, by the answer's name and the state.
     pub fn states(&self) -> Result<BTreeMap<(&'static str, String), u64>> {
         // The latest of each binding.
-        let mut latest = HashMap::<i64, (Time, States)>::default();
+        let mut latest = HashMap::<
+            i64,
+            (Time, Option<(GateState, WorkerState, LivenessState)>, Option<BoundaryState>),
+        >::default();
         for log in &self.logs {
-            let sql = "SELECT binding, last_seen, gate, worker, liveness, boundary, iif(audited_at >= coalesce(observed_at, audited_at), audit_state, NULL)
-                       FROM assessments LEFT JOIN assessment_details USING (id) WHERE gate NOT NULL OR audit_state NOT NULL";
+            let sql = "SELECT binding, last_seen, states, iif(audited_at >= coalesce(observed_at, audited_at), audit_state, NULL)
+                       FROM assessments LEFT JOIN assessment_details USING (id) WHERE states NOT NULL OR audit_state NOT NULL";
             log.query(|log| {
                 each(log, sql, [], |row| {
-                    let boundary = row.get::<_, Option<_>>(6)?.or(state(row, 5)?);
-                    let states = (row.get(1)?, (state(row, 2)?, state(row, 3)?, state(row, 4)?, boundary));
+                    let ticked = row.get::<_, Option<States>>(2)?;
+                    let boundary = row.get::<_, Option<_>>(3)?.or(ticked.map(|states| states.boundary));
+                    let ticked = ticked.map(|states| (states.gate, states.worker, states.liveness));
+                    let states = (row.get(1)?, ticked, boundary);
                     latest
                         .entry(super::history::rank_in(row)?)
                         .and_modify(|known| *known = states.max(*known))
@@ -179,11 +180,11 @@ impl Logs {
             })?;
         }
         let mut counts = BTreeMap::<_, u64>::new();
-        for (_, (gate, worker, liveness, boundary)) in latest.into_values() {
+        for (_, ticked, boundary) in latest.into_values() {
             for (answer, word) in [
-                ("gate", gate.map(GateState::as_str)),
-                ("worker", worker.map(WorkerState::as_str)),
-                ("liveness", liveness.map(LivenessState::as_str)),
+                ("gate", ticked.map(|(gate, ..)| gate.as_str())),
+                ("worker", ticked.map(|(_, worker, _)| worker.as_str())),
+                ("liveness", ticked.map(|(.., liveness)| liveness.as_str())),
                 ("boundary", boundary.map(BoundaryState::as_str)),
             ] {
                 if let Some(word) = word {
@@ -193,13 +194,4 @@ impl Logs {
         }
         Ok(counts.into_iter().map(|((answer, word), count)| ((answer, word.to_owned()), count)).collect())
     }
-}
-
-type States = (Option<GateState>, Option<WorkerState>, Option<LivenessState>, Option<BoundaryState>);
-
-fn state<T>(row: &Row<'_>, column: usize) -> rusqlite::Result<Option<T>>
-where
-    Numbered<T>: FromSql,
-{
-    Ok(row.get::<_, Option<Numbered<T>>>(column)?.map(|Numbered(state)| state))
 }

@@ -20,6 +20,7 @@ use crate::store::each;
 use crate::store::rows::{self, DivergenceRow};
 
 const PAGE: usize = 512;
+const FIRST: usize = 8 * PAGE;
 /// With more logs, one pass that finds the shared bindings beats asking every log about each.
 const FEW_LOGS: usize = 4;
 
@@ -66,8 +67,9 @@ impl<'a> Related<'a> {
                 log.query(|log| log.query_row(sql, [], |row| row.try_into()))?;
             tables.extend(live.then_some((false, place)).into_iter().chain(pruned.then_some((true, place))));
         }
-        let selects = [false, true]
-            .map(|is_pruned| format!("{} WHERE binding = ? AND surface = ?", rows::select(is_pruned)));
+        let selects = [false, true].map(|is_pruned| {
+            format!("{} WHERE {} AND surface = ?2", rows::select(is_pruned), rows::of_binding(is_pruned))
+        });
         let mut related =
             Self { logs, places, tables, shared: None, folded: FoldedOverlap::find(logs)?, selects };
         if find_shared && related.tables.len() > 1 {
@@ -186,25 +188,28 @@ impl Logs {
                 .find(|flow| !matches!(flow, Ok(ControlFlow::Continue(()))))
                 .transpose()
         };
-        // Most readers want only the first page, which needs no more than the end of an index.
-        let first = self.list(filter, Some(PAGE))?;
-        if visit_page(&first)?.is_some() || first.len() < PAGE {
+        let mut visit_all =
+            |all: &[Listed]| all.chunks(PAGE).find_map(|page| visit_page(page).transpose()).transpose();
+        // Most readers want only the first few, which need no more than the end of an index.
+        let first = self.list(filter, Some(FIRST))?;
+        if visit_all(&first)?.is_some() || first.len() < FIRST {
             return Ok(());
         }
         let done: HashSet<_> = first.iter().map(|listed| (listed.log, listed.id)).collect();
         let mut rest = self.list(filter, None)?;
         rest.retain(|listed| !done.contains(&(listed.log, listed.id)));
-        rest.chunks(PAGE).find_map(|page| visit_page(page).transpose()).transpose().map(drop)
+        visit_all(&rest).map(drop)
     }
 
     /// The latest first.
     fn list(&self, filter: &Filter, limit: Option<usize>) -> Result<Vec<Listed>> {
         let prefix = filter.binding.as_ref().map(Wildcard::prefix).filter(|prefix| !prefix.is_empty());
         let condition = match (&filter.binding, prefix) {
-            (Some(glob), Some(_)) if glob.is_literal() => "binding = ?1 AND +",
+            (Some(glob), Some(_)) if glob.is_literal() => format!("{} AND +", rows::of_binding(false)),
             // No UTF-8 text has the byte FF, so this bounds all that start with the prefix.
-            (_, Some(_)) => "binding >= ?1 AND binding < ?1 || x'ff' AND +",
-            _ => "",
+            (_, Some(_)) => "home IN (SELECT +id FROM assessments WHERE binding >= ?1 AND binding < ?1 || x'ff' UNION ALL
+                             SELECT home FROM assessment_divergences WHERE home >= ?1 AND home < ?1 || x'ff') AND +".to_owned(),
+            _ => String::new(),
         };
         let since = filter.since.map_or(i64::MIN, Time::micros);
         let order =

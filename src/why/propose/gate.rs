@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use super::{LOOKED_AT, Suspects, VALUES, named, values_of};
 use crate::model::glob::normal;
-use crate::model::pull::Pull;
+use crate::model::pull::{Pull, items};
 use crate::model::text::same_name;
 use crate::model::traits::TraitPattern;
 use crate::policy::gate::{CheckName, Decider};
@@ -200,7 +200,7 @@ fn pulls(case: &Case) -> impl Iterator<Item = &Pull> {
 }
 
 fn checks_of(case: &Case) -> Vec<String> {
-    let checks = pulls(case).flat_map(|pull| pull.status_check_rollup.iter().flatten());
+    let checks = pulls(case).flat_map(|pull| items(&pull.status_check_rollup));
     checks.filter_map(|check| Some(check.name.as_ref().or(check.context.as_ref())?.0.to_string())).collect()
 }
 
