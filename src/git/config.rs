@@ -147,13 +147,12 @@ impl FileSettings {
         Ok(Self(settings))
     }
 
-    /// Gives the file these values again, for the keys that are not watched and those that are `allowed`.
+    /// Gives the file these values again, for the keys that are `allowed`.
     /// An include is never among them, as it may bring any setting.
     pub fn put_into(&self, place: &[u8], allowed: impl Fn(&str) -> bool) -> Result<()> {
         let now = Self::read(place).unwrap_or(Self(BTreeMap::new()));
         for key in self.0.keys().chain(now.0.keys()).collect::<BTreeSet<_>>() {
-            let is_kept = is_ordinary(key) || (!is_include(key) && allowed(&shown(key)));
-            if is_kept && self.0.get(key) != now.0.get(key) {
+            if !is_include(key) && allowed(&shown(key)) && self.0.get(key) != now.0.get(key) {
                 if now.0.contains_key(key) {
                     program::output(config_of(place).arg("--unset-all").arg(as_path(key)), b"")?;
                 }

@@ -74,7 +74,7 @@ pub(crate) struct DroppedCommit {
 impl Changes<'_> {
     /// Rolls back the paths whose escaped form is `chosen`. One that fails does not stop the others.
     /// Earlier work and commits that the job threw away are saved, whatever is chosen.
-    /// With `allowed`, a configuration file keeps the job's changes to those keys and to the ones that are not watched.
+    /// With `allowed`, a configuration file keeps the job's changes to those keys.
     pub fn roll_back(&self, chosen: impl Fn(&str) -> bool, allowed: Option<&[ConfigKey]>) -> RolledBack {
         let Snapshot { header, table, .. } = self.snapshot;
         let mut paths: Vec<_> = self.paths.iter().filter(|(path, _)| chosen(&escape_path(path))).collect();

@@ -34,11 +34,21 @@ fn a_rollback_keeps_the_settings_that_were_allowed() {
     let done = job.json("--rollback");
     assert_eq!([paths(&done["reverted"]), paths(&done["not_restored"])], [".git/config", ""]);
     let left = "git config --get-regexp '^(a|b|branch|include)\\.|pager|editor'; stat -c %a .git/config";
-    assert_eq!(
-        job.dir.sh(left).ok().stdout,
-        "b.kept 1\na.X.many -1\na.X.many two words\nbranch.b.remote origin\n600\n"
-    );
+    assert_eq!(job.dir.sh(left).ok().stdout, "b.kept 1\na.X.many -1\na.X.many two words\n600\n");
     assert_eq!(job.breaches(), "");
+}
+
+#[test]
+fn a_rollback_gives_a_branch_its_remote_back() {
+    let before = "git remote add origin ../origin; git config branch.main.remote origin
+        git config branch.main.merge refs/heads/main";
+    for change in ["git remote rename origin up", "git remote remove origin"] {
+        let job = Job::new(before, "--read-only");
+        let config = job.dir.read(".git/config");
+        job.sh(change);
+        assert_eq!(paths(&job.json("--rollback")["reverted"]), ".git/config");
+        assert_eq!(job.dir.read(".git/config"), config);
+    }
 }
 
 #[test]
