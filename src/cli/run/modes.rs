@@ -1,7 +1,6 @@
 //! How each mode runs the command, and which status it exits with.
 
 use std::io::{self, ErrorKind};
-use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
@@ -10,7 +9,7 @@ use anyhow::anyhow;
 use super::reporter::Reporter;
 use crate::cli::messages;
 use crate::ops::run::Request;
-use crate::process::supervise::{Front, NotStarted, UserCommand, pass_on, watchdog};
+use crate::process::supervise::{NotStarted, UserCommand, pass_on, watchdog};
 
 /// The status with which `env`, `timeout` and `docker run` also say that the wrapper failed, not the command.
 const REFUSED: u8 = 125;
@@ -19,11 +18,6 @@ const SHADOW_TIMEOUT: Duration = Duration::from_mins(1);
 
 /// Gives the status to exit with.
 pub(super) fn enforce(request: &Request<'_>, command: &UserCommand) -> u8 {
-    let front = match Front::split_off(command) {
-        Ok(ControlFlow::Break(status)) => return status,
-        Ok(ControlFlow::Continue(front)) => Ok(front),
-        Err(error) => Err(NotStarted::Supervisor(error)),
-    };
     let reporter = Reporter::prepare(request, true);
     if reporter.run.may_not_start() {
         reporter.conclude(None);
@@ -31,8 +25,7 @@ pub(super) fn enforce(request: &Request<'_>, command: &UserCommand) -> u8 {
     }
     reporter.announce_fence();
     let confinement = reporter.run.fence.as_ref().map(|fence| &fence.confinement);
-    let supervise = |front| command.supervise(reporter.run.limits(), Some(&front), confinement);
-    match front.and_then(supervise) {
+    match command.supervise(reporter.run.limits(), true, confinement) {
         Ok(ended) if reporter.conclude(Some(&ended)) => pass_on(ended.status),
         Ok(_) => REFUSED,
         Err(not_started) => {
@@ -55,7 +48,7 @@ pub(super) fn shadow(request: &Request<'_>, command: &UserCommand) -> u8 {
         Ok(prepared) => prepared,
         Err(status) => return status,
     };
-    let ended = match command.supervise(reporter.run.limits(), None, None) {
+    let ended = match command.supervise(reporter.run.limits(), false, None) {
         Ok(ended) => Ok(ended),
         Err(NotStarted::Command(error)) => Err(cannot_run(command, &error)),
         Err(other) => return unwatched(other.into()),

@@ -3,7 +3,6 @@
 //! It stays in our process group, so the terminal, job control and a CI runner's kill reach it as before.
 
 mod confine;
-mod front;
 mod signals;
 mod tree;
 pub(crate) mod watchdog;
@@ -17,7 +16,6 @@ use std::time::{Duration, Instant};
 use rustix::process::Pid;
 
 pub(crate) use self::confine::Confinement;
-pub(crate) use self::front::Front;
 use self::signals::{Inherited, Relay};
 use self::tree::Tree;
 pub(crate) use self::tree::Usage;
@@ -101,14 +99,13 @@ impl UserCommand {
         self.command().exec()
     }
 
-    /// A `front` means enforcement: a limit that is passed ends it, and nothing that it started outlives it.
+    /// With `enforce`, a limit that is passed ends it, and nothing that it started outlives it.
     pub fn supervise(
         &self,
         limits: Limits,
-        front: Option<&Front>,
+        enforce: bool,
         confinement: Option<&Confinement>,
     ) -> Result<Ended, NotStarted> {
-        let enforce = front.is_some();
         if let Err(error) = tree::adopt_orphans()
             && enforce
         {
@@ -121,15 +118,10 @@ impl UserCommand {
         if let Some(confinement) = confinement {
             confinement.apply_to(&mut command).map_err(NotStarted::Supervisor)?;
         }
-        if let Some(front) = front {
-            front.outlive();
-        }
         let started = Instant::now();
         let child = Pid::from_child(&command.spawn().map_err(NotStarted::Command)?);
+
         relay.command_started();
-        if enforce {
-            relay.leave_group();
-        }
 
         let pace = if limits.cpu.is_some() || limits.memory_bytes.is_some() {
             SHORT_INTERVAL
@@ -147,7 +139,7 @@ impl UserCommand {
                 let cost = started.elapsed().saturating_sub(tree.usage.wall);
                 next_look = started.elapsed() + (cost * PAUSE_FACTOR).clamp(pace, Duration::from_secs(1));
             }
-            if front.is_some_and(|front| front.is_gone() || !limits.passed(tree.usage).is_empty()) {
+            if enforce && !limits.passed(tree.usage).is_empty() {
                 break ExitStatus::from_raw(libc::SIGKILL);
             }
             let until_limit = limits.wall.and_then(|limit| limit.checked_sub(started.elapsed()));
@@ -157,10 +149,6 @@ impl UserCommand {
         let interrupted = relay.finish() || matches!(status.signal(), Some(libc::SIGINT | libc::SIGPIPE));
         tree.measure(None);
         let survived = enforce && !tree.kill(child);
-        // Whoever killed the front takes the run for over, and may be using the worktree again.
-        if let Some(front) = front {
-            front.die_together();
-        }
         Ok(Ended { status, usage: tree.usage, interrupted, survived })
     }
 

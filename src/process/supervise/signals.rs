@@ -9,7 +9,7 @@ use std::time::Duration;
 use std::{io, mem, ptr};
 
 use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH, c_int};
-use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, setpgid, setrlimit};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getpgid, getpgrp, kill_process, setrlimit};
 use signal_hook::iterator::Signals;
 
 const REQUESTS: [c_int; 4] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT];
@@ -81,21 +81,11 @@ pub(super) fn tie_to_us(command: &mut Command) {
     // SAFETY: one system call, with no allocation.
     unsafe {
         command.pre_exec(|| {
-            at_parents_death(Signal::KILL);
+            #[cfg(target_os = "linux")]
+            let _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
             Ok(())
         });
     }
-}
-
-pub(super) fn at_parents_death(signal: Signal) {
-    #[cfg(target_os = "linux")]
-    let _ = rustix::process::set_parent_process_death_signal(Some(signal));
-}
-
-/// The process group of this process or another. It is 0 if its leader is outside our PID namespace.
-fn group_of(process: Option<Pid>) -> c_int {
-    // SAFETY: this only reads.
-    unsafe { libc::getpgid(Pid::as_raw(process)) }
 }
 
 pub(super) fn die_of(signal: c_int) {
@@ -113,8 +103,6 @@ pub(super) fn die_of(signal: c_int) {
 pub(super) struct Relay {
     received: Receiver<c_int>,
     inherited: Inherited,
-    /// The process group that we started in.
-    group: c_int,
     witness: Option<Witness>,
     /// The signals that the whole group got, and that have yet to come out of `received`.
     shared: u64,
@@ -127,22 +115,7 @@ impl Relay {
         let (sender, received) = channel();
         std::thread::Builder::new()
             .spawn(move || signals.forever().try_for_each(|signal| sender.send(signal)))?;
-        let group = group_of(None);
-        Ok(Self {
-            received,
-            inherited,
-            group,
-            witness: Witness::new(group),
-            shared: 0,
-            was_asked_to_stop: false,
-        })
-    }
-
-    /// Takes this process out of reach of a SIGKILL to the whole group, until [`Self::finish`].
-    pub fn leave_group(&self) {
-        if self.group > 0 {
-            let _ = setpgid(None, None);
-        }
+        Ok(Self { received, inherited, witness: Witness::new(), shared: 0, was_asked_to_stop: false })
     }
 
     /// Forgets which signals went to the group so far. The command may have missed them, so they will be passed on.
@@ -154,7 +127,7 @@ impl Relay {
     fn take_shared(&mut self) -> u64 {
         let seen = self.witness.as_ref().map_or(0, Witness::signals);
         if seen != 0 {
-            self.witness = Witness::new(self.group);
+            self.witness = Witness::new();
         }
         seen
     }
@@ -175,7 +148,7 @@ impl Relay {
         let went_to_group = self.shared & 1 << signal != 0;
         self.shared &= !(1 << signal);
         // Many programs take a second Ctrl-C to mean "quit without cleaning up".
-        let has_it = went_to_group && group_of(Some(command)) == self.group;
+        let has_it = went_to_group && getpgid(Some(command)) == Ok(getpgrp());
         if let Some(signal) = Signal::from_named_raw(signal).filter(|_| !has_it) {
             let _ = kill_process(command, signal);
         }
@@ -183,9 +156,6 @@ impl Relay {
 
     /// Whether a stop was asked for. The command may have died of it before our handler ran.
     pub fn finish(self) -> bool {
-        if group_of(None) != self.group {
-            let _ = setpgid(None, Pid::from_raw(self.group));
-        }
         let seen = self.witness.as_ref().map_or(0, Witness::signals);
         let mut late = self.received.try_iter().chain((1..32).filter(|signal| seen & 1 << signal != 0));
         self.was_asked_to_stop || late.any(|signal| self.stops(signal))
@@ -201,13 +171,10 @@ impl Relay {
 struct Witness(Child);
 
 impl Witness {
-    fn new(group: c_int) -> Option<Self> {
+    fn new() -> Option<Self> {
         // It ends with its input, should we be killed.
         let mut cat = Command::new("cat");
         cat.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        if group > 0 {
-            cat.process_group(group);
-        }
         // SAFETY: both calls may be made between fork and exec, and zeroes are a valid set.
         unsafe {
             cat.pre_exec(|| {

@@ -3,7 +3,7 @@
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Child;
 
-use rustix::process::{Pid, Signal, getpgid, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use super::{ALLOWED, HANG, STRAY, TASK, changed, command, is_running, report, rescued, sample};
 use crate::support::{Dir, eventually};
@@ -78,49 +78,36 @@ fn each_signal_arrives_once(options: &str) {
     assert_eq!(dir.read(".git/got"), "bababab");
 }
 
+/// A second `assess` would pass on a signal from `pkill` again. One in another group would let Ctrl-Z stop a session
+/// that has no shell to continue it.
 #[test]
-fn killing_assess_kills_the_command() {
+fn the_commands_parent_is_the_process_that_was_started() {
     let dir = sample();
-    let mut assess = start(&dir, "--shadow --read-only", &until_killed(":"));
+    let mut assess = start(&dir, "--enforce --read-only", &until_killed("echo $PPID >.git/parent"));
+    let group = rustix::process::getpgid(Some(Pid::from_child(&assess)));
     assess.kill().and_then(|()| assess.wait()).unwrap();
-    eventually("the command is gone", || !is_running(&dir, ".git/pid"));
+    assert_eq!(dir.read(".git/parent").trim(), assess.id().to_string());
+    assert_eq!(group, Ok(Pid::from_child(&assess)));
 }
 
 #[test]
-fn under_enforcement_nothing_outlives_a_sigkill_to_assess() {
-    let children = format!(
-        "{HANG} & echo $! >.git/child; (setsid sh -c 'echo $$ >.git/daemon; exec {HANG}' &)
-        until test -s .git/daemon; do :; done; echo $PPID >.git/parent"
-    );
-    for target in ["process", "group", "parent"] {
+fn killing_assess_kills_the_command() {
+    for options in ["--shadow --read-only", "--enforce --read-only"] {
         let dir = sample();
-        let mut assess = start(&dir, "--enforce --read-only", &until_killed(&children));
-        let parent = Pid::from_raw(dir.read(".git/parent").trim().parse().unwrap()).unwrap();
-        match target {
-            "process" => kill_process(Pid::from_child(&assess), Signal::KILL).unwrap(),
-            "parent" => kill_process(parent, Signal::KILL).unwrap(),
-            _ => {
-                let group = Pid::from_child(&assess);
-                eventually("the supervisor stands aside", || getpgid(Some(parent)) != Ok(group));
-                kill_process_group(group, Signal::KILL).unwrap();
-            }
-        }
-        assert_eq!(assess.wait().unwrap().signal(), Some(libc::SIGKILL));
-        for file in [".git/pid", ".git/child", ".git/daemon", ".git/parent"] {
-            eventually(&format!("{file} is gone after its {target}"), || !is_running(&dir, file));
-        }
+        let mut assess = start(&dir, options, &until_killed(":"));
+        assess.kill().and_then(|()| assess.wait()).unwrap();
+        eventually("the command is gone", || !is_running(&dir, ".git/pid"));
     }
 }
 
 #[test]
-fn the_shadow_leaves_the_commands_children_as_a_sigkill_to_the_command_would() {
+fn killing_the_group_kills_the_commands_children() {
     let dir = sample();
-    let child = "(until test -e .git/go; do test -d .git || exit; done; touch .git/done) &";
-    let mut assess = start(&dir, "--shadow --read-only", &until_killed(&format!("{child} :")));
-    assess.kill().and_then(|()| assess.wait()).unwrap();
-    eventually("the command is gone", || !is_running(&dir, ".git/pid"));
-    dir.write(".git/go", "");
-    eventually("its child has gone on", || dir.path(".git/done").exists());
+    let script = until_killed(&format!("{HANG} & echo $! >.git/child"));
+    let mut assess = start(&dir, "--enforce --read-only", &script);
+    kill_process_group(Pid::from_child(&assess), Signal::KILL).unwrap();
+    assess.wait().unwrap();
+    eventually("its child is gone", || !is_running(&dir, ".git/child"));
 }
 
 #[test]
