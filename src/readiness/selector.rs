@@ -44,11 +44,14 @@ impl<'a> Subject<'a> {
     }
 }
 
+const FAILED_CHECK: &str = "check.failed";
+const PENDING_CHECK: &str = "check.pending";
+
 /// The trait that names the checks behind a reason.
 pub(crate) fn check_trait(part: &Part) -> Option<&'static str> {
     match part {
-        Part::Reason(code) if code == Missing::ChecksFailed.as_str() => Some("check.failed"),
-        Part::Reason(code) if code == Missing::ChecksPending.as_str() => Some("check.pending"),
+        Part::Reason(code) if code == Missing::ChecksFailed.as_str() => Some(FAILED_CHECK),
+        Part::Reason(code) if code == Missing::ChecksPending.as_str() => Some(PENDING_CHECK),
         _ => None,
     }
 }
@@ -92,7 +95,11 @@ impl Narrowing {
     fn means(&self, part: &Part) -> bool {
         let allows = |name: &str, value: &str| self.allows(name, Some(value));
         match part {
-            Part::Reason(code) if Missing::WORDS.contains(&code.as_str()) => allows("missing", code),
+            Part::Reason(code) if Missing::WORDS.contains(&code.as_str()) => {
+                let is_for_a_check =
+                    !self.names("missing") && (self.names(FAILED_CHECK) || self.names(PENDING_CHECK));
+                if is_for_a_check { check_trait(part).is_some() } else { allows("missing", code) }
+            }
             Part::Reason(code) if Cause::WORDS.contains(&code.as_str()) => allows("breach", code),
             Part::Difference(it) => {
                 (!self.differs.is_empty() || allows("differs", &it.pointer))
@@ -100,6 +107,16 @@ impl Narrowing {
             }
             _ => true,
         }
+    }
+
+    fn names(&self, name: &str) -> bool {
+        self.conditions.when.iter().any(|pattern| pattern.name() == name)
+    }
+
+    /// False if `when` names any check, and not this one by this trait.
+    fn means_check(&self, name: &str, check: Option<&str>) -> bool {
+        let names_any = self.conditions.when.iter().any(|pattern| pattern.name().starts_with("check."));
+        !names_any || (self.names(name) && self.allows(name, check))
     }
 
     /// False if `when` gives other values of this trait, and not this one. Only `*` stands for one that is not known.
@@ -157,7 +174,7 @@ impl Selector {
         matches_new
             && self.narrowing.covers(part)
             && (names_reason || self.narrowing.means(part))
-            && check_trait(part).is_none_or(|name| self.narrowing.allows(name, check))
+            && check_trait(part).is_none_or(|name| self.narrowing.means_check(name, check))
     }
 
     /// For a resolution, whose `new` is the answer as it is listed, whatever further reasons it had.

@@ -396,3 +396,25 @@ fn a_waiver_for_one_check_does_not_cover_a_second() {
         assert_eq!(dir.statuses(""), ["coverage waived", "coverage+e2e waived"]);
     }
 }
+
+#[test]
+fn a_waiver_that_names_a_check_covers_no_other_reason() {
+    let (failed, pending) = (("failed", json!("FAILURE")), ("pending", json!(null)));
+    for ((name, coverage), (other, test)) in [(&failed, &pending), (&pending, &failed)] {
+        let dir = Dir::new();
+        let checks = [
+            json!({"name": "coverage", "conclusion": coverage}),
+            json!({"name": "test", "conclusion": test}),
+        ];
+        dir.tick([
+            gate("alone", 0, true, json!({"statusCheckRollup": checks[..1]})),
+            gate("both", 0, true, json!({"statusCheckRollup": checks})),
+            gate("draft", 0, true, json!({"statusCheckRollup": checks[..1], "isDraft": true})),
+        ]);
+        dir.waive(&format!("--surface gate --when check.{name}=coverage"));
+        assert_eq!(dir.statuses(""), ["alone waived", "both open", "draft open"]);
+        dir.waive(&format!("--surface gate --when check.{other}=test"));
+        dir.waive(&format!("--surface gate --when missing=draft --when check.{name}=coverage"));
+        assert_eq!(dir.statuses(""), ["alone waived", "both waived", "draft waived"]);
+    }
+}
