@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::clean_run::Churn;
 use super::report::{ClassReport, Restart, SurfaceReport};
 use super::selector::{Selector, exactly, option};
-use super::verdict::{Blocker, Measures, Verdict};
+use super::verdict::{Blocker, LATE_RATIO, Measures, Verdict, late_bindings_needed};
 use crate::compare::Direction;
 use crate::compare::evidence::LONGEST_RUN;
 use crate::model::text::count;
@@ -82,7 +82,7 @@ pub(super) fn triage(class: &ClassReport) -> Vec<Step> {
     };
     let look = if class.examples.is_empty() {
         step(format!(
-            "Its rows were pruned, but this {} class, last seen at {}, is one in which {meaning}",
+            "Its rows were pruned or purged, but this {} class, last seen at {}, is one in which {meaning}",
             class.status, class.seen.last_seen
         ))
     } else {
@@ -129,10 +129,12 @@ fn unblock(blocker: Blocker, surface: &str, run: &Measures, limits: &Thresholds)
         Blocker::TooFewBindings => {
             format!("Wait for {} to agree", count(limits.min_bindings() - run.bindings, "more binding"))
         }
-        Blocker::Dwindled => {
-            "Check that the loop still gets the whole fleet: nearly all bindings were seen only at the start"
-                .to_owned()
-        }
+        Blocker::Dwindled => format!(
+            "The second half of the clean run has only {}. Wait for {} to agree, or lower min_bindings to {} if the fleet is now that small",
+            count(run.late_bindings, "binding"),
+            count(late_bindings_needed(limits) - run.late_bindings, "more binding"),
+            run.late_bindings.max(1) * LATE_RATIO
+        ),
         Blocker::OneAnswer => {
             "Wait for a case in which the old check gives another answer, or stage one".to_owned()
         }

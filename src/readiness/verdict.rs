@@ -32,7 +32,7 @@ pub(super) struct Measures {
     pub span: Duration,
     pub last_agreed: Option<Time>,
     pub bindings: u64,
-    /// Those that still agreed once half of `clean_for` had passed.
+    /// Those that agreed in its second half.
     pub late_bindings: u64,
     /// The answers of the old check that the new one told apart.
     pub answers: usize,
@@ -66,6 +66,13 @@ pub(crate) struct Condition {
     pub needed: String,
 }
 
+/// The second half of a clean run needs one binding for this many of `min_bindings`.
+pub(super) const LATE_RATIO: u64 = 10;
+
+pub(super) fn late_bindings_needed(limits: &Thresholds) -> u64 {
+    limits.min_bindings().div_ceil(LATE_RATIO)
+}
+
 pub(super) fn conditions(run: &Measures, limits: &Thresholds, now: Time) -> Vec<Condition> {
     let silence = run.last_agreed.map(|last| now.since(last));
     let (undecided, lost) = (run.undecided_bindings, run.lost_observations);
@@ -84,7 +91,7 @@ pub(super) fn conditions(run: &Measures, limits: &Thresholds, now: Time) -> Vec<
                 limits.min_bindings().to_string(),
             ),
             Blocker::Dwindled => {
-                let needed = limits.min_bindings().div_ceil(10);
+                let needed = late_bindings_needed(limits);
                 // Until the run is long and wide enough, waiting may mend this.
                 let is_early = run.span < limits.clean_for() || run.bindings < limits.min_bindings();
                 let met = is_early || run.late_bindings >= needed;
