@@ -104,9 +104,7 @@ fn install(repo: &Path, enforce: bool, require_task: bool, context: &Context, ou
     if let Some(manager) = history.install_hook(&call, &context.diagnostics)? {
         messages::warn(format_args!("{}, so no hook was added; {}", manager.sign(), manager.instruction()));
         if history.holds_back(&manager) {
-            messages::warn(
-                "with the entry in place, run this command again; until then, this git is kept from pushing unchecked",
-            );
+            messages::warn("with the entry in place, run this command again");
             for root in history.worktrees_without_entry(&manager)? {
                 messages::note(format_args!(
                     "{} still lacks the entry, or husky's own files",

@@ -32,6 +32,10 @@ const NOTICE_TEXT: &str = "\
 [push]
 \trecurseSubmodules = \"(husky has displaced the hook of assess; run `assess hook install --enforce`)\"
 ";
+/// Where husky puts its hooks, from a package's folder.
+const HUSKY: &str = ".husky/_";
+const LIMITS: &str = "if husky is installed later, this git refuses pushes only while husky's new .husky/_ folder is there, \
+so run this command again then; for a check that holds, use git 2.54, or `assess boundary commits` in CI";
 
 pub(super) fn is_notice(file: &Path) -> bool {
     file.ends_with(NOTICE) && read(as_bytes(file)).is_ok_and(|text| text == NOTICE_TEXT.as_bytes())
@@ -86,11 +90,21 @@ impl RepoHistory {
         let folder = resolved(folder_of(&self.obstacle())).join(NAMES[2]);
         let (watch, notice) = (folder.join(WATCH), folder.join(NOTICE));
         let is_displaced = !self.config(&["--get", "core.hooksPath"], &[0, 1])?.is_empty();
-        let places = husky_places(&worktrees)?;
+        let committed = folders_with(&worktrees, &[":(glob)**/.husky/_/*"])?;
+        // One that comes with a checkout is no sign of husky, and is not ours to move.
+        let places = &husky_places(&worktrees)? - &committed;
         let mut text = b"[include]\n".to_vec();
-        // Husky is in force already, wherever its folder is.
-        if is_displaced && matches!(manager, Some(Manager::Husky(_))) {
+        // Husky is in force already, wherever its folder is, or could come into force unseen.
+        if matches!(manager, Some(Manager::Husky(_)))
+            && (is_displaced || committed.contains(Path::new(HUSKY)))
+        {
             text.extend(include(Path::new(NOTICE)));
+            let cause = if is_displaced { "husky is in force" } else { ".husky/_ is committed" };
+            diagnostics.note(format_args!(
+                "{cause}, so every push is refused until husky is installed with the entry; git 2.54 needs no such step"
+            ));
+        } else {
+            diagnostics.note(format_args!("{LIMITS}"));
         }
         for husky in worktrees.iter().flat_map(|root| places.iter().map(|place| root.join(place))) {
             // A folder that is left over would refuse every push, and could not show that husky is back.
@@ -149,21 +163,20 @@ impl RepoHistory {
 
 /// Where husky may put its hooks, from a worktree's root: in `.husky/_` there, or beside any `package.json`.
 fn husky_places(worktrees: &BTreeSet<PathBuf>) -> Result<BTreeSet<PathBuf>> {
-    const HOOKS: &str = ".husky/_";
-    let mut places = BTreeSet::from([PathBuf::from(HOOKS)]);
-    let mut committed = BTreeSet::new();
+    let packages = ["-co", "--exclude-standard", "--exclude=node_modules", ":(glob)**/package.json"];
+    let packages = folders_with(worktrees, &packages)?;
+    Ok(packages.iter().map(|package| package.join(HUSKY)).chain([HUSKY.into()]).collect())
+}
+
+/// The folders of the files that `git ls-files` lists with these arguments, in any worktree.
+fn folders_with(worktrees: &BTreeSet<PathBuf>, arguments: &[&str]) -> Result<BTreeSet<PathBuf>> {
+    let mut folders = BTreeSet::new();
     for root in worktrees {
-        let folders = |arguments: &[&str]| -> Result<Vec<PathBuf>> {
-            let printed =
-                program::output(program::command(root).args(["ls-files", "-z"]).args(arguments), b"")?;
-            Ok(program::fields(&printed).filter_map(|file| as_path(file).parent()).map(Into::into).collect())
-        };
-        let packages = ["-co", "--exclude-standard", "--exclude=node_modules", ":(glob)**/package.json"];
-        places.extend(folders(&packages)?.iter().map(|package| package.join(HOOKS)));
-        committed.extend(folders(&[":(glob)**/.husky/_/*"])?);
+        let printed = program::output(program::command(root).args(["ls-files", "-z"]).args(arguments), b"")?;
+        folders
+            .extend(program::fields(&printed).filter_map(|file| as_path(file).parent()).map(Path::to_owned));
     }
-    // One that comes with a checkout is no sign of husky, and is not ours to move.
-    Ok(&places - &committed)
+    Ok(folders)
 }
 
 /// A line of git's configuration.

@@ -369,3 +369,17 @@ fn with_an_old_git_pushes_fail_until_every_worktree_has_husky_and_the_entry() {
         clone.sh(&format!("git -C {root} push -q origin work")).exits(1).says("stray is outside");
     }
 }
+
+#[test]
+fn with_an_old_git_a_committed_husky_folder_lets_no_breach_through() {
+    let Some(clone) = enforcing_with_an_old_git() else { return };
+    clone.dir.write(".husky/_/husky.sh", "");
+    clone.sh("git add -f .husky && git commit -qm 'Add husky'").ok();
+    let installed = clone.sh(INSTALL_WITH_AN_OLD_GIT).ok();
+    commit(&clone.dir, "[task:t1]", "stray");
+    clone.install(Manager::Husky);
+    clone.push("").exits(128).says("run `assess hook install --enforce`");
+    clone.configure(Manager::Husky, &installed.says("is committed").says("git 2.54").stdout);
+    clone.sh(INSTALL_WITH_AN_OLD_GIT).ok();
+    clone.push("").exits(1).says("stray is outside");
+}
