@@ -16,6 +16,7 @@ use super::row_counts::{BINDINGS, DIVERGENCES};
 use super::rows::{self, DivergenceRow};
 use super::{Log, each, explain};
 use crate::compare::sample::rank;
+use crate::compare::sightings::Part;
 use crate::model::glob::Wildcard;
 use crate::model::traits::Traits;
 
@@ -120,26 +121,57 @@ fn erase(transaction: &Transaction<'_>, bindings: &[CompactString], is_all: bool
         [keys],
     )?;
     if is_all {
-        transaction
-            .execute_batch("DELETE FROM forgotten_bindings; UPDATE folded_bindings SET hash = NULL")?;
+        transaction.execute_batch(
+            "DELETE FROM forgotten_bindings; UPDATE folded_bindings SET hash = NULL;
+             DELETE FROM sightings WHERE kind = 'noise'",
+        )?;
     }
-    erase_words(transaction, (!is_all).then_some(&classes))?;
+    let classes = (!is_all).then_some(&classes);
+    erase_pointers(transaction, classes)?;
+    erase_words(transaction, classes)?;
     forgotten.save()?;
     facts.delete_unused(transaction)
 }
 
-/// Short recorded values also name classes and the answers that were seen. Removes those that no binding has any more,
+/// The classes in which some row still has a binding.
+const KEPT: &str = "WITH kept AS (SELECT * FROM classes WHERE id IN (
+    SELECT class_id FROM assessment_divergences UNION SELECT class_id FROM pruned_divergences WHERE binding != ''))";
+
+/// A pointer may hold an object's key. Where one of these `classes`, or of all, has a pointer that no binding has any more,
+/// it loses all its pointers. A stand-in could match a waiver that the real one did not.
+fn erase_pointers(transaction: &Transaction<'_>, classes: Option<&BTreeSet<i64>>) -> Result<()> {
+    let is_left_over = |pointer: &str| {
+        format!(
+            "{pointer} GLOB '*[^/*]*' AND (classes.surface_id, {pointer}) NOT IN (
+                 {KEPT} SELECT surface_id, value ->> 'pointer' FROM kept, json_each(kept.differs))"
+        )
+    };
+    let is_chosen = "(?1 IS NULL OR classes.id IN (SELECT value FROM json_each(?1)))";
+    let in_rows = format!(
+        "UPDATE pruned_divergences SET parts = ?2, traits = ?3 FROM classes
+         WHERE classes.id = class_id AND binding = '' AND {is_chosen}
+         AND EXISTS (SELECT 1 FROM json_each(parts) AS part WHERE {})",
+        is_left_over("iif(part.type = 'array', part.value ->> 0, '')")
+    );
+    transaction
+        .execute(&in_rows, (classes.map(Json), Part::store(&[Part::Rest]), Traits::unknown().as_stored()))?;
+    let in_classes = format!(
+        "UPDATE classes SET old = '(purged ' || id || ')', differs = '[]'
+         WHERE {is_chosen} AND EXISTS (SELECT 1 FROM json_each(differs) AS difference WHERE {})",
+        is_left_over("(difference.value ->> 'pointer')")
+    );
+    transaction.execute(&in_classes, [classes.map(Json)]).map(drop)
+}
+
+/// Short recorded values and errors also name classes and the answers that were seen. Removes those that no binding has any more,
 /// from the answers and from these `classes`, or from all.
 fn erase_words(transaction: &Transaction<'_>, classes: Option<&BTreeSet<i64>>) -> Result<()> {
     let is_left_over = |column: &str| {
         format!(
             "surface_id IN (SELECT id FROM surfaces WHERE answer IS NULL)
-             AND {column} NOT IN ('true', 'false', 'null') AND {column} NOT GLOB '[(#]*' AND {column} NOT GLOB 'error:*'
+             AND {column} NOT IN ('true', 'false', 'null') AND {column} NOT GLOB '[(#]*'
              AND (surface_id, {column}) NOT IN (
-                 WITH kept AS (SELECT * FROM classes WHERE id IN (
-                     SELECT class_id FROM assessment_divergences
-                     UNION SELECT class_id FROM pruned_divergences WHERE binding != ''))
-                 SELECT surface_id, old FROM agreements
+                 {KEPT} SELECT surface_id, old FROM agreements
                  UNION SELECT surface_id, old FROM kept UNION SELECT surface_id, new FROM kept)"
         )
     };
@@ -150,14 +182,14 @@ fn erase_words(transaction: &Transaction<'_>, classes: Option<&BTreeSet<i64>>) -
     for side in ["old", "new"] {
         // The id keeps classes apart that now have one name.
         let rename = format!(
-            "UPDATE classes SET {side} = '(purged ' || id || ')'
+            "UPDATE classes SET {side} = iif({side} GLOB 'error:*', 'error:', '') || '(purged ' || id || ')'
              WHERE (?1 IS NULL OR id IN (SELECT value FROM json_each(?1))) AND {}",
             is_left_over(side)
         );
         transaction.execute(&rename, [classes.map(Json)])?;
         let follow = format!(
             "UPDATE pruned_divergences SET {side} = classes.{side} FROM classes
-             WHERE classes.id = class_id AND classes.{side} GLOB '(purged *'"
+             WHERE classes.id = class_id AND classes.{side} GLOB '*(purged *'"
         );
         transaction.execute(&follow, [])?;
     }

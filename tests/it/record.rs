@@ -82,7 +82,7 @@ fn a_purge_removes_the_values_and_the_keys_that_are_data() {
     let row = &dir.assess("divergences --json").json()[0];
     assert!(row.to_string().contains("/by_mail/zzmarker@example.com/note"), "{row}");
     dir.assess("purge --binding A").ok();
-    assert!(!dir.log_holds("ZZMARKER") && dir.log_holds("/by_mail/*/note"));
+    assert!(!dir.log_holds("ZZMARKER") && !dir.log_holds("by_mail"));
 }
 
 #[test]
@@ -267,4 +267,35 @@ fn a_purge_removes_the_short_words_that_no_other_binding_has() {
     let hashes = "SELECT (SELECT count(*) FROM pruned_bindings) + (SELECT count(*) FROM forgotten_bindings)
                   + (SELECT count(hash) FROM folded_bindings)";
     assert_eq!(dir.db().query_row(hashes, [], |row| row.get::<_, i64>(0)).unwrap(), 0);
+}
+
+#[test]
+fn a_purge_removes_the_keys_and_errors_that_no_other_binding_has() {
+    let dir = Dir::with_policy("retention.max_rows = 5");
+    let words =
+        || dir.sh("cat assess.db* | grep -aoE 'erin|frank|Grace|heidi|total' | sort -u | xargs").ok().stdout;
+    let keyed = |id: &str, key: &str| pair(id, json!({key: 1, "total": 1}), json!({key: 2, "total": 2}));
+    let failed = json!({"surface": "price", "binding": "A", "old_error": "Grace", "new": 1});
+    let noisy = json!({"surface": "price", "binding": "A", "old": {"heidi": 1}, "old_again": {"heidi": 2}, "new": {"heidi": 3}});
+    dir.pipe("record", lines([keyed("A", "erin"), keyed("A", "frank"), keyed("B", "sum"), failed, noisy]))
+        .ok();
+    dir.assess("waiver add --surface price --differs /* --reason intended").ok();
+    let open = || {
+        let classes = dir.assess("readiness --json").json()["surfaces"][0]["classes"].clone();
+        classes.as_array().unwrap().iter().filter(|class| class["status"] == "open").count()
+    };
+    assert_eq!(open(), 1);
+    dir.assess("purge --binding A").ok();
+    assert_eq!(words(), "heidi total\n");
+    assert_eq!(open(), 1);
+    let report = dir.assess("readiness").stdout;
+    assert!(report.contains("purged.") && !report.contains("were pruned."), "{report}");
+
+    dir.pipe("record", lines((0..20).map(|id| keyed(&id.to_string(), if id == 0 { "erin" } else { "sum" }))))
+        .ok();
+    dir.assess("purge --binding * --yes").ok();
+    assert_eq!(words(), "\n");
+    assert_eq!(open(), 1);
+    dir.assess("resolve --surface price --old error:(purged* --new (number)").ok();
+    assert_eq!(open(), 0);
 }

@@ -108,7 +108,7 @@ pub(super) fn obstacle(rest: &Unexplained) -> String {
         Obstacle::TooFew => format!("{amount} unexplained: too few to test. Let it run longer, or read an example with assess show"),
         Obstacle::NoneAgreed => format!("{amount} unexplained: none like them agreed, so there is nothing to set them against. Read an example with assess show"),
         Obstacle::AlreadyFixed => return format!("{amount} already agree under this policy. Once it is live, resolve them"),
-        Obstacle::Pruned => return "their rows were pruned. Run it again for fresh ones, and raise max_age or max_rows under [retention]".to_owned(),
+        Obstacle::Pruned => return "their rows were pruned or purged. Run it again for fresh ones. If you purged none, raise max_age or max_rows under [retention]".to_owned(),
         Obstacle::Overflow => return "this surface has too many classes. Fix and resolve the others to make room".to_owned(),
     };
     if 2 * rest.brief <= rest.portion.bindings {
