@@ -1,7 +1,10 @@
 //! Decides whether a job wrote outside its scope. Audits, pushes and runs all call [`judge`].
 
+use std::borrow::Cow;
+
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::de::words::words;
 use crate::model::facts::Facts;
@@ -127,7 +130,8 @@ pub(crate) fn with_scope(
         return Boundary::unknown("its worktree could not be read");
     }
     let paths = facts.own_open_pulls().flat_map(|pull| pull.paths());
-    let changes: Vec<_> = paths.map(|path| Change { path: path.into(), ..Change::default() }).collect();
+    let mut changes = SmallVec::<[_; 4]>::new();
+    paths.for_each(|path| changes.push(Change { path: path.into(), ..Change::default() }));
     let boundary = verdict(&scope, &changes);
     if facts.own_open_pulls().next().is_none() {
         boundary.doubted("it has neither `changes` nor an own open pull")
@@ -146,7 +150,7 @@ pub(crate) fn judge(scope: &Scope, changes: &[Change]) -> Boundary {
 /// What the verdict on one path depends on.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Written<'a> {
-    path: CompactString,
+    path: Cow<'a, str>,
     /// Git ignores it and does not track it.
     never_committed: bool,
     change: Option<ChangeKind>,
@@ -154,7 +158,9 @@ struct Written<'a> {
 }
 
 /// Each path once, in order. One that is listed twice gets only the allowances that every entry earns.
-fn written(changes: &[Change]) -> Vec<Written<'_>> {
+fn written<'a>(changes: &'a [Change]) -> Vec<Written<'a>> {
+    let normal =
+        |path: &'a str| if has_odd_segment(path) { normal(path).into_string().into() } else { path.into() };
     let renamed = changes.iter().filter_map(|change| change.previous_path.as_ref());
     let renamed = renamed.map(|path| Written {
         path: normal(path),

@@ -54,7 +54,7 @@ impl Cutoffs {
         self.0.get(&stratum).map_or(1.0, |cutoff| *cutoff as f64 / i64::MAX as f64)
     }
 
-    /// Lowers the cutoffs of the largest strata until about a third of `limit` is left of these agreements.
+    /// Lowers the cutoffs of the largest strata until about a quarter of `limit` is left of these agreements.
     pub fn thin(&mut self, agreements: impl Iterator<Item = (u8, i64)>, limit: usize) {
         let mut strata = BTreeMap::<u8, Vec<i64>>::new();
         for (stratum, rank) in agreements.filter(|(stratum, rank)| self.keeps(*stratum, *rank)) {
@@ -62,7 +62,7 @@ impl Cutoffs {
         }
         let mut strata: Vec<_> = strata.into_iter().collect();
         strata.sort_by_key(|(_, ranks)| ranks.len());
-        let (mut room, count) = (limit / 3, strata.len());
+        let (mut room, count) = (limit / 4, strata.len());
         for (index, (stratum, mut ranks)) in strata.into_iter().enumerate() {
             let share = (room / (count - index)).max(FEWEST);
             if ranks.len() > share {

@@ -1,6 +1,6 @@
 //! Structs that are read from objects. Fields are read through [`Read`], and keys match by [`same_key`].
 //!
-//! A row is filled where it will stay. Moving each one up through the parser would take a third of the time.
+//! A row is filled where it will stay. Rows are large, and moving each up through the parser is slow.
 
 use std::fmt;
 use std::marker::PhantomData;

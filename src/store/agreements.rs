@@ -134,9 +134,9 @@ impl Sample {
             return;
         }
         sample.kept.push((rank, binding.clone(), agreement));
-        // Once it is only a sample, it moves between a third and a half of the limit: each one's facts cost time.
-        let most = if sample.cutoffs.is_empty() { MAX_AGREEMENTS } else { MAX_AGREEMENTS / 2 };
-        if sample.kept.len() <= most.max(sample.distinct + most / 4) {
+        // Once it is only a sample, it moves between a quarter and a third of the limit: each one's facts cost time.
+        let most = if sample.cutoffs.is_empty() { MAX_AGREEMENTS } else { MAX_AGREEMENTS / 3 };
+        if sample.kept.len() <= most.max(sample.distinct + most / 8) {
             return;
         }
         sample.dedup();

@@ -75,10 +75,16 @@ impl<const SPANS: bool> Glob<SPANS> {
                 "is over {MAX_BYTES} bytes or {MAX_WILDCARDS} wildcards; split it into several"
             ));
         }
-        if text.is_empty() || text.trim() != text || text.as_bytes().contains(&0) {
+        // Without an early exit, the compiler tests many bytes at once.
+        let has = |wanted: u8| text.bytes().fold(false, |any, byte| any | (byte == wanted));
+        if text.is_empty()
+            || text.starts_with(char::is_whitespace)
+            || text.ends_with(char::is_whitespace)
+            || has(0)
+        {
             return Err("is empty, or has a NUL or white space around it; remove that".to_owned());
         }
-        if text.as_bytes().contains(&b'\\') {
+        if has(b'\\') {
             return Err("has a backslash; write / between folders, or ? for that character".to_owned());
         }
         if text.starts_with('!') {

@@ -1,0 +1,157 @@
+//! Merging sums into the tables.
+
+use rusqlite::Result;
+
+use super::{Append, SurfaceIds};
+use crate::compare::evidence::{Loss, earliest};
+use crate::compare::sightings::Sequel;
+use crate::store::batch::Rejected;
+use crate::store::bindings::BindingRow;
+use crate::store::divergences::{NewDivergence, Target};
+use crate::store::home::Home;
+use crate::store::sums::{RowDelta, RowKey, Sums};
+use crate::store::surfaces;
+
+/// How many new divergences are described; the rest are only counted.
+const DESCRIBED: usize = 50;
+/// More divergences are sorted as the log's index is, so that its pages are visited in turn.
+const WORTH_SORTING: usize = 4096;
+
+impl Append<'_> {
+    /// `rows` has the rows of the first bindings, as far as they were already read.
+    pub(super) fn save_bindings(
+        &mut self,
+        sums: &Sums,
+        ids: &mut SurfaceIds,
+        rows: Vec<BindingRow<'_>>,
+    ) -> Result<()> {
+        if sums.bindings.is_empty() {
+            return Ok(());
+        }
+        self.totals.first = earliest(self.totals.first, sums.earliest);
+        self.totals.earliest = earliest(self.totals.earliest, sums.earliest);
+        self.totals.latest = self.totals.latest.max(sums.latest);
+        for (name, surface) in &sums.surfaces[ids.len()..] {
+            ids.push(surface.register(self.transaction, name)?);
+        }
+        let target = |binding: usize, home, surface: usize| {
+            Some(Target {
+                binding: sums.bindings.get_index(binding)?.0,
+                home,
+                surface: sums.surfaces.get_index(surface)?.0,
+                surface_id: ids[surface]?,
+            })
+        };
+
+        let mut rows = rows.into_iter();
+        let (mut homes, mut disordered) = (Vec::with_capacity(sums.bindings.len()), Vec::new());
+        for (place, (binding, delta)) in sums.bindings.iter().enumerate() {
+            let mut row = rows.next().map_or_else(|| self.bindings.load(binding), Ok)?;
+            let home = row.home(binding);
+            if delta.last_seen.is_none() {
+                homes.push(home);
+                continue;
+            }
+            row.last_seen = row.last_seen.max(delta.last_seen);
+            for cell in sums.cells_of(delta).filter(|cell| cell.outcomes.latest().is_some()) {
+                let Some(target) = target(place, home, cell.surface) else { continue };
+                let stored = row.marks.current(target.surface_id, self.horizon);
+                let is_late = cell.first.is_some_and(|(at, _)| Some(at) < stored.decided_at());
+                // An agreement in the future does not show that a divergence of the past has ended.
+                let unanswered = stored.diverged.filter(|at| Some(*at) >= stored.agreed_at());
+                let first = cell.first.filter(|(_, sequel)| *sequel == Sequel::Diverged).map(|(at, _)| at);
+                let is_skewed = cell.outcomes.agreed_at() > Some(self.true_horizon)
+                    && [unanswered, first, cell.outcomes.diverged]
+                        .into_iter()
+                        .flatten()
+                        .any(|at| at <= self.true_horizon);
+                if cell.is_disordered || is_skewed || (is_late && cell.outcomes.diverged.is_some()) {
+                    disordered.push((place, cell.surface));
+                } else if let Some((_, sequel)) = cell.first
+                    && stored.diverged.is_some_and(|at| Some(at) >= stored.agreed_at())
+                    && cell.outcomes.decided_at() >= stored.diverged
+                {
+                    self.divergences.follow(target, sequel)?;
+                }
+                stored.merge(cell.outcomes);
+                if let Some(agreement) = &cell.agreement {
+                    self.sample.offer(&sums.surfaces.keys()[cell.surface], binding, agreement.clone());
+                }
+            }
+            homes.push(self.bindings.save(binding, &row)?);
+        }
+        self.bindings.flush()?;
+
+        let mut divergences: Vec<_> = sums.rows.iter().collect();
+        if divergences.len() > WORTH_SORTING {
+            divergences.sort_by_key(|(key, _)| homes[key.binding].id());
+        }
+        // With outdated sightings a divergence can come twice, and must be found the second time.
+        let may_repeat = sums.rows.keys().any(|key| key.is_outdated);
+        for (key, delta) in divergences {
+            let home = &mut homes[key.binding];
+            if let Some(target) = target(key.binding, *home, key.surface) {
+                self.save_divergence(target, key, delta)?;
+            }
+            if may_repeat {
+                self.divergences.flush()?;
+                *home = home.id().map_or(*home, Home::Row);
+            }
+        }
+        self.divergences.flush()?;
+        let mut disordered =
+            disordered.into_iter().filter_map(|(place, surface)| target(place, homes[place], surface));
+        disordered.try_for_each(|target| self.divergences.doubt_sequels(target))
+    }
+
+    fn save_divergence(&mut self, target: Target<'_>, key: &RowKey, delta: &RowDelta) -> Result<()> {
+        if self.divergences.save(target, key, delta)? {
+            self.totals.new_divergences += 1;
+            if self.totals.new.len() < DESCRIBED {
+                self.totals.new.push(NewDivergence {
+                    binding: target.binding.into(),
+                    surface: target.surface.into(),
+                    old: key.old.clone(),
+                    new: key.new.clone(),
+                    direction: delta.direction,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// Saves all that is not by binding. The comparisons on a surface that the log has no room for are counted as lost.
+    pub(super) fn save_surfaces(&mut self, sums: &Sums, ids: &SurfaceIds) -> Result<()> {
+        for ((_, kind), lost) in &sums.losses {
+            surfaces::lose(self.transaction, *kind, 0, lost.count, lost.last_seen)?;
+        }
+        for (surface, id) in sums.surfaces.values().zip(ids) {
+            if let Some(id) = id {
+                surface.save(self.transaction, *id)?;
+                continue;
+            }
+            for tally in surface.tallies.values() {
+                self.totals.refused += tally.total();
+                let at = tally.last_agreed.unwrap_or(tally.first_seen);
+                surfaces::lose(self.transaction, Loss::Record, 0, tally.total(), at)?;
+            }
+        }
+        if let Some(earliest) = sums.earliest {
+            let sql = "UPDATE log_state SET oldest_binding = ?1 WHERE oldest_binding IS NULL OR oldest_binding > ?1";
+            self.transaction.prepare_cached(sql)?.execute([earliest])?;
+        }
+        Ok(())
+    }
+
+    /// A file that is loaded again counts for nothing, and nor do its bad lines.
+    pub(super) fn count_rejected(&self, rejected: Rejected) -> Result<()> {
+        let Some(at) = rejected.at else { return Ok(()) };
+        let sql = "UPDATE log_state SET rejections = ?1 WHERE rejections IS NOT ?1";
+        let repeated = self.transaction.execute(sql, [rejected.digest.cast_signed()])? == 0;
+        if repeated && self.totals.observations > 0 && self.totals.counts.outdated == self.totals.observations
+        {
+            return Ok(());
+        }
+        surfaces::lose(self.transaction, Loss::Reconcile, 0, rejected.records, at)
+    }
+}
