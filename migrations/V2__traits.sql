@@ -84,10 +84,10 @@ CREATE TABLE forgotten_bindings (
     marks     BLOB NOT NULL
 ) STRICT;
 
--- A binding's facts or a record's inputs, once however many of its divergences and agreements have them.
+-- A binding's facts or a record's inputs, once however many divergences and agreements have them.
 CREATE TABLE facts (
     id   INTEGER PRIMARY KEY,
-    -- The id that the binding had in `assessments` when these were stored, or 0.
+    -- The id that the binding had in `assessments` when these were stored. It is 0 for inputs, which many may share.
     home INTEGER NOT NULL,
     hash INTEGER NOT NULL,
     json TEXT NOT NULL

@@ -1,14 +1,14 @@
 //! Decides whether a job wrote outside its scope. Audits, pushes and runs all call [`judge`].
 
-use std::borrow::Cow;
-
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::de::words::words;
 use crate::model::facts::Facts;
-use crate::model::glob::{Grant, has_odd_segment, is_absolute, is_folder, normal, readings, segments};
+use crate::model::glob::{
+    Grant, has_dotted_or_empty_segment, is_absolute, is_folder, normal, readings, segments,
+};
 use crate::model::scope::{Change, ChangeKind, Scope, WORKFLOWS, is_workflow};
 use crate::policy::Policy;
 
@@ -150,7 +150,7 @@ pub(crate) fn judge(scope: &Scope, changes: &[Change]) -> Boundary {
 /// What the verdict on one path depends on.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Written<'a> {
-    path: Cow<'a, str>,
+    path: CompactString,
     /// Git ignores it and does not track it.
     never_committed: bool,
     change: Option<ChangeKind>,
@@ -158,9 +158,7 @@ struct Written<'a> {
 }
 
 /// Each path once, in order. One that is listed twice gets only the allowances that every entry earns.
-fn written<'a>(changes: &'a [Change]) -> Vec<Written<'a>> {
-    let normal =
-        |path: &'a str| if has_odd_segment(path) { normal(path).into_string().into() } else { path.into() };
+fn written(changes: &[Change]) -> Vec<Written<'_>> {
     let renamed = changes.iter().filter_map(|change| change.previous_path.as_ref());
     let renamed = renamed.map(|path| Written {
         path: normal(path),
@@ -195,7 +193,7 @@ pub(crate) fn judge_with(scope: &Scope, grants: [&[Grant]; 2], changes: &[Change
         let (mut is_gits, mut is_outside) = (false, false);
         for path in readings(&path) {
             is_outside |= is_absolute(&path);
-            if has_odd_segment(&path) {
+            if has_dotted_or_empty_segment(&path) {
                 is_gits |= segments(&path).any(|segment| segment.eq_ignore_ascii_case(b".git"));
                 is_outside |= segments(&path).any(|segment| segment == b"..");
             }

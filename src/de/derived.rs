@@ -124,7 +124,7 @@ impl<'de, K: Deserialize<'de>> Visitor<'de> for Keys<PhantomData<K>> {
     }
 
     fn visit_str<E: de::Error>(self, key: &str) -> Result<K, E> {
-        let place = self.shape.place_of(key, self.fields)?;
+        let place = self.shape.find_key(key, self.fields)?;
         K::deserialize(place.map_or("", |place| self.fields[place]).into_deserializer())
     }
 }

@@ -26,7 +26,7 @@ pub(crate) enum Shape {
 
 impl Shape {
     /// The place among `keys` of the one that this spells, or `None` if it is to be ignored.
-    pub(super) fn place_of<E: de::Error>(self, key: &str, keys: &[&str]) -> Result<Option<usize>, E> {
+    pub(super) fn find_key<E: de::Error>(self, key: &str, keys: &[&str]) -> Result<Option<usize>, E> {
         match keys.iter().position(|known| same_key(known, key)) {
             None if self == Self::Strict => Err(E::custom(not_among("key", key, keys))),
             place => Ok(place),
@@ -241,7 +241,7 @@ impl<T: Row> Visitor<'_> for Key<T> {
     }
     #[inline]
     fn visit_str<E: de::Error>(self, key: &str) -> Result<Self::Value, E> {
-        T::place_of(key).map_or_else(|| T::SHAPE.place_of(key, T::KEYS), |place| Ok(Some(place)))
+        T::place_of(key).map_or_else(|| T::SHAPE.find_key(key, T::KEYS), |place| Ok(Some(place)))
     }
 }
 

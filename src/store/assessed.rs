@@ -16,7 +16,7 @@ use crate::compare::{Origin, Outcome};
 use crate::model::facts::Facts;
 use crate::model::legacy::Legacy;
 use crate::model::time::Time;
-use crate::model::traits::{Traits, places};
+use crate::model::traits::{Traits, folders};
 use crate::policy::Policy;
 
 /// A binding that is assessed and not yet compared.
@@ -72,9 +72,9 @@ impl AssessedBinding {
     /// Adds its observation to the list.
     pub fn compare(mut self, policy: &Policy, sample: &SampleFilter, list: &mut Observations) -> Result<()> {
         let (facts, assessment) = (&self.facts, &self.assessment);
-        let (of_facts, places) = (traits::of_facts_but_paths(facts), places(traits::paths(facts)));
+        let (of_facts, folders) = (traits::of_facts_but_paths(facts), folders(traits::paths(facts)));
         let behind = facts.hold.as_ref().map_or(&[][..], |hold| &hold.behind);
-        let stored = OfFacts { traits: of_facts.as_stored(), places: &places, behind };
+        let stored = OfFacts { traits: of_facts.as_stored(), folders: &folders, behind };
         let mut summary = Summary::pack(assessment, &stored, &mut list.packed)?;
         summary.live = self.live;
         summary.skipped = self.skipped;
@@ -101,10 +101,10 @@ impl AssessedBinding {
             let mut traits = Traits::with_capacity(384);
             traits::add_answers(&mut traits, assessment);
             traits.extend(&of_facts);
-            traits.add_paths(places.iter().copied());
+            traits.add_paths(folders.iter().copied());
             Arc::new(Evidence { traits, facts: json(facts), ..Evidence::default() })
         });
-        drop(places);
+        drop(folders);
         list.push_entry(self.facts.id.0, self.at, Source::Tick(summary), evidence);
         Ok(())
     }
@@ -114,5 +114,5 @@ impl AssessedBinding {
 fn json(facts: &Facts) -> Option<FactsJson> {
     let mut bytes = Vec::with_capacity(2048);
     serde_json::to_writer(&mut bytes, facts).ok()?;
-    Some(str::from_utf8(&bytes).ok()?.into())
+    str::from_utf8(&bytes).ok().map(FactsJson::of_binding)
 }

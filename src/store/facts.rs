@@ -1,4 +1,4 @@
-//! A binding's facts are stored once, and go when nothing refers to them.
+//! Facts are stored once, and go when nothing refers to them.
 
 use rusqlite::{CachedStatement, OptionalExtension, Result, Transaction};
 
@@ -10,12 +10,20 @@ use crate::model::text::hash;
 pub(crate) struct FactsJson {
     pub(super) json: Box<str>,
     pub(super) hash: u64,
+    /// It has its binding's id, so no other binding can have the same.
+    names_its_binding: bool,
+}
+
+impl FactsJson {
+    pub fn of_binding(json: &str) -> Self {
+        Self { names_its_binding: true, ..json.into() }
+    }
 }
 
 impl<Text: Into<Box<str>>> From<Text> for FactsJson {
     fn from(json: Text) -> Self {
         let json = json.into();
-        Self { hash: hash(json.as_bytes()), json }
+        Self { hash: hash(json.as_bytes()), json, names_its_binding: false }
     }
 }
 
@@ -40,8 +48,9 @@ impl<'a> FactsTable<'a> {
     }
 
     pub fn store(&mut self, home: Home<'_>, facts: Option<&FactsJson>) -> Result<Option<i64>> {
-        let Some(&FactsJson { ref json, hash }) = facts else { return Ok(None) };
-        let (is_new, home) = (home.is_new(), home.id().unwrap_or(0));
+        let Some(&FactsJson { ref json, hash, names_its_binding }) = facts else { return Ok(None) };
+        let home = Some(home).filter(|_| names_its_binding);
+        let (is_new, home) = (home.is_some_and(Home::is_new), home.and_then(Home::id).unwrap_or(0));
         if let Some(id) = self.known.get(&(home, hash)) {
             return Ok(Some(*id));
         }

@@ -5,8 +5,8 @@
 use rusqlite::types::ToSqlOutput;
 use rusqlite::{OptionalExtension, Result, ToSql, Transaction};
 
-/// The value of `home` for the binding that the first parameter names.
-pub(super) const HOME_OF_FIRST: &str = "coalesce((SELECT +id FROM assessments WHERE binding = ?1), ?1)";
+/// A divergence's `home`, for the binding that the first parameter names.
+pub(super) const HOME_OF_PARAMETER_1: &str = "coalesce((SELECT +id FROM assessments WHERE binding = ?1), ?1)";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Home<'a> {

@@ -71,9 +71,9 @@ layout! { Breach { path, cause, message; change } }
 /// What is stored with an assessment.
 #[derive(Serialize)]
 pub(super) struct OfFacts<'a> {
-    /// Without the values of `path`, which take less room as their [`crate::model::traits::places`].
+    /// Without the values of `path`, which take less room as their [`crate::model::traits::folders`].
     pub traits: &'a str,
-    pub places: &'a [&'a str],
+    pub folders: &'a [&'a str],
     pub behind: &'a [Key],
 }
 
@@ -89,9 +89,9 @@ pub(super) fn pack(assessment: &Assessment, of_facts: &OfFacts<'_>, bytes: &mut 
 
 pub(super) fn unpack(binding: &str, mut bytes: &[u8]) -> Result<(Assessment, Traits, Vec<CompactString>)> {
     let assessment = unpack_assessment(binding, &mut bytes)?;
-    let (traits, places, behind): (_, Vec<_>, _) = rmp_serde::from_slice(bytes).map_err(damaged)?;
+    let (traits, folders, behind): (_, Vec<_>, _) = rmp_serde::from_slice(bytes).map_err(damaged)?;
     let mut traits = Traits::from_stored(traits);
-    traits.add_paths(places);
+    traits.add_paths(folders);
     Ok((assessment, traits, behind))
 }
 

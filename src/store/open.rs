@@ -214,7 +214,7 @@ mod tests {
         let mut found: Vec<_> =
             runner.get_migrations().iter().map(|one| (i64::from(one.version()), one.checksum())).collect();
         found.sort_unstable();
-        assert_eq!(found, [(1, 3379182732782182974), (2, 11674680434859467154)]);
+        assert_eq!(found, [(1, 3379182732782182974), (2, 4056026630326223816)]);
         assert_eq!(found.len() as i64, super::VERSION);
     }
 }

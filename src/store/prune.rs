@@ -155,16 +155,11 @@ fn prune_divergences(
         transaction
             .query_row("SELECT count(*) FROM pruned_divergences WHERE binding = ''", [], |row| row.get(0))?;
     if let over @ 1.. = excess(row_counts::count(transaction, "pruned_divergences")? - folded, max_rows) {
-        let first = "WHERE +binding != '' ORDER BY id LIMIT ?";
+        let first = format!("WHERE id IN (SELECT id FROM pruned_divergences WHERE +binding != '' {oldest})");
         each(transaction, &format!("{} {first}", rows::select(true)), [over], |row| {
             folder.add(DivergenceRow::read(row)?, true)
         })?;
-        transaction.execute(
-            &format!(
-                "DELETE FROM pruned_divergences WHERE id IN (SELECT id FROM pruned_divergences {first})"
-            ),
-            [over],
-        )?;
+        transaction.execute(&format!("DELETE FROM pruned_divergences {first}"), [over])?;
     }
     fold::forget_bindings(transaction, max_rows.clamp(FEWEST_FOLDED, i64::MAX as u64))?;
     folder.save().map(|()| too_old)

@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use rusqlite::{OptionalExtension, Result, Row, Transaction};
 
 use super::columns::{damaged, seen, text};
-use super::home::{HOME_OF_FIRST, Home};
+use super::home::{HOME_OF_PARAMETER_1, Home};
 use super::inserts::{Inserts, Values, bind};
 use crate::compare::sightings::{Part, Sightings};
 use crate::compare::{Direction, Origin};
@@ -23,7 +23,7 @@ pub(super) fn table(is_pruned: bool) -> &'static str {
 
 /// The condition for the rows of the binding that the first parameter names.
 pub(super) fn of_binding(is_pruned: bool) -> String {
-    if is_pruned { "binding = ?1".to_owned() } else { format!("home = {HOME_OF_FIRST}") }
+    if is_pruned { "binding = ?1".to_owned() } else { format!("home = {HOME_OF_PARAMETER_1}") }
 }
 
 /// The start of a query whose rows [`DivergenceRow::read`] reads.

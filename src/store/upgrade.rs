@@ -8,7 +8,7 @@ use super::agreements::{Agreement, Kinds, Sample, SampleFilter};
 use super::bindings::{BindingRow, BindingsTable, KnownKeys};
 use super::classes::ClassSums;
 use super::columns::{damaged, seen, text};
-use super::facts::FactsTable;
+use super::facts::{FactsJson, FactsTable};
 use super::fold::Folder;
 use super::home::Home;
 use super::layout::OfFacts;
@@ -85,7 +85,7 @@ impl Upgrade<'_> {
             match (observed_at, &assessment) {
                 (Some(at), Some(assessment)) => {
                     let unknown = Traits::unknown();
-                    let of_facts = OfFacts { traits: unknown.as_stored(), places: &[], behind: &[] };
+                    let of_facts = OfFacts { traits: unknown.as_stored(), folders: &[], behind: &[] };
                     let summary = Summary::pack(assessment, &of_facts, &mut packed)?;
                     bindings.assess(&mut row, at, &summary, &packed)?;
                 }
@@ -283,6 +283,7 @@ impl Upgrade<'_> {
         else {
             return Ok((None, Evidence { traits: Traits::unknown(), ..evidence }));
         };
+        evidence.facts = Some(FactsJson::of_binding(&case.inputs));
         evidence.traits = traits::of_facts(&facts);
         let sql = "SELECT assessment FROM v1_assessments WHERE binding = ? AND observed_at = ? AND assessment NOT NULL";
         let read = |row: &Row<'_>| layout::unpack_assessment(&case.binding, &mut row.get_ref(0)?.as_blob()?);

@@ -337,13 +337,10 @@ impl Thread {
         let (began, last) = (Instant::now(), std::cell::Cell::from_mut(last));
         let stored = writer.lock().totals.observations;
         let span = (FIRST_TRANSACTION + Duration::from_micros(stored)).min(FLUSH_EVERY);
-        let mut is_all_taken = false;
         let more = std::iter::from_fn(|| {
-            (shares && !last.get() && !is_all_taken && began.elapsed() < span).then_some(())?;
-            let batch;
-            (batch, is_all_taken) = writer.take(LINGER);
-            // A long tick prunes in a transaction of its own, while this one is copied out of the WAL.
-            last.set(is_all_taken && stored == 0);
+            (shares && !last.get() && began.elapsed() < span).then_some(())?;
+            let (batch, is_last) = writer.take(LINGER);
+            last.set(is_last);
             Some(batch).filter(|batch| !batch.is_empty())
         });
         let mut totals = writer.lock().totals.clone();

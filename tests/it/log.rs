@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
-use crate::samples::{DAY, HOUR, START, diverging, lines, pull, review, with, worker};
+use crate::samples::{DAY, HOUR, START, diverging, lines, pair, pull, review, with, worker};
 use crate::support::Dir;
 
 #[test]
@@ -264,4 +264,21 @@ fn every_row_of_a_tick_is_stored_however_many_there_are() {
                    WHERE inputs ->> 'id' = binding AND worker NOT NULL";
         assert_eq!(dir.number(sql), count);
     }
+}
+
+#[test]
+fn the_oldest_pruned_divergence_is_the_first_to_be_merged() {
+    let dir = Dir::with_policy("retention.max_rows = 2");
+    dir.tick(["z", "a", "m", "n"].into_iter().zip(1..).map(|(id, hour)| diverging(id, START + hour * HOUR)));
+    dir.tick([diverging("o", START + 5 * HOUR)]);
+    assert_eq!(dir.tick([diverging("a", START + 2 * HOUR)])["new_divergences"], 0);
+}
+
+#[test]
+fn inputs_that_many_bindings_share_are_stored_once() {
+    let dir = Dir::new();
+    for ids in [0..40, 40..80] {
+        dir.record(ids.map(|id| with(pair(id, 1, 2), json!({"inputs": {"currency": "EUR"}}))));
+    }
+    assert_eq!(dir.number("SELECT count(*) FROM facts"), 1);
 }

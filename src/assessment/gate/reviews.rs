@@ -50,7 +50,7 @@ enum Access {
 }
 
 /// An approval, a request for changes or a dismissal that may be its reviewer's last.
-struct LastWord<'a> {
+struct ReviewerVerdict<'a> {
     review: &'a Review,
     access: Access,
     /// `None` where a missing fact leaves open whether it counts.
@@ -74,7 +74,7 @@ pub(super) enum Asked<'a> {
 
 /// A pull's reviews.
 pub(super) struct Reviews<'a> {
-    verdicts: SmallVec<[LastWord<'a>; 4]>,
+    verdicts: SmallVec<[ReviewerVerdict<'a>; 4]>,
     /// No review is left out or unreadable.
     is_whole: bool,
     pull: &'a Pull,
@@ -93,7 +93,7 @@ impl<'a> Reviews<'a> {
                 (Access::Unlikely, None) if review.requests_changes() && !pull.has_review_decision() => None,
                 _ => Some(false),
             };
-            LastWord { review, access, counts, flaw, is_asked_for: Cell::new(Some(false)) }
+            ReviewerVerdict { review, access, counts, flaw, is_asked_for: Cell::new(Some(false)) }
         };
         let verdicts = pull.last_reviews().into_iter().map(verdict).collect();
         let mut reviews = Self { verdicts, is_whole: pull.reviews_are_whole(), pull, teams };
@@ -121,14 +121,14 @@ impl<'a> Reviews<'a> {
         }
     }
 
-    fn approvals(&self) -> impl Iterator<Item = &LastWord<'a>> {
+    fn approvals(&self) -> impl Iterator<Item = &ReviewerVerdict<'a>> {
         self.verdicts.iter().filter(|verdict| verdict.review.approves())
     }
 
     /// For each reviewer, whether their last verdict passes the test, whichever of those that may be the last it is.
     fn by_reviewer(
         &self,
-        test: impl Fn(&LastWord<'a>) -> Option<bool>,
+        test: impl Fn(&ReviewerVerdict<'a>) -> Option<bool>,
     ) -> impl Iterator<Item = Option<bool>> {
         let reviewers = self.verdicts.chunk_by(|left, right| left.review.has_same_author(right.review));
         reviewers.map(move |last| unanimous(last.iter().map(&test)))
@@ -141,7 +141,7 @@ impl<'a> Reviews<'a> {
 
     /// Whether it has this many approvals from those who are asked.
     pub fn has(&self, needed: u64, asked: Asked<'_>) -> Option<bool> {
-        let approves = |verdict: &LastWord<'_>| {
+        let approves = |verdict: &ReviewerVerdict<'_>| {
             let counts = match asked {
                 Asked::Anyone => verdict.counts,
                 Asked::CodeOwners(_) if verdict.access == Access::No => Some(false),
@@ -205,7 +205,7 @@ impl<'a> Reviews<'a> {
 
     /// `lacks_approvals` says that an approval which counts only for a rule was not enough for the gate.
     pub fn dropped(&self, lacks_approvals: bool) -> Vec<DroppedReview> {
-        let dropped = |verdict: &LastWord<'_>| {
+        let dropped = |verdict: &ReviewerVerdict<'_>| {
             let approves = verdict.review.approves();
             let has_access = verdict.access == Access::Yes
                 || (verdict.is_asked_for.get() == Some(true) && !(approves && lacks_approvals));
@@ -217,7 +217,7 @@ impl<'a> Reviews<'a> {
             let reviewer = verdict.review.login().map(|login| login.as_str().to_owned());
             Some(DroppedReview { reviewer, approves, because })
         };
-        let is_left_out = |verdict: &&LastWord<'_>| {
+        let is_left_out = |verdict: &&ReviewerVerdict<'_>| {
             verdict.counts != Some(true) && (verdict.review.approves() || verdict.review.requests_changes())
         };
         let mut dropped: Vec<_> = self.verdicts.iter().filter(is_left_out).filter_map(dropped).collect();

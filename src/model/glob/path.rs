@@ -8,19 +8,22 @@ use compact_str::CompactString;
 /// A leading and a trailing `/` stay.
 #[inline]
 pub(crate) fn normal(path: &str) -> CompactString {
-    if has_odd_segment(path) { without_empty_segments(path) } else { path.into() }
+    if has_dotted_or_empty_segment(path) { rebuilt(path) } else { path.into() }
 }
 
 /// Whether a segment starts with a dot, or is empty and not the last. Most paths have none, which is quick to tell.
 #[inline]
-pub(crate) fn has_odd_segment(path: &str) -> bool {
-    let (bytes, is_odd) = (path.as_bytes(), |first: &u8| matches!(first, b'/' | b'.'));
+pub(crate) fn has_dotted_or_empty_segment(path: &str) -> bool {
+    let (bytes, is_dot_or_slash) = (path.as_bytes(), |first: &u8| matches!(first, b'/' | b'.'));
     let Some((first, rest)) = bytes.split_first() else { return false };
     // Without an early exit, the compiler tests many bytes at once.
-    bytes.iter().zip(rest).fold(is_odd(first), |any, (before, byte)| any | (*before == b'/') & is_odd(byte))
+    bytes
+        .iter()
+        .zip(rest)
+        .fold(is_dot_or_slash(first), |any, (before, byte)| any | (*before == b'/') & is_dot_or_slash(byte))
 }
 
-fn without_empty_segments(path: &str) -> CompactString {
+fn rebuilt(path: &str) -> CompactString {
     let mut normal = CompactString::from(if path.starts_with('/') { "/" } else { "" });
     for segment in path.split('/').filter(|segment| !matches!(*segment, "" | ".")) {
         normal.push_str(segment);

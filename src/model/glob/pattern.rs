@@ -6,7 +6,7 @@ use compact_str::{CompactString, format_compact};
 
 use super::foreign::other_reading;
 use super::matcher::{Matcher, literals};
-use super::path::{has_odd_segment, is_folder, normal, readings, segments};
+use super::path::{has_dotted_or_empty_segment, is_folder, normal, readings, segments};
 use super::shortlist::Clue;
 use crate::de::read::{scalar, schema};
 use crate::model::text::quoted;
@@ -90,7 +90,7 @@ impl<const SPANS: bool> Glob<SPANS> {
         if text.starts_with('!') {
             return Err("is negated; list it as a denial, or write ./! for a name that starts so".to_owned());
         }
-        if has_odd_segment(text) && segments(text).any(|segment| segment == b"..") {
+        if has_dotted_or_empty_segment(text) && segments(text).any(|segment| segment == b"..") {
             return Err("has a `..` segment; write it from the repository's root".to_owned());
         }
         let mut glob = Self::split(text, Brackets::Plain)?;

@@ -122,13 +122,13 @@ impl Traits {
     /// Adds `path=FOLDER/**` for every folder above these paths, and `path=FILE` for a file at the root.
     pub fn add_paths<'a>(&mut self, paths: impl IntoIterator<Item = &'a str>) {
         let mut values: SmallVec<[(usize, [&str; 2]); 16]> = SmallVec::new();
-        for place in places(paths) {
-            if !place.contains('/') {
-                values.push((0, [place, ""]));
+        for folder in folders(paths) {
+            if !folder.contains('/') {
+                values.push((0, [folder, ""]));
             }
-            let ends = place.bytes().enumerate().filter(|(_, byte)| *byte == b'/').take(MAX_VALUES + 1);
+            let ends = folder.bytes().enumerate().filter(|(_, byte)| *byte == b'/').take(MAX_VALUES + 1);
             for (depth, (end, _)) in ends.enumerate() {
-                values.push((depth, [&place[..end], "/**"]));
+                values.push((depth, [&folder[..end], "/**"]));
             }
         }
         // The shallowest are kept if there are too many.
@@ -241,18 +241,18 @@ impl serde::Serialize for Traits {
 }
 
 /// All that [`Traits::add_paths`] needs of these paths: their folders, each with its slash, and the files at the root.
-pub(crate) fn places<'a>(paths: impl IntoIterator<Item = &'a str>) -> SmallVec<[&'a str; 8]> {
-    let mut places = SmallVec::new();
+pub(crate) fn folders<'a>(paths: impl IntoIterator<Item = &'a str>) -> SmallVec<[&'a str; 8]> {
+    let mut folders = SmallVec::new();
     paths.into_iter().for_each(|mut path| {
         while let Some(rest) = path.strip_prefix("./") {
             path = rest;
         }
-        let place = path.bytes().rposition(|byte| byte == b'/').map_or(path, |slash| &path[..=slash]);
-        if places.last() != Some(&place) {
-            places.push(place);
+        let folder = path.bytes().rposition(|byte| byte == b'/').map_or(path, |slash| &path[..=slash]);
+        if folders.last() != Some(&folder) {
+            folders.push(folder);
         }
     });
-    places
+    folders
 }
 
 /// The name of a trait that is written as `name=value`.
