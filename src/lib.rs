@@ -42,6 +42,8 @@ mod github;
 mod input;
 #[cfg(feature = "shadow")]
 mod panic_guard;
+#[cfg(feature = "shadow")]
+mod proc_stat;
 #[cfg(feature = "cli")]
 mod process;
 #[cfg(feature = "shadow")]

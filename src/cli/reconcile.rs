@@ -123,7 +123,7 @@ impl Args {
             return Ok(Exit::Yes);
         }
         let summary = feed.tick(&mut reconciler, &policy);
-        feed.note_losses(&reconciler);
+        reconciler.note_losses();
         stop::obey();
         let summary = summary?.unwrap_or_default();
         self.report(&summary, out)?;

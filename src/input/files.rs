@@ -26,18 +26,22 @@ pub(crate) fn is_stdin(path: &Path) -> bool {
 
 /// The size of files on disk. `None` if one is a pipe or a terminal, which has a live host behind it.
 pub(crate) fn total_size(paths: &[PathBuf]) -> Option<u64> {
-    paths.iter().map(|path| Some(on_disk(path)?.len())).sum()
+    paths.iter().map(|path| Some(metadata(path).filter(fs::Metadata::is_file)?.len())).sum()
 }
 
-/// A number that stays the same until one of these files is rewritten. `None` as for [`total_size`].
+/// A number that stays the same until the file is rewritten, or its mode is changed.
+pub(crate) fn stamp(path: &Path) -> u64 {
+    let stamp = metadata(path).map(|it| (it.ino(), it.len(), it.mode(), it.mtime(), it.mtime_nsec()));
+    hash(format!("{stamp:?}").as_bytes())
+}
+
+/// One [`stamp`] for all of these files. `None` as for [`total_size`].
 pub(crate) fn identity(paths: &[PathBuf]) -> Option<u64> {
-    let stamp = |path: &PathBuf| on_disk(path).map(|it| (it.ino(), it.len(), it.mtime(), it.mtime_nsec()));
-    Some(hash(format!("{:?}", paths.iter().map(stamp).collect::<Option<Vec<_>>>()?).as_bytes()))
+    total_size(paths).map(|_| paths.iter().map(|path| stamp(path)).fold(0, u64::wrapping_add))
 }
 
-fn on_disk(path: &Path) -> Option<fs::Metadata> {
-    let path = if is_stdin(path) { Path::new("/dev/stdin") } else { path };
-    path.metadata().ok().filter(fs::Metadata::is_file)
+fn metadata(path: &Path) -> Option<fs::Metadata> {
+    if is_stdin(path) { Path::new("/dev/stdin") } else { path }.metadata().ok()
 }
 
 /// Whether it is no file or folder, and so may stay open for days.

@@ -48,17 +48,15 @@ pub(crate) struct RecordSummary {
 #[derive(Clone)]
 pub(crate) struct Ending {
     writer: BackgroundWriter,
-    /// The log, unless a client has kept what is not stored.
-    note_beside: Option<PathBuf>,
-    /// The input's identity, if it can be loaded again.
-    files: Option<u64>,
 }
 
 impl Ending {
     pub fn finish(&self, limit: Duration) -> Finished {
         let finished = self.writer.finish(limit);
-        if let Some(log) = &self.note_beside {
-            Log::note_loss_of(log, self.files, Loss::Record, self.writer.untold(&finished));
+        let WriterSettings { log, acknowledge, files, .. } = self.writer.settings();
+        // A client has kept what is not stored.
+        if acknowledge.is_none() {
+            Log::note_loss_of(log, *files, Loss::Record, self.writer.untold(&finished));
         }
         finished
     }
@@ -107,7 +105,7 @@ impl Recording {
     ) -> Result<Self> {
         let (log, source, paths) = (context.log_path()?, context.policy()?, files::list(input)?);
         // A file can wait for the log. Behind a pipe is a host, which must not.
-        let files = files::identity(&paths).inspect(|files| Log::withdraw_note(&log, *files));
+        let files = files::identity(&paths);
         let is_pipe = files.is_none();
         let wait_when_full = if is_pipe { Duration::ZERO } else { LOCK_TIMEOUT };
         let append = AppendSettings::new(&source.policy, clock);
@@ -116,10 +114,11 @@ impl Recording {
             append,
             mode: WriterMode::Stream { of: Loss::Record, wait_when_full },
             acknowledge,
+            files,
         };
         let writer = BackgroundWriter::start(settings, &context.diagnostics);
         Ok(Self {
-            ending: Ending { writer, note_beside: acknowledge.is_none().then(|| log.clone()), files },
+            ending: Ending { writer },
             paths,
             log,
             source,
@@ -180,7 +179,11 @@ impl Recording {
             progress(bytes);
         }
 
-        let Finished { totals, unstored, .. } = ending.finish(FINISH);
+        let finished = ending.finish(FINISH);
+        if read.is_ok() {
+            writer.withdraw_note(&finished);
+        }
+        let Finished { totals, unstored, .. } = finished;
         if let Some(warning) = totals.pruned.warning().filter(|_| !quiet) {
             diagnostics.warn(warning);
         }

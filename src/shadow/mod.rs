@@ -138,7 +138,7 @@ impl ShadowBuilder {
     fn start_writer(&self, of: Loss, append: AppendSettings, diagnostics: &Diagnostics) -> BackgroundWriter {
         let mode = WriterMode::Stream { of, wait_when_full: Duration::ZERO };
         BackgroundWriter::start(
-            WriterSettings { log: self.log.clone(), append, mode, acknowledge: None },
+            WriterSettings { log: self.log.clone(), append, mode, acknowledge: None, files: None },
             diagnostics,
         )
     }

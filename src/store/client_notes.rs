@@ -3,10 +3,15 @@
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::loss_notes::Note;
 use super::senders::{SILENCE, Sender};
+use crate::proc_stat::ProcStat;
+
+/// A healthy `assess` stores a call in a tenth of a second, and its client's note says so within another second.
+const STALLED: Duration = Duration::from_secs(3);
 
 #[derive(PartialEq)]
 enum Host {
@@ -22,13 +27,13 @@ impl Note {
     }
 
     fn host(&self) -> Host {
-        let process = self.field("host").and_then(|host| host.split_once('.'));
-        let Some((pid, (started, place))) =
-            process.and_then(|(pid, rest)| Some((pid, rest.split_once('.')?)))
+        let [Some(pid), Some(started), Some(boot), Some(namespace)] =
+            [0, 1, 2, 3].map(|at| self.host_part(at))
         else {
             return Host::Gone;
         };
-        if our_place().as_deref() != Some(place) {
+        // Only within one boot and namespace do a process id and its start time mean one process, and never another.
+        if boot_id().as_deref() != Some(boot) || pid_namespace().as_deref() != Some(namespace) {
             Host::Unknown
         } else if start_of(pid).as_deref() == Some(started) {
             Host::Running
@@ -51,24 +56,38 @@ impl Note {
         }
     }
 
-    /// What it says of its client. While both it and its `assess` run, its calls are still on their way.
+    /// Whether some call has waited longer than a healthy `assess` takes.
+    fn is_stalled(&self) -> bool {
+        self.time("waiting").is_some_and(|since| since.elapsed().is_ok_and(|wait| wait > STALLED))
+    }
+
+    /// What it says of its client. While it runs and its `assess` keeps up, its calls are still on their way.
     pub(super) fn sender(&self) -> Sender {
-        let made = if self.host() != Host::Gone && self.is_served() { 0 } else { self.calls_made() };
+        let is_healthy = self.host() != Host::Gone && self.is_served() && !self.is_stalled();
+        let made = if is_healthy { 0 } else { self.calls_made() };
         Sender { id: self.id().to_owned(), kind: self.kind, made, settled: 0, seen: self.written.into() }
     }
 
     fn calls_made(&self) -> u64 {
-        self.read_counter().unwrap_or(self.count)
+        let counted = || self.counters().iter().find_map(|path| self.read_counter(path));
+        // A counter on a disk outlasts a crash of the machine, but its last calls may not.
+        let is_of_this_boot = boot_id().is_none_or(|ours| self.host_part(2) == Some(&ours));
+        is_of_this_boot.then(counted).flatten().unwrap_or(self.count)
     }
 
-    fn counter(&self) -> PathBuf {
-        format!("/dev/shm/assess-{}", self.id()).into()
+    fn host_part(&self, place: usize) -> Option<&str> {
+        self.field("host")?.split('.').nth(place)
+    }
+
+    /// Where its counter may be.
+    fn counters(&self) -> [PathBuf; 2] {
+        ["/dev/shm", "/tmp"].map(|folder| format!("{folder}/assess-{}", self.id()).into())
     }
 
     /// Anyone can make a file there, so it must belong to the note's owner.
-    fn read_counter(&self) -> Option<u64> {
+    fn read_counter(&self, path: &Path) -> Option<u64> {
         let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-        let mut counter = File::options().read(true).custom_flags(flags).open(self.counter()).ok()?;
+        let mut counter = File::options().read(true).custom_flags(flags).open(path).ok()?;
         let found = counter.metadata().ok()?;
         if (found.uid(), found.nlink(), found.len()) != (self.path.metadata().ok()?.uid(), 1, 8) {
             return None;
@@ -80,24 +99,28 @@ impl Note {
 
     pub(super) fn remove(&self) {
         if fs::remove_file(&self.path).is_ok() && self.is_a_clients() {
-            let _ = fs::remove_file(self.counter());
+            self.remove_counter();
+        }
+    }
+
+    fn remove_counter(&self) {
+        for counter in self.counters() {
+            let _ = fs::remove_file(counter);
         }
     }
 }
 
-/// Where a process id and its start time mean one process, and never another.
-fn our_place() -> Option<String> {
-    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
-    Some(format!("{}.{}", boot.get(..8)?, fs::metadata("/proc/self/ns/pid").ok()?.ino()))
+fn boot_id() -> Option<String> {
+    Some(fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.get(..8)?.to_owned())
+}
+
+fn pid_namespace() -> Option<String> {
+    Some(fs::metadata("/proc/self/ns/pid").ok()?.ino().to_string())
 }
 
 /// `None` once it has ended, even if its parent has yet to wait for it.
 fn start_of(pid: &str) -> Option<String> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let stat = String::from_utf8_lossy(&stat);
-    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
-    fields.next().filter(|state| *state != "Z")?;
-    fields.nth(18).map(str::to_owned)
+    ProcStat::read(pid).filter(|stat| stat.field(3) != Some('Z'))?.field(22)
 }
 
 /// A client's note, as the process that it feeds sees it.
@@ -124,7 +147,7 @@ impl ClientNote {
                     .find()
                     .find_map(|note| File::open(note.path).ok().filter(|it| it.try_lock().is_ok()));
             }
-            std::thread::sleep(std::time::Duration::from_millis(if held.is_some() { 1000 } else { 100 }));
+            std::thread::sleep(Duration::from_millis(if held.is_some() { 1000 } else { 100 }));
         }
     }
 
@@ -132,13 +155,12 @@ impl ClientNote {
     pub fn close(&self, settled: u64) {
         for note in self.find() {
             let made = note.calls_made();
-            let at = note.field("at").unwrap_or_default();
             let closed =
-                note.path.with_file_name(format!("{}-{made}-{}-at{at}-host", note.kind.as_str(), self.id));
+                note.path.with_file_name(Note::name(note.kind, made, &self.id, note.written) + "-host");
             if made <= settled {
                 note.remove();
             } else if fs::rename(&note.path, closed).is_ok() {
-                let _ = fs::remove_file(note.counter());
+                note.remove_counter();
             }
         }
     }

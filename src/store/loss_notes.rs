@@ -45,11 +45,13 @@ impl Note {
             rest: rest.to_owned(),
         };
         // A note that is renamed keeps its modification time.
-        let renamed = note
-            .field("at")
-            .and_then(|at| SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(at.parse().ok()?)));
-        note.written = renamed.unwrap_or(note.written);
+        note.written = note.time("at").unwrap_or(note.written);
         Some(note)
+    }
+
+    pub(super) fn name(kind: Loss, count: u64, id: &str, at: SystemTime) -> String {
+        let at = at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis();
+        format!("{}-{count}-{id}-at{at}", kind.as_str())
     }
 
     pub fn id(&self) -> &str {
@@ -58,6 +60,15 @@ impl Note {
 
     pub fn field(&self, name: &str) -> Option<&str> {
         self.rest.split('-').skip(1).find_map(|field| field.strip_prefix(name))
+    }
+
+    pub(super) fn time(&self, field: &str) -> Option<SystemTime> {
+        SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(self.field(field)?.parse().ok()?))
+    }
+
+    /// Whether it stands for the files with this identity.
+    fn is_of(&self, files: Option<u64>) -> bool {
+        files.is_some_and(|files| self.id() == format!("{files:x}"))
     }
 }
 
@@ -80,9 +91,9 @@ impl GrowingNote {
         if count == 0 {
             return;
         }
-        let at = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-        let id = self.id.unwrap_or_else(|| RandomState::new().hash_one(0));
-        let path_for = |count| self.folder.join(format!("{}-{count}-{id:x}-at{at}", self.kind.as_str()));
+        let at = SystemTime::now();
+        let id = format!("{:x}", self.id.unwrap_or_else(|| RandomState::new().hash_one(0)));
+        let path_for = |count| self.folder.join(Note::name(self.kind, count, &id, at));
         // A writer may have moved the last one into the log.
         let total = match self.last.take() {
             Some((last, before)) if fs::rename(&last, path_for(before + count)).is_ok() => before + count,
@@ -101,18 +112,13 @@ impl Log {
         Self::note_loss_of(log, None, kind, count);
     }
 
-    /// If the input was files with this identity, the note stands only until they are loaded again.
+    /// If the input was files with this identity, the note stands only until they are stored. However often that
+    /// fails, they have one note, with the highest count.
     pub(crate) fn note_loss_of(log: &Path, files: Option<u64>, kind: Loss, count: u64) {
         if count > 0 {
-            GrowingNote { id: files, ..GrowingNote::new(log, kind) }.add(count);
-        }
-    }
-
-    /// For a writer that is about to load the files with this identity.
-    #[cfg(feature = "cli")]
-    pub(crate) fn withdraw_note(log: &Path, files: u64) {
-        for note in all(log).iter().flatten().filter(|note| note.id() == format!("{files:x}")) {
-            let _ = fs::remove_file(&note.path);
+            let last = note_of(log, files).map(|note| (note.path, note.count));
+            let more = count.saturating_sub(last.as_ref().map_or(0, |(_, noted)| *noted));
+            GrowingNote { id: files, last, ..GrowingNote::new(log, kind) }.add(more);
         }
     }
 
@@ -131,6 +137,15 @@ impl BackgroundWriter {
         let has_unwritten = finished.lost > self.lost();
         if has_unwritten || finished.error.is_some() { finished.lost } else { 0 }
     }
+
+    /// For when all of the input has been read. If it is now in the log, an earlier try's note no longer holds.
+    #[cfg(feature = "cli")]
+    pub(crate) fn withdraw_note(&self, finished: &Finished) {
+        let is_stored = finished.error.is_none() && self.untold(finished) == 0;
+        if is_stored && let Some(note) = note_of(&self.settings().log, self.settings().files) {
+            note.remove();
+        }
+    }
 }
 
 /// Notes that only this process may count, until it is dropped.
@@ -142,13 +157,13 @@ pub(super) struct LossNotes {
 }
 
 impl LossNotes {
-    /// `None` if there are none, or another process is counting them.
-    pub fn claim(log: &Path) -> Option<Self> {
+    /// `None` if there are none, or another process is counting them. That of the `files` being loaded is left.
+    pub fn claim(log: &Path, files: Option<u64>) -> Option<Self> {
         let folder = File::open(folder_of(log)).ok().filter(|folder| folder.try_lock().is_ok())?;
         let mut notes = all(log).ok()?;
         let clients =
             notes.iter().filter(|note| note.is_a_clients()).map(|note| note.id().to_owned()).collect();
-        notes.retain(Note::is_final);
+        notes.retain(|note| note.is_final() && !note.is_of(files));
         Some(Self { _locked_folder: folder, notes, clients })
     }
 
@@ -174,6 +189,10 @@ impl LossNotes {
             note.remove();
         }
     }
+}
+
+fn note_of(log: &Path, files: Option<u64>) -> Option<Note> {
+    all(log).ok()?.into_iter().find(|note| note.is_of(files))
 }
 
 pub(super) fn all(log: &Path) -> io::Result<Vec<Note>> {

@@ -38,6 +38,8 @@ pub(crate) struct WriterSettings {
     pub append: AppendSettings,
     pub mode: WriterMode,
     pub acknowledge: Option<Acknowledge>,
+    /// The input's identity, if it can be loaded again.
+    pub files: Option<u64>,
 }
 
 /// For a client, which keeps each call until it is in the log, as an observation or as a loss.
@@ -198,6 +200,10 @@ impl BackgroundWriter {
         self.lock().batch.rejected = rejected;
     }
 
+    pub fn settings(&self) -> &WriterSettings {
+        &self.0.settings
+    }
+
     pub fn lost(&self) -> u64 {
         self.0.lost.load(Ordering::Relaxed)
     }
@@ -345,7 +351,7 @@ impl Thread {
         });
         let mut totals = writer.lock().totals.clone();
         let refused_before = totals.refused;
-        let notes = LossNotes::claim(&settings.log);
+        let notes = LossNotes::claim(&settings.log, settings.files);
         let more = notes.iter().map(LossNotes::batch).chain(more);
         log.append(batch, more, || is_stream || last.get(), &settings.append, &mut totals)?;
         if let Some(notes) = notes {

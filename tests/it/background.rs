@@ -46,6 +46,10 @@ impl Background {
         Pid::from_child(&self.child)
     }
 
+    pub fn has_open(&self, name: &str) -> bool {
+        has_open(&self.child.id().to_string(), name)
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill_process(self.pid(), signal).unwrap();
     }
@@ -89,4 +93,9 @@ fn collect(stream: impl Read + Send + 'static) -> (Arc<Mutex<String>>, JoinHandl
 /// Whether the process with this id has ended, even if nobody has reaped it.
 pub fn is_gone(pid: &str) -> bool {
     std::fs::read_to_string(format!("/proc/{}/stat", pid.trim())).map_or(true, |stat| stat.contains(") Z "))
+}
+
+pub fn has_open(pid: &str, name: &str) -> bool {
+    let mut open = std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().flatten();
+    open.any(|file| file.path().read_link().is_ok_and(|path| path.ends_with(name)))
 }

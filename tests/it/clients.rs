@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 
-use crate::background::{Background, is_gone};
+use crate::background::{Background, has_open, is_gone};
 use crate::support::{Dir, can_test, eventually, is_installed, project, run};
 
 const HOSTS: [(&str, &str); 2] =
@@ -85,10 +85,7 @@ impl Host {
         eventually("it has locked the note", || self.notes().lines().any(is_locked));
         let pid = self.started().pop().unwrap();
         // If it were stopped before then, it would keep the log locked.
-        eventually("it has closed the log", || {
-            let mut open = std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().flatten();
-            !open.any(|file| file.path().read_link().is_ok_and(|path| path.ends_with("assess.db")))
-        });
+        eventually("it has closed the log", || !has_open(&pid, "assess.db"));
         Pid::from_raw(pid.parse().unwrap()).unwrap()
     }
 
@@ -107,6 +104,12 @@ impl Host {
 
     fn notes(&self) -> String {
         self.dir.sh("ls assess.db.lost").stdout
+    }
+
+    /// Waits until its note says that the two calls of [`Self::warm_up`] were the last, and are stored.
+    fn is_quiet(&self) {
+        let says_so = |note: &str| note.starts_with("record-102-") && !note.contains("-waiting");
+        eventually("it is quiet", || self.notes().lines().any(says_so));
     }
 
     /// What a reader holds against the recorded surface.
@@ -232,7 +235,6 @@ fn a_host_that_is_killed_while_assess_stalls_loses_just_what_is_not_stored() {
         let assess = host.warm_up();
         kill_process(assess, Signal::STOP).unwrap();
         host.call(1000, "large");
-        assert_eq!(host.reported_lost(), 0);
         host.dies_after(30_000);
         assert_eq!(host.reported_lost(), 31_000);
         host.dir.tick([]);
@@ -296,7 +298,7 @@ fn without_its_counter_a_killed_host_loses_too_many_and_never_too_few() {
     }
     for_each_host(PATIENT, |host| {
         let assess = host.warm_up();
-        eventually("it is quiet", || host.notes().contains("record-102-"));
+        host.is_quiet();
         kill_process(assess, Signal::STOP).unwrap();
         loses_its_counters(host);
         host.dies_after(50_000);
@@ -306,7 +308,7 @@ fn without_its_counter_a_killed_host_loses_too_many_and_never_too_few() {
     });
     for_each_host(PATIENT, |host| {
         host.warm_up();
-        eventually("it is quiet", || host.notes().contains("record-102-"));
+        host.is_quiet();
         loses_its_counters(host);
         host.dies_after(0);
         host.assess_ends();
@@ -318,7 +320,7 @@ fn without_its_counter_a_killed_host_loses_too_many_and_never_too_few() {
 fn a_host_is_told_from_a_later_process_with_its_id_and_from_elsewhere_by_the_lock_of_its_assess() {
     for_each_host(PATIENT, |host| {
         let assess = host.warm_up();
-        eventually("it is quiet", || host.notes().contains("record-102-"));
+        host.is_quiet();
         let notes = host.notes();
         let note = notes.lines().find(|note| note.starts_with("record")).unwrap();
         let (front, back) = note.split_once("-host").unwrap();
@@ -413,6 +415,88 @@ fn a_running_host_that_has_no_assess_holds_its_calls_against_readiness_until_the
         assert_eq!(host.reported_lost(), 100);
         host.dir.sh("mv away program").ok();
         assert_eq!((host.settles(), host.reported_lost()), (0, 0));
+    });
+}
+
+#[test]
+fn calls_that_wait_for_a_stalled_assess_count_against_readiness_until_they_are_stored() {
+    for_each_host(PATIENT, |host| {
+        let assess = host.warm_up();
+        let lock = host.dir.db();
+        lock.execute_batch("BEGIN IMMEDIATE").unwrap();
+        host.call(500, "differ");
+        eventually("a locked log shows", || host.reported_lost() == 500);
+        drop(lock);
+        assert_eq!((host.settles(), host.reported_lost()), (0, 0));
+
+        host.warm_up();
+        kill_process(assess, Signal::STOP).unwrap();
+        eventually("it shows while calls keep coming", || {
+            host.call(1, "differ");
+            host.reported_lost() > 0
+        });
+        kill_process(assess, Signal::CONT).unwrap();
+        assert_eq!((host.settles(), host.reported_lost()), (0, 0));
+    });
+}
+
+#[test]
+fn a_busy_host_whose_assess_keeps_up_shows_no_losses() {
+    for_each_host(PATIENT, |host| {
+        host.warm_up();
+        let mut renewals = std::collections::BTreeSet::new();
+        eventually("its note has been renewed for longer than a stall takes to show", || {
+            host.call(20, "differ");
+            assert_eq!(host.reported_lost(), 0);
+            let notes = host.notes();
+            renewals.extend(notes.lines().filter(|note| note.starts_with("record")).map(str::to_owned));
+            renewals.len() > 6
+        });
+    });
+}
+
+#[test]
+fn a_short_lived_worker_loses_nothing_where_shared_memory_cannot_be_written() {
+    let python = "import os; from assess_shadow import Shadow
+shadow = Shadow('assess.db')
+if os.fork() == 0: shadow.observe(1, 'price', int, int); os._exit(0)
+os.wait()";
+    let node = format!(
+        "import('{}').then(({{ Shadow }}) => {{
+           new Shadow({{ db: 'assess.db' }}).observe(1, 'price', {{ old: Number, new: Number }});
+           setImmediate(() => process.kill(process.pid));
+         }})",
+        project("clients/node/index.js").display()
+    );
+    let read_only = r#"mount -t tmpfs -o ro none /dev/shm && exec "$@""#;
+    for host in [["python3", "-c", python], ["node", "-e", &node]].iter().filter(|it| is_installed(it[0])) {
+        let dir = Dir::new();
+        if !can_test(dir.sh("unshare -rm true").code == Some(0), "a mount namespace") {
+            return;
+        }
+        dir.tick([]);
+        let mut command = dir.command("unshare");
+        command.args(["-rm", "sh", "-c", read_only, "sh"]).args(host);
+        command.env("PYTHONPATH", project("clients/python"));
+        run(command, "");
+        eventually("its call is stored", || dir.number("SELECT count(*) FROM tallies") == 1);
+        eventually("it leaves no note", || dir.sh("ls assess.db.lost").stdout.is_empty());
+        assert_eq!(dir.number(LOST), 0);
+    }
+}
+
+#[test]
+fn the_first_call_puts_the_note_only_a_little_ahead() {
+    for_each_host(PATIENT, |host| {
+        host.call(1, "differ");
+        let is_renewed = |note: &&str| note.starts_with("record-") && !note.starts_with("record-0-");
+        let mut first = None;
+        eventually("it is renewed", || {
+            first = host.notes().lines().find(is_renewed).map(str::to_owned);
+            first.is_some()
+        });
+        assert!(first.as_ref().unwrap().starts_with("record-101-"), "{first:?}");
+        host.exits_unchanged();
     });
 }
 

@@ -10,7 +10,7 @@ use crate::support::project;
 /// Each may import only those before it.
 const PURE: &[&str] = &["de", "model", "policy", "assessment", "compare", "readiness", "why"];
 /// Small tools that any module which is not pure may use.
-const TOOLS: &[&str] = &["clock", "diagnostics", "disk", "panic_guard"];
+const TOOLS: &[&str] = &["clock", "diagnostics", "disk", "panic_guard", "proc_stat"];
 /// Each with what it may import besides pure modules and tools.
 const OTHERS: &[(&str, &[&str])] = &[
     ("input", &[]),

@@ -76,6 +76,50 @@ fn a_tick_that_could_not_be_stored_is_a_loss_until_its_file_is_loaded_again() {
 }
 
 #[test]
+fn a_files_note_stands_until_a_retry_has_stored_the_file() {
+    let inputs = [
+        ("record", lines([pair("A", 1, 2), pair("B", 1, 2)]), "record-2\n"),
+        ("reconcile", lines(clean_run(0)), "reconcile-4\n"),
+    ];
+    for (command, input, note) in inputs {
+        let dir = Dir::new();
+        let load = format!("{command} input.jsonl");
+        dir.write("input.jsonl", input);
+        dir.write("assess.db", "not a database ".repeat(1000));
+        dir.assess(&load).exits(2);
+        dir.sh("rm assess.db; mv assess.db.lost away").ok();
+        dir.tick([]);
+        dir.sh("mv away assess.db.lost").ok();
+
+        let lock = dir.db();
+        lock.execute_batch("BEGIN IMMEDIATE").unwrap();
+        let mut retry = Background::start(dir.assess_command(&load));
+        eventually("it waits for the log", || retry.has_open("assess.db"));
+        retry.signal(Signal::KILL);
+        retry.finish();
+        assert_eq!(notes(&dir), note);
+        drop(lock);
+
+        dir.assess(&load).ok();
+        assert_eq!((notes(&dir).as_str(), dir.number("SELECT count(*) FROM losses")), ("", 0));
+    }
+}
+
+#[test]
+fn a_counter_from_before_the_machine_restarted_is_not_believed() {
+    let dir = Dir::with_policy(POLICY);
+    dir.tick(clean_run(0));
+    let counter = tempfile::Builder::new().prefix("assess-").tempfile_in("/tmp").unwrap();
+    std::fs::write(&counter, 7_u64.to_ne_bytes()).unwrap();
+    let id = counter.path().to_str().unwrap().strip_prefix("/tmp/assess-").unwrap();
+    for (boot, expected) in [("$(head -c8 /proc/sys/kernel/random/boot_id)", 7), ("earlier", 100)] {
+        let note = format!("assess.db.lost/reconcile-100-{id}-host1.1.{boot}.1");
+        dir.sh(&format!("rm -rf assess.db.lost; mkdir assess.db.lost; touch {note}")).ok();
+        assert_eq!(lost(&dir, "assess.db"), expected);
+    }
+}
+
+#[test]
 fn what_a_pipe_brings_under_a_bad_policy_is_noted_as_it_comes() {
     let dir = Dir::with_policy("not a policy");
     dir.write("input.jsonl", lines([pair("A", 1, 2), pair("B", 1, 2)]) + "\n\n");

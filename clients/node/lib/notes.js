@@ -22,6 +22,8 @@ import { clearInterval, setImmediate, setInterval } from "node:timers";
 const AHEAD_WHEN_BUSY = 10_000;
 const AHEAD_WHEN_QUIET = 100;
 const RENEW_EVERY = 1000;
+/** The counter is in the first of these that can be written. Readers must find it, so TMPDIR has no say. */
+const COUNTER_FOLDERS = ["/dev/shm", "/tmp"];
 
 let isExiting = false;
 
@@ -90,17 +92,24 @@ function attempt(work) {
 /** Until closing there is a counter in memory, and a note beside the log that stays ahead of it. */
 export class Notes {
   id = randomBytes(8).toString("hex");
+  /** Calls that are ready for `assess`, as a line or as a loss, and those that it has acknowledged. */
+  queued = 0;
+  settled = 0;
+  /** What `queued` was at an earlier renewal, and when. Both stay until that many are settled. */
+  #awaited = 0;
+  #awaitedSince = 0;
   #kind;
   #folder;
   #report;
   #host = thisProcess();
   #made = 0;
-  #counterPath = `/dev/shm/assess-${this.id}`;
+  #counterPath = "";
   #counter = -1;
   #bytes = new BigUint64Array(1);
   #renewAt = 0;
   #madeASecondAgo = 0;
   #noted = 0;
+  #notedWait = "";
   /** Its path, once the renamings that are under way have ended. */
   #standing;
   /** @type {Set<string>} What those began with. */
@@ -124,8 +133,12 @@ export class Notes {
     this.#folder = folder;
     this.#report = report;
     this.#standing = this.#path(0, this.#host);
-    attempt(() => (this.#counter = openSync(this.#counterPath, "wx", 0o600)));
-    this.#writeCounter();
+    for (const counterFolder of COUNTER_FOLDERS) {
+      this.#counterPath = `${counterFolder}/assess-${this.id}`;
+      attempt(() => (this.#counter = openSync(this.#counterPath, "wx", 0o600)));
+      this.#writeCounter();
+      if (this.#counter >= 0) break;
+    }
     attempt(() => create(this.#standing));
   }
 
@@ -133,15 +146,15 @@ export class Notes {
   count() {
     this.#made += 1;
     this.#writeCounter();
-    if (this.#made >= this.#renewAt) this.#renew(AHEAD_WHEN_BUSY);
+    if (this.#made >= this.#renewAt) this.#renew(this.#made === 1 ? AHEAD_WHEN_QUIET : AHEAD_WHEN_BUSY);
   }
 
-  /** @param {number} settled It leaves a note only if some calls are not. */
-  close(settled) {
+  /** Leaves a note only if some calls are not settled. */
+  close() {
     this.#isClosed = true;
     clearInterval(this.#timer);
     const closed = this.#path(this.#made, "");
-    const isNoted = this.#made > settled && this.#leave(this.#made - settled, closed);
+    const isNoted = this.#made > this.settled && this.#leave(this.#made - this.settled, closed);
     // In this order, a renaming that is under way cannot keep it.
     for (const path of [...this.#renaming, this.#standing]) attempt(() => rmSync(path));
     this.#removeAllBut(isNoted ? closed : "");
@@ -188,11 +201,13 @@ export class Notes {
     // A slow disk must not take up the whole pool. A fast one leaves at most the last renaming for the next turn.
     if (this.#renaming.size > 1 && this.#hasTurned) return;
     this.#renewAt = this.#made + ahead / 10;
-    if (this.#made + ahead === this.#noted) return;
+    const wait = this.#waitField();
+    if (this.#made + ahead === this.#noted && wait === this.#notedWait) return;
     this.#timer ??= setInterval(this.#everySecond, RENEW_EVERY).unref();
     this.#noted = this.#made + ahead;
+    this.#notedWait = wait;
     const from = this.#standing;
-    const to = this.#path(this.#noted, this.#host);
+    const to = this.#path(this.#noted, this.#host, wait);
     this.#standing = to;
     this.#renaming.add(from);
     this.#hasTurned = false;
@@ -201,6 +216,15 @@ export class Notes {
       .catch(() => (to === this.#standing ? this.#replace(to) : undefined))
       .catch(() => (this.#noted = 0))
       .finally(() => this.#renaming.delete(from));
+  }
+
+  /** Since when some call has been waiting to be stored, if one is. */
+  #waitField() {
+    if (this.settled >= this.#awaited) {
+      this.#awaited = this.queued;
+      this.#awaitedSince = Date.now();
+    }
+    return this.settled < this.#awaited ? `-waiting${this.#awaitedSince}` : "";
   }
 
   /** @param {string} path For a note that was removed, or that an earlier renaming left behind. */
@@ -233,8 +257,8 @@ export class Notes {
    * @param {number} calls
    * @param {string} host
    */
-  #path(calls, host) {
-    return `${this.#folder}/${this.#kind}-${calls}-${this.id}-at${Date.now()}-host${host}`;
+  #path(calls, host, wait = "") {
+    return `${this.#folder}/${this.#kind}-${calls}-${this.id}-at${Date.now()}${wait}-host${host}`;
   }
 
   /**

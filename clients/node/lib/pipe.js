@@ -85,7 +85,6 @@ export class Pipe {
   #child;
   /** @type {[import("node:stream").Readable, (text: string) => void][]} */
   #outputs = [];
-  #acknowledged = 0;
   /** A later process first says how many calls are stored, and until then is sent nothing. */
   #isResuming = false;
   /** How many processes in a row were sent the first lines, and died. */
@@ -126,6 +125,7 @@ export class Pipe {
     if (this.#bytes > MAX_BYTES || this.#isClosing) return this.lose(1);
     this.#text += line;
     this.#lines += 1;
+    this.#notes.queued += 1;
     this.#lengthSinceStep += line.length;
     if (this.#lengthSinceStep > BATCH_LENGTH || (this.#lines === HELD_LINES && !this.#child)) return this.#step();
     if (this.#lines >= HELD_LINES && !this.#hasMore()) {
@@ -140,6 +140,7 @@ export class Pipe {
     this.lost += calls;
     if (this.#isClosing) return;
     this.#unreported += calls;
+    this.#notes.queued += calls;
     // A host that never yields would otherwise not find out that there is room again.
     if (this.#unreported % 256 === 0) this.#step();
     this.#schedule();
@@ -163,7 +164,7 @@ export class Pipe {
     this.#isClosed = true;
     clearTimeout(this.#timer);
     this.lost += callsIn(this.#batches.slice(this.#next).filter((batch) => !batch.lost));
-    this.#notes.close(this.#acknowledged);
+    this.#notes.close();
     this.#batches = [];
     this.#child?.stdin.destroy();
     this.#child = undefined;
@@ -224,7 +225,7 @@ export class Pipe {
   }
 
   #start() {
-    const resume = this.#isResuming ? [`--resume=${this.#acknowledged}`] : [];
+    const resume = this.#isResuming ? [`--resume=${this.#notes.settled}`] : [];
     const child = start([...this.#args, `--sender=${this.#notes.id}`, ...resume], this.#folder, (why) => {
       if (child.pid === undefined) this.#report(why);
       else if (this.#child === child) this.#giveUpOnChild(why);
@@ -279,9 +280,9 @@ export class Pipe {
 
   /** @param {number} total How many calls are stored. */
   #acknowledge(total) {
-    if (!(total > this.#acknowledged)) return;
-    let lines = total - this.#acknowledged;
-    this.#acknowledged = total;
+    if (!(total > this.#notes.settled)) return;
+    let lines = total - this.#notes.settled;
+    this.#notes.settled = total;
     this.#failures = 0;
     this.#tries = 0;
     let whole = 0;

@@ -22,6 +22,8 @@ RENEW_EVERY = 1.0
 TURN_WAIT = 0.02
 FIRST_WAIT = 0.1
 LAST_WAIT = 0.5
+# The counter is in the first of these that can be written. Readers must find it, so TMPDIR has no say.
+COUNTER_FOLDERS = ("/dev/shm", "/tmp")
 
 _is_exiting = False
 
@@ -42,10 +44,17 @@ class Notes:
         self._found_notes = ""
         self._report = report
         self.id = os.urandom(8).hex()
-        self._counter_path = f"/dev/shm/assess-{self.id}"
+        # Calls that are ready for `assess`, as a line or as a loss, and those that it has acknowledged.
+        self.queued = 0
+        self.settled = 0
+        # What `queued` was at an earlier renewal, and when. Both stay until that many are settled.
+        self._awaited = 0
+        self._awaited_since = 0
+        self._counter_path = ""
         self._made = memoryview(bytearray(8)).cast("Q")
         self._renew_at = 0
         self._noted = 0
+        self._noted_wait = ""
         self._standing: str | None = None
         self._thread: threading.Thread | None = None
         # Each is released when its renewal is under way. `None` is for closing.
@@ -60,7 +69,7 @@ class Notes:
         self._made[0] = made = self._made[0] + 1
         if made < self._renew_at:
             return
-        self._renew_at = made + AHEAD_WHEN_BUSY // 10
+        self._renew_at = made + (AHEAD_WHEN_QUIET if made == 1 else AHEAD_WHEN_BUSY) // 10
         request = threading.Lock()
         request.acquire()
         if made == 1:
@@ -71,9 +80,9 @@ class Notes:
             if self._noted - made < AHEAD_WHEN_BUSY // 2 and not self._is_writing:
                 request.acquire(timeout=TURN_WAIT)
 
-    def close(self, settled: int, deadline: float) -> None:
+    def close(self, deadline: float) -> None:
         """Leaves a note only if some calls are not settled."""
-        if left := max(self._made[0] - settled, 0):
+        if left := max(self._made[0] - self.settled, 0):
             self._report(f"{left} calls are not known to be in the log")
         self._has_left = left > 0
         if self._thread:
@@ -103,8 +112,12 @@ class Notes:
                 self._report(f"cannot leave a note of that: {error}")
 
     def _begin(self, request: threading.Lock) -> None:
-        with contextlib.suppress(OSError):
-            self._made = shared_copy(self._made, self._counter_path)
+        for folder in COUNTER_FOLDERS:
+            with contextlib.suppress(OSError):
+                path = f"{folder}/assess-{self.id}"
+                self._made = shared_copy(self._made, path)
+                self._counter_path = path
+                break
         thread = threading.Thread(target=self._keep_up, args=[request], name="assess-note", daemon=True)
         with contextlib.suppress(RuntimeError):
             thread.start()
@@ -114,7 +127,7 @@ class Notes:
     def _keep_up(self, first: threading.Lock) -> None:
         host = this_process()
         made = self._made[0]
-        self._renew(made + AHEAD_WHEN_BUSY, host)
+        self._renew(made + AHEAD_WHEN_QUIET, host)
         first.release()
         while True:
             try:
@@ -128,21 +141,31 @@ class Notes:
             made = self._made[0]
             ahead = AHEAD_WHEN_BUSY if is_busy else AHEAD_WHEN_QUIET
             self._renew_at = made + ahead // 10
-            if made + ahead != self._noted:
-                self._renew(made + ahead, host)
+            self._renew(made + ahead, host)
         self._end()
 
     def _renew(self, calls: int, host: str) -> None:
+        wait = self._wait_field()
+        if (calls, wait) == (self._noted, self._noted_wait):
+            return
         self._is_writing = True
         with contextlib.suppress(OSError):
-            self._write(calls, host)
+            self._write(calls, f"{wait}-host{host}")
             self._noted = calls
+            self._noted_wait = wait
         self._is_writing = False
+
+    def _wait_field(self) -> str:
+        """Since when some call has been waiting to be stored, if one is."""
+        if self.settled >= self._awaited:
+            self._awaited = self.queued
+            self._awaited_since = now_in_ms()
+        return f"-waiting{self._awaited_since}" if self.settled < self._awaited else ""
 
     def _end(self) -> None:
         try:
             if self._has_left:
-                self._write(self._made[0], "")
+                self._write(self._made[0], "-host")
             else:
                 # The process that has just ended may have renamed it.
                 for note in Path(self._notes).glob(f"*-{self.id}-*"):
@@ -153,8 +176,8 @@ class Notes:
         with contextlib.suppress(OSError):
             os.remove(self._counter_path)
 
-    def _write(self, calls: int, host: str) -> None:
-        path = f"{self._notes}/{self._kind}-{calls}-{self.id}-at{time.time_ns() // 1_000_000}-host{host}"
+    def _write(self, calls: int, fields: str) -> None:
+        path = f"{self._notes}/{self._kind}-{calls}-{self.id}-at{now_in_ms()}{fields}"
         try:
             os.rename(self._standing or path, path)
         except FileNotFoundError:
@@ -166,6 +189,10 @@ class Notes:
         if not self._found_notes:
             self._found_notes = f"{os.path.realpath(self._log or default_log(self._folder))}.lost"
         return self._found_notes
+
+
+def now_in_ms() -> int:
+    return time.time_ns() // 1_000_000
 
 
 def shared_copy(counter: memoryview, path: str) -> memoryview:

@@ -67,7 +67,6 @@ class Pipe:
         self._child: Child | None = None
         self._sent: deque[str] = deque()
         self._unwritten = memoryview(b"")
-        self._acknowledged = 0
         # A later process first says how many calls are stored, and until then is sent nothing.
         self._is_resuming = False
         # How many processes in a row were sent the first lines, and died.
@@ -92,6 +91,7 @@ class Pipe:
                 return
             self._bytes += len(line) + LINE_OVERHEAD
             self._waiting.append(line)
+            self._notes.queued += 1
         if self.writes_at_once or not self._has_started:
             self.push()
 
@@ -101,6 +101,7 @@ class Pipe:
             if self._is_closed:
                 return
             self._unreported += calls
+            self._notes.queued += calls
         if calls and not self._has_started:
             self.push()
 
@@ -111,7 +112,7 @@ class Pipe:
                 return
             self._is_closed = True
         if not self._stepping.acquire(timeout=max(deadline - time.monotonic(), NAP)):
-            self._notes.close(self._acknowledged, deadline)
+            self._notes.close(deadline)
             return
         try:
             self._finish(deadline)
@@ -154,7 +155,7 @@ class Pipe:
         """Does all that can be done without waiting."""
         try:
             if not self._child and self._has_more() and time.monotonic() >= self._retry_at:
-                resume = [f"--resume={self._acknowledged}"] if self._is_resuming else []
+                resume = [f"--resume={self._notes.settled}"] if self._is_resuming else []
                 self._child = Child([*self._arguments, f"--sender={self._notes.id}", *resume], self._folder)
             if self._child:
                 self._read(self._child)
@@ -193,10 +194,10 @@ class Pipe:
 
     def _acknowledge(self, total: int) -> None:
         stored = []
-        while self._sent and self._acknowledged < total:
+        while self._sent and self._notes.settled < total:
             line = self._sent.popleft()
             stored.append(line)
-            self._acknowledged += line.calls if type(line) is LossLine else 1
+            self._notes.settled += line.calls if type(line) is LossLine else 1
         if stored:
             self._failures = 0
             self._tries = 0
@@ -250,7 +251,7 @@ class Pipe:
             self._retry_at = 0.0
             self._step()
 
-        self._notes.close(self._acknowledged, deadline)
+        self._notes.close(deadline)
         self.lost += sum(
             not isinstance(line, LossLine) for line in self._waiting
         ) + self._unwritten.tobytes().count(b"\n")

@@ -57,6 +57,8 @@ pub(crate) struct Reconciler<'a> {
     lost: u64,
     /// The last tick's time, and `lost` before it, if it failed.
     failed: Option<(Time, u64)>,
+    /// The identity of the files that this tick reads, if they can be loaded again.
+    files: Option<u64>,
 }
 
 #[derive(Default, Serialize)]
@@ -113,7 +115,15 @@ impl TickSummary {
 impl<'a> Reconciler<'a> {
     pub fn new(settings: TickSettings<'a>, diagnostics: &Diagnostics) -> Self {
         let (rejections, commands) = (diagnostics.limited(50), diagnostics.limited(3));
-        Self { settings, diagnostics: diagnostics.clone(), rejections, commands, lost: 0, failed: None }
+        Self {
+            settings,
+            diagnostics: diagnostics.clone(),
+            rejections,
+            commands,
+            lost: 0,
+            failed: None,
+            files: None,
+        }
     }
 
     /// `again` says that the input is that of the last tick. If that failed, this one takes its place and its
@@ -148,7 +158,7 @@ impl<'a> Reconciler<'a> {
                 share_transactions: !observer.runs_commands(),
             }
         };
-        let settings = WriterSettings { log: log.to_owned(), append, mode, acknowledge };
+        let settings = WriterSettings { log: log.to_owned(), append, mode, acknowledge, files: self.files };
         let mut reading = Reading {
             rejections: &self.rejections,
             observer: &observer,
@@ -171,7 +181,11 @@ impl<'a> Reconciler<'a> {
         }
         writer.lose(lost_before);
         writer.reject(Rejected { at: (rejected.records > 0).then_some(now), ..rejected });
-        let Finished { totals, unstored, error, .. } = writer.finish(Duration::MAX);
+        let finished = writer.finish(Duration::MAX);
+        if read.is_ok() && summary.unreadable.is_none() && !stop::requested() {
+            writer.withdraw_note(&finished);
+        }
+        let Finished { totals, unstored, error, .. } = finished;
         if let Some(error) = error {
             self.lost = lost_before + unstored + rejected.records;
             return Err(error);

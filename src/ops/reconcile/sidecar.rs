@@ -2,14 +2,13 @@
 
 use std::collections::HashMap;
 use std::io::Seek;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail};
 
-use super::{Reconciler, TickSummary};
+use super::{Reconciler, TickSettings, TickSummary};
 use crate::compare::evidence::Loss;
 use crate::diagnostics::Level;
 use crate::input::files::{self, Stream};
@@ -27,10 +26,9 @@ pub(crate) enum Feed {
     /// A file, a folder or standard input.
     Path {
         path: PathBuf,
-        counted: HashMap<PathBuf, Stamp>,
-        tried: Vec<(PathBuf, Stamp)>,
-        /// Of the files that the last tick read.
-        identity: Option<u64>,
+        /// Files with their [`files::stamp`].
+        counted: HashMap<PathBuf, u64>,
+        tried: Vec<(PathBuf, u64)>,
     },
     /// A shell command's output.
     Command {
@@ -40,12 +38,9 @@ pub(crate) enum Feed {
     GitHub(GitHubSource),
 }
 
-/// A file's inode, size and mode, and its modification time.
-type Stamp = (u64, u64, u32, i64, i64);
-
 impl Feed {
     pub fn path(path: PathBuf) -> Self {
-        Self::Path { path, counted: HashMap::new(), tried: Vec::new(), identity: None }
+        Self::Path { path, counted: HashMap::new(), tried: Vec::new() }
     }
 
     /// `None` if no file was rewritten since the last tick.
@@ -60,14 +55,12 @@ impl Feed {
                 reconciler.tick(policy, Box::new(std::iter::once(Ok(stream))), Some(0), false).map(Some)
             }
             Self::GitHub(source) => reconciler.tick(policy, source.fetch()?, Some(0), false).map(Some),
-            Self::Path { path, counted, tried, identity } => {
-                let stamp = |file: PathBuf| {
-                    let stamp = file
-                        .metadata()
-                        .map(|meta| (meta.ino(), meta.len(), meta.mode(), meta.mtime(), meta.mtime_nsec()));
-                    (file, stamp.unwrap_or_default())
+            Self::Path { path, counted, tried } => {
+                let with_stamp = |file: PathBuf| {
+                    let stamp = files::stamp(&file);
+                    (file, stamp)
                 };
-                let stamps: Vec<_> = files::list(path)?.into_iter().map(stamp).collect();
+                let stamps: Vec<_> = files::list(path)?.into_iter().map(with_stamp).collect();
                 let fresh: Vec<_> = stamps
                     .iter()
                     .filter(|(file, stamp)| counted.get(file) != Some(stamp))
@@ -77,8 +70,7 @@ impl Feed {
                     return Ok(None);
                 }
                 let size = files::total_size(&fresh);
-                *identity =
-                    files::identity(&fresh).inspect(|it| Log::withdraw_note(reconciler.settings.log, *it));
+                reconciler.files = files::identity(&fresh);
                 let again = std::mem::replace(tried, stamps.clone()) == stamps;
                 let summary = reconciler.tick(policy, files::streams(fresh), size, again)?;
                 *counted = stamps.into_iter().collect();
@@ -86,21 +78,16 @@ impl Feed {
             }
         }
     }
+}
 
+impl Reconciler<'_> {
     /// For the end of the process: leaves a note of what its ticks could not store. A client keeps its own.
-    pub fn note_losses(&self, reconciler: &Reconciler<'_>) {
-        let Some((_, earlier)) = reconciler.failed.filter(|_| reconciler.settings.acknowledge.is_none())
-        else {
-            return;
-        };
-        let files = if let Self::Path { identity, .. } = self { *identity } else { None };
-        Log::note_loss(reconciler.settings.log, Loss::Reconcile, earlier);
-        Log::note_loss_of(
-            reconciler.settings.log,
-            files,
-            Loss::Reconcile,
-            reconciler.lost.saturating_sub(earlier),
-        );
+    pub fn note_losses(&self) {
+        let TickSettings { log, acknowledge, .. } = self.settings;
+        if let Some((_, earlier)) = self.failed.filter(|_| acknowledge.is_none()) {
+            Log::note_loss(log, Loss::Reconcile, earlier);
+            Log::note_loss_of(log, self.files, Loss::Reconcile, self.lost.saturating_sub(earlier));
+        }
     }
 }
 
@@ -171,7 +158,7 @@ pub(crate) fn run(
         }
         stop::sleep(started, every);
     }
-    feed.note_losses(reconciler);
+    reconciler.note_losses();
 }
 
 /// A policy file that is gone or empty is in the middle of being saved, and is not a wish for the defaults.

@@ -9,6 +9,8 @@ use std::{fs, io};
 use rustix::param::{clock_ticks_per_second, page_size};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getpid, kill_process, waitid};
 
+use crate::proc_stat::ProcStat;
+
 /// A process that is stuck in the kernel, or belongs to root, may never go.
 const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -171,14 +173,11 @@ fn read(pid: Pid) -> Option<Process> {
 }
 
 fn read_thread(pid: Pid) -> Option<Process> {
-    let stat = fs::read(format!("/proc/{}/stat", pid.as_raw_pid())).ok()?;
-    let stat = String::from_utf8_lossy(&stat);
-    // The second field is the program's name, which may have anything in it. proc(5) numbers the others.
-    let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
-    let field = |place: usize| fields.get(place - 3)?.parse::<u64>().ok();
+    let stat = ProcStat::read(pid.as_raw_pid())?;
+    let field = |number| stat.field::<u64>(number);
     Some(Process {
         pid,
-        parent: number(fields.get(1)?)?,
+        parent: Pid::from_raw(stat.field(4)?)?,
         cpu_ticks: (14..=17).filter_map(field).sum(),
         resident_bytes: field(24)?.saturating_mul(page_size() as u64),
         thread: pid,
