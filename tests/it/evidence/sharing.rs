@@ -161,7 +161,9 @@ fn folding_keeps_brief_just_where_the_logs_share_no_binding() {
             let id = |id: u32| if id == 0 { format!("{prefix}-0") } else { format!("{log}-{id}") };
             let race =
                 |number| [(0, false), (1, true)].map(|(hour, old)| gate(id(number), hour, old, json!({})));
-            dir.pipe(&format!("reconcile - --db {log}.db"), lines((0..bindings).flat_map(race))).ok();
+            // A slow pipe would prune as it goes, and might forget a binding between its two lines.
+            dir.write("fleet.jsonl", lines((0..bindings).flat_map(race)));
+            dir.assess(&format!("reconcile fleet.jsonl --db {log}.db")).ok();
         }
         let report = dir.at(2, "readiness --json --db one.db --db two.db").json();
         assert_eq!(report["surfaces"][0]["verdict"], verdict);
