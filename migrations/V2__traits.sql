@@ -77,6 +77,11 @@ CREATE TABLE assessment_details (
     packed         BLOB
 ) STRICT;
 
+CREATE TRIGGER details_leave_with_their_binding AFTER DELETE ON assessments
+BEGIN
+    DELETE FROM assessment_details WHERE id = OLD.id;
+END;
+
 -- A fair sample of the bindings that have left `pruned_bindings`, which keeps the undecided share true.
 CREATE TABLE forgotten_bindings (
     rank      INTEGER PRIMARY KEY,
@@ -150,10 +155,10 @@ CREATE TABLE assessment_divergences (
     UNIQUE (home, surface, old, new)
 ) STRICT;
 
-CREATE TRIGGER a_binding_leaves AFTER DELETE ON assessments
+CREATE TRIGGER divergences_outlive_their_binding AFTER DELETE ON assessments
+WHEN EXISTS (SELECT 1 FROM assessment_divergences WHERE home = +OLD.id)
 BEGIN
-    DELETE FROM assessment_details WHERE id = OLD.id;
-    UPDATE assessment_divergences SET home = binding WHERE home = +OLD.id;
+    UPDATE OR FAIL assessment_divergences SET home = binding WHERE home = +OLD.id;
 END;
 
 CREATE INDEX divergences_by_last_seen ON assessment_divergences (last_seen);

@@ -254,7 +254,8 @@ impl Judge<'_> {
         let run = CleanRun::new(self.history, name, surface);
         let (span, last_agreed) = run.progress(limits.max_silence()).last().unzip();
         let span = span.unwrap_or_default();
-        let halfway = run.progress(limits.max_silence()).find(|(so_far, _)| *so_far >= span / 2);
+        // Not every agreement's time is kept, so the first one past the middle may be the very last.
+        let halfway = run.progress(limits.max_silence()).take_while(|(so_far, _)| *so_far <= span / 2).last();
         let seen = run.seen();
         let bindings = counts.take(name, halfway.map(|(_, at)| at));
         let (undecided, lost) = (bindings.undecided + run.forgotten_bindings(), run.lost_observations());

@@ -7,8 +7,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Transaction, TransactionBehavior};
 
+use super::row_counts::{BINDINGS, DIVERGENCES};
 use super::{Log, explain, upgrade};
 use crate::policy::Policy;
 
@@ -146,12 +147,14 @@ fn prepare(connection: &mut Connection, path: &Path, policy: &Policy) -> Result<
 }
 
 /// A write visits the indexes of the bindings and of the pruned divergences at random, so they should fit in the cache.
-/// More room would only be filled with pages that are not needed again.
-pub(super) fn fit_cache(connection: &Connection) -> rusqlite::Result<()> {
-    let sql = "SELECT (SELECT coalesce(max(id), 0) FROM assessments), (SELECT coalesce(max(id), 0) FROM pruned_divergences)";
-    let (bindings, pruned): (i64, i64) = connection.query_row(sql, [], |row| row.try_into())?;
-    let kib = (4 << 10) + (bindings / 16 + pruned / 4).min(32 << 10);
-    connection.pragma_update(None, "cache_size", -kib)
+/// More room would only be filled with pages that are not needed again. `coming` bindings may be added.
+pub(super) fn fit_cache(transaction: &Transaction<'_>, coming: u64) -> rusqlite::Result<()> {
+    // There are at most about as many pruned ones as others, and counting them would take a scan.
+    let any_pruned =
+        transaction.query_row("SELECT EXISTS (SELECT 1 FROM pruned_divergences)", [], |row| row.get(0))?;
+    let pruned = if any_pruned { DIVERGENCES.rows(transaction)? } else { 0 };
+    let kib = (4 << 10) + ((BINDINGS.rows(transaction)? + coming) / 24 + pruned / 4).min(32 << 10);
+    transaction.pragma_update(None, "cache_size", -kib.cast_signed())
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -214,7 +217,7 @@ mod tests {
         let mut found: Vec<_> =
             runner.get_migrations().iter().map(|one| (i64::from(one.version()), one.checksum())).collect();
         found.sort_unstable();
-        assert_eq!(found, [(1, 3379182732782182974), (2, 4056026630326223816)]);
+        assert_eq!(found, [(1, 3379182732782182974), (2, 18138818501160987434)]);
         assert_eq!(found.len() as i64, super::VERSION);
     }
 }

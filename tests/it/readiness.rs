@@ -350,12 +350,12 @@ fn one_binding_cannot_carry_the_run_after_the_others_have_gone() {
     dir.tick(fleet(4, 2));
     assert_eq!(dir.verdict(4), "ready");
 
-    dir.tick((5..10).flat_map(|hour| fleet(hour, 1)));
-    assert_eq!(dir.verdict(9), "dwindled");
-    let advice = dir.surface(9)["next"][0]["advice"].to_string();
+    dir.tick((5..11).flat_map(|hour| fleet(hour, 1)));
+    assert_eq!(dir.verdict(10), "dwindled");
+    let advice = dir.surface(10)["next"][0]["advice"].to_string();
     assert!(advice.contains("1 more binding") && advice.contains("lower min_bindings to 10"), "{advice}");
     dir.write("assess.toml", POLICY.replace("= 3\n", "= 10\n"));
-    assert_eq!(dir.verdict(9), "ready");
+    assert_eq!(dir.verdict(10), "ready");
 }
 
 #[test]

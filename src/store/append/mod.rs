@@ -112,7 +112,7 @@ impl Log {
                 Some(before) => (before.sample, KnownKeys::default(), before.checkpoint),
                 None => (Sample::load(transaction, &settings.sample)?, KnownKeys::default(), None),
             };
-            open::fit_cache(transaction)?;
+            open::fit_cache(transaction, first.sums.bindings.len() as u64)?;
             let now = settings.clock.now();
             let mut append = Append {
                 transaction,
