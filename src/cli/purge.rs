@@ -10,8 +10,8 @@ use crate::ops::context::Context;
 ///
 /// The file is rewritten, so that no trace stays in its free pages. If a reader prevents that, the
 /// purge fails. Classes, statuses and tallies stay, so that a purge cannot make a surface ready. In
-/// a class's name, a recorded word that no other binding has becomes `(purged N)`. If you load a
-/// purged binding's old observations again, they are new to the log.
+/// a class's name, a recorded word, error or pointer that no other binding has becomes `(purged N)`.
+/// If you load a purged binding's old observations again, they are new to the log.
 ///
 /// Of a binding that was pruned long ago, only a hash of its id is left. Its exact id removes that,
 /// and so does '*'.

@@ -179,8 +179,9 @@ impl Column {
                 continue;
             }
             let (kind, old_answer) = if waived.is_undecided {
+                let is_uncounted = waived.binding.is_none() && !waived.is_error;
                 self.folded_undecided +=
-                    if waived.binding.is_none() && Some(at) > self.start { waived.bindings } else { 0 };
+                    if is_uncounted && Some(at) > self.start { waived.bindings } else { 0 };
                 (EventKind::Undecided, 0)
             } else {
                 let old = history.old_answer_of(waived.class);

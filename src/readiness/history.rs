@@ -69,6 +69,8 @@ pub(crate) struct WaivedBinding {
     pub class: usize,
     /// A side failed, or facts are missing, so it shows nothing of how the two compare.
     pub is_undecided: bool,
+    /// Its binding's own outcomes then have it as undecided, and leave a loss if they go.
+    pub is_error: bool,
 }
 
 /// One hour's losses of one kind.
@@ -204,6 +206,7 @@ impl<'a> Triage<'a> {
                 last_seen,
                 class: row.class,
                 is_undecided: *status == Status::Undecided || row.direction == Direction::Error,
+                is_error: row.direction == Direction::Error,
             });
         } else if status.is_open() {
             surface.last_unwaived = surface.last_unwaived.max(Some(last_seen.min(self.now.plus(CLOCK_SKEW))));

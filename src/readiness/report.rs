@@ -17,7 +17,7 @@ use crate::compare::evidence::{ClassKey, Seen, Sighted, Tally};
 use crate::compare::timing::{Percentiles, Side};
 use crate::compare::{Direction, Reasons};
 use crate::model::glob::Wildcard;
-use crate::model::time::{DAY, Time};
+use crate::model::time::{DAY, MINUTE, Time};
 use crate::policy::Policy;
 use crate::policy::answer::Answer;
 use crate::policy::surface::{AGENT, PRE_PUSH, RUN};
@@ -254,10 +254,11 @@ impl Judge<'_> {
         let run = CleanRun::new(self.history, name, surface);
         let (span, last_agreed) = run.progress(limits.max_silence()).last().unzip();
         let span = span.unwrap_or_default();
-        // Not every agreement's time is kept, so the first one past the middle may be the very last.
-        let halfway = run.progress(limits.max_silence()).take_while(|(so_far, _)| *so_far <= span / 2).last();
+        let first_half = run.progress(limits.max_silence()).take_while(|(so_far, _)| *so_far <= span / 2);
+        // Agreements are only known to the minute.
+        let halfway = first_half.last().map(|(so_far, at)| at.plus(span / 2 - so_far).minus(MINUTE));
         let seen = run.seen();
-        let bindings = counts.take(name, halfway.map(|(_, at)| at));
+        let bindings = counts.take(name, halfway);
         let (undecided, lost) = (bindings.undecided + run.forgotten_bindings(), run.lost_observations());
         let measures = Measures {
             span,

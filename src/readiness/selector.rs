@@ -96,8 +96,7 @@ impl Narrowing {
         let allows = |name: &str, value: &str| self.allows(name, Some(value));
         match part {
             Part::Reason(code) if Missing::WORDS.contains(&code.as_str()) => {
-                let is_for_a_check =
-                    !self.names("missing") && (self.names(FAILED_CHECK) || self.names(PENDING_CHECK));
+                let is_for_a_check = !self.names("missing") && self.names_a_check();
                 if is_for_a_check { check_trait(part).is_some() } else { allows("missing", code) }
             }
             Part::Reason(code) if Cause::WORDS.contains(&code.as_str()) => allows("breach", code),
@@ -113,10 +112,13 @@ impl Narrowing {
         self.conditions.when.iter().any(|pattern| pattern.name() == name)
     }
 
-    /// False if `when` names any check, and not this one by this trait.
+    fn names_a_check(&self) -> bool {
+        self.names(FAILED_CHECK) || self.names(PENDING_CHECK)
+    }
+
+    /// False if `when` names a failed or pending check, and not this one by this trait.
     fn means_check(&self, name: &str, check: Option<&str>) -> bool {
-        let names_any = self.conditions.when.iter().any(|pattern| pattern.name().starts_with("check."));
-        !names_any || (self.names(name) && self.allows(name, check))
+        !self.names_a_check() || (self.names(name) && self.allows(name, check))
     }
 
     /// False if `when` gives other values of this trait, and not this one. Only `*` stands for one that is not known.

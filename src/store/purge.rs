@@ -101,12 +101,10 @@ fn erase(transaction: &Transaction<'_>, bindings: &[CompactString], is_all: bool
     each(transaction, &format!("DELETE FROM agreements {listed} RETURNING facts_id"), list(), |row| {
         row.get(0).map(|id| facts.add(id))
     })?;
-    let mut classes = BTreeSet::new();
     for is_pruned in [false, true] {
         each(transaction, &format!("{} {listed}", rows::select(is_pruned)), list(), |row| {
             let row = DivergenceRow::read(row)?;
             facts.add(row.facts_id);
-            classes.insert(row.class_id);
             folder.add_as(row, is_pruned, |row| row.sightings.traits = vec![Traits::unknown()])
         })?;
         let sql = format!("DELETE FROM {} {listed}", rows::table(is_pruned));
@@ -126,6 +124,11 @@ fn erase(transaction: &Transaction<'_>, bindings: &[CompactString], is_all: bool
              DELETE FROM sightings WHERE kind = 'noise'",
         )?;
     }
+    // An earlier purge may have spared a class for the sake of a binding that this one takes.
+    let sql = "SELECT class_id FROM pruned_divergences WHERE binding = '' AND instr(traits, ?)";
+    let mut select = transaction.prepare(sql)?;
+    let purged = select.query_map([Traits::unknown().as_stored()], |row| row.get(0))?;
+    let classes = purged.collect::<Result<BTreeSet<_>>>()?;
     let classes = (!is_all).then_some(&classes);
     erase_pointers(transaction, classes)?;
     erase_words(transaction, classes)?;

@@ -350,6 +350,11 @@ fn one_binding_cannot_carry_the_run_after_the_others_have_gone() {
     dir.tick(fleet(4, 2));
     assert_eq!(dir.verdict(4), "ready");
 
+    let daily = Dir::with_policy("");
+    daily
+        .tick([(0, 300), (24, 300), (48, 1), (72, 1)].into_iter().flat_map(|(hour, size)| fleet(hour, size)));
+    assert_eq!(daily.verdict(72), "dwindled");
+
     dir.tick((5..11).flat_map(|hour| fleet(hour, 1)));
     assert_eq!(dir.verdict(10), "dwindled");
     let advice = dir.surface(10)["next"][0]["advice"].to_string();

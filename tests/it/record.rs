@@ -299,3 +299,33 @@ fn a_purge_removes_the_keys_and_errors_that_no_other_binding_has() {
     dir.assess("resolve --surface price --old error:(purged* --new (number)").ok();
     assert_eq!(open(), 0);
 }
+
+#[test]
+fn a_word_or_key_goes_when_the_last_binding_that_has_it_is_purged() {
+    let dir = Dir::new();
+    dir.record([
+        pair("A", json!({"alice": 1}), json!({"alice": 2})),
+        pair("B", json!({"alice": 1, "y": 1}), json!({"alice": 2, "y": 2})),
+        pair("C", "bobby", "x"),
+        pair("D", "bobby", "y"),
+    ]);
+    for binding in ["A", "B", "C", "D"] {
+        assert!(dir.log_holds("bobby"));
+        dir.assess(&format!("purge --binding {binding}")).ok();
+    }
+    assert!(!dir.log_holds("alice") && !dir.log_holds("bobby"));
+}
+
+#[test]
+fn a_purged_binding_with_a_waived_error_is_undecided_once() {
+    let dir = Dir::new();
+    let failed =
+        |id| json!({"surface": "price", "binding": format!("E{id}"), "old": 1, "new_error": "Timeout"});
+    dir.record((0..100).map(|id| pair(id, id, id)).chain((0..4).map(failed)));
+    dir.assess("waiver add --surface price --new error:Timeout --reason known").ok();
+    let undecided =
+        || dir.assess("readiness --json").json()["surfaces"][0]["undecided_bindings"]["count"].clone();
+    assert_eq!(undecided(), 4);
+    dir.assess("purge --binding E* --yes").ok();
+    assert_eq!(undecided(), 4);
+}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import io
 import mmap
 import os
 import queue
@@ -23,7 +24,8 @@ TURN_WAIT = 0.02
 FIRST_WAIT = 0.1
 LAST_WAIT = 0.5
 # The counter is in the first of these that can be written. Readers must find it, so TMPDIR has no say.
-COUNTER_FOLDERS = ("/dev/shm", "/tmp")
+MEMORY_FOLDER = "/dev/shm"
+COUNTER_FOLDERS = (MEMORY_FOLDER, "/tmp")
 
 _is_exiting = False
 
@@ -51,6 +53,8 @@ class Notes:
         self._awaited = 0
         self._awaited_since = 0
         self._counter_path = ""
+        # Open only if the counter is on a disk. A store into a mapped page there can raise SIGBUS when the disk is full.
+        self._counter_file: io.FileIO | None = None
         self._made = memoryview(bytearray(8)).cast("Q")
         self._renew_at = 0
         self._noted = 0
@@ -67,6 +71,9 @@ class Notes:
     def count(self) -> None:
         """Counts a call. One thread at a time may do so."""
         self._made[0] = made = self._made[0] + 1
+        if self._counter_file:
+            with contextlib.suppress(OSError, ValueError):
+                os.pwrite(self._counter_file.fileno(), self._made, 0)
         if made < self._renew_at:
             return
         self._renew_at = made + (AHEAD_WHEN_QUIET if made == 1 else AHEAD_WHEN_BUSY) // 10
@@ -115,7 +122,12 @@ class Notes:
         for folder in COUNTER_FOLDERS:
             with contextlib.suppress(OSError):
                 path = f"{folder}/assess-{self.id}"
-                self._made = shared_copy(self._made, path)
+                file = create_counter(self._made, path)
+                if folder == MEMORY_FOLDER:
+                    with file:
+                        self._made = memoryview(mmap.mmap(file.fileno(), 8)).cast("Q")
+                else:
+                    self._counter_file = file
                 self._counter_path = path
                 break
         thread = threading.Thread(target=self._keep_up, args=[request], name="assess-note", daemon=True)
@@ -175,6 +187,8 @@ class Notes:
                 self._report(f"cannot leave a note of that: {error}")
         with contextlib.suppress(OSError):
             os.remove(self._counter_path)
+        if self._counter_file:
+            self._counter_file.close()
 
     def _write(self, calls: int, fields: str) -> None:
         path = f"{self._notes}/{self._kind}-{calls}-{self.id}-at{now_in_ms()}{fields}"
@@ -195,18 +209,17 @@ def now_in_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
-def shared_copy(counter: memoryview, path: str) -> memoryview:
-    """The same number, in a new file that only this user can open."""
-    file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+def create_counter(counter: memoryview, path: str) -> io.FileIO:
+    """A new file with this number, which only this user can open."""
+    file = io.FileIO(os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600), "r+")
     try:
         # Where there is no room, this fails. A store into a page that was never written would raise SIGBUS.
-        os.write(file, counter)
-        return memoryview(mmap.mmap(file, 8)).cast("Q")
+        file.write(counter)
     except OSError:
+        file.close()
         os.remove(path)
         raise
-    finally:
-        os.close(file)
+    return file
 
 
 def create(path: str) -> None:

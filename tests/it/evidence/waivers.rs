@@ -418,3 +418,16 @@ fn a_waiver_that_names_a_check_covers_no_other_reason() {
         assert_eq!(dir.statuses(""), ["alone waived", "both waived", "draft waived"]);
     }
 }
+
+#[test]
+fn a_check_that_was_excused_is_only_a_condition() {
+    let dir = Dir::new();
+    let checks =
+        [json!({"name": "docs", "conclusion": "SKIPPED"}), json!({"name": "test", "conclusion": "FAILURE"})];
+    dir.tick([
+        gate("skipped", 0, true, json!({"statusCheckRollup": checks})),
+        gate("ran", 0, true, json!({"statusCheckRollup": checks[1..]})),
+    ]);
+    dir.waive("--surface gate --new unmet:checks_failed --when check.skipped=docs");
+    assert_eq!(dir.statuses(""), ["ran open", "skipped waived"]);
+}
