@@ -17,6 +17,9 @@ use crate::compare::{Comparison, Direction, Origin, Outcome, group_of};
 use crate::model::time::{DAY, HOUR, Time};
 use crate::model::traits::Traits;
 
+/// A binding's entry, with its share of the room that growing lists leave empty and of what saving it takes.
+const BINDING_BYTES: usize = 384;
+
 pub(super) type Map<K, V> = IndexMap<K, V, foldhash::fast::RandomState>;
 
 /// Bindings and surfaces are known by their places in it.
@@ -112,8 +115,7 @@ impl Sums {
 
     /// Roughly the memory that it holds.
     pub fn bytes(&self) -> usize {
-        let bindings = self.bindings.capacity() * size_of::<(CompactString, BindingDelta)>();
-        self.bytes + self.kinds.bytes() + bindings + self.cells.capacity() * size_of::<Cell>()
+        self.bytes + self.kinds.bytes() + self.bindings.len() * BINDING_BYTES + size_of_val(&self.cells[..])
     }
 
     /// Leaves only the sums of the surfaces, once the rest is saved.
