@@ -32,10 +32,14 @@ pub(super) struct Isolation {
     /// For clients: a random id of 16 hex digits, under which the log keeps the number that is acknowledged
     ///
     /// The client counts its calls in /dev/shm/assess-ID, or else /tmp/assess-ID, as 8 bytes in the machine's order. It also
-    /// keeps the empty file LOG.lost/KIND-COUNT-ID-atMS-hostPID.START.BOOT.NS, and renames it so that COUNT stays ahead of that
-    /// counter. MS is the Unix time, START field 22 of /proc/self/stat, BOOT the first 8 digits of the boot id, and NS the inode
-    /// of /proc/self/ns/pid. While calls wait to be acknowledged, `-waitingMS` before `-host` says since when. Once that is three
-    /// seconds ago, or the host has gone, the calls that are not stored count as lost: by the counter, or else by COUNT.
+    /// makes the note LOG.lost/KIND-COUNT-ID-atMS-hostPID.START.BOOT.NS. COUNT is its calls so far, MS the Unix time, START
+    /// field 22 of /proc/self/stat, BOOT the first 8 digits of the boot id, and NS the inode of /proc/self/ns/pid.
+    ///
+    /// It keeps five little-endian numbers of 8 bytes up to date in the note: the calls made, those acknowledged, the MS since
+    /// when one has waited (0 if none does, 1 if assess has failed on it), the MS now, and the note's inode, which tells it from
+    /// a copy. If it cannot write them, it replaces the note. Once a call has waited three seconds, or the host has gone, the
+    /// calls that are not stored count as lost.
+    ///
     /// A client that closes removes both files. If calls are left, it first makes a note with the exact COUNT that ends in `-host`.
     #[arg(long, value_name = "ID", requires = "acknowledge", value_parser = |id: &str| u64::from_str_radix(id, 16))]
     sender: Option<u64>,

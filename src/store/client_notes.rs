@@ -1,16 +1,16 @@
 //! The note that a client keeps standing while it runs, and its counter. `assess record --help` describes both.
 
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use super::loss_notes::Note;
+use super::loss_notes::{Note, unix_time};
 use super::senders::{SILENCE, Sender};
 use crate::proc_stat::ProcStat;
 
-/// A healthy `assess` stores a call in a tenth of a second, and its client's note says so within another second.
+/// A healthy `assess` stores a call in a tenth of a second.
 const STALLED: Duration = Duration::from_secs(3);
 
 #[derive(PartialEq)]
@@ -19,6 +19,24 @@ enum Host {
     Gone,
     /// In another container or on another machine.
     Unknown,
+}
+
+/// What a running client last wrote into its note.
+struct Progress {
+    made: u64,
+    settled: u64,
+    waiting_since: Option<SystemTime>,
+    at: SystemTime,
+    /// Whether this is another file than the one that the client writes.
+    is_copy: bool,
+}
+
+impl Progress {
+    /// Whether some call has waited longer than a healthy `assess` takes. In a copy, the time stands still.
+    fn is_stalled(&self) -> bool {
+        let now = if self.is_copy { self.at } else { SystemTime::now() };
+        self.waiting_since.is_some_and(|since| now.duration_since(since).is_ok_and(|wait| wait > STALLED))
+    }
 }
 
 impl Note {
@@ -42,9 +60,37 @@ impl Note {
         }
     }
 
-    /// Whether an `assess` has locked it. A note that has just been renamed counts as locked.
+    /// Its name then has the exact count.
+    fn is_closed(&self) -> bool {
+        self.field("host") == Some("")
+    }
+
+    /// A note that is closed, or that is empty because the disk is full, has only its name to go by.
+    fn progress(&self) -> Progress {
+        self.read_progress().filter(|_| !self.is_closed()).unwrap_or(Progress {
+            made: self.count,
+            settled: 0,
+            waiting_since: Some(SystemTime::UNIX_EPOCH),
+            at: self.written,
+            is_copy: false,
+        })
+    }
+
+    fn read_progress(&self) -> Option<Progress> {
+        let (fields, file) = read_numbers(&self.path)?;
+        let [made, settled, since, at, inode] = fields.map(u64::from_le_bytes);
+        Some(Progress {
+            made: made.min(Note::MAX_COUNT),
+            settled: settled.min(Note::MAX_COUNT),
+            waiting_since: unix_time(since).filter(|_| since > 0),
+            at: unix_time(at)?,
+            is_copy: inode != file.ino(),
+        })
+    }
+
+    /// Whether an `assess` has locked it. A note that has just been removed counts as locked.
     fn is_served(&self) -> bool {
-        !File::open(&self.path).is_ok_and(|note| note.try_lock_shared().is_ok())
+        !open(&self.path).is_ok_and(|note| note.try_lock_shared().is_ok())
     }
 
     /// Whether a writer may take it away.
@@ -52,62 +98,68 @@ impl Note {
         match self.host() {
             Host::Running => false,
             Host::Gone => true,
-            Host::Unknown => !self.is_served() && self.written.elapsed().is_ok_and(|age| age > SILENCE),
+            Host::Unknown => !self.is_served() && self.progress().at.elapsed().is_ok_and(|age| age > SILENCE),
         }
     }
 
-    /// Whether some call has waited longer than a healthy `assess` takes.
-    fn is_stalled(&self) -> bool {
-        self.time("waiting").is_some_and(|since| since.elapsed().is_ok_and(|wait| wait > STALLED))
-    }
-
     /// What it says of its client. While it runs and its `assess` keeps up, its calls are still on their way.
+    /// A copy says how things stood when it was made, whatever has become of the client since.
     pub(super) fn sender(&self) -> Sender {
-        let is_healthy = self.host() != Host::Gone && self.is_served() && !self.is_stalled();
-        let made = if is_healthy { 0 } else { self.calls_made() };
-        Sender { id: self.id().to_owned(), kind: self.kind, made, settled: 0, seen: self.written.into() }
+        let noted = self.progress();
+        let is_running = noted.is_copy || (self.host() != Host::Gone && self.is_served());
+        let made = if is_running && !noted.is_stalled() { 0 } else { self.calls_made(&noted) };
+        // The log may have been copied earlier than the note.
+        let settled = if noted.is_copy { noted.settled } else { 0 };
+        Sender { id: self.id().to_owned(), kind: self.kind, made, settled, seen: noted.at.into() }
     }
 
-    fn calls_made(&self) -> u64 {
-        let counted = || self.counters().iter().find_map(|path| self.read_counter(path));
-        // A counter on a disk outlasts a crash of the machine, but its last calls may not.
-        let is_of_this_boot = boot_id().is_none_or(|ours| self.host_part(2) == Some(&ours));
-        is_of_this_boot.then(counted).flatten().unwrap_or(self.count)
+    /// The counter is exact, but goes with the host's container. One on a disk may lack its last calls after a crash.
+    fn calls_made(&self, noted: &Progress) -> u64 {
+        let counted = self.counters(noted).find_map(|path| self.read_counter(&path));
+        noted.made.max(counted.unwrap_or(0))
     }
 
     fn host_part(&self, place: usize) -> Option<&str> {
         self.field("host")?.split('.').nth(place)
     }
 
-    /// Where its counter may be.
-    fn counters(&self) -> [PathBuf; 2] {
-        ["/dev/shm", "/tmp"].map(|folder| format!("{folder}/assess-{}", self.id()).into())
+    /// Where its counter may be. A copy has none.
+    fn counters(&self, noted: &Progress) -> impl Iterator<Item = PathBuf> {
+        let folders: &[&str] = if noted.is_copy { &[] } else { &["/dev/shm", "/tmp"] };
+        folders.iter().map(|folder| format!("{folder}/assess-{}", self.id()).into())
     }
 
     /// Anyone can make a file there, so it must belong to the note's owner.
     fn read_counter(&self, path: &Path) -> Option<u64> {
-        let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-        let mut counter = File::options().read(true).custom_flags(flags).open(path).ok()?;
-        let found = counter.metadata().ok()?;
-        if (found.uid(), found.nlink(), found.len()) != (self.path.metadata().ok()?.uid(), 1, 8) {
-            return None;
-        }
-        let mut bytes = [0; 8];
-        counter.read_exact(&mut bytes).ok()?;
-        Some(u64::from_ne_bytes(bytes).min(Note::MAX_COUNT))
+        let ([count], found) = read_numbers(path)?;
+        let is_its_own =
+            (found.uid(), found.nlink(), found.len()) == (self.path.metadata().ok()?.uid(), 1, 8);
+        is_its_own.then(|| u64::from_ne_bytes(count).min(Note::MAX_COUNT))
     }
 
     pub(super) fn remove(&self) {
+        let noted = self.progress();
         if fs::remove_file(&self.path).is_ok() && self.is_a_clients() {
-            self.remove_counter();
+            self.remove_counter(&noted);
         }
     }
 
-    fn remove_counter(&self) {
-        for counter in self.counters() {
+    fn remove_counter(&self, noted: &Progress) {
+        for counter in self.counters(noted) {
             let _ = fs::remove_file(counter);
         }
     }
+}
+
+fn open(path: &Path) -> io::Result<File> {
+    File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)
+}
+
+fn read_numbers<const COUNT: usize>(path: &Path) -> Option<([[u8; 8]; COUNT], Metadata)> {
+    let mut file = open(path).ok()?;
+    let mut numbers = [[0; 8]; COUNT];
+    file.read_exact(numbers.as_flattened_mut()).ok()?;
+    Some((numbers, file.metadata().ok()?))
 }
 
 fn boot_id() -> Option<String> {
@@ -143,9 +195,7 @@ impl ClientNote {
         let mut held: Option<File> = None;
         loop {
             if !held.as_ref().is_some_and(|note| note.metadata().is_ok_and(|note| note.nlink() > 0)) {
-                held = self
-                    .find()
-                    .find_map(|note| File::open(note.path).ok().filter(|it| it.try_lock().is_ok()));
+                held = self.find().find_map(|note| open(&note.path).ok().filter(|it| it.try_lock().is_ok()));
             }
             std::thread::sleep(Duration::from_millis(if held.is_some() { 1000 } else { 100 }));
         }
@@ -154,13 +204,13 @@ impl ClientNote {
     /// For when the client has closed its pipe or died. What is lost no longer depends on the counter.
     pub fn close(&self, settled: u64) {
         for note in self.find() {
-            let made = note.calls_made();
-            let closed =
-                note.path.with_file_name(Note::name(note.kind, made, &self.id, note.written) + "-host");
+            let noted = note.progress();
+            let made = note.calls_made(&noted);
+            let closed = Note::name(note.kind, made, &self.id, SystemTime::now()) + "-host";
             if made <= settled {
                 note.remove();
-            } else if fs::rename(&note.path, closed).is_ok() {
-                note.remove_counter();
+            } else if !note.is_closed() && fs::rename(&note.path, note.path.with_file_name(closed)).is_ok() {
+                note.remove_counter(&noted);
             }
         }
     }

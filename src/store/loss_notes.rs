@@ -45,7 +45,7 @@ impl Note {
             rest: rest.to_owned(),
         };
         // A note that is renamed keeps its modification time.
-        note.written = note.time("at").unwrap_or(note.written);
+        note.written = note.field("at").and_then(|at| unix_time(at.parse().ok()?)).unwrap_or(note.written);
         Some(note)
     }
 
@@ -62,14 +62,14 @@ impl Note {
         self.rest.split('-').skip(1).find_map(|field| field.strip_prefix(name))
     }
 
-    pub(super) fn time(&self, field: &str) -> Option<SystemTime> {
-        SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(self.field(field)?.parse().ok()?))
-    }
-
     /// Whether it stands for the files with this identity.
     fn is_of(&self, files: Option<u64>) -> bool {
         files.is_some_and(|files| self.id() == format!("{files:x}"))
     }
+}
+
+pub(super) fn unix_time(milliseconds: u64) -> Option<SystemTime> {
+    SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(milliseconds))
 }
 
 /// A note that is kept up to date, for a process that may be killed while it is still losing records.
@@ -171,14 +171,11 @@ impl LossNotes {
         let mut batch = Batch::default();
         for note in &self.notes {
             if note.is_a_clients() {
-                // A note goes before its counter does, so one that is still there was read in time.
-                batch.senders.changed.extend(Some(note.sender()).filter(|_| note.path.exists()));
+                batch.senders.changed.push(note.sender());
             } else {
                 batch.sums.lose(note.kind, note.count, note.written.into());
             }
         }
-        // Of two notes of one client, the higher count stays.
-        batch.senders.changed.sort_by_key(|sender| sender.made);
         batch.senders.noted = Some(self.clients.clone());
         batch
     }

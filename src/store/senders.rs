@@ -48,7 +48,7 @@ impl Senders {
     pub fn save(&self, transaction: &Transaction<'_>) -> Result<()> {
         for Sender { id, kind, made, settled, seen } in &self.changed {
             let sql = "INSERT INTO senders VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE
-                       SET made = iif(?3, ?3, made), settled = max(settled, ?4), seen = max(seen, ?5)";
+                       SET made = max(made, ?3), settled = max(settled, ?4), seen = max(seen, ?5)";
             transaction.prepare_cached(sql)?.execute(params![id, kind, made, settled, seen])?;
         }
         let Some(noted) = &self.noted else { return Ok(()) };

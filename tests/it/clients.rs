@@ -1,6 +1,7 @@
 //! The Python and Node clients: their own tests, and each in a real host whose `assess` fails in some way.
 
 use std::fs::File;
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
@@ -106,16 +107,53 @@ impl Host {
         self.dir.sh("ls assess.db.lost").stdout
     }
 
-    /// Waits until its note says that the two calls of [`Self::warm_up`] were the last, and are stored.
+    /// Waits until its note has every call, and gives how many it has as acknowledged, and since when one waits.
+    fn noted(&self) -> (u64, u64) {
+        let mut numbers = Vec::new();
+        eventually("its note has every call", || {
+            let read = self.dir.sh("od -An -v -tu8 assess.db.lost/record-*").stdout;
+            numbers = read.split_whitespace().map(|number| number.parse().unwrap()).collect();
+            numbers.first() == Some(&self.calls)
+        });
+        (numbers[1], numbers[2])
+    }
+
     fn is_quiet(&self) {
-        let says_so = |note: &str| note.starts_with("record-102-") && !note.contains("-waiting");
-        eventually("it is quiet", || self.notes().lines().any(says_so));
+        eventually("its note says that all is stored", || self.noted() == (self.calls, 0));
     }
 
     /// What a reader holds against the recorded surface.
     fn reported_lost(&self) -> u64 {
-        let report = self.dir.assess("readiness --json --surface price").ok().json();
-        report["surfaces"][0]["lost_observations"]["count"].as_u64().unwrap()
+        self.lost_in(".")
+    }
+
+    fn lost_in(&self, folder: &str) -> u64 {
+        let readiness = format!("readiness --json --surface price --db {folder}/assess.db");
+        self.dir.assess(&readiness).ok().json()["surfaces"][0]["lost_observations"]["count"].as_u64().unwrap()
+    }
+
+    fn copy_log(&self, folder: &str) {
+        self.dir.sh(&format!("mkdir -p {folder}; rm -f {folder}/*.db")).ok();
+        self.dir.db().execute("VACUUM INTO ?", [self.dir.path(folder).join("assess.db").to_str()]).unwrap();
+    }
+
+    fn copy_notes(&self, folder: &str) {
+        self.dir
+            .sh(&format!("mkdir -p {folder}; rm -rf {folder}/*.lost; cp -a assess.db.lost {folder}"))
+            .ok();
+    }
+
+    fn lost_in_a_copy(&self) -> u64 {
+        self.copy_notes("copy");
+        self.copy_log("copy");
+        self.lost_in("copy")
+    }
+
+    /// As when its container goes.
+    fn loses_its_counters(&self) {
+        for counter in self.counters() {
+            std::fs::remove_file(counter).unwrap();
+        }
     }
 
     /// Those that its notes name, and that exist.
@@ -290,29 +328,82 @@ fn an_idle_host_loses_nothing_and_leaves_nothing_however_it_ends() {
 }
 
 #[test]
-fn without_its_counter_a_killed_host_loses_too_many_and_never_too_few() {
-    fn loses_its_counters(host: &Host) {
-        for counter in host.counters() {
-            std::fs::remove_file(counter).unwrap();
-        }
+fn a_host_that_goes_with_its_counter_and_its_assess_loses_the_calls_in_its_note_and_no_others() {
+    fn goes_after(host: &mut Host, unstored: u64) {
+        let assess = host.warm_up();
+        kill_process(assess, Signal::STOP).unwrap();
+        host.call(unstored, "differ");
+        host.noted();
+        host.loses_its_counters();
+        host.dies_after(0);
+        kill_process(assess, Signal::KILL).unwrap();
+        assert_eq!(host.reported_lost(), unstored);
+        host.dir.tick([]);
+        assert_eq!((host.lost_in_a_copy(), host.notes().as_str()), (unstored, ""));
     }
+    for_each_host(PATIENT, |host| goes_after(host, 0));
+    for_each_host(PATIENT, |host| goes_after(host, 5000));
+}
+
+#[test]
+fn a_copy_from_under_a_healthy_host_shows_no_losses_whatever_becomes_of_the_host() {
+    for_each_host(PATIENT, |host| {
+        let assess = host.warm_up();
+        assert_eq!(host.lost_in_a_copy(), 0);
+        host.copy_log("log-first");
+        host.copy_notes("notes-first");
+        host.call(3000, "differ");
+        host.noted();
+        host.copy_notes("log-first");
+        host.copy_log("notes-first");
+        let lost_in_copies = |host: &Host| ["copy", "log-first", "notes-first"].map(|it| host.lost_in(it));
+        assert_eq!(lost_in_copies(host), [0; 3]);
+
+        host.is_quiet();
+        kill_process(assess, Signal::STOP).unwrap();
+        host.dies_after(70);
+        kill_process(assess, Signal::KILL).unwrap();
+        assert_eq!(lost_in_copies(host), [0; 3]);
+        // A writer on a copy must leave the counter to the original.
+        host.dir.pipe("reconcile - --db copy/assess.db", r#"{"id": 1}"#).ok();
+        assert_eq!((host.lost_in("copy"), host.reported_lost()), (0, 70));
+    });
+}
+
+#[test]
+fn a_note_that_is_removed_or_restored_from_a_copy_is_made_again() {
+    for_each_host(PATIENT, |host| {
+        let assess = host.warm_up();
+        host.is_quiet();
+        host.copy_notes("copy");
+        for change in ["rm -r assess.db.lost", "rm -r assess.db.lost; mv copy/assess.db.lost ."] {
+            host.dir.sh(change).ok();
+            host.call(1, "differ");
+            host.is_quiet();
+        }
+        kill_process(assess, Signal::STOP).unwrap();
+        host.dies_after(70);
+        kill_process(assess, Signal::KILL).unwrap();
+        assert_eq!(host.reported_lost(), 70);
+    });
+}
+
+#[test]
+fn a_host_that_cannot_write_into_its_note_has_the_count_in_its_name() {
     for_each_host(PATIENT, |host| {
         let assess = host.warm_up();
         host.is_quiet();
         kill_process(assess, Signal::STOP).unwrap();
-        loses_its_counters(host);
-        host.dies_after(50_000);
-        let lost = host.reported_lost();
-        kill_process(assess, Signal::KILL).unwrap();
-        assert!((50_000..=60_000).contains(&lost), "{lost}");
-    });
-    for_each_host(PATIENT, |host| {
-        host.warm_up();
-        host.is_quiet();
-        loses_its_counters(host);
+        let full_disk = Rlimit { current: Some(0), ..rustix::process::getrlimit(Resource::Fsize) };
+        prlimit(Some(host.process.pid()), Resource::Fsize, full_disk).unwrap();
+        host.call(70, "differ");
+        eventually("it is in the name", || {
+            let notes = host.notes();
+            notes.contains("record-72-") && notes.matches("record").count() == 1
+        });
         host.dies_after(0);
-        host.assess_ends();
-        assert_eq!(host.reported_lost(), 100);
+        kill_process(assess, Signal::KILL).unwrap();
+        assert_eq!(host.lost_in_a_copy(), 70);
     });
 }
 
@@ -331,12 +422,9 @@ fn a_host_is_told_from_a_later_process_with_its_id_and_from_elsewhere_by_the_loc
         let reused = format!("{front}-host{}.{started}0.{boot}.{namespace}", std::process::id());
         host.process.signal(Signal::STOP);
         kill_process(assess, Signal::STOP).unwrap();
-        host.dir
-            .sh(&format!(
-                "cd assess.db.lost; rm /dev/shm/assess-{}; mv {note} {elsewhere}",
-                note.split('-').nth(2).unwrap()
-            ))
-            .ok();
+        let counter = format!("/dev/shm/assess-{}", note.split('-').nth(2).unwrap());
+        File::options().write(true).open(counter).unwrap().write_all(&102_u64.to_ne_bytes()).unwrap();
+        host.dir.sh(&format!("cd assess.db.lost; mv {note} {elsewhere}")).ok();
         assert_eq!(host.reported_lost(), 0);
         host.dir.sh(&format!("cd assess.db.lost; mv {elsewhere} {reused}")).ok();
         assert_eq!(host.reported_lost(), 100);
@@ -344,9 +432,6 @@ fn a_host_is_told_from_a_later_process_with_its_id_and_from_elsewhere_by_the_loc
         kill_process(assess, Signal::KILL).unwrap();
         host.assess_ends();
         assert_eq!(host.reported_lost(), 100);
-        host.process.signal(Signal::CONT);
-        host.exits_unchanged();
-        assert_eq!((host.reported_lost(), host.notes().as_str()), (0, ""));
     });
 }
 
@@ -408,13 +493,16 @@ fn calls_wait_for_an_assess_that_is_missing() {
 fn a_running_host_that_has_no_assess_holds_its_calls_against_readiness_until_they_are_stored() {
     for_each_host(PATIENT, |host| {
         let assess = host.warm_up();
+        host.is_quiet();
         host.dir.sh("mv program away").ok();
         kill_process(assess, Signal::KILL).unwrap();
         host.assess_ends();
         host.call(100, "differ");
         assert_eq!(host.reported_lost(), 100);
+        eventually("its note does not wait to say so", || host.noted() == (2, 1));
+        assert_eq!(host.lost_in_a_copy(), 100);
         host.dir.sh("mv away program").ok();
-        assert_eq!((host.settles(), host.reported_lost()), (0, 0));
+        assert_eq!((host.settles(), host.reported_lost(), host.lost_in_a_copy()), (0, 0, 0));
     });
 }
 
@@ -422,10 +510,19 @@ fn a_running_host_that_has_no_assess_holds_its_calls_against_readiness_until_the
 fn calls_that_wait_for_a_stalled_assess_count_against_readiness_until_they_are_stored() {
     for_each_host(PATIENT, |host| {
         let assess = host.warm_up();
+        host.copy_log("earlier");
+        host.call(30, "differ");
+        host.is_quiet();
         let lock = host.dir.db();
         lock.execute_batch("BEGIN IMMEDIATE").unwrap();
         host.call(500, "differ");
+        host.noted();
+        host.copy_notes("in-flight");
+        host.copy_log("in-flight");
         eventually("a locked log shows", || host.reported_lost() == 500);
+        eventually("it shows in a copy", || host.lost_in_a_copy() == 500);
+        host.copy_notes("earlier");
+        assert_eq!((host.lost_in("earlier"), host.lost_in("in-flight")), (500, 0));
         drop(lock);
         assert_eq!((host.settles(), host.reported_lost()), (0, 0));
 
@@ -444,13 +541,28 @@ fn calls_that_wait_for_a_stalled_assess_count_against_readiness_until_they_are_s
 fn a_busy_host_whose_assess_keeps_up_shows_no_losses() {
     for_each_host(PATIENT, |host| {
         host.warm_up();
-        let mut renewals = std::collections::BTreeSet::new();
-        eventually("its note has been renewed for longer than a stall takes to show", || {
+        let (notes, started) = (host.notes(), std::time::Instant::now());
+        eventually("it has gone on for longer than a stall takes to show", || {
             host.call(20, "differ");
-            assert_eq!(host.reported_lost(), 0);
-            let notes = host.notes();
-            renewals.extend(notes.lines().filter(|note| note.starts_with("record")).map(str::to_owned));
-            renewals.len() > 6
+            assert_eq!((host.reported_lost(), host.lost_in_a_copy()), (0, 0));
+            started.elapsed().as_secs() > 4
+        });
+        assert_eq!(host.notes(), notes, "a file that is renamed escapes rsync");
+    });
+}
+
+#[test]
+fn a_node_host_that_never_yields_keeps_its_note_up_to_date() {
+    for_each_of(&HOSTS[1..], PATIENT, |host| {
+        let assess = host.warm_up();
+        kill_process(assess, Signal::STOP).unwrap();
+        host.process.send("1000000 slow\n");
+        eventually("it shows in a copy", || host.lost_in_a_copy() > 0);
+        kill_process(assess, Signal::CONT).unwrap();
+        eventually("it no longer does", || {
+            host.copy_log("copy");
+            host.copy_notes("copy");
+            host.lost_in("copy") == 0
         });
     });
 }
@@ -483,21 +595,6 @@ os.wait()";
         eventually("it leaves no note", || dir.sh("ls assess.db.lost").stdout.is_empty());
         assert_eq!(dir.number(LOST), 0);
     }
-}
-
-#[test]
-fn the_first_call_puts_the_note_only_a_little_ahead() {
-    for_each_host(PATIENT, |host| {
-        host.call(1, "differ");
-        let is_renewed = |note: &&str| note.starts_with("record-") && !note.starts_with("record-0-");
-        let mut first = None;
-        eventually("it is renewed", || {
-            first = host.notes().lines().find(is_renewed).map(str::to_owned);
-            first.is_some()
-        });
-        assert!(first.as_ref().unwrap().starts_with("record-101-"), "{first:?}");
-        host.exits_unchanged();
-    });
 }
 
 #[test]

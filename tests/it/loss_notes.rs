@@ -106,14 +106,14 @@ fn a_files_note_stands_until_a_retry_has_stored_the_file() {
 }
 
 #[test]
-fn a_counter_from_before_the_machine_restarted_is_not_believed() {
+fn a_counter_that_a_crash_left_behind_its_note_is_not_believed() {
     let dir = Dir::with_policy(POLICY);
     dir.tick(clean_run(0));
     let counter = tempfile::Builder::new().prefix("assess-").tempfile_in("/tmp").unwrap();
     std::fs::write(&counter, 7_u64.to_ne_bytes()).unwrap();
     let id = counter.path().to_str().unwrap().strip_prefix("/tmp/assess-").unwrap();
-    for (boot, expected) in [("$(head -c8 /proc/sys/kernel/random/boot_id)", 7), ("earlier", 100)] {
-        let note = format!("assess.db.lost/reconcile-100-{id}-host1.1.{boot}.1");
+    for (noted, expected) in [(5, 7), (100, 100)] {
+        let note = format!("assess.db.lost/reconcile-{noted}-{id}-host1.1.earlier.1");
         dir.sh(&format!("rm -rf assess.db.lost; mkdir assess.db.lost; touch {note}")).ok();
         assert_eq!(lost(&dir, "assess.db"), expected);
     }

@@ -3,27 +3,36 @@
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import {
+  close,
   closeSync,
+  fstatSync,
   mkdirSync,
+  open,
   openSync,
   readFileSync,
   readdirSync,
   realpathSync,
   rmSync,
   statSync,
+  write,
   writeFileSync,
   writeSync,
 } from "node:fs";
-import { mkdir, readdir, rename, rm, writeFile } from "node:fs/promises";
+import { mkdir, readdir, rm, stat } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
-import { clearInterval, setImmediate, setInterval } from "node:timers";
+import { clearInterval, setInterval } from "node:timers";
+import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
 
-/** How many calls the note is ahead of the counter. It is renewed when a tenth of them are made, and each second. */
-const AHEAD_WHEN_BUSY = 10_000;
-const AHEAD_WHEN_QUIET = 100;
-const RENEW_EVERY = 1000;
+const RENEW_EVERY = 20;
+const RETRY_EVERY = 1000;
+/** In place of the time since when calls wait, if `assess` has failed on them. */
+const LONG_AGO = 1;
 /** The counter is in the first of these that can be written. Readers must find it, so TMPDIR has no say. */
 const COUNTER_FOLDERS = ["/dev/shm", "/tmp"];
+
+const openFile = promisify(open);
+const writeTo = promisify(write);
 
 let isExiting = false;
 
@@ -65,10 +74,10 @@ export function notesFolder(folder, log = defaultLog(folder)) {
 /** A name that no other process has had, or will. */
 function thisProcess() {
   try {
-    const stat = readFileSync("/proc/self/stat", "latin1");
-    const started = stat.slice(stat.lastIndexOf(") ") + 2).split(" ")[19];
+    const status = readFileSync("/proc/self/stat", "latin1");
+    const started = status.slice(status.lastIndexOf(") ") + 2).split(" ")[19];
     const boot = readFileSync("/proc/sys/kernel/random/boot_id", "latin1").slice(0, 8);
-    return `${parseInt(stat)}.${started}.${boot}.${statSync("/proc/self/ns/pid").ino}`;
+    return `${parseInt(status)}.${started}.${boot}.${statSync("/proc/self/ns/pid").ino}`;
   } catch {
     return `${process.pid}.0.0.0`;
   }
@@ -85,37 +94,39 @@ function attempt(work) {
   try {
     work();
   } catch {
-    // The note stays ahead of the counter, so a failure here counts too many calls as lost, or is tried again.
+    // The counter and the note stand in for each other, and a writer removes what is left of them.
   }
 }
 
-/** Until closing there is a counter in memory, and a note beside the log that stays ahead of it. */
+/** Until closing there is a counter in memory, and a note beside the log that follows it. */
 export class Notes {
   id = randomBytes(8).toString("hex");
   /** Calls that are ready for `assess`, as a line or as a loss, and those that it has acknowledged. */
   queued = 0;
   settled = 0;
+  /** What `queued` was when `assess` last failed. */
+  failedOn = 0;
   /** What `queued` was at an earlier renewal, and when. Both stay until that many are settled. */
   #awaited = 0;
   #awaitedSince = 0;
   #kind;
   #folder;
   #report;
+  #catchUp;
   #host = thisProcess();
   #made = 0;
   #counterPath = "";
   #counter = -1;
   #bytes = new BigUint64Array(1);
-  #renewAt = 0;
-  #madeASecondAgo = 0;
-  #noted = 0;
-  #notedWait = "";
-  /** Its path, once the renamings that are under way have ended. */
-  #standing;
-  /** @type {Set<string>} What those began with. */
-  #renaming = new Set();
-  /** Whether the event loop has turned since the last of them began. */
-  #hasTurned = true;
+  #path;
+  #note = -1;
+  #inode = 0n;
+  /** All writes share it, so their order does not matter. */
+  #progress = Buffer.alloc(40);
+  #writes = 0;
+  #isDiskSlow = false;
+  /** If the timer has not run by then, the host is not yielding to its event loop. */
+  #lateAt = 0;
   /** @type {NodeJS.Timeout | undefined} */
   #timer;
   #isClosed = false;
@@ -127,37 +138,52 @@ export class Notes {
    * @param {string} kind
    * @param {string} folder
    * @param {(message: string) => void} report
+   * @param {() => void} catchUp Reads the acknowledgements that have come.
    */
-  constructor(kind, folder, report) {
+  constructor(kind, folder, report, catchUp) {
     this.#kind = kind;
     this.#folder = folder;
     this.#report = report;
-    this.#standing = this.#path(0, this.#host);
+    this.#catchUp = catchUp;
+    this.#path = this.#newPath(this.#host);
     for (const counterFolder of COUNTER_FOLDERS) {
       this.#counterPath = `${counterFolder}/assess-${this.id}`;
       attempt(() => (this.#counter = openSync(this.#counterPath, "wx", 0o600)));
       this.#writeCounter();
       if (this.#counter >= 0) break;
     }
-    attempt(() => create(this.#standing));
+    attempt(() => {
+      create(this.#path);
+      this.#note = openSync(this.#path, "r+");
+      this.#inode = fstatSync(this.#note, { bigint: true }).ino;
+      writeSync(this.#note, this.#progressNow());
+    });
   }
 
   /** Counts a call. */
   count() {
     this.#made += 1;
     this.#writeCounter();
-    if (this.#made >= this.#renewAt) this.#renew(this.#made === 1 ? AHEAD_WHEN_QUIET : AHEAD_WHEN_BUSY);
+    if (!this.#timer) {
+      this.#timer = setInterval(this.#tick, RENEW_EVERY).unref();
+      this.#lateAt = Date.now() + 2 * RENEW_EVERY;
+      if (this.#made === 1) this.#write();
+    } else if (Date.now() >= this.#lateAt) {
+      this.#renew();
+    }
   }
 
   /** Leaves a note only if some calls are not settled. */
   close() {
     this.#isClosed = true;
     clearInterval(this.#timer);
-    const closed = this.#path(this.#made, "");
-    const isNoted = this.#made > this.settled && this.#leave(this.#made - this.settled, closed);
-    // In this order, a renaming that is under way cannot keep it.
-    for (const path of [...this.#renaming, this.#standing]) attempt(() => rmSync(path));
-    this.#removeAllBut(isNoted ? closed : "");
+    this.#closeNote();
+    const closed = this.#made > this.settled ? this.#newPath("") : "";
+    if (closed && !this.#leave(this.#made - this.settled, closed)) return;
+    // The process that has ended may have renamed the note.
+    attempt(() => {
+      for (const old of this.#othersThan(closed, readdirSync(this.#folder))) rmSync(old, { force: true });
+    });
     this.#removeCounter();
   }
 
@@ -187,61 +213,57 @@ export class Notes {
     this.#counter = -1;
   }
 
-  #everySecond = () => {
-    const isBusy = this.#made - this.#madeASecondAgo >= AHEAD_WHEN_QUIET / 10;
-    this.#madeASecondAgo = this.#made;
-    this.#renew(isBusy ? AHEAD_WHEN_BUSY : AHEAD_WHEN_QUIET);
+  #tick = () => {
+    // A slow disk must not take up Node's whole thread pool.
+    this.#isDiskSlow = this.#writes > 0;
+    this.#renew();
+    if (this.#isDiskSlow || this.settled < this.#made) return;
+    clearInterval(this.#timer);
+    this.#timer = undefined;
   };
 
-  /**
-   * A renaming is one step on Node's thread pool, so it happens even if the event loop never turns again.
-   * @param {number} ahead
-   */
-  #renew(ahead) {
-    // A slow disk must not take up the whole pool. A fast one leaves at most the last renaming for the next turn.
-    if (this.#renaming.size > 1 && this.#hasTurned) return;
-    this.#renewAt = this.#made + ahead / 10;
-    const wait = this.#waitField();
-    if (this.#made + ahead === this.#noted && wait === this.#notedWait) return;
-    this.#timer ??= setInterval(this.#everySecond, RENEW_EVERY).unref();
-    this.#noted = this.#made + ahead;
-    this.#notedWait = wait;
-    const from = this.#standing;
-    const to = this.#path(this.#noted, this.#host, wait);
-    this.#standing = to;
-    this.#renaming.add(from);
-    this.#hasTurned = false;
-    setImmediate(() => (this.#hasTurned = true));
-    rename(from, to)
-      .catch(() => (to === this.#standing ? this.#replace(to) : undefined))
-      .catch(() => (this.#noted = 0))
-      .finally(() => this.#renaming.delete(from));
+  #renew() {
+    this.#lateAt = Date.now() + 2 * RENEW_EVERY;
+    this.#catchUp();
+    if (!this.#isDiskSlow && !this.#isClosed) this.#write();
   }
 
-  /** Since when some call has been waiting to be stored, if one is. */
-  #waitField() {
-    if (this.settled >= this.#awaited) {
-      this.#awaited = this.queued;
-      this.#awaitedSince = Date.now();
+  async #write() {
+    this.#writes += 1;
+    try {
+      await this.#writeInPlace();
+    } catch {
+      if (this.#writes === 1) await this.#replace().catch(() => sleep(RETRY_EVERY, null, { ref: false }));
     }
-    return this.settled < this.#awaited ? `-waiting${this.#awaitedSince}` : "";
+    this.#writes -= 1;
+    if (this.#writes === 0) this.#isDiskSlow = false;
+    this.#closeNote();
   }
 
-  /** @param {string} path For a note that was removed, or that an earlier renaming left behind. */
-  async #replace(path) {
+  /**
+   * In place, so that whoever is copying the folder finds the file that they listed. The write is one step on the
+   * thread pool, so it happens even if the event loop never turns again.
+   */
+  async #writeInPlace() {
+    await writeTo(this.#note, this.#progressNow(), 0, this.#progress.length, 0);
+    if ((await stat(this.#path, { bigint: true })).ino !== this.#inode) throw new Error("it was replaced");
+  }
+
+  /** For when there is no note, or the disk is full and only a name can hold the count. */
+  async #replace() {
     if (this.#isClosed) return;
+    // No other write may begin on the descriptor that is about to be closed.
+    this.#isDiskSlow = true;
+    const oldNote = this.#note;
+    const path = this.#newPath(this.#host);
     await mkdir(this.#folder, { recursive: true });
-    await writeFile(path, "");
-    if (this.#isClosed) return rm(path, { force: true });
-    for (const other of this.#othersThan(path, await readdir(this.#folder)))
-      if (!this.#isClosed && path === this.#standing) await rm(other, { force: true });
-  }
-
-  /** @param {string} path The process that has ended may have renamed the note too. */
-  #removeAllBut(path) {
-    attempt(() => {
-      for (const other of this.#othersThan(path, readdirSync(this.#folder))) rmSync(other, { force: true });
-    });
+    this.#note = await openFile(path, "wx");
+    this.#path = path;
+    if (oldNote >= 0) close(oldNote, () => {});
+    const names = await readdir(this.#folder);
+    for (const old of this.#isClosed ? [path] : this.#othersThan(path, names)) await rm(old, { force: true });
+    this.#inode = (await stat(path, { bigint: true })).ino;
+    await this.#writeInPlace();
   }
 
   /**
@@ -253,12 +275,32 @@ export class Notes {
     return own.map((name) => `${this.#folder}/${name}`).filter((other) => other !== path);
   }
 
-  /**
-   * @param {number} calls
-   * @param {string} host
-   */
-  #path(calls, host, wait = "") {
-    return `${this.#folder}/${this.#kind}-${calls}-${this.id}-at${Date.now()}${wait}-host${host}`;
+  /** Not while a write is under way, as the host's next file would get its descriptor. */
+  #closeNote() {
+    if (!this.#isClosed || this.#writes > 0 || this.#note < 0) return;
+    close(this.#note, () => {});
+    this.#note = -1;
+  }
+
+  #progressNow() {
+    const fields = [this.#made, this.settled, this.#waitingSince(), Date.now(), this.#inode];
+    for (const [place, field] of fields.entries()) this.#progress.writeBigUInt64LE(BigInt(field), 8 * place);
+    return this.#progress;
+  }
+
+  /** Since when some call has been waiting to be stored, or else 0. */
+  #waitingSince() {
+    if (this.settled < this.failedOn) return LONG_AGO;
+    if (this.settled >= this.#awaited) {
+      this.#awaited = this.queued;
+      this.#awaitedSince = Date.now();
+    }
+    return this.settled < this.#awaited ? this.#awaitedSince : 0;
+  }
+
+  /** @param {string} host */
+  #newPath(host) {
+    return `${this.#folder}/${this.#kind}-${this.#made}-${this.id}-at${Date.now()}-host${host}`;
   }
 
   /**

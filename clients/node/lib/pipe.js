@@ -105,7 +105,7 @@ export class Pipe {
   constructor(args, folder, notes, report) {
     this.#args = args;
     this.#folder = folder;
-    this.#notes = new Notes(args[0], notes, report);
+    this.#notes = new Notes(args[0], notes, report, () => this.#step());
     this.#report = report;
   }
 
@@ -330,6 +330,7 @@ export class Pipe {
     this.#child = undefined;
     this.#retryAt = performance.now() + Math.min(FIRST_RETRY * 2 ** this.#failures, LAST_RETRY);
     this.#failures += 1;
+    this.#notes.failedOn = this.#notes.queued;
     if (why && !hasFinished) this.#report(why);
     this.#stepLater();
   }

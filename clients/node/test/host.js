@@ -11,6 +11,7 @@ const candidates = {
   throw: () => Promise.reject(Object.assign(new Error(), { name: "SystemExit" })),
   hang: () => new Promise(() => {}),
   opaque: () => new WeakMap(),
+  slow: () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 500),
   large: () => "x".repeat(25_000),
 };
 

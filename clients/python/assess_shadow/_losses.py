@@ -7,7 +7,7 @@ import contextlib
 import io
 import mmap
 import os
-import queue
+import struct
 import threading
 import time
 from collections.abc import Callable
@@ -15,12 +15,11 @@ from pathlib import Path
 
 from ._command import default_log
 
-# How many calls the note is ahead of the counter. It is renewed when a tenth of them are made, and each second.
-AHEAD_WHEN_BUSY = 10_000
-AHEAD_WHEN_QUIET = 100
-RENEW_EVERY = 1.0
-# The longest that a call waits for the thread to have a turn, and that the first call and closing wait for the disk.
-TURN_WAIT = 0.02
+RENEW_EVERY = 0.02
+RETRY_EVERY = 1.0
+# In place of the time since when calls wait, if `assess` has failed on them.
+LONG_AGO = 1
+# The longest that the first call and closing wait for the note.
 FIRST_WAIT = 0.1
 LAST_WAIT = 0.5
 # The counter is in the first of these that can be written. Readers must find it, so TMPDIR has no say.
@@ -37,7 +36,7 @@ def note_at_once() -> None:
 
 
 class Notes:
-    """From the first call until closing there is a counter in memory, and a note beside the log that stays ahead of it."""
+    """From the first call until closing there is a counter in memory, and a note beside the log that follows it."""
 
     def __init__(self, kind: str, folder: str, log: str | None, report: Callable[[str], None]) -> None:
         self._kind = kind
@@ -49,6 +48,8 @@ class Notes:
         # Calls that are ready for `assess`, as a line or as a loss, and those that it has acknowledged.
         self.queued = 0
         self.settled = 0
+        # What `queued` was when `assess` last failed.
+        self.failed_on = 0
         # What `queued` was at an earlier renewal, and when. Both stay until that many are settled.
         self._awaited = 0
         self._awaited_since = 0
@@ -56,14 +57,10 @@ class Notes:
         # Open only if the counter is on a disk. A store into a mapped page there can raise SIGBUS when the disk is full.
         self._counter_file: io.FileIO | None = None
         self._made = memoryview(bytearray(8)).cast("Q")
-        self._renew_at = 0
-        self._noted = 0
-        self._noted_wait = ""
-        self._standing: str | None = None
+        self._path = ""
+        self._noted = (0, 0, 0)
         self._thread: threading.Thread | None = None
-        # Each is released when its renewal is under way. `None` is for closing.
-        self._requests: queue.SimpleQueue[threading.Lock | None] = queue.SimpleQueue()
-        self._is_writing = False
+        self._closing = threading.Event()
         self._has_left = False
         # Calls that came after closing, by the process that made them.
         self._late: dict[int, int] = {}
@@ -74,18 +71,8 @@ class Notes:
         if self._counter_file:
             with contextlib.suppress(OSError, ValueError):
                 os.pwrite(self._counter_file.fileno(), self._made, 0)
-        if made < self._renew_at:
-            return
-        self._renew_at = made + (AHEAD_WHEN_QUIET if made == 1 else AHEAD_WHEN_BUSY) // 10
-        request = threading.Lock()
-        request.acquire()
         if made == 1:
-            self._begin(request)
-        elif self._thread and (self._requests.empty() or not self._is_writing):
-            self._requests.put(request)
-            # The thread needs the interpreter's lock, which a busy caller may keep for thousands of calls.
-            if self._noted - made < AHEAD_WHEN_BUSY // 2 and not self._is_writing:
-                request.acquire(timeout=TURN_WAIT)
+            self._begin()
 
     def close(self, deadline: float) -> None:
         """Leaves a note only if some calls are not settled."""
@@ -93,7 +80,7 @@ class Notes:
             self._report(f"{left} calls are not known to be in the log")
         self._has_left = left > 0
         if self._thread:
-            self._requests.put(None)
+            self._closing.set()
             self._thread.join(max(deadline - time.monotonic(), LAST_WAIT))
         elif self._made[0]:
             self._end()
@@ -118,7 +105,7 @@ class Notes:
             except OSError as error:
                 self._report(f"cannot leave a note of that: {error}")
 
-    def _begin(self, request: threading.Lock) -> None:
+    def _begin(self) -> None:
         for folder in COUNTER_FOLDERS:
             with contextlib.suppress(OSError):
                 path = f"{folder}/assess-{self.id}"
@@ -130,73 +117,72 @@ class Notes:
                     self._counter_file = file
                 self._counter_path = path
                 break
-        thread = threading.Thread(target=self._keep_up, args=[request], name="assess-note", daemon=True)
+        has_note = threading.Event()
+        thread = threading.Thread(target=self._keep_up, args=[has_note], name="assess-note", daemon=True)
         with contextlib.suppress(RuntimeError):
             thread.start()
             self._thread = thread
-            request.acquire(timeout=FIRST_WAIT)
+            has_note.wait(FIRST_WAIT)
 
-    def _keep_up(self, first: threading.Lock) -> None:
-        host = this_process()
-        made = self._made[0]
-        self._renew(made + AHEAD_WHEN_QUIET, host)
-        first.release()
-        while True:
-            try:
-                request = self._requests.get(timeout=RENEW_EVERY)
-                if not request:
-                    break
-                request.release()
-                is_busy = True
-            except queue.Empty:
-                is_busy = self._made[0] - made >= AHEAD_WHEN_QUIET // 10
-            made = self._made[0]
-            ahead = AHEAD_WHEN_BUSY if is_busy else AHEAD_WHEN_QUIET
-            self._renew_at = made + ahead // 10
-            self._renew(made + ahead, host)
+    def _keep_up(self, has_note: threading.Event) -> None:
+        is_written = self._renew()
+        has_note.set()
+        while not self._closing.wait(RENEW_EVERY if is_written else RETRY_EVERY):
+            is_written = self._renew()
         self._end()
 
-    def _renew(self, calls: int, host: str) -> None:
-        wait = self._wait_field()
-        if (calls, wait) == (self._noted, self._noted_wait):
-            return
-        self._is_writing = True
-        with contextlib.suppress(OSError):
-            self._write(calls, f"{wait}-host{host}")
-            self._noted = calls
-            self._noted_wait = wait
-        self._is_writing = False
+    def _renew(self) -> bool:
+        since = self._waiting_since()
+        progress = (self._made[0], self.settled, since)
+        if progress == self._noted and not since:
+            return True
+        try:
+            try:
+                write_progress(self._path, progress)
+            except OSError:
+                # There is no note, or the disk is full and only a name can hold the count.
+                self._replace(this_process())
+                write_progress(self._path, progress)
+        except OSError:
+            return False
+        self._noted = progress
+        return True
 
-    def _wait_field(self) -> str:
-        """Since when some call has been waiting to be stored, if one is."""
+    def _waiting_since(self) -> int:
+        """Since when some call has been waiting to be stored, or else 0."""
+        if self.settled < self.failed_on:
+            return LONG_AGO
         if self.settled >= self._awaited:
             self._awaited = self.queued
             self._awaited_since = now_in_ms()
-        return f"-waiting{self._awaited_since}" if self.settled < self._awaited else ""
+        return self._awaited_since if self.settled < self._awaited else 0
 
     def _end(self) -> None:
+        if self._counter_file:
+            self._counter_file.close()
         try:
             if self._has_left:
-                self._write(self._made[0], "-host")
+                self._replace(host="")
             else:
-                # The process that has just ended may have renamed it.
-                for note in Path(self._notes).glob(f"*-{self.id}-*"):
-                    note.unlink(missing_ok=True)
+                self._remove_all_but("")
         except OSError as error:
             if self._has_left:
                 self._report(f"cannot leave a note of that: {error}")
+                return
         with contextlib.suppress(OSError):
             os.remove(self._counter_path)
-        if self._counter_file:
-            self._counter_file.close()
 
-    def _write(self, calls: int, fields: str) -> None:
-        path = f"{self._notes}/{self._kind}-{calls}-{self.id}-at{now_in_ms()}{fields}"
-        try:
-            os.rename(self._standing or path, path)
-        except FileNotFoundError:
-            create(path)
-        self._standing = path
+    def _replace(self, host: str) -> None:
+        name = f"{self._kind}-{self._made[0]}-{self.id}-at{now_in_ms()}-host{host}"
+        self._path = f"{self._notes}/{name}"
+        create(self._path)
+        self._remove_all_but(name)
+
+    def _remove_all_but(self, name: str) -> None:
+        """The process that has just ended may have renamed the note."""
+        for note in Path(self._notes).glob(f"*-{self.id}-*"):
+            if note.name != name:
+                note.unlink(missing_ok=True)
 
     @property
     def _notes(self) -> str:
@@ -207,6 +193,12 @@ class Notes:
 
 def now_in_ms() -> int:
     return time.time_ns() // 1_000_000
+
+
+def write_progress(path: str, progress: tuple[int, int, int]) -> None:
+    """In place, so that whoever is copying the folder finds the file that they listed."""
+    with io.FileIO(path, "r+") as note:
+        note.write(struct.pack("<5Q", *progress, now_in_ms(), os.fstat(note.fileno()).st_ino))
 
 
 def create_counter(counter: memoryview, path: str) -> io.FileIO:

@@ -231,6 +231,7 @@ class Pipe:
         self._unwritten = memoryview(b"")
         self._retry_at = time.monotonic() + min(FIRST_RETRY * 2 ** min(self._failures, 16), LAST_RETRY)
         self._failures += 1
+        self._notes.failed_on = self._notes.queued
         if why:
             self._report(why)
 
