@@ -61,6 +61,11 @@ function callsIn(batches) {
   return batches.reduce((calls, batch) => calls + callsOf(batch), 0);
 }
 
+/** @param {Batch[]} batches */
+function notYetLost(batches) {
+  return callsIn(batches.filter((batch) => !batch.lost));
+}
+
 export class Pipe {
   lost = 0;
   #args;
@@ -163,7 +168,7 @@ export class Pipe {
     if (this.#isClosed) return;
     this.#isClosed = true;
     clearTimeout(this.#timer);
-    this.lost += callsIn(this.#batches.slice(this.#next).filter((batch) => !batch.lost));
+    this.lost += notYetLost(this.#batches.slice(this.#next));
     this.#notes.close();
     this.#batches = [];
     this.#child?.stdin.destroy();
@@ -301,7 +306,7 @@ export class Pipe {
   #resume() {
     if (this.#tries >= MAX_TRIES) {
       const tried = this.#release(this.#next);
-      this.lost += callsIn(tried.filter((batch) => !batch.lost));
+      this.lost += notYetLost(tried);
       this.#unreported += callsIn(tried);
       this.#tries = 0;
     }

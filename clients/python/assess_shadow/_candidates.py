@@ -10,6 +10,9 @@ import threading
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from typing import TypeVar
+
+T = TypeVar("T")
 
 MAX_PENDING = 10_000
 MAX_PENDING_BYTES = 32 << 20
@@ -102,8 +105,7 @@ class Candidates:
 
     async def _await(self, call: Call) -> None:
         try:
-            value = call.candidate()
-            self._end(call, await value if inspect.isawaitable(value) else value, None)
+            self._end(call, await resolved(call.candidate()), None)
         except (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:
@@ -118,7 +120,7 @@ class Candidates:
             call.started = time.perf_counter_ns()
             try:
                 value = call.context.run(call.candidate)
-                self._end(call, asyncio.run(awaited(value)) if inspect.isawaitable(value) else value, None)
+                self._end(call, asyncio.run(resolved(value)) if inspect.isawaitable(value) else value, None)
             except BaseException as error:
                 self._end(call, None, error)
             self._threads[me] = None
@@ -154,5 +156,5 @@ class Candidates:
                 del self._threads[thread]
 
 
-async def awaited(value: Awaitable[object]) -> object:
-    return await value
+async def resolved(value: Awaitable[T] | T) -> T:
+    return await value if isinstance(value, Awaitable) else value

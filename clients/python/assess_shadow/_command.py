@@ -81,7 +81,6 @@ class Child:
             raise
         finally:
             os.close(theirs)
-        self.pid = self._process.pid
         os.set_blocking(self._input, False)
         os.set_blocking(self._output, False)
         with contextlib.suppress(AttributeError, OSError):

@@ -6,7 +6,7 @@ import contextlib
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from ._command import Child
 from ._losses import Notes
@@ -34,8 +34,12 @@ def loss_line(calls: int) -> LossLine:
     return line
 
 
-def calls_in(lines: list[str]) -> int:
-    return sum(line.calls if isinstance(line, LossLine) else 1 for line in lines)
+def calls_of(line: str) -> int:
+    return line.calls if type(line) is LossLine else 1
+
+
+def not_yet_lost(lines: Iterable[str]) -> int:
+    return sum(type(line) is not LossLine for line in lines)
 
 
 def size_of(lines: list[str]) -> int:
@@ -93,7 +97,7 @@ class Pipe:
             self._waiting.append(line)
             self._notes.queued += 1
         if self.writes_at_once or not self._has_started:
-            self.push()
+            self._push()
 
     def lose(self, calls: int) -> None:
         with self._counting:
@@ -103,7 +107,7 @@ class Pipe:
             self._unreported += calls
             self._notes.queued += calls
         if calls and not self._has_started:
-            self.push()
+            self._push()
 
     def close(self, deadline: float) -> None:
         """Waits until all is stored, or until `deadline`."""
@@ -119,7 +123,7 @@ class Pipe:
         finally:
             self._stepping.release()
 
-    def push(self) -> None:
+    def _push(self) -> None:
         """The first time, starts the thread."""
         with self._counting:
             is_first = not self._has_started and not self._is_closed
@@ -197,7 +201,7 @@ class Pipe:
         while self._sent and self._notes.settled < total:
             line = self._sent.popleft()
             stored.append(line)
-            self._notes.settled += line.calls if type(line) is LossLine else 1
+            self._notes.settled += calls_of(line)
         if stored:
             self._failures = 0
             self._tries = 0
@@ -217,8 +221,8 @@ class Pipe:
             return
         self._tries = 0
         with self._counting:
-            self.lost += sum(not isinstance(line, LossLine) for line in lines)
-            self._unreported += calls_in(lines)
+            self.lost += not_yet_lost(lines)
+            self._unreported += sum(map(calls_of, lines))
             self._bytes -= size_of(lines)
 
     def _give_up_on_child(self, why: str | None) -> None:
@@ -253,9 +257,7 @@ class Pipe:
             self._step()
 
         self._notes.close(deadline)
-        self.lost += sum(
-            not isinstance(line, LossLine) for line in self._waiting
-        ) + self._unwritten.tobytes().count(b"\n")
+        self.lost += not_yet_lost(self._waiting) + self._unwritten.tobytes().count(b"\n")
         self._waiting.clear()
         if self._child:
             self._child.let_go()

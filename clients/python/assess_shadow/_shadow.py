@@ -18,7 +18,7 @@ from time import perf_counter_ns, time_ns
 from types import CoroutineType
 from typing import Any, Self, TypeVar
 
-from ._candidates import WATCH_EVERY, Call, Candidates, Timeout
+from ._candidates import WATCH_EVERY, Call, Candidates, Timeout, resolved
 from ._command import FilePath, file_option
 from ._encode import encode, encode_to_compare, quote
 from ._losses import note_at_once
@@ -139,6 +139,9 @@ class Shadow:
                     line += self._side("old_again", await resolved(old()), None, clean)
                 except Exception as second_error:
                     line += self._side("old_again", None, second_error, clean)
+                except BaseException:
+                    self._records.lose(1)
+                    raise
             if line:
                 self._defer(line, new, clean, in_loop)
 
@@ -161,7 +164,7 @@ class Shadow:
             if not any(map(is_stamp, facts)):
                 facts["observed_at"] = time.time()
             self._bindings.send(encode(facts) + "\n")
-        except Exception as error:
+        except BaseException as error:
             self._bindings.lose(1)
             if is_for_the_host(error):
                 raise
@@ -240,7 +243,7 @@ class Shadow:
             if tags:
                 line += self._extra("tags", tags)
             return line if inputs is None else line + self._extra("inputs", inputs)
-        except Exception as failure:
+        except BaseException as failure:
             self._records.lose(1)
             if is_for_the_host(failure):
                 raise
@@ -257,38 +260,32 @@ class Shadow:
     ) -> None:
         if not line:
             return
-        if self._again if again is None else again:
-            line += self._side("old_again", *self._attempt(old), clean)
-        if self._background if background is None else background:
-            self._defer(line, new, clean, in_loop=False)
-            return
-        started = perf_counter_ns()
-        value, error = self._attempt(new)
-        took = perf_counter_ns() - started
-        if type(value) is CoroutineType or issubclass(type(value), asyncio.Future):
-            self._defer_awaitable(line, value, clean)
-        else:
-            self._records.send(
-                f'{line},"new_ms":{took}e-6{self._side("new", value, error, clean)}{self._ending}'
-            )
-
-    def _attempt(self, function: Callable[[], object]) -> tuple[object, BaseException | None]:
         try:
-            return function(), None
-        except BaseException as error:
-            if is_for_the_host(error):
-                self._records.lose(1)
-                raise
-            return None, error
+            if self._again if again is None else again:
+                line += self._side("old_again", *attempt(old), clean)
+            if self._background if background is None else background:
+                self._defer(line, new, clean, in_loop=False)
+                return
+            started = perf_counter_ns()
+            value, error = attempt(new)
+            took = perf_counter_ns() - started
+            if type(value) is CoroutineType or issubclass(type(value), asyncio.Future):
+                self._defer(line, Started(value), clean, in_loop=asyncio._get_running_loop() is not None)
+                return
+            line = self._end_line(line, value, error, took, clean)
+        except BaseException:
+            self._records.lose(1)
+            raise
+        self._records.send(line)
 
-    def _defer_awaitable(self, line: str, value: object, clean: Clean | None) -> None:
-        self._defer(line, Started(value), clean, in_loop=asyncio._get_running_loop() is not None)
+    def _end_line(
+        self, line: str, value: object, error: BaseException | None, took: int, clean: Clean | None
+    ) -> str:
+        return f'{line},"new_ms":{took}e-6{self._side("new", value, error, clean)}{self._ending}'
 
     def _defer(self, line: str, new: Callable[[], object], clean: Clean | None, in_loop: bool) -> None:
         def finish(value: object, error: BaseException | None, took: int) -> None:
-            self._records.send(
-                f'{line},"new_ms":{took}e-6{self._side("new", value, error, clean)}{self._ending}'
-            )
+            self._records.send(self._end_line(line, value, error, took, clean))
 
         try:
             has_started = self._candidates.start(Call(new, finish, len(line)), in_loop)
@@ -352,8 +349,13 @@ class Started:
             self._awaitable.close()
 
 
-async def resolved(value: Awaitable[T] | T) -> T:
-    return await value if isinstance(value, Awaitable) else value
+def attempt(function: Callable[[], object]) -> tuple[object, BaseException | None]:
+    try:
+        return function(), None
+    except BaseException as error:
+        if is_for_the_host(error):
+            raise
+        return None, error
 
 
 def is_stamp(key: object) -> bool:

@@ -136,7 +136,15 @@ class Observing(Case):
         shadow = self.shadow()
         self.assertRaises(ValueError, shadow.reconcile, {"id": Interrupted()})
         self.assertRaises(ValueError, shadow.observe, "A", "s", int, int, inputs=Interrupted())
-        self.assertEqual(shadow.lost, 2)
+        self.assertRaises(ValueError, shadow.observe, "A", "s", int, Interrupted)
+        self.assertEqual(shadow.lost, 3)
+
+    def test_a_call_that_is_cancelled_while_the_old_code_runs_again_is_lost(self):
+        runs = iter([int, lambda: fail(asyncio.CancelledError())])
+        shadow = self.shadow(again=True)
+        with self.assertRaises(asyncio.CancelledError):
+            asyncio.run(shadow.observe_async("A", "s", lambda: next(runs)(), int))
+        self.assertEqual(shadow.lost, 1)
 
     def test_a_cycle_cannot_overflow_the_stack_of_a_host_with_a_high_recursion_limit(self):
         self.addCleanup(sys.setrecursionlimit, sys.getrecursionlimit())
@@ -280,9 +288,9 @@ class Answering(Case):
             with mock.patch.dict(os.environ, ASSESS_BIN="/nowhere"), self.assertRaises(AssessError):
                 assessor.assess({"id": "A"})
             assessor.assess({"id": "A"})
-            os.kill(assessor._child.pid, signal.SIGSTOP)
+            os.kill(assessor._child._process.pid, signal.SIGSTOP)
             with self.assertRaisesRegex(AssessError, "no answer in"):
                 assessor.assess({"id": "B"})
             self.assertEqual(assessor.assess({"id": "C"})["binding"], "C")
-            os.kill(assessor._child.pid, signal.SIGKILL)
+            os.kill(assessor._child._process.pid, signal.SIGKILL)
             self.assertEqual(assessor.assess({"id": "D"})["binding"], "D")
