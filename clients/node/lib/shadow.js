@@ -4,6 +4,7 @@ import { resolve } from "node:path";
 import { performance } from "node:perf_hooks";
 import { clearTimeout, setTimeout } from "node:timers";
 import { setTimeout as sleep } from "node:timers/promises";
+import { types } from "node:util";
 
 import { fileOption } from "./command.js";
 import { TooLarge, copy, encode, quote } from "./encode.js";
@@ -37,6 +38,35 @@ function isThenable(value) {
   } catch {
     return false;
   }
+}
+
+/**
+ * Whether it is a promise with more to it, such as `cancel`. Other thenables may do their work again at each `then`.
+ * @param {object} value
+ */
+function hasExtras(value) {
+  return (
+    types.isPromise(value) &&
+    (Object.getPrototypeOf(value) !== Promise.prototype || Object.getOwnPropertyNames(value).length > 0)
+  );
+}
+
+/**
+ * The original, but for what waits on it.
+ * @param {Promise<unknown>} derived
+ * @param {object} original
+ */
+function withExtras(derived, original) {
+  return new Proxy(original, {
+    get(_, key) {
+      const waits = key === "then" || key === "catch" || key === "finally";
+      // The caller may get the rejection through this, and handle it there.
+      if (!waits) derived.catch(() => {});
+      const owner = waits ? derived : original;
+      const found = Reflect.get(owner, key);
+      return typeof found === "function" && key !== "constructor" ? found.bind(owner) : found;
+    },
+  });
 }
 
 /**
@@ -140,7 +170,7 @@ export class Shadow {
       return value;
     }
     // The caller gets the derived promise, so that a rejection that it ignores is still an unhandled one.
-    return Promise.resolve(value).then(
+    const derived = Promise.resolve(value).then(
       (result) => {
         goOn(false, result);
         return result;
@@ -150,6 +180,7 @@ export class Shadow {
         throw error;
       },
     );
+    return hasExtras(value) ? withExtras(derived, value) : derived;
   }
 
   /** @param {object} binding */

@@ -109,10 +109,32 @@ test("the old error is thrown as it was, and a rejection that is ignored stays u
     rows((row) => row.old),
     { A: "error:RangeError", B: "error:RangeError" },
   );
-  const host = `import { Shadow } from "${new URL("../index.js", import.meta.url)}";
-    new Shadow().observe("A", "s", { old: () => Promise.reject(new Error("old")), new: () => 1 });`;
-  const ran = spawnSync(process.execPath, ["--input-type=module", "-e", host], { cwd: folder });
-  assert.deepEqual([ran.status, String(ran.stderr).includes("Error: old")], [1, true]);
+  for (const extras of ["{}", "{ cancel() {} }"]) {
+    const host = `import { Shadow } from "${new URL("../index.js", import.meta.url)}";
+      const old = () => Object.assign(Promise.reject(new Error("old")), ${extras});
+      new Shadow().observe("A", "s", { old, new: () => 1 });`;
+    const ran = spawnSync(process.execPath, ["--input-type=module", "-e", host], { cwd: folder });
+    assert.deepEqual([ran.status, String(ran.stderr).includes("Error: old")], [1, true]);
+  }
+});
+
+test("a promise keeps its extra methods, and a lazy query runs once", async (context) => {
+  const { shadow, counts } = setUp(context);
+  class Request extends Promise {
+    #unit = " bytes";
+    text() {
+      return this.then((size) => size + this.#unit);
+    }
+  }
+  const observe = (old) => shadow.observe("A", "s", { old, new: () => 1 });
+  assert.equal(await observe(() => Request.resolve(1)), 1);
+  assert.equal(await observe(() => Request.resolve(1)).text(), "1 bytes");
+  await assert.rejects(observe(() => Request.reject(new RangeError())).text(), RangeError);
+  assert.equal(observe(() => Object.assign(Promise.resolve(1), { pid: 7 })).pid, 7);
+  let runs = 0;
+  assert.equal(await observe(() => ({ then: (resolve) => resolve(++runs) })), 1);
+  await shadow.close();
+  assert.deepEqual([runs, counts()], [1, [4, 1]]);
 });
 
 test("values are captured at the call, and clean, again, sample and tags work", async (context) => {

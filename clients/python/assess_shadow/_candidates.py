@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import TypeVar, cast
 
 T = TypeVar("T")
 
@@ -157,4 +157,4 @@ class Candidates:
 
 
 async def resolved(value: Awaitable[T] | T) -> T:
-    return await value if isinstance(value, Awaitable) else value
+    return cast(T, await value if inspect.isawaitable(value) else value)
