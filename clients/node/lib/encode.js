@@ -8,6 +8,9 @@ const MAX_DEPTH = 100;
 const MAX_LENGTH = 4 << 20;
 const NEEDS_ESCAPE = /[^ !#-[\]-~]/;
 
+/** @type {WeakMap<object, boolean>} */
+const privateFields = new WeakMap();
+
 export class TooLarge extends Error {}
 
 /** @param {string} text */
@@ -16,11 +19,11 @@ export function quote(text) {
 }
 
 /**
- * It throws for what cannot be compared by value.
+ * It throws for what cannot be sent, and if `isCompared`, for what can be sent only in part.
  * @param {unknown} value
  * @returns {string}
  */
-export function encode(value, depth = 0) {
+export function encode(value, isCompared = false, depth = 0) {
   switch (typeof value) {
     case "string":
       return bounded(quote(value));
@@ -33,7 +36,7 @@ export function encode(value, depth = 0) {
       return "null";
     case "object":
       if (depth > MAX_DEPTH) throw new TypeError("the value has a cycle, or is nested too deeply");
-      return value === null ? "null" : encodeObject(value, depth + 1);
+      return value === null ? "null" : encodeObject(value, isCompared, depth + 1);
     default:
       throw new TypeError(`a ${typeof value} cannot be sent as JSON`);
   }
@@ -47,57 +50,75 @@ function bounded(text) {
 
 /**
  * @param {object} value
+ * @param {boolean} isCompared
  * @param {number} depth
  * @returns {string}
  */
-function encodeObject(value, depth) {
-  if (Array.isArray(value)) return list(value, depth);
+function encodeObject(value, isCompared, depth) {
+  if (Array.isArray(value)) return list(value, isCompared, depth);
   if (types.isUint8Array(value) || types.isAnyArrayBuffer(value)) {
     return bounded(`{"$bytes":"${Buffer.from(/** @type {Uint8Array} */ (value)).toString("hex")}"}`);
   }
   if ("toJSON" in value && typeof value.toJSON === "function") {
     return types.isDate(value) && Number.isNaN(value.getTime())
       ? '"Invalid Date"'
-      : encode(value.toJSON(), depth);
+      : encode(value.toJSON(), isCompared, depth);
   }
-  if (isPlain(value)) return fields(value, depth);
-  if (types.isSet(value)) return `{"$set":${list(value, depth + 1)}}`;
+  if (isPlain(value)) return fields(value, isCompared, depth);
+  if (types.isSet(value)) return `{"$set":${list(value, isCompared, depth + 1)}}`;
   if (types.isMap(value)) {
     const hasTextKeys = [...value.keys()].every((key) => typeof key === "string");
-    if (hasTextKeys) return fields(Object.fromEntries(value), depth);
-    return `{"$map":{"$set":${list(value, depth + 2)}}}`;
+    if (hasTextKeys) return fields(Object.fromEntries(value), isCompared, depth);
+    return `{"$map":{"$set":${list(value, isCompared, depth + 2)}}}`;
   }
-  if (types.isTypedArray(value)) return list(value, depth);
-  if (types.isBoxedPrimitive(value)) return encode(value.valueOf(), depth);
+  if (types.isTypedArray(value)) return list(value, isCompared, depth);
+  if (types.isBoxedPrimitive(value)) return encode(value.valueOf(), isCompared, depth);
   if (types.isRegExp(value) || value instanceof URLSearchParams) return quote(String(value));
   if (types.isNativeError(value))
-    return fields({ ...value, name: value.name, message: value.message }, depth);
+    return fields({ ...value, name: value.name, message: value.message }, isCompared, depth);
   // All that it holds is hidden, as in a Promise or an iterator, so any two would agree.
   if (Object.keys(value).length === 0) throw new TypeError("an object without fields cannot be compared");
-  return fields(value, depth);
+  if (isCompared && hasPrivateFields(value.constructor))
+    throw new TypeError("private fields cannot be compared");
+  return fields(value, isCompared, depth);
 }
 
 /**
  * @param {Iterable<unknown>} items
+ * @param {boolean} isCompared
  * @param {number} depth
  */
-function list(items, depth) {
+function list(items, isCompared, depth) {
   let text = "";
-  for (const item of items) text = bounded(`${text}${text ? "," : ""}${encode(item, depth)}`);
+  for (const item of items) text = bounded(`${text}${text ? "," : ""}${encode(item, isCompared, depth)}`);
   return `[${text}]`;
 }
 
 /**
  * @param {object} value
+ * @param {boolean} isCompared
  * @param {number} depth
  */
-function fields(value, depth) {
+function fields(value, isCompared, depth) {
   let text = "";
   for (const key of Object.keys(value)) {
     const item = /** @type {Record<string, unknown>} */ (value)[key];
-    if (item !== undefined) text = bounded(`${text}${text ? "," : ""}${quote(key)}:${encode(item, depth)}`);
+    if (item !== undefined)
+      text = bounded(`${text}${text ? "," : ""}${quote(key)}:${encode(item, isCompared, depth)}`);
   }
   return `{${text}}`;
+}
+
+/**
+ * Only a class's source shows them.
+ * @param {unknown} type
+ * @returns {boolean}
+ */
+function hasPrivateFields(type) {
+  if (typeof type !== "function") return false;
+  if (!privateFields.has(type))
+    privateFields.set(type, String(type).includes("this.#") || hasPrivateFields(Object.getPrototypeOf(type)));
+  return privateFields.get(type) === true;
 }
 
 /** @param {object} value */
@@ -107,7 +128,7 @@ function isPlain(value) {
 }
 
 /**
- * A copy of a value's arrays, plain objects, Sets, Maps and Dates. Instances of other classes are shared.
+ * A copy of a value's arrays, plain objects, Sets, Maps, Dates and bytes. Other instances are shared.
  * @param {unknown} value
  * @returns {unknown}
  */
@@ -117,6 +138,8 @@ export function copy(value) {
   if (types.isSet(value)) return new Set([...value].map(copy));
   if (types.isMap(value)) return new Map([...value].map(([key, item]) => [key, copy(item)]));
   if (types.isDate(value)) return new Date(value);
+  if (Buffer.isBuffer(value)) return Buffer.from(value);
+  if (types.isTypedArray(value) || types.isArrayBuffer(value)) return value.slice(0);
   return isPlain(value)
     ? Object.fromEntries(Object.entries(value).map(([key, item]) => [key, copy(item)]))
     : value;

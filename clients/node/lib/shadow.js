@@ -311,7 +311,7 @@ export class Shadow {
       const value = clean ? clean(/** @type {never} */ (copy(result))) : result;
       kind = "serialize";
       if (clean && isThenable(value)) Promise.resolve(value).catch(() => {});
-      return `,"${name}":${encode(value)}`;
+      return `,"${name}":${encode(value, true)}`;
     } catch (error) {
       return `,"${name}_error":"${error instanceof TooLarge ? "too_large" : kind}"`;
     }

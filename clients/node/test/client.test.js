@@ -62,6 +62,41 @@ test("values are compared by value", async (context) => {
   assert.deepEqual(counts(), [equal.length, different.length]);
 });
 
+test("instances with private fields never agree, but may be bindings", async (context) => {
+  const { shadow, rows } = setUp(context);
+  class Money {
+    id = "A";
+    #cents;
+    constructor(cents) {
+      this.#cents = cents;
+    }
+    get cents() {
+      return this.#cents;
+    }
+  }
+  class Price extends Money {}
+  const sides = { old: () => [new Price(1)], new: () => [new Price(2)] };
+  shadow.observe("whole", "s", sides);
+  shadow.observe("cleaned", "s", { ...sides, clean: ([price]) => price.cents });
+  await shadow.close();
+  assert.deepEqual(
+    rows((row) => row.new),
+    { whole: "error:serialize", cleaned: "2" },
+  );
+  const assessor = new Assessor();
+  assert.equal((await assessor.assess(new Price(1))).binding, "A");
+  await assessor.close();
+});
+
+test("clean cannot change the caller's bytes", async (context) => {
+  const { shadow } = setUp(context);
+  for (const value of [Buffer.from([2, 1]), new Float64Array([2, 1])]) {
+    shadow.observe("A", "s", { old: () => value, new: () => value, clean: (items) => items.sort() });
+    assert.deepEqual([...value], [2, 1]);
+  }
+  await shadow.close();
+});
+
 test("a candidate's failure is logged, and never reaches the caller", async (context) => {
   const { shadow, rows } = setUp(context, { timeout: 500 });
   const cycle = [];

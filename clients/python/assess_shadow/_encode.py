@@ -22,6 +22,12 @@ quote: Callable[[str], str] = json.encoder.encode_basestring_ascii
 # Ruling out most strings by their first character makes the search three times as fast.
 DOUBTFUL_KEY = re.compile(r'"[-(0-9tfnNI](?:(?<=\()|(?<=[-0-9])[0-9.e+-]*":|(?:rue|alse|ull|aN|I?nfinity)":)')
 
+# `assess` rejects a line with 128 levels.
+MAX_DEPTH = 120
+STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
+ONE_KIND_OF_BRACKET = bytes.maketrans(b"{}", b"[]")
+NO_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+
 
 def stand_in(value: Any) -> object:
     """What is sent for a value that JSON has no form for. An iterator is refused, as reading it would use it up."""
@@ -81,7 +87,20 @@ def _json(value: object) -> str:
     parts: Callable[[object, int], Sequence[str]] = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
         {}, stand_in, quote, None, ":", ",", False, False, True
     )
-    return "".join(parts(value, 0))
+    text = "".join(parts(value, 0))
+    # Taking the strings out is slow, so it is done only if the brackets in them may matter.
+    if len(text) > 2 * MAX_DEPTH and is_too_deep(text) and is_too_deep(STRING.sub("", text)):
+        raise ValueError("it is nested too deeply")
+    return text
+
+
+def is_too_deep(text: str) -> bool:
+    brackets = text.encode().translate(ONE_KIND_OF_BRACKET, NO_BRACKETS)
+    for _ in range(MAX_DEPTH):
+        if b"[]" not in brackets:
+            return False
+        brackets = brackets.replace(b"[]", b"")
+    return b"[]" in brackets
 
 
 def plain_key(key: object) -> str:

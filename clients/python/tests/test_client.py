@@ -91,7 +91,11 @@ class Observing(Case):
     def test_what_cannot_be_sent_is_an_error_on_its_side_and_is_left_as_it_was(self):
         cycle = []
         cycle.append(cycle)
+        deep = "[" * 130 + "]" * 130
         with self.shadow() as shadow:
+            shadow.observe("deep", "s", lambda: 1, lambda: json.loads(deep), inputs=json.loads(deep))
+            for agrees in (deep, json.loads(deep[10:-10])):
+                shadow.observe("shallow", "s", lambda it=agrees: it, lambda it=agrees: it)
             numbers = shadow.observe("iterator", "s", lambda: iter([1, 2]), lambda: [1, 2])
             shadow.observe("cycle", "s", lambda: 1, lambda: cycle, inputs=cycle)
             shadow.observe("huge", "s", lambda: 1, lambda: "x" * 20_000_000)
@@ -101,9 +105,11 @@ class Observing(Case):
             {
                 "iterator": ("error:serialize", "[1,2]"),
                 "cycle": ("1", "error:serialize"),
+                "deep": ("1", "error:serialize"),
                 "huge": ("1", "error:too_large"),
             },
         )
+        self.assertEqual(self.counts(), (2, 4))
 
     def test_the_old_error_is_raised_and_only_its_kind_is_logged(self):
         error = KeyError("private")
