@@ -44,7 +44,11 @@ export class Shadow {
     binding: string | number,
     surface: string,
     experiment: Experiment<Result>,
-  ): Result extends Promise<unknown> ? Result : Result extends PromiseLike<infer Value> ? Promise<Value> : Result;
+  ): Result extends Promise<unknown>
+    ? Result
+    : Result extends PromiseLike<infer Value>
+      ? Promise<Value>
+      : Result;
   /** Assesses a binding, and compares that with its `legacy` answers. */
   reconcile(binding: object): void;
   /** How many calls were dropped so far. Readiness counts them against the log. */

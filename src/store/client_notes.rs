@@ -106,8 +106,13 @@ impl Note {
     /// A copy says how things stood when it was made, whatever has become of the client since.
     pub(super) fn sender(&self) -> Sender {
         let noted = self.progress();
-        let is_running = noted.is_copy || (self.host() != Host::Gone && self.is_served());
-        let made = if is_running && !noted.is_stalled() { 0 } else { self.calls_made(&noted) };
+        let has_assess = if noted.is_copy {
+            // A host that lives for a moment has no time to note that `assess` is missing.
+            noted.settled > 0
+        } else {
+            self.host() != Host::Gone && self.is_served()
+        };
+        let made = if has_assess && !noted.is_stalled() { 0 } else { self.calls_made(&noted) };
         // The log may have been copied earlier than the note.
         let settled = if noted.is_copy { noted.settled } else { 0 };
         Sender { id: self.id().to_owned(), kind: self.kind, made, settled, seen: noted.at.into() }

@@ -349,6 +349,7 @@ fn a_host_that_goes_with_its_counter_and_its_assess_loses_the_calls_in_its_note_
 fn a_copy_from_under_a_healthy_host_shows_no_losses_whatever_becomes_of_the_host() {
     for_each_host(PATIENT, |host| {
         let assess = host.warm_up();
+        host.is_quiet();
         assert_eq!(host.lost_in_a_copy(), 0);
         host.copy_log("log-first");
         host.copy_notes("notes-first");
@@ -367,6 +368,18 @@ fn a_copy_from_under_a_healthy_host_shows_no_losses_whatever_becomes_of_the_host
         // A writer on a copy must leave the counter to the original.
         host.dir.pipe("reconcile - --db copy/assess.db", r#"{"id": 1}"#).ok();
         assert_eq!((host.lost_in("copy"), host.reported_lost()), (0, 70));
+    });
+}
+
+#[test]
+fn a_copy_counts_the_calls_of_a_host_that_has_never_had_one_stored() {
+    for_each_host(PATIENT, |host| {
+        host.dir.pipe("record", r#"{"binding": 1, "surface": "price", "old": 1, "new": 1}"#).ok();
+        host.dir.write("program", "#!/bin/sh\ncat > /dev/null; exit\n");
+        host.call(5, "differ");
+        host.noted();
+        host.dies_after(0);
+        assert_eq!(host.lost_in_a_copy(), 5);
     });
 }
 
@@ -541,6 +554,7 @@ fn calls_that_wait_for_a_stalled_assess_count_against_readiness_until_they_are_s
 fn a_busy_host_whose_assess_keeps_up_shows_no_losses() {
     for_each_host(PATIENT, |host| {
         host.warm_up();
+        host.is_quiet();
         let (notes, started) = (host.notes(), std::time::Instant::now());
         eventually("it has gone on for longer than a stall takes to show", || {
             host.call(20, "differ");

@@ -124,7 +124,6 @@ export class Notes {
   /** All writes share it, so their order does not matter. */
   #progress = Buffer.alloc(40);
   #writes = 0;
-  #isDiskSlow = false;
   /** If the timer has not run by then, the host is not yielding to its event loop. */
   #lateAt = 0;
   /** @type {NodeJS.Timeout | undefined} */
@@ -177,7 +176,7 @@ export class Notes {
   close() {
     this.#isClosed = true;
     clearInterval(this.#timer);
-    this.#closeNote();
+    if (this.#writes === 0) this.#closeNote();
     const closed = this.#made > this.settled ? this.#newPath("") : "";
     if (closed && !this.#leave(this.#made - this.settled, closed)) return;
     // The process that has ended may have renamed the note.
@@ -215,9 +214,12 @@ export class Notes {
 
   #tick = () => {
     // A slow disk must not take up Node's whole thread pool.
-    this.#isDiskSlow = this.#writes > 0;
+    if (this.#writes > 0) {
+      this.#lateAt = Date.now() + RETRY_EVERY;
+      return;
+    }
     this.#renew();
-    if (this.#isDiskSlow || this.settled < this.#made) return;
+    if (this.settled < this.#made) return;
     clearInterval(this.#timer);
     this.#timer = undefined;
   };
@@ -225,7 +227,7 @@ export class Notes {
   #renew() {
     this.#lateAt = Date.now() + 2 * RENEW_EVERY;
     this.#catchUp();
-    if (!this.#isDiskSlow && !this.#isClosed) this.#write();
+    if (!this.#isClosed) this.#write();
   }
 
   async #write() {
@@ -236,8 +238,7 @@ export class Notes {
       if (this.#writes === 1) await this.#replace().catch(() => sleep(RETRY_EVERY, null, { ref: false }));
     }
     this.#writes -= 1;
-    if (this.#writes === 0) this.#isDiskSlow = false;
-    this.#closeNote();
+    if (this.#isClosed && this.#writes === 0) this.#closeNote();
   }
 
   /**
@@ -252,16 +253,14 @@ export class Notes {
   /** For when there is no note, or the disk is full and only a name can hold the count. */
   async #replace() {
     if (this.#isClosed) return;
-    // No other write may begin on the descriptor that is about to be closed.
-    this.#isDiskSlow = true;
-    const oldNote = this.#note;
+    this.#closeNote();
     const path = this.#newPath(this.#host);
     await mkdir(this.#folder, { recursive: true });
     this.#note = await openFile(path, "wx");
     this.#path = path;
-    if (oldNote >= 0) close(oldNote, () => {});
     const names = await readdir(this.#folder);
-    for (const old of this.#isClosed ? [path] : this.#othersThan(path, names)) await rm(old, { force: true });
+    for (const old of this.#isClosed ? [path] : this.#othersThan(path, names))
+      await rm(old, { force: true });
     this.#inode = (await stat(path, { bigint: true })).ino;
     await this.#writeInPlace();
   }
@@ -277,8 +276,7 @@ export class Notes {
 
   /** Not while a write is under way, as the host's next file would get its descriptor. */
   #closeNote() {
-    if (!this.#isClosed || this.#writes > 0 || this.#note < 0) return;
-    close(this.#note, () => {});
+    if (this.#note >= 0) close(this.#note, () => {});
     this.#note = -1;
   }
 
