@@ -21,7 +21,7 @@ use crate::git::discover::worktree_root;
 use crate::input::agent_event::{Event, EventName, WRITING_TOOLS};
 use crate::model::text::{cut, hash, printable, shell_word};
 use crate::ops::agent::{Finding, Hook, Terms, note_unjudged};
-use crate::ops::boundary_log::note_loss;
+use crate::ops::boundary_log::note_losses;
 use crate::ops::context::Context;
 use crate::process::supervise::watchdog;
 
@@ -140,7 +140,7 @@ fn answer(
     drain_stdin();
     // Found now, since the watchdog's thread cannot use the context.
     let log = context.log_path().ok();
-    let count_as_lost = || log.as_deref().map_or((), note_loss);
+    let count_as_lost = || log.as_deref().map_or((), |log| note_losses(log, 1));
     let event = match event.inspect_err(|_| count_as_lost()) {
         Ok(event) => event,
         Err(_) if !enforce => return Exit::Yes,

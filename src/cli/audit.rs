@@ -112,13 +112,8 @@ impl Args {
                 inputs: audit.evidence(),
             };
             let context = baseline.context(context)?;
-            boundary_log::log(
-                &context.log_path()?,
-                LOCK_TIMEOUT,
-                &context.policy()?.policy,
-                self.now.time(),
-                &judged,
-            )
+            let policy = context.policy().map(|source| source.policy);
+            boundary_log::log(&context.log_path()?, LOCK_TIMEOUT, policy, self.now.time(), &[judged])
         });
         Ok(match (boundary.state, logged.map_err(messages::failed)) {
             (BoundaryState::Breach, _) => Exit::No,

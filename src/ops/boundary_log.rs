@@ -39,14 +39,33 @@ pub(crate) struct Judged<'a> {
     pub inputs: serde_json::Value,
 }
 
+/// Logs the verdicts in one transaction. If that fails, even for want of a `policy`, each is counted as lost.
 /// `lock_timeout` is how long the caller can afford to wait for a locked log.
 pub(crate) fn log(
     path: &Path,
     lock_timeout: Duration,
-    policy: &Policy,
+    policy: Result<Policy>,
     at: Time,
-    judged: &Judged<'_>,
+    verdicts: &[Judged<'_>],
 ) -> Result<()> {
+    let write = || {
+        // Logging under the defaults instead could prune what the real policy keeps.
+        let policy = policy?;
+        if verdicts.is_empty() {
+            return Ok(());
+        }
+        let mut batch = Batch::default();
+        for judged in verdicts {
+            batch.add(observations(judged, &policy, at)?);
+        }
+        let settings = AppendSettings::new(&policy, Clock(Some(at)));
+        let mut log = Log::create(path, lock_timeout, &policy)?;
+        log.append(&batch, std::iter::empty(), || true, &settings, &mut Totals::default())
+    };
+    write().inspect_err(|_| note_losses(path, verdicts.len()))
+}
+
+fn observations(judged: &Judged<'_>, policy: &Policy, at: Time) -> Result<Observations> {
     let id = Id::new(judged.binding.into()).map_err(|why| anyhow!("the binding's id {why}"))?;
     let surface = policy.recorded_surface(judged.surface);
     let refused = judged.refusal.map(|_| Boundary::empty(BoundaryState::Breach));
@@ -81,19 +100,12 @@ pub(crate) fn log(
         });
     }
     observations.push(observation);
-    let mut batch = Batch::default();
-    batch.add(observations);
-    let settings = AppendSettings::new(policy, Clock(Some(at)));
-    Log::create(path, lock_timeout, policy)
-        .and_then(|mut log| {
-            log.append(&batch, std::iter::empty(), || true, &settings, &mut Totals::default())
-        })
-        .inspect_err(|_| note_loss(path))
+    Ok(observations)
 }
 
-/// Counts a verdict that did not reach the log against readiness. Without a log there is no verdict to hold back.
-pub(crate) fn note_loss(path: &Path) {
+/// Counts verdicts that did not reach the log against readiness. Without a log there is no verdict to hold back.
+pub(crate) fn note_losses(path: &Path, verdicts: usize) {
     if path.is_file() {
-        Log::note_loss(path, Loss::Repository, 1);
+        Log::note_loss(path, Loss::Repository, verdicts as u64);
     }
 }

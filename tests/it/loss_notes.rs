@@ -7,6 +7,8 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::background::Background;
+use crate::commits::commit;
+use crate::hook;
 use crate::readiness::{POLICY, clean_run};
 use crate::samples::{lines, pair};
 use crate::support::{Dir, eventually};
@@ -161,6 +163,33 @@ fn a_clients_loss_is_the_same_in_its_note_in_its_row_in_copies_and_once_it_is_lo
     assert_eq!((dir.number("SELECT count(*) FROM senders"), lost(&dir, "assess.db")), (0, 6));
     dir.sh("cp -r assess.db* logs/b").ok();
     assert_eq!(lost(&dir, "logs"), 6);
+}
+
+#[test]
+fn each_verdict_on_a_repository_that_is_not_logged_is_a_loss() {
+    let dir = hook::clone();
+    dir.assess("hook install").ok();
+    commit(&dir, "[task:t1]", "src/a");
+    hook::push(&dir, "").ok();
+    let snapshot = dir.assess("boundary snapshot --read-only").ok().stdout;
+    dir.write("good.toml", "");
+    let lost = || {
+        dir.assess("readiness --json --config good.toml").ok().json()["surfaces"][0]["lost_observations"]["count"].clone()
+    };
+    assert_eq!(lost(), 0);
+
+    commit(&dir, "[task:t1]", "stray");
+    dir.write("assess.toml", "not toml");
+    let mut expected = 0;
+    for (command, status, verdicts) in [
+        ("git push -q origin work work:other", 0, 2),
+        ("assess run --shadow --read-only -- touch more", 0, 1),
+        (&format!("assess boundary audit {} --binding b --legacy pass", snapshot.trim()), 1, 1),
+    ] {
+        dir.sh(command).exits(status).says("shadow assessment failed");
+        expected += verdicts;
+        assert_eq!(lost(), expected, "{command}");
+    }
 }
 
 #[test]

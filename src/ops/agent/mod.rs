@@ -21,7 +21,7 @@ use crate::model::legacy::Legacy;
 use crate::model::scope::Scope;
 use crate::model::text::hashed;
 use crate::ops::audit::{Baseline, evidence};
-use crate::ops::boundary_log::{Judged, LOCK_TIMEOUT, log, note_loss};
+use crate::ops::boundary_log::{Judged, LOCK_TIMEOUT, log, note_losses};
 use crate::ops::context::Context;
 use crate::ops::run::report::Refusal;
 use crate::policy::Policy;
@@ -121,7 +121,7 @@ impl Hook<'_> {
             (_, Some(_)) => Ok(None),
             (_, None) => self.begin(&site, event),
         });
-        let logged = self.record(&site, &policy, id, event.name, &judged);
+        let logged = self.record(&site, policy, id, event.name, &judged);
         match judged?.filter(Finding::is_objection) {
             None => logged.map(|()| None),
             objection => {
@@ -185,7 +185,7 @@ impl Hook<'_> {
     fn record(
         &self,
         site: &Site,
-        policy: &Policy,
+        policy: Policy,
         id: &str,
         event: EventName,
         judged: &Result<Option<Finding>>,
@@ -197,7 +197,7 @@ impl Hook<'_> {
             Ok(Some(it)) if event == EventName::Stop || it.boundary.state != BoundaryState::Pass => {
                 (&it.boundary, evidence(&it.scope, &it.boundary))
             }
-            Ok(_) if self.enforce => return Log::create(&path, LOCK_TIMEOUT, policy).map(drop),
+            Ok(_) if self.enforce => return Log::create(&path, LOCK_TIMEOUT, &policy).map(drop),
             Ok(_) => return Ok(()),
             Err(_) => (&failed, json!({})),
         };
@@ -213,14 +213,14 @@ impl Hook<'_> {
             refusal: judged.is_err().then_some(Refusal::Preflight.as_str()),
             inputs,
         };
-        log(&path, LOCK_TIMEOUT, policy, Clock::default().now(), &judged)
+        log(&path, LOCK_TIMEOUT, Ok(policy), Clock::default().now(), &[judged])
     }
 }
 
 /// Counts an event that failed before its worktree was known as a loss.
 pub(crate) fn note_unjudged(context: &Context) {
     if let Ok(log) = context.log_path() {
-        note_loss(&log);
+        note_losses(&log, 1);
     }
 }
 

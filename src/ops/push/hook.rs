@@ -53,10 +53,10 @@ pub(crate) fn judge(
 
 /// Logs each branch. `earlier_passed` is the other checks' answer on the whole push, if it is known.
 pub(crate) fn record(pushed: &[Pushed], earlier_passed: Option<bool>, context: &Context) -> Result<()> {
-    // Logging under the defaults instead could prune what the real policy keeps.
-    let policy = context.policy().context("the push was not logged")?.policy;
+    let boundaries: Vec<_> = pushed.iter().map(boundary).collect();
     let any_breach = pushed.iter().any(|branch| branch.state() == BoundaryState::Breach);
-    for branch in pushed {
+    let mut verdicts = Vec::new();
+    for (branch, boundary) in pushed.iter().zip(&boundaries) {
         // A refusal that another branch of the push explains says nothing about this one.
         let is_explained =
             earlier_passed == Some(false) && any_breach && branch.state() != BoundaryState::Breach;
@@ -65,18 +65,18 @@ pub(crate) fn record(pushed: &[Pushed], earlier_passed: Option<bool>, context: &
             Some(false) => Legacy::new("breach"),
             None => Legacy::unknown(),
         };
-        let judged = Judged {
+        verdicts.push(Judged {
             recurs: false,
             binding: &branch.binding,
             surface: PRE_PUSH,
             old: (!is_explained).then_some(old),
-            boundary: &boundary(branch),
+            boundary,
             refusal: None,
             inputs: branch.verdicts.as_ref().map_or_else(|_| json!({}), inputs),
-        };
-        log(&context.log_path()?, LOCK_TIMEOUT, &policy, Clock::default().now(), &judged)?;
+        });
     }
-    Ok(())
+    let policy = context.policy().map(|source| source.policy).context("the push was not logged");
+    log(&context.log_path()?, LOCK_TIMEOUT, policy, Clock::default().now(), &verdicts)
 }
 
 /// Merges the commits' verdicts. The reason for an `unknown` is left out, since it may quote a message or a spec.

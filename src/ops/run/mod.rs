@@ -65,8 +65,9 @@ pub(crate) struct SupervisedRun {
     baseline: Option<Baseline>,
     reserve: Option<Reserve>,
     index_lock: Option<IndexLock>,
-    /// Found beforehand, as the command may edit the policy.
-    log: Result<(PathBuf, Policy)>,
+    log: Result<PathBuf>,
+    /// Read beforehand, as the command may edit it.
+    policy: Result<Policy>,
     /// The parent of the log's folder. If the command removes it, logging must not bring it back.
     log_home: Option<PathBuf>,
 }
@@ -133,7 +134,8 @@ impl SupervisedRun {
             baseline,
             index_lock: history.as_ref().filter(|_| enforce).and_then(IndexLock::if_free),
             log_home: log_home.filter(|home| home.is_dir()).map(Into::into),
-            log: log_path.and_then(|path| Ok((path, request.context.policy()?.policy))),
+            log: log_path,
+            policy: request.context.policy().map(|source| source.policy),
         }
     }
 
@@ -253,8 +255,8 @@ impl SupervisedRun {
         if (!report.started && report.refusal.is_none()) || self.is_only_learning() {
             return Ok(());
         }
-        let (path, policy) =
-            self.log.as_ref().map_err(|error| anyhow!("the run was not logged: {error:#}"))?;
+        let not_logged = |error| anyhow!("the run was not logged: {error:#}");
+        let path = self.log.as_ref().map_err(not_logged)?;
         let is_gone = self.log_home.as_ref().is_some_and(|home| !home.is_dir());
         ensure!(!is_gone, "the run was not logged: the command removed the folder of {}", path.display());
         let mut inputs = audit.map_or_else(|| json!({}), Audit::evidence);
@@ -279,7 +281,8 @@ impl SupervisedRun {
             refusal: report.refusal.map(Refusal::as_str),
             inputs,
         };
-        log(path, LOCK_TIMEOUT, policy, Clock::default().now(), &judged)
+        let policy = self.policy.as_ref().cloned().map_err(not_logged);
+        log(path, LOCK_TIMEOUT, policy, Clock::default().now(), &[judged])
     }
 }
 
