@@ -168,7 +168,7 @@ fn written(changes: &[Change]) -> Vec<Written<'_>> {
     });
     let listed = changes.iter().map(|change| Written {
         path: normal(&change.path),
-        never_committed: change.ignored && !change.tracked,
+        never_committed: change.is_never_committed(),
         change: change.change,
         settings: &change.git_config,
     });

@@ -62,8 +62,6 @@ pub(super) struct Args {
     legacy: Option<String>,
     #[command(flatten)]
     now: Now,
-    #[arg(from_global)]
-    db: Vec<PathBuf>,
 }
 
 #[derive(Serialize)]
@@ -79,7 +77,7 @@ impl Args {
         // Freeing a large table name by name takes longer than the exit does.
         let mut baseline = ManuallyDrop::new(Baseline::open(&self.file)?);
         // The snapshot excludes the log that was in use when it was taken. A log that is named now may be another.
-        if !self.db.is_empty() || std::env::var_os("ASSESS_DB").is_some_and(|log| !log.is_empty()) {
+        if context.has_named_log() {
             baseline.exclude(exclusions(Some(&context.log_path()?), &[]));
         }
 

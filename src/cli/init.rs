@@ -1,4 +1,4 @@
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::Exit;
 use crate::cli::render::out::Out;
+use crate::disk::open::write_new;
 use crate::github::gh::{self, Gh};
 use crate::github::protection::Protection;
 use crate::github::{Repository, suggest};
@@ -40,8 +41,7 @@ impl Args {
             suggestion.as_ref().map_or(include_str!("../../templates/assess.toml"), |made| &made.policy);
         parse(FILE_NAME, text).context("this protection makes no usable policy, so none was written")?;
 
-        let written = std::fs::create_dir_all(folder)
-            .and_then(|()| std::fs::File::create_new(path)?.write_all(text.as_bytes()));
+        let written = write_new(path, text);
         if written.as_ref().is_err_and(|error| error.kind() == ErrorKind::AlreadyExists) {
             bail!(
                 "{} is already there, and was left as it is; edit it, or name a new file with --config",

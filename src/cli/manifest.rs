@@ -6,7 +6,6 @@ use super::Exit;
 use crate::cli::messages;
 use crate::cli::render::out::Out;
 use crate::model::text::{count, printable};
-use crate::ops::context::Context;
 use crate::ops::run::preflight;
 
 const EXAMPLE: &str = "\
@@ -38,7 +37,7 @@ enum Command {
 }
 
 impl Args {
-    pub fn run(self, _: &Context, out: &mut Out) -> Result<Exit> {
+    pub fn run(self, out: &mut Out) -> Result<Exit> {
         let Command::Check { file, repo } = self.command;
         let checked = preflight::manifest(&file, &repo)?;
         checked.warnings.iter().for_each(messages::warn);

@@ -1,6 +1,4 @@
-use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
-use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, anyhow, ensure};
@@ -8,6 +6,7 @@ use anyhow::{Context as _, Result, anyhow, ensure};
 use super::Exit;
 use crate::cli::messages;
 use crate::cli::render::out::Out;
+use crate::disk::open::write_new;
 use crate::git::discover::worktree_root;
 use crate::model::glob::WidePattern;
 use crate::model::text::printable;
@@ -62,9 +61,7 @@ impl Args {
         }
         let folder = root.join(specs_folder(&policy).map_err(|why| anyhow!(why))?);
         let path = folder.join(draft::file_name(&id, &title));
-        fs::create_dir_all(&folder)
-            .and_then(|()| File::create_new(&path)?.write_all(text.as_bytes()))
-            .with_context(|| format!("cannot write {}", path.display()))?;
+        write_new(&path, &text).with_context(|| format!("cannot write {}", path.display()))?;
 
         let here = std::env::current_dir().unwrap_or_default();
         out.line(path.strip_prefix(here).unwrap_or(&path).display())?;

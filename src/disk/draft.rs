@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 use rustix::io::Errno;
 
+use super::path::folder_of;
+
 pub(crate) const PREFIX: &str = ".assess-draft-";
 
 /// A file that has no name yet, or a temporary one where the system cannot do without. It goes if it is dropped.
@@ -82,6 +84,12 @@ impl Drop for Draft {
             let _ = rustix::fs::unlinkat(&self.folder, self.temporary_name(), AtFlags::empty());
         }
     }
+}
+
+/// Replaces or makes a file in one step, and makes the folders above it.
+pub(crate) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
+    std::fs::create_dir_all(folder_of(path))?;
+    Draft::new(folder_of(path), 0o666, contents)?.replace(path)
 }
 
 fn handle_path(file: &File) -> PathBuf {

@@ -54,6 +54,12 @@ pub(crate) fn private_folder(path: &Path) -> io::Result<()> {
     }
 }
 
+/// Makes a file, and the folders above it. It fails if the file is already there.
+pub(crate) fn write_new(path: &Path, text: &str) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    File::create_new(path)?.write_all(text.as_bytes())
+}
+
 /// Unlike [`Path::exists`], this counts a dangling symlink.
 pub(crate) fn is_there(path: &Path) -> bool {
     path.symlink_metadata().is_ok()

@@ -36,6 +36,11 @@ pub(crate) fn is_name(name: &[u8]) -> bool {
     !matches!(name, b"" | b"." | b"..") && !name.iter().any(|byte| matches!(byte, b'/' | 0))
 }
 
+/// Whether it is a relative path that cannot lead out of its folder.
+pub(crate) fn stays_inside(path: &[u8]) -> bool {
+    path.split(|byte| *byte == b'/').all(is_name)
+}
+
 pub(crate) fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }

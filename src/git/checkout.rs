@@ -103,6 +103,11 @@ impl Checkout {
         program::stream(git.args(arguments), input, &mut printed, expected).map(|()| printed)
     }
 
+    /// Turns a path from the outer repository's root into one from this repository's. It must be inside this one.
+    pub fn inner<'a>(&self, path: &'a [u8]) -> &'a [u8] {
+        &path[self.prefix.len()..]
+    }
+
     pub fn is_gone(&self) -> bool {
         !as_path(&self.git_dir).is_dir()
     }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::checkout::Checkout;
 use super::{guard, program};
-use crate::disk::path::{as_bytes, as_path, escape_path, resolved};
+use crate::disk::path::{as_bytes, as_path, escape_path, from_home, resolved};
 use crate::disk::sum::Sum;
 
 /// Git gives up on includes that go deeper.
@@ -35,11 +35,11 @@ impl Checkout {
         let printed = program::output(git.args(["config", "-z", "--list"]), b"")?;
         let values: BTreeMap<_, _> = pairs(&printed).collect();
         let flag = |key: &str| git2::Config::parse_bool(*values.get(key.as_bytes())?).ok();
-        let path = |key: &str| values.get(key.as_bytes()).map(|value| in_home(value));
+        let path = |key: &str| values.get(key.as_bytes()).map(|value| from_home(as_path(value)));
         let global_file = |key: &str, name: &str| {
             let usual = || {
                 let folder = std::env::var_os("XDG_CONFIG_HOME").filter(|it| !it.is_empty());
-                folder.map_or_else(|| in_home(b"~/.config"), Into::into).join("git").join(name)
+                folder.map_or_else(|| from_home(Path::new("~/.config")), Into::into).join("git").join(name)
             };
             let place = as_path(&self.root).join(path(key).unwrap_or_else(usual));
             Some(as_bytes(&place.canonicalize().ok()?).into())
@@ -54,14 +54,6 @@ impl Checkout {
         self.lfs_storage = path("lfs.storage").map(|it| as_bytes(&it).into());
         self.hooks_path = path("core.hookspath").map(|it| as_bytes(&it).into());
         Ok(settings)
-    }
-}
-
-/// A setting's path, with a leading `~/` written out.
-fn in_home(value: &[u8]) -> PathBuf {
-    match value.strip_prefix(b"~/").zip(std::env::home_dir()) {
-        Some((rest, home)) => home.join(as_path(rest)),
-        None => as_path(value).to_owned(),
     }
 }
 
@@ -196,7 +188,7 @@ fn is_include(key: &[u8]) -> bool {
 /// The file that a setting includes, if that exists. Our own guard comes and goes with husky's folder, and is no setting.
 fn included(from: &Path, key: &[u8], value: &[u8]) -> Option<PathBuf> {
     is_include(key).then_some(())?;
-    let file = from.parent()?.join(in_home(value));
+    let file = from.parent()?.join(from_home(as_path(value)));
     (file.exists() && !guard::is_notice(&file)).then_some(file)
 }
 

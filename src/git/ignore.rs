@@ -14,7 +14,7 @@ use super::config::RepoSettings;
 use super::program;
 use crate::disk::open::read;
 use crate::disk::path::{
-    as_bytes, as_path, folders_above, is_name, join, resolved, split, subfolder, unslashed,
+    as_bytes, as_path, folders_above, join, resolved, split, stays_inside, subfolder, unslashed,
 };
 use crate::disk::stamp::Stamp;
 
@@ -76,7 +76,7 @@ impl IgnoreRules {
         let own = own.into_iter().chain([(".git/objects/.keep", ""), (".git/refs/.keep", "")]);
         let rules = self.files.iter().map(|(path, text)| (path.as_slice(), text.as_slice()));
         for (path, text) in rules.chain(own.map(|(path, text)| (path.as_bytes(), text.as_bytes()))) {
-            ensure!(path.split(|byte| *byte == b'/').all(is_name), "the snapshot is damaged");
+            ensure!(stays_inside(path), "the snapshot is damaged");
             fs::create_dir_all(as_path(&join(&root, split(path).0)))?;
             fs::write(as_path(&join(&root, path)), text)?;
         }
@@ -95,7 +95,7 @@ fn ask<'a>(checkout: &Checkout, paths: impl IntoIterator<Item = &'a [u8]>) -> Re
     };
     // Git refuses a path beyond a symlink, so it is asked about the link. `./` stops it reading `:!x` as a pathspec.
     let question = |path: &'a [u8]| {
-        let inner = &path[checkout.prefix.len()..];
+        let inner = checkout.inner(path);
         (path, join(b"./", folders_above(inner).find(&mut is_link).map_or(inner, unslashed)))
     };
     let questions: Vec<(&[u8], BString)> = paths.into_iter().map(question).collect();

@@ -55,6 +55,11 @@ impl Scope {
         (self.writes.is_some() || self.allowed_paths.is_some()).then(|| writes.chain(allowed).collect())
     }
 
+    /// Whether the path is in one of its build-output folders.
+    pub fn grants_output(&self, path: &str) -> bool {
+        self.build_outputs.iter().any(|grant| grant.matches(path))
+    }
+
     pub fn denial_of(&self, path: &str) -> Option<&WidePattern> {
         self.denied.iter().find(|denial| denial.guards(path))
     }
@@ -127,6 +132,13 @@ row! {
         /// For git's configuration file, the keys that changed.
         #[schemars(with = "Vec<String>")]
         git_config: Vec<CompactString>,
+    }
+}
+
+impl Change {
+    /// Git ignores it and does not track it.
+    pub fn is_never_committed(&self) -> bool {
+        self.ignored && !self.tracked
     }
 }
 

@@ -51,6 +51,11 @@ impl Context {
         self.config.as_deref()
     }
 
+    /// Whether `--db` or `ASSESS_DB` names a log.
+    pub fn has_named_log(&self) -> bool {
+        !self.logs.is_empty()
+    }
+
     pub fn policy(&self) -> Result<PolicySource> {
         if let Some(path) = self.named_policy() {
             return PolicySource::read(path, true);
@@ -69,7 +74,7 @@ impl Context {
 
     /// For the commands that read several logs as one.
     fn log_paths(&self) -> Result<Vec<PathBuf>> {
-        if !self.logs.is_empty() {
+        if self.has_named_log() {
             return Ok(self.logs.clone());
         }
         let in_git = self.repository()?.map(|repository| repository.common_dir.join("assess"));

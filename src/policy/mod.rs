@@ -120,6 +120,10 @@ impl Policy {
         self.place_of(name).map(|place| &self.surfaces[place])
     }
 
+    pub(crate) fn is_retired(&self, name: &str) -> bool {
+        self.surface(name).is_some_and(|surface| surface.rules.retired)
+    }
+
     pub(crate) fn place_of(&self, name: &str) -> Option<usize> {
         self.surfaces.iter().position(|surface| same_name(&surface.name, name))
     }

@@ -9,6 +9,7 @@ use super::answer::Answer;
 use super::file::{PolicyFile, SurfaceRules, Unordered};
 use super::stock::Stock;
 use super::{Invalid, fingerprint};
+use crate::model::glob::Wildcard;
 use crate::model::text::{Token, is_unprintable, not_among, quoted, same_name};
 
 /// GitHub's own verdict, compared with the gate under `--from gh`.
@@ -139,6 +140,11 @@ impl Surface {
         self.configured = true;
         Ok(())
     }
+}
+
+/// Whether `--surface` selects this one. `only` is in lower case.
+pub(crate) fn is_selected(name: &str, only: Option<&Wildcard>) -> bool {
+    only.is_none_or(|glob| glob.matches(&name.to_lowercase()))
 }
 
 /// A surface's name is printed in reports, metrics and suggested commands.

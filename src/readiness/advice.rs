@@ -49,15 +49,9 @@ pub(super) fn next(surface: &SurfaceReport, run: &Measures, limits: &Thresholds)
             blockers.sort_by_key(|blocker| {
                 !matches!(blocker, Blocker::Silent | Blocker::Undecided | Blocker::UnreadableLog)
             });
-            let Some(churn) = run.churn else {
-                return blockers
-                    .into_iter()
-                    .map(|blocker| unblock(blocker, &surface.surface, run, limits))
-                    .collect();
-            };
-            blockers.retain(|blocker| *blocker >= Blocker::Undecided);
+            blockers.retain(|blocker| run.churn.is_none() || *blocker >= Blocker::Undecided);
             let others = blockers.into_iter().map(|blocker| unblock(blocker, &surface.surface, run, limits));
-            std::iter::once(stop_churn(churn, limits)).chain(others).collect()
+            run.churn.map(|churn| stop_churn(churn, limits)).into_iter().chain(others).collect()
         }
     }
 }

@@ -160,14 +160,12 @@ impl<'a> Replayer<'a> {
         Self { rejudge: Rejudge::new(policy), classes, replay, groups, open, kept }
     }
 
-    fn is_retired(&self, surface: &str) -> bool {
-        self.rejudge.policy.surface(surface).is_some_and(|surface| surface.rules.retired)
-    }
-
     /// `facts` and `recorded` are those of its row.
     pub fn add_divergence(&mut self, divergence: &Divergence, facts: Option<&str>, recorded: Option<&str>) {
         let (row, class) = (&divergence.row, self.classes.key(divergence.row.class));
-        if self.is_retired(&class.surface) || (row.place.is_pruned && !divergence.status.is_open()) {
+        if self.rejudge.policy.is_retired(&class.surface)
+            || (row.place.is_pruned && !divergence.status.is_open())
+        {
             return;
         }
         let (binding, old, new, at) = (&*row.binding, &*row.old, &*row.new, row.sightings.seen.last_seen);
@@ -186,7 +184,7 @@ impl<'a> Replayer<'a> {
     }
 
     pub fn add_agreement(&mut self, KeptAgreement { case, newer_logic, .. }: KeptAgreement<'_>) {
-        if self.is_retired(case.surface) {
+        if self.rejudge.policy.is_retired(case.surface) {
             return;
         }
         *self.kept.entry(case.surface.into()).or_default() += 1;

@@ -20,7 +20,7 @@ use crate::model::glob::Wildcard;
 use crate::model::time::{DAY, MINUTE, Time};
 use crate::policy::Policy;
 use crate::policy::answer::Answer;
-use crate::policy::surface::{AGENT, PRE_PUSH, RUN};
+use crate::policy::surface::{AGENT, PRE_PUSH, RUN, is_selected};
 
 /// The chart covers the days since the first comparison, within these bounds.
 const CHART_DAYS: std::ops::RangeInclusive<u32> = 7..=90;
@@ -169,8 +169,7 @@ impl ReadinessReport {
         let configured = policy.surfaces.iter().filter(|surface| surface.configured);
         let mut all: BTreeMap<_, _> = configured.map(|surface| (&surface.name, &never_compared)).collect();
         all.extend(&history.surfaces);
-        all.retain(|name, _| only.is_none_or(|glob| glob.matches(&name.to_lowercase())));
-        all.retain(|name, _| policy.surface(name).is_none_or(|surface| !surface.rules.retired));
+        all.retain(|name, _| is_selected(name, only) && !policy.is_retired(name));
 
         let first = all
             .values()

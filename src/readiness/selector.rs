@@ -138,7 +138,7 @@ impl Narrowing {
         let Part::Difference(Difference { pointer, change }) = part else {
             return self.differs.is_empty() && self.change.is_empty();
         };
-        (self.differs.is_empty() || self.differs.iter().any(|pattern| pattern.matches(pointer)))
+        (self.differs.is_empty() || self.differs.iter().any(|pattern| matches_pointer(&pattern.0, pointer)))
             && (self.change.is_empty() || self.change.contains(change))
     }
 
@@ -239,19 +239,18 @@ fn matches_answer(glob: &Wildcard, in_row: &str, in_class: &str) -> bool {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct PointerPattern(String);
 
-impl PointerPattern {
-    fn matches(&self, pointer: &str) -> bool {
-        let mut steps = pointer.split('/');
-        for wanted in self.0.split('/') {
-            if wanted == "**" {
-                return true;
-            }
-            if steps.next().is_none_or(|step| wanted != "*" && wanted != step) {
-                return false;
-            }
+/// Matches a pointer against the text of a [`PointerPattern`].
+pub(crate) fn matches_pointer(pattern: &str, pointer: &str) -> bool {
+    let mut steps = pointer.split('/');
+    for wanted in pattern.split('/') {
+        if wanted == "**" {
+            return true;
         }
-        steps.next().is_none()
+        if steps.next().is_none_or(|step| wanted != "*" && wanted != step) {
+            return false;
+        }
     }
+    steps.next().is_none()
 }
 
 impl std::str::FromStr for PointerPattern {

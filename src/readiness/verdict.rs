@@ -141,10 +141,10 @@ pub(super) fn conditions(run: &Measures, limits: &Thresholds, now: Time) -> Vec<
 
 /// Rounded down to what [`spell`] shows, so that a run that is too short never reads as long enough.
 fn rounded_down(span: Duration) -> Duration {
-    let unit = [3600, 60]
-        .into_iter()
-        .zip([86_400, 3600])
-        .find(|(_, from)| span.as_secs() >= *from)
-        .map_or(1, |(unit, _)| unit);
+    let unit = match span.as_secs() {
+        86_400.. => 3600,
+        3600.. => 60,
+        _ => 1,
+    };
     Duration::from_secs(span.as_secs() / unit * unit)
 }

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use sha2::{Digest, Sha256};
 
 use super::manifest::Manifest;
 use crate::disk::path::reached;
+use crate::disk::sum::Sum;
 use crate::model::glob::{Pattern, normal};
 use crate::model::scope::WORKFLOWS;
 use crate::model::text::quoted;
@@ -131,11 +131,5 @@ impl ManifestEntry<'_> {
 }
 
 fn sum(path: &Path) -> io::Result<String> {
-    let mut file = File::open(path)?;
-    let mut hasher = Sha256::new();
-    let mut buffer = [0; 32 << 10];
-    while let read @ 1.. = file.read(&mut buffer)? {
-        hasher.update(&buffer[..read]);
-    }
-    Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
+    Ok(Sum::of(File::open(path)?)?.digest.iter().map(|byte| format!("{byte:02x}")).collect())
 }

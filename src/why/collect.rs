@@ -91,7 +91,7 @@ impl<'a> Collector<'a> {
         let waivers = classes.rulings.waivers.iter().filter(|it| it.state(self.now) == WaiverState::Active);
         self.evidence.waivers = waivers.map(|waiver| waiver.selector.clone()).collect();
         for (class, count) in std::mem::take(&mut self.pruned) {
-            if !is_retired(self.policy, &classes.key(class).surface) {
+            if !self.policy.is_retired(&classes.key(class).surface) {
                 self.evidence.pruned.insert(classes.key(class).clone(), count);
             }
         }
@@ -99,7 +99,7 @@ impl<'a> Collector<'a> {
         let sample = std::mem::replace(&mut self.divergences, Sampler::new(0));
         for Sampled { item: Divergence { row, status, sightings, .. }, weight, share } in sample.finish() {
             let class = keys.entry(row.class).or_insert_with(|| Rc::new(classes.key(row.class).clone()));
-            if is_retired(self.policy, &class.surface) {
+            if self.policy.is_retired(&class.surface) {
                 continue;
             }
             let subject = Subject { sightings: &sightings, ..classes.subject(&row) };
@@ -191,7 +191,7 @@ impl<'a> Collector<'a> {
     pub fn finish(self) -> Evidence {
         let mut evidence = self.evidence;
         for Sampled { item: case, weight, share } in self.agreements.finish() {
-            if !is_retired(self.policy, &case.surface) {
+            if !self.policy.is_retired(&case.surface) {
                 evidence.cases.push(Case {
                     weight: weight * case.weight,
                     share: share.min(case.share),
@@ -205,10 +205,6 @@ impl<'a> Collector<'a> {
         }
         evidence
     }
-}
-
-fn is_retired(policy: &Policy, surface: &str) -> bool {
-    policy.surface(surface).is_some_and(|surface| surface.rules.retired)
 }
 
 fn shared(known: &mut HashMap<u64, std::rc::Weak<Stored>>, json: &str) -> Rc<Stored> {

@@ -13,6 +13,7 @@ use crate::compare::difference::{Difference, ValueChange};
 use crate::compare::sightings::Part;
 use crate::policy::file::Unordered;
 use crate::readiness::cause::Basis;
+use crate::readiness::selector::matches_pointer;
 
 /// Fewer say nothing about what happens nearly always.
 const FEWEST: u64 = 10;
@@ -117,7 +118,8 @@ fn differs_nearly_always(pointer: &str, survey: &Survey<'_>) -> bool {
 fn numbers(group: &Group<'_>, limit: usize) -> Vec<(f64, f64)> {
     let Some(Difference { pointer, change }) = group.difference() else { return Vec::new() };
     let is_ours = |place: &&Json| {
-        place["change"] == change.as_str() && place["pointer"].as_str().is_some_and(|it| matches(pointer, it))
+        place["change"] == change.as_str()
+            && place["pointer"].as_str().is_some_and(|it| matches_pointer(pointer, it))
     };
     let mut numbers = Vec::new();
     for values in first(&group.diverging, limit).iter().filter_map(|case| values(case)) {
@@ -149,15 +151,9 @@ fn values(case: &Case) -> Option<Json> {
     serde_json::from_str(&case.stored.as_ref()?.json).ok()
 }
 
-/// `*` is any step.
-fn matches(general: &str, pointer: &str) -> bool {
-    general.split('/').count() == pointer.split('/').count()
-        && general.split('/').zip(pointer.split('/')).all(|(wanted, step)| wanted == "*" || wanted == step)
-}
-
 /// Whether the value, which is at this pointer, holds anything that is not ignored.
 fn has_more(value: &Json, at: &str, ignored: &[String]) -> bool {
-    !ignored.iter().any(|pointer| matches(pointer, at))
+    !ignored.iter().any(|pointer| matches_pointer(pointer, at))
         && match value {
             Json::Array(items) => items.iter().any(|item| has_more(item, &format!("{at}/0"), ignored)),
             Json::Object(fields) => fields

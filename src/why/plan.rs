@@ -8,9 +8,9 @@ use super::causes;
 use super::collect::Evidence;
 use super::edit::{Draft, Edit};
 use super::group::surveys;
-use super::report::is_among;
 use super::trial::{Trial, Trials};
 use crate::model::glob::Wildcard;
+use crate::policy::surface::is_selected;
 use crate::readiness::cause::{Effect, Fix};
 
 const MAX_EDITS: usize = 64;
@@ -80,7 +80,7 @@ impl Stage {
     fn fixes(&self, only: Option<&Wildcard>) -> Vec<(Edit, Effect)> {
         let trials = Trials::new(&self.draft, &self.evidence.cases);
         let mut fixes = indexmap::IndexMap::new();
-        for survey in &surveys(&self.evidence, &trials.base, |surface| is_among(surface, only)) {
+        for survey in &surveys(&self.evidence, &trials.base, |surface| is_selected(surface, only)) {
             let findings = causes::find(survey, &trials).into_iter().flat_map(|inquiry| inquiry.findings);
             fixes.extend(findings.filter_map(|it| it.fix).map(|(edit, trial)| (edit, trials.effect(&trial))));
         }

@@ -13,6 +13,7 @@ use crate::compare::evidence::ClassKey;
 use crate::compare::sightings::Sequel;
 use crate::model::glob::Wildcard;
 use crate::policy::Policy;
+use crate::policy::surface::is_selected;
 use crate::readiness::cause::{
     Basis, Cause, Explanation, Fix, Obstacle, Portion, Unexplained, WaiverCommand,
 };
@@ -21,14 +22,9 @@ use crate::readiness::verdict::Share;
 
 const EXAMPLES: usize = 3;
 
-/// `only` is in lower case.
-pub(super) fn is_among(surface: &str, only: Option<&Wildcard>) -> bool {
-    only.is_none_or(|glob| glob.matches(&surface.to_lowercase()))
-}
-
 pub(crate) fn explain(evidence: &Evidence, draft: &Draft, only: Option<&Wildcard>) -> Explanation {
     let trials = Trials::new(draft, &evidence.cases);
-    let mut surveys = surveys(evidence, &trials.base, |surface| is_among(surface, only));
+    let mut surveys = surveys(evidence, &trials.base, |surface| is_selected(surface, only));
     surveys.sort_by_key(|survey| survey.groups.first().map(|group| group.direction));
     let mut explanation = Explanation::default();
     let mut place = 0;
@@ -57,7 +53,7 @@ pub(crate) fn explain(evidence: &Evidence, draft: &Draft, only: Option<&Wildcard
         }
     }
     for (class, (direction, count)) in
-        evidence.pruned.iter().filter(|(class, _)| is_among(&class.surface, only))
+        evidence.pruned.iter().filter(|(class, _)| is_selected(&class.surface, only))
     {
         place += 1;
         let portion = Portion {

@@ -2,12 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::disk::sum::Sum;
+use crate::panic_guard::lock;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Backup {
@@ -30,13 +31,18 @@ impl Backups {
     }
 
     pub(super) fn file(&self) -> Option<MutexGuard<'_, File>> {
-        self.file.as_ref().map(|file| file.lock().unwrap_or_else(PoisonError::into_inner))
+        self.file.as_ref().map(lock)
     }
 
     pub(super) fn save(&self, bytes: impl Read) -> io::Result<Backup> {
         let Some(mut file) = self.file() else { return Ok(Backup { sum: Sum::of(bytes)?, offset: 0 }) };
         let offset = file.seek(SeekFrom::End(0))?;
         Ok(Backup { sum: Sum::copy(bytes, &mut *file)?, offset })
+    }
+
+    pub(super) fn read(&self, backup: &Backup) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.restore(backup, &mut bytes).map(|()| bytes)
     }
 
     pub(super) fn restore(&self, backup: &Backup, to: &mut dyn Write) -> Result<()> {

@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 
 use super::is_current;
 use crate::de::words::words;
-use crate::model::maybe::{all, any, unanimous};
-use crate::model::pull::{Association, Pull, Review, ReviewDecision};
+use crate::model::maybe::{all, any};
+use crate::model::pull::{Association, Pull, Review, ReviewDecision, by_reviewer};
 use crate::model::teams::{Approver, Person, Teams, is_among};
 use crate::model::text::{Login, Token};
 use crate::policy::gate::GateRules;
@@ -125,13 +125,12 @@ impl<'a> Reviews<'a> {
         self.verdicts.iter().filter(|verdict| verdict.review.approves())
     }
 
-    /// For each reviewer, whether their last verdict passes the test, whichever of those that may be the last it is.
+    /// For each reviewer, whether their last verdict passes the test.
     fn by_reviewer(
         &self,
         test: impl Fn(&ReviewerVerdict<'a>) -> Option<bool>,
     ) -> impl Iterator<Item = Option<bool>> {
-        let reviewers = self.verdicts.chunk_by(|left, right| left.review.has_same_author(right.review));
-        reviewers.map(move |last| unanimous(last.iter().map(&test)))
+        by_reviewer(&self.verdicts, |verdict| verdict.review, test).map(|(_, passes)| passes)
     }
 
     pub fn count(&self) -> u64 {

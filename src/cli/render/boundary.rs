@@ -33,9 +33,7 @@ pub(crate) fn lines(boundary: &Boundary) -> Vec<String> {
 
 /// For a binding of which nothing else is known.
 pub(crate) fn alone(screen: Screen, boundary: &Boundary) -> String {
-    let state = screen.paint(format_args!("boundary: {}", boundary.state), tone(boundary.state));
-    let lines = lines(boundary).into_iter().map(|line| screen.paint(format_args!("  {line}"), Tone::Plain));
-    std::iter::once(state).chain(lines).collect::<Vec<_>>().join("\n")
+    screen.block(format_args!("boundary: {}", boundary.state), tone(boundary.state), &lines(boundary))
 }
 
 /// The state, and under it what was not restored, the breaches and what was done about them.

@@ -69,8 +69,7 @@ pub(crate) fn explained(screen: Screen, row: &Row, mut lines: Vec<String>) -> St
     lines.extend((!traits.is_empty()).then(|| format!("traits: {}", traits.join(" "))));
     let heading =
         format!("{}: {} → {}, as of {} UTC", row.surface, row.old, row.new, minute(row.seen.last_seen));
-    let lines = lines.iter().map(|line| screen.paint(format_args!("  {line}"), Tone::Plain));
-    std::iter::once(screen.paint(heading, Tone::Strong)).chain(lines).collect::<Vec<_>>().join("\n")
+    screen.block(heading, Tone::Strong, &lines)
 }
 
 pub(crate) fn groups(screen: Screen, groups: &[Group]) -> String {

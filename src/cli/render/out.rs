@@ -13,11 +13,10 @@ struct Pipe {
 
 impl Write for Pipe {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match if self.closed {
-            Ok(bytes.len())
-        } else {
-            rustix::io::write(io::stdout(), bytes).map_err(io::Error::from)
-        } {
+        if self.closed {
+            return Ok(bytes.len());
+        }
+        match rustix::io::write(io::stdout(), bytes).map_err(io::Error::from) {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => {
                 self.closed = true;
                 Ok(bytes.len())

@@ -21,13 +21,9 @@ pub(crate) fn render(screen: Screen, replay: &Replay, options: &str) -> String {
             cells![Cell::new(result, tone), class.surface, class.old, class.new, now, group.count, example]
         });
         lines.push(screen.table(Some(["RESULT", "SURFACE", "OLD", "NEW", "NOW", "CASES", "EXAMPLE"]), rows));
-        lines.extend(
-            replay
-                .groups
-                .len()
-                .checked_sub(LISTED + 1)
-                .map(|more| format!("and {} more; --json lists them all", more + 1)),
-        );
+        if let more @ 1.. = replay.groups.len().saturating_sub(LISTED) {
+            lines.push(format!("and {more} more; --json lists them all"));
+        }
         lines.push(String::new());
     }
     let Replay { fixed, still, broken, unchanged, not_replayed, .. } = replay;

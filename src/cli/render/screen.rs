@@ -68,6 +68,11 @@ impl Screen {
         self.show(Cell::new(text, tone))
     }
 
+    /// A heading, with the lines indented under it.
+    pub fn block(self, heading: impl std::fmt::Display, tone: Tone, lines: &[String]) -> String {
+        lines.iter().fold(self.paint(heading, tone), |text, line| text + "\n  " + &printable(line))
+    }
+
     fn show(self, Cell(text, tone): Cell) -> String {
         let style = match tone {
             _ if !self.color => return text,

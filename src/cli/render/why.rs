@@ -37,15 +37,11 @@ fn amount(portion: &Portion) -> String {
 pub(super) fn sentence(cause: &Cause, quote: Quote) -> String {
     let Cause { portion, conditions, agreeing, .. } = cause;
     let is_one = portion.bindings == 1;
-    let others = if portion.change.is_some() {
+    let has_failed = portion.direction == Direction::Error && portion.new.starts_with("error");
+    let others = if portion.change.is_some() || has_failed {
         "others".to_owned()
     } else {
         format!("that agreed on {}", quote(&portion.new))
-    };
-    let others = if portion.direction == Direction::Error && portion.new.starts_with("error") {
-        "others".to_owned()
-    } else {
-        others
     };
     let against = |verb: &str| match (agreeing.count, agreeing.of) {
         (_, 0) if portion.change.is_none() => format!("none agreed on {}", quote(&portion.new)),
@@ -182,10 +178,7 @@ pub(crate) fn render(screen: Screen, explanation: &Explanation, is_filtered: boo
     let mut blocks = Vec::new();
     for (portion, lines) in groups.iter().take(GROUPS) {
         let tone = if portion.direction == Direction::Looser { Tone::Bad } else { Tone::Strong };
-        let heading = screen.paint(format_args!("{}: {}", portion.surface, heading(portion)), tone);
-        let lines =
-            lines.iter().map(|line| format!("\n{}", screen.paint(format_args!("  {line}"), Tone::Plain)));
-        blocks.push(heading + &lines.collect::<String>());
+        blocks.push(screen.block(format_args!("{}: {}", portion.surface, heading(portion)), tone, lines));
     }
     if let more @ 1.. = groups.len().saturating_sub(GROUPS) {
         blocks.push(format!("And {more} more: narrow it with --surface, or list them all with --json."));
@@ -200,12 +193,11 @@ pub(crate) fn render(screen: Screen, explanation: &Explanation, is_filtered: boo
 }
 
 pub(crate) fn scope_advice(screen: Screen, advice: &ScopeAdvice) -> serde_json::Result<String> {
-    let mut lines = vec![format!("  manifest  {}", serde_json::to_string(&advice.add)?)];
-    lines.extend((!advice.flags.is_empty()).then(|| format!("  flags     {}", advice.flags.join(" "))));
-    lines.extend(advice.warnings.iter().map(|warning| format!("  warning: {warning}")));
-    let heading =
-        screen.paint(format_args!("run: what to add to the scope of {}", advice.binding), Tone::Strong);
-    Ok(lines.iter().fold(format!("\n{heading}"), |text, line| text + "\n" + &screen.paint(line, Tone::Plain)))
+    let mut lines = vec![format!("manifest  {}", serde_json::to_string(&advice.add)?)];
+    lines.extend((!advice.flags.is_empty()).then(|| format!("flags     {}", advice.flags.join(" "))));
+    lines.extend(advice.warnings.iter().map(|warning| format!("warning: {warning}")));
+    let heading = format!("run: what to add to the scope of {}", advice.binding);
+    Ok(format!("\n{}", screen.block(heading, Tone::Strong, &lines)))
 }
 
 pub(crate) fn written(screen: Screen, path: &Path, plan: &Plan, options: &str) -> String {

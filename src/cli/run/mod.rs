@@ -10,7 +10,6 @@ use self::modes::{enforce, shadow};
 use super::Exit;
 use super::annotations::Format;
 use super::scope::ScopeArgs;
-use crate::cli::render::out::Out;
 use crate::ops::context::Context;
 use crate::ops::run::Request;
 use crate::process::supervise::UserCommand;
@@ -81,7 +80,7 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub fn run(self, context: &Context, _: &mut Out) -> Result<Exit> {
+    pub fn run(self, context: &Context) -> Result<Exit> {
         let command = UserCommand::new(self.command);
         let given = |value: Option<OsString>| value.filter(|value| !value.is_empty());
         let repo = given(self.repo).map_or_else(|| PathBuf::from("."), PathBuf::from);

@@ -10,8 +10,7 @@ use anyhow::{Context, Result};
 
 use crate::cli::annotations::Annotations;
 use crate::cli::{messages, render};
-use crate::disk::draft::Draft;
-use crate::disk::path::folder_of;
+use crate::disk::draft::replace;
 use crate::ops::audit::Audit;
 use crate::ops::run::fence::Fence;
 use crate::ops::run::report::{BoundaryReport, Refusal, RunReport};
@@ -151,10 +150,7 @@ impl Reporter {
             Some("-" | "/dev/stdout" | "/dev/fd/1") => io::stdout().write_all(text.as_bytes()),
             Some("/dev/stderr" | "/dev/fd/2") => io::stderr().write_all(text.as_bytes()),
             _ if self.is_special => write_or_give_up(path.to_owned(), text),
-            _ => {
-                fs::create_dir_all(folder_of(path))?;
-                Draft::new(folder_of(path), 0o666, text.as_bytes())?.replace(path)
-            }
+            _ => replace(path, text.as_bytes()),
         }?)
     }
 }

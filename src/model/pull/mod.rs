@@ -171,6 +171,17 @@ fn has<T>(list: &Option<Listing<T>>, test: impl Fn(&T) -> Option<bool>) -> Optio
     any(items(list).iter().map(test).chain([is_whole(list).then_some(false)]))
 }
 
+/// Takes an item for each of [`Pull::last_reviews`]. Gives one item for each reviewer, with whether their last review
+/// passes the test. That is unknown if several may be the last, and they differ.
+pub(crate) fn by_reviewer<T>(
+    last: &[T],
+    review: impl Fn(&T) -> &Review,
+    test: impl Fn(&T) -> Option<bool>,
+) -> impl Iterator<Item = (&T, Option<bool>)> {
+    let reviewers = last.chunk_by(move |left, right| review(left).has_same_author(review(right)));
+    reviewers.map(move |own| (&own[0], unanimous(own.iter().map(&test))))
+}
+
 impl Pull {
     /// Moves what GraphQL and REST say to where `gh` says it.
     fn settle(&mut self) -> Result<(), String> {
@@ -246,7 +257,7 @@ impl Pull {
     }
 
     /// For each reviewer, the approvals, requests for changes and dismissals that may be their last: one, unless times
-    /// are missing or equal. Split it with [`Review::has_same_author`]. A comment neither grants nor withdraws anything.
+    /// are missing or equal. Split it with [`by_reviewer`]. A comment neither grants nor withdraws anything.
     pub fn last_reviews(&self) -> SmallVec<[&Review; 4]> {
         use ReviewState::{Approved, ChangesRequested, Dismissed};
         let is_verdict =
@@ -264,14 +275,14 @@ impl Pull {
         last
     }
 
-    /// Each reviewer's login, and whether their last review passes the test, whichever of those that may be it is.
+    /// Visits each reviewer's login, with whether their last review passes the test.
     pub fn each_reviewer<'a>(
         &'a self,
         test: impl Fn(&Review) -> Option<bool>,
         mut visit: impl FnMut(Option<&'a Login>, Option<bool>),
     ) {
-        for last in self.last_reviews().chunk_by(|left, right| left.has_same_author(right)) {
-            visit(last[0].login(), unanimous(last.iter().map(|review| test(review))));
+        for (review, passes) in by_reviewer(&self.last_reviews(), |review| *review, |review| test(review)) {
+            visit(review.login(), passes);
         }
     }
 

@@ -41,7 +41,7 @@ pub(crate) fn fill(facts: &mut Facts, log: Option<&Path>) -> Result<()> {
     let listed = list(&mut changes, scope, true);
     if let Some(failure) = changes.failures.first() {
         // The policy, which is not known here, may grant more outputs to a scope that is not frozen.
-        let certain = listed.iter().filter(|change| base.is_none() || change.tracked || !change.ignored);
+        let certain = listed.iter().filter(|change| base.is_none() || !change.is_never_committed());
         let certain: Vec<_> = certain.cloned().collect();
         ensure!(verdict(scope, &certain, &changes.failures).state == BoundaryState::Breach, "{failure}");
     }

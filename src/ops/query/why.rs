@@ -11,7 +11,7 @@ use crate::input::policy::PolicySource;
 use crate::model::glob::Wildcard;
 use crate::model::time::Time;
 use crate::ops::context::Context;
-use crate::policy::surface::RUN;
+use crate::policy::surface::{RUN, is_selected};
 use crate::readiness::cause::Explanation;
 use crate::readiness::divergence::{Classes, RowPlace};
 use crate::readiness::report::ReadinessReport;
@@ -75,7 +75,7 @@ impl Study {
     }
 
     pub fn scopes(&self, only: Option<&Wildcard>) -> &[ScopeAdvice] {
-        if only.is_none_or(|glob| glob.matches(RUN)) { &self.scopes } else { &[] }
+        if is_selected(RUN, only) { &self.scopes } else { &[] }
     }
 
     pub fn plan(&self, only: Option<&Wildcard>) -> Plan {

@@ -10,6 +10,7 @@ use crate::assessment::boundary::Boundary;
 use crate::de::words::words;
 use crate::ops::audit::RolledBack;
 use crate::process::supervise::{Limit, Usage};
+use crate::task::manifest::LIMITS;
 
 words! {
     /// Why enforcement refuses a run, other than for what it wrote.
@@ -35,10 +36,11 @@ impl From<Limit> for Refusal {
 
 impl Refusal {
     pub fn manifest_key(self) -> Option<&'static str> {
+        let [wall, cpu, memory] = LIMITS;
         match self {
-            Self::WallLimit => Some("max_execution_seconds"),
-            Self::CpuLimit => Some("max_cpu_seconds"),
-            Self::MemoryLimit => Some("max_memory_mb"),
+            Self::WallLimit => Some(wall),
+            Self::CpuLimit => Some(cpu),
+            Self::MemoryLimit => Some(memory),
             Self::Preflight | Self::DirtyWorktree | Self::Crash => None,
         }
     }

@@ -3,18 +3,16 @@
 //! Git cannot tell a job's commit from its owner's. So the versions that the audit finds to be a job's are
 //! noted in the git folder, each with the one that ruled that job.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::declared::Declared;
-use crate::disk::draft::Draft;
+use crate::disk::draft::replace;
 use crate::disk::path::{as_bytes, folder_of, resolved};
 use crate::git::history::{Oid, RepoHistory};
 use crate::input::files::{cannot_read, read_text, text};
-use crate::model::glob::WidePattern;
 use crate::model::scope::Scope;
 use crate::model::text::hash;
 use crate::policy::Policy;
@@ -166,7 +164,7 @@ impl Job {
     }
 
     fn write(&self, note: &Path) -> Result<()> {
-        replace(note, &serde_json::to_vec(self)?)
+        Ok(replace(note, &serde_json::to_vec(self)?)?)
     }
 }
 
@@ -189,8 +187,7 @@ impl Notes {
     /// The jobs whose spec this scope may write, each with its note.
     fn jobs_with(&self, scope: &Scope) -> Vec<(PathBuf, Job)> {
         let Some(allowed) = &scope.allowed_paths else { return Vec::new() };
-        let is_own =
-            |path: &String| allowed.iter().any(|it| it.as_str() == WidePattern::literal(path).as_str());
+        let is_own = |path: &String| allowed.iter().any(|it| it.as_str() == path);
         let notes = self.jobs.read_dir().into_iter().flatten().flatten();
         let jobs = notes.filter_map(|note| Some((note.path(), Job::read(&note.path())?)));
         jobs.filter(|(_, job)| job.found.own_path.as_ref().is_some_and(is_own)).collect()
@@ -213,9 +210,4 @@ fn file_name(of: &[u8]) -> String {
 
 fn read_note(note: &Path) -> Option<String> {
     String::from_utf8(crate::disk::open::read(as_bytes(note)).ok()?).ok()
-}
-
-fn replace(note: &Path, contents: &[u8]) -> Result<()> {
-    fs::create_dir_all(folder_of(note))?;
-    Ok(Draft::new(folder_of(note), 0o666, contents)?.replace(note)?)
 }

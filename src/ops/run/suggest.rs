@@ -1,6 +1,6 @@
 //! The manifest under which a run would have passed.
 
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,14 +10,16 @@ use super::{SupervisedRun, preflight};
 use crate::assessment::boundary::{BoundaryState, judge};
 use crate::diagnostics::MAX_MESSAGE;
 use crate::disk::draft::Draft;
+use crate::disk::open::write_new;
 use crate::disk::path::{as_bytes, escape_path, folder_of, resolved};
 use crate::model::glob::{Pattern, WidePattern};
 use crate::model::scope::{Change, Scope};
 use crate::model::text::{count, quoted};
 use crate::ops::audit::Audit;
 use crate::process::supervise::{Ended, Usage};
+use crate::readiness::selector::option;
 use crate::task::manifest::{LIMITS, Manifest};
-use crate::why::learn::{Bystanders, Grants, flag};
+use crate::why::learn::{Bystanders, Grants};
 
 /// For each of the [`LIMITS`]: how many times what was used is suggested, and the least that is. Memory is sampled, so a
 /// short peak may have been missed.
@@ -127,8 +129,7 @@ impl SupervisedRun {
                 draft.file().set_permissions(own.file.metadata()?.permissions())?;
                 draft.replace(&own.file)
             }
-            None => std::fs::create_dir_all(folder_of(file))
-                .and_then(|()| std::fs::File::create_new(file)?.write_all(text.as_bytes())),
+            None => write_new(file, text),
         };
         if written.as_ref().is_err_and(|error| error.kind() == ErrorKind::AlreadyExists) {
             bail!("it is already there, and was left as it is; name a new file");
@@ -164,7 +165,7 @@ fn flags(manifest: &Manifest) -> String {
         flags.insert(0, "--read-only".to_owned());
     }
     flags.extend(scope.new_ignored.then(|| "--new-ignored".to_owned()));
-    flags.extend(scope.denied.iter().map(|denial| flag("deny", denial.as_str())));
+    flags.extend(scope.denied.iter().map(|denial| option("deny", denial.as_str())));
     flags.join(" ")
 }
 

@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
+use super::{folders, split};
+
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Entry {
     pub text: String,
@@ -78,12 +80,11 @@ pub(super) fn condense(
 
 /// The wider patterns that cover a path or a pattern.
 fn wider(text: &str) -> Vec<Wider<'_>> {
-    let (parent, name) = text.split_at(text.rfind('/').map_or(0, |slash| slash + 1));
+    let (parent, name) = split(text);
     let extension = name.rfind('.').filter(|dot| *dot > 0).map(|dot| &name[dot..]);
     let extension = extension.filter(|it| !it.contains(['*', '?']));
-    let folders = text.match_indices('/').map(|(slash, _)| &text[..=slash]);
     let mut found = Vec::new();
-    for folder in std::iter::once("").chain(folders).take_while(|folder| !folder.contains("**")) {
+    for folder in std::iter::once("").chain(folders(text)).take_while(|folder| !folder.contains("**")) {
         found.extend(extension.filter(|_| folder == parent).map(|it| (folder, Shape::Extension(it))));
         found.extend(extension.map(|it| (folder, Shape::ExtensionAtAnyDepth(it))));
         found.extend((!folder.is_empty()).then_some((folder, Shape::All)));

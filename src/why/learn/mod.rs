@@ -12,7 +12,8 @@ use crate::assessment::boundary::{Cause, judge};
 use crate::model::git_grant::{ConfigKey, HookName};
 use crate::model::glob::{Grant, Pattern};
 use crate::model::scope::{Change, ChangeKind, Scope, WORKFLOWS, is_workflow};
-use crate::model::text::{quoted, shell_word};
+use crate::model::text::quoted;
+use crate::readiness::selector::option;
 
 /// A person can review this many at a glance.
 const MAX_ENTRIES: usize = 10;
@@ -79,7 +80,7 @@ impl Grants {
     pub fn learn(scope: &Scope, changes: &[Change], bystanders: &Bystanders) -> Self {
         let by_path: BTreeMap<_, _> = changes.iter().map(|change| (change.path.as_str(), change)).collect();
         // A folder is as good as new if all that it held was ignored and is rewritten, as a clean checkout lacks it.
-        let was_source = |it: &&Change| it.change != Some(ChangeKind::Created) && (it.tracked || !it.ignored);
+        let was_source = |it: &&Change| it.change != Some(ChangeKind::Created) && !it.is_never_committed();
         let sources: BTreeSet<_> =
             changes.iter().filter(was_source).flat_map(|it| folders(&it.path)).collect();
         let is_new =
@@ -89,7 +90,7 @@ impl Grants {
         let mut needs = BTreeMap::<&str, (bool, bool)>::new();
         for breach in judge(scope, changes).breaches {
             let Some(change) = by_path.get(breach.path.as_str()) else { continue };
-            let is_ignored = change.ignored && !change.tracked;
+            let is_ignored = change.is_never_committed();
             let path = match (breach.cause, change.path.find("/.git")) {
                 (Cause::OutsideScope | Cause::OutputNotIgnored, _) => change.path.as_str(),
                 (Cause::GitMetadata, _) if change.path.starts_with(".git/") => {
@@ -161,7 +162,7 @@ impl Grants {
             ("git-config", &self.git_config),
             ("git-hook", &self.git_hooks),
         ];
-        lists.into_iter().flat_map(|(name, values)| values.iter().map(move |it| flag(name, it))).collect()
+        lists.into_iter().flat_map(|(name, values)| values.iter().map(move |it| option(name, it))).collect()
     }
 
     /// What nobody should grant without a look.
@@ -197,6 +198,11 @@ fn folders(path: &str) -> impl Iterator<Item = &str> {
     path.match_indices('/').map(|(slash, _)| &path[..=slash])
 }
 
+/// The folder, with its slash, and the name.
+fn split(path: &str) -> (&str, &str) {
+    path.split_at(path.rfind('/').map_or(0, |slash| slash + 1))
+}
+
 fn covers_workflows(text: &str) -> bool {
     let covers =
         |pattern: Pattern| ["yml", "yaml"].iter().any(|it| pattern.matches(&format!("{WORKFLOWS}/ci.{it}")));
@@ -205,15 +211,11 @@ fn covers_workflows(text: &str) -> bool {
 
 /// A task spec's `*.css`, whose `*` also matches `/`, as a manifest writes it. A `*` elsewhere just gets narrower.
 fn at_any_depth(text: &str) -> String {
-    let (folder, name) = text.split_at(text.rfind('/').map_or(0, |slash| slash + 1));
+    let (folder, name) = split(text);
     if !name.starts_with('*') || name == "**" || folder.ends_with("**/") {
         return text.to_owned();
     }
     if name == "*" { format!("{folder}**") } else { format!("{folder}**/{name}") }
-}
-
-pub(crate) fn flag(name: &str, value: &str) -> String {
-    format!("--{name}{}{}", if value.starts_with('-') { '=' } else { ' ' }, shell_word(value))
 }
 
 /// What a task's logged runs need.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::Bystanders;
+use super::{Bystanders, split};
 use crate::model::glob::Pattern;
 use crate::model::text::is_unprintable;
 
@@ -26,7 +26,7 @@ impl<'a> Namer<'a> {
         if Pattern::new(&format!("{path}{rest}")).is_err() {
             return shortened(&masked, !rest.is_empty());
         }
-        let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
+        let (folder, name) = split(path);
         let exact = format!("{path}{rest}");
         let wildcards: [fn(usize) -> String; 2] = [|_| "*".to_owned(), |length| "?".repeat(length)];
         let mut patterns = wildcards.iter().filter(|_| is_new).map(|wildcard| generalized(name, *wildcard));

@@ -38,7 +38,8 @@ impl Changes<'_> {
                 git_config: kinds.settings.iter().map(Into::into).collect(),
                 ..Change::default()
             };
-            let matters = ask_about_all || is_granted(scope, &change) || may_be_new_ignored(scope, &change);
+            let matters =
+                ask_about_all || scope.grants_output(&change.path) || may_be_new_ignored(scope, &change);
             match stand_in(path).filter(|_| matters) {
                 Some(path) => asked.push((path, Change { tracked: kinds.committed, ..change })),
                 None => changes.push(change),
@@ -99,7 +100,7 @@ impl Changes<'_> {
         let entries: Vec<_> = repos.iter().map(|repo| repo.index.entries()).collect();
         let was_tracked = |path: &[u8]| {
             let at = owner(repos, path);
-            entries[at].position(&path[repos[at].checkout.prefix.len()..]).is_some()
+            entries[at].position(repos[at].checkout.inner(path)).is_some()
         };
         self.paths.keys().filter(|path| was_tracked(path)).map(|path| escape_path(path)).collect()
     }
@@ -115,7 +116,7 @@ impl Changes<'_> {
         let repo = &self.snapshot.header.repos[at];
         let index = self.deltas[at].as_ref()?.index.as_ref().unwrap_or(&repo.index);
         let [before, now] = indexes[at].get_or_insert_with(|| [repo.index.entries(), index.entries()]);
-        let inner = &path[repo.checkout.prefix.len()..];
+        let inner = repo.checkout.inner(path);
         let was_there = if kinds.head.is_some() {
             repo.was_in_head(before, inner)
         } else {
@@ -131,7 +132,7 @@ impl Changes<'_> {
         let ignored = ignored(repos, &asked.iter().map(|(path, _)| *path).collect::<Vec<_>>())?;
         // Outside a granted folder, the job's own rules must not be what ignores a new file.
         let needs_old_rules =
-            |change: &Change| may_be_new_ignored(scope, change) && !is_granted(scope, change);
+            |change: &Change| may_be_new_ignored(scope, change) && !scope.grants_output(&change.path);
         let new = asked.iter().filter(|(path, change)| needs_old_rules(change) && ignored.contains(path));
         let ignored_before = ignored_before(repos, &new.map(|(path, _)| *path).collect::<Vec<_>>())?;
         for (path, change) in &mut asked {
@@ -158,10 +159,6 @@ impl Changes<'_> {
         }
         Ok(asked.into_iter().map(|(_, change)| change).collect())
     }
-}
-
-fn is_granted(scope: &Scope, change: &Change) -> bool {
-    scope.build_outputs.iter().any(|grant| grant.matches(&change.path))
 }
 
 fn may_be_new_ignored(scope: &Scope, change: &Change) -> bool {

@@ -64,7 +64,7 @@ impl Changes<'_> {
         let repos = &self.snapshot.header.repos;
         let at = owner(repos, path);
         let (repo, opened) = (&repos[at], &opened[at]);
-        let inner = &path[repo.checkout.prefix.len()..];
+        let inner = repo.checkout.inner(path);
         let content = self.snapshot.table.file(path).filter(|it| it.name != DOT_GIT).map(|it| &it.content);
         let saved = content.filter(|it| matches!(it, Content::Saved(_))).and_then(Content::backup);
         if saved.is_none() && !repo.staged.contains_key(inner.as_bstr()) {
@@ -109,8 +109,7 @@ impl Changes<'_> {
     /// Whether the lines that the work had added to `committed` are all gone from `now`. If it only removed
     /// lines, whether those are all back.
     fn has_none_of(&self, work: &Backup, committed: &[u8], now: &[u8]) -> Option<bool> {
-        let mut earlier = Vec::new();
-        self.snapshot.backups.restore(work, &mut earlier).ok()?;
+        let earlier = self.snapshot.backups.read(work).ok()?;
         let [committed, earlier, now] =
             [committed, &earlier, now].map(|text| text.lines().collect::<HashSet<_>>());
         Some(if earlier.is_subset(&committed) {

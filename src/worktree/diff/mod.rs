@@ -106,8 +106,7 @@ impl Snapshot {
     /// The folders of the nested repositories that git ignores in a granted folder.
     fn output_repositories(&self, scope: &Scope) -> HashSet<&[u8]> {
         let nested = self.header.repos.iter().filter(|repo| repo.is_untracked);
-        let is_granted =
-            |folder: &&[u8]| scope.build_outputs.iter().any(|it| it.matches(&escape_path(folder)));
+        let is_granted = |folder: &&[u8]| scope.grants_output(&escape_path(folder));
         let granted: Vec<_> = nested.map(|repo| repo.checkout.prefix.as_slice()).filter(is_granted).collect();
         ignored(&self.header.repos, &granted).unwrap_or_default()
     }
@@ -293,8 +292,7 @@ impl Changes<'_> {
             let at = owner(repos, path);
             let (checkout, entries) =
                 (&repos[at].checkout, entries[at].get_or_init(|| repos[at].index.entries()));
-            let entry =
-                entries.of(&path[checkout.prefix.len()..]).first().context("the snapshot is damaged")?;
+            let entry = entries.of(checkout.inner(path)).first().context("the snapshot is damaged")?;
             Ok(checkout.match_blob(&place, now.size, entry.id)? != BlobMatch::Different)
         };
         let answers = spread(&suspects, |suspect| [is_same(suspect)]);

@@ -148,10 +148,8 @@ impl Changes<'_> {
         let mut dropped = Vec::new();
         for (repo, tip) in self.lost() {
             let pack = || {
-                let backup =
-                    repo.extras.as_ref().and_then(|it| it.pack.as_ref()).context("it has no backup")?;
-                let mut pack = Vec::new();
-                self.snapshot.backups.restore(backup, &mut pack).map(|()| pack)
+                let backup = repo.extras.as_ref().and_then(|it| it.pack.as_ref());
+                self.snapshot.backups.read(backup.context("it has no backup")?)
             };
             let kept = repo.checkout.keep_commit(&tip.commit, pack);
             dropped.push(DroppedCommit {
@@ -284,8 +282,7 @@ impl Rollback<'_> {
         let at = owner(&header.repos, path);
         let (repo, entries) =
             (&header.repos[at], self.opened[at].1.get_or_init(|| header.repos[at].index.entries()));
-        let staged =
-            entries.of(&path[repo.checkout.prefix.len()..]).first().and_then(|it| repo.blobs.get(it.id));
+        let staged = entries.of(repo.checkout.inner(path)).first().and_then(|it| repo.blobs.get(it.id));
         let written = table.file(path).and_then(|file| file.content.backup());
         for (section, backup) in [("earlier", written), ("earlier-staged", staged)] {
             if let Some(backup) = backup {

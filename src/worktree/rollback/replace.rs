@@ -13,7 +13,7 @@ use rustix::fs::{AtFlags, CWD, Gid, Mode, Uid};
 use super::rescue::Rescue;
 use crate::disk::draft::Draft;
 use crate::disk::open::open_folder;
-use crate::disk::path::{DOT_GIT, as_path, escape_path, folders_above, is_name, join, split, unslashed};
+use crate::disk::path::{DOT_GIT, as_path, escape_path, folders_above, join, split, stays_inside, unslashed};
 use crate::disk::stamp::{Owner, Stamp};
 use crate::git::checkout::OpenRepo;
 use crate::git::index::IndexEntries;
@@ -90,7 +90,7 @@ impl Rollback<'_> {
         let repository =
             opened.get_or_init(|| repo.checkout.open()).as_ref().map_err(|why| anyhow!("{why:#}"))?;
         let entries = entries.get_or_init(|| repo.index.entries());
-        let entry = entries.of(&path[repo.checkout.prefix.len()..]).first().context("it has no backup")?;
+        let entry = entries.of(repo.checkout.inner(path)).first().context("it has no backup")?;
         repo.checkout.check_out(repo.blob(repository, entry.id, &snapshot.backups)?, size, to)
     }
 }
@@ -122,7 +122,7 @@ impl Target<'_> {
     pub fn parent(&self, make: bool) -> Result<OwnedFd> {
         let base = as_path(self.base);
         ensure!(base.canonicalize()? == base, "{} is now behind a symlink", base.display());
-        ensure!(self.path.split(|byte| *byte == b'/').all(is_name), "it is no path in a worktree");
+        ensure!(stays_inside(self.path), "it is no path in a worktree");
         let mut parent = open_folder(CWD, self.base)?;
         for folder in folders_above(self.path) {
             let name = split(unslashed(folder)).1;

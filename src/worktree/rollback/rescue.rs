@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use rustix::io::Errno;
 
+use crate::clock::Clock;
 use crate::disk::open::{open, private_folder};
-use crate::disk::path::{as_bytes, as_path, is_name, split};
-use crate::model::time::Time;
+use crate::disk::path::{as_bytes, as_path, split, stays_inside};
 use crate::worktree::exclusions::RESCUE;
 
 /// The folder is made when it is first needed.
@@ -62,7 +62,7 @@ impl Rescue {
 
     fn place(&mut self, section: &[u8], path: &[u8]) -> Result<PathBuf> {
         // A job can write any path into an index.
-        ensure!(path.split(|byte| *byte == b'/').all(is_name), "it is no path in a worktree");
+        ensure!(stays_inside(path), "it is no path in a worktree");
         let folder =
             self.folder.take().map_or_else(|| self.make(), Ok).context("cannot make a rescue folder")?;
         let mut place = self.folder.insert(folder).join(as_path(section));
@@ -77,7 +77,7 @@ impl Rescue {
     }
 
     fn make(&self) -> io::Result<PathBuf> {
-        let time = Time::from(std::time::SystemTime::now()).utc().format("%Y%m%d-%H%M%S-").to_string();
+        let time = Clock::default().now().utc().format("%Y%m%d-%H%M%S-").to_string();
         let make = |home: &Path, prefix: &str| {
             let private = fs::Permissions::from_mode(0o700);
             Ok(tempfile::Builder::new().prefix(prefix).permissions(private).tempdir_in(home)?.keep())

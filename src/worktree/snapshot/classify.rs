@@ -71,7 +71,7 @@ pub(super) fn classify(
                 file.content = Content::save(&join(root, &path), file.stamp, backups)?;
             } else if exclusions.covers(&path) {
                 continue;
-            } else if let Some(at) = tracked.entries.position(&path[tracked.repo.checkout.prefix.len()..]) {
+            } else if let Some(at) = tracked.entries.position(tracked.repo.checkout.inner(&path)) {
                 if !tracked.keep(at, file, backups)? {
                     loose.push(Loose::Dirty(path.clone()));
                 }
@@ -126,7 +126,7 @@ impl<'a> Tracked<'a> {
         // Git obeys these whether it tracks them or not.
         let attributes = table.under(&repo.checkout.prefix).iter().filter_map(|folder| {
             let name = &folder.file(b".gitattributes")?.name;
-            Some(join(&repo.checkout.root, &join(&folder.path[repo.checkout.prefix.len()..], name)))
+            Some(join(&repo.checkout.root, &join(repo.checkout.inner(&folder.path), name)))
         });
         let filtered = filtered(&repo.checkout, settings, &entries, attributes)?;
         Ok(Self { repo, settings, entries, seen, filtered })

@@ -40,6 +40,6 @@ fn is_tracked(repos: &[Repo], place: &[u8]) -> bool {
     // Folders and the usual places in `.git` are ruled out without decoding an index.
     inside.filter(|path| !path.starts_with(b".git/") && !path.ends_with(b"/")).is_some_and(|path| {
         let repo = &repos[owner(repos, path)];
-        repo.index.entries().position(&path[repo.checkout.prefix.len()..]).is_some()
+        repo.index.entries().position(repo.checkout.inner(path)).is_some()
     })
 }

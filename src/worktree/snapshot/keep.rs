@@ -85,7 +85,7 @@ pub(super) fn repositories_left_out(repos: &[Repo], scope: &Scope) -> Result<Vec
 }
 
 fn is_granted(scope: &Scope, path: &str) -> bool {
-    scope.may_write(path) || scope.build_outputs.iter().any(|grant| grant.matches(path))
+    scope.may_write(path) || scope.grants_output(path)
 }
 
 /// In bytes.

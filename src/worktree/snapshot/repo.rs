@@ -54,8 +54,9 @@ impl Repo {
             let ref_files = RefFiles::read(&checkout, &repository, &refs);
             let index = Index::read(&checkout)?;
             let staged = checkout.staged(refs.head.as_deref())?;
+            let has_backups = backups.file().is_some();
             let mut blobs = BTreeMap::new();
-            if !staged.is_empty() && backups.file().is_some() {
+            if has_backups && !staged.is_empty() {
                 let entries = index.entries();
                 for entry in staged.keys().flat_map(|path| entries.of(path)).filter(|it| it.mode != GITLINK) {
                     if let Ok(bytes) = repository.blob(entry.id) {
@@ -63,7 +64,6 @@ impl Repo {
                     }
                 }
             }
-            let has_backups = backups.file().is_some();
             let pack = has_backups.then(|| checkout.pack_unmerged(RefState { refs: &refs, tips: &tips }));
             let pack = pack.flatten().map(|pack| backups.save(pack.as_slice())).transpose()?;
             let extras = Some(RepoExtras { tips, pack, ignore_rules: None });
@@ -91,9 +91,7 @@ impl Repo {
 
     /// A blob's bytes, from its backup if it has one.
     pub fn blob(&self, repository: &OpenRepo, id: &[u8], backups: &Backups) -> Result<Vec<u8>> {
-        let Some(backup) = self.blobs.get(bstr::BStr::new(id)) else { return repository.blob(id) };
-        let mut bytes = Vec::new();
-        backups.restore(backup, &mut bytes).map(|()| bytes)
+        self.blobs.get(bstr::BStr::new(id)).map_or_else(|| repository.blob(id), |backup| backups.read(backup))
     }
 
     /// Whether HEAD had the path. The index and `staged` answer that without opening a pack.
@@ -111,9 +109,8 @@ pub(super) fn mark_untracked(repos: &mut [Repo]) {
     for repo in &repos[1..] {
         let path = unslashed(&repo.checkout.prefix);
         let parent = owner(repos, path);
-        untracked.push(
-            untracked[parent] || entries[parent].of(&path[repos[parent].checkout.prefix.len()..]).is_empty(),
-        );
+        untracked
+            .push(untracked[parent] || entries[parent].of(repos[parent].checkout.inner(path)).is_empty());
     }
     for (repo, is_untracked) in repos.iter_mut().zip(untracked) {
         repo.is_untracked = is_untracked;
