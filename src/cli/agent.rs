@@ -20,7 +20,7 @@ use crate::disk::path::resolved;
 use crate::git::discover::worktree_root;
 use crate::input::agent_event::{Event, EventName, WRITING_TOOLS};
 use crate::model::text::{cut, hash, printable, shell_word};
-use crate::ops::agent::{Finding, Hook, Terms, note_unjudged};
+use crate::ops::agent::{EventVerdict, Hook, Terms, note_unjudged};
 use crate::ops::boundary_log::note_losses;
 use crate::ops::context::Context;
 use crate::process::supervise::watchdog;
@@ -131,7 +131,7 @@ fn answer(
     enforce: bool,
     timeout: Duration,
     context: &Context,
-    handle: impl FnOnce(&Event) -> Result<Option<Finding>>,
+    handle: impl FnOnce(&Event) -> Result<Option<EventVerdict>>,
 ) -> Exit {
     if !enforce && let Ok(nowhere) = File::options().write(true).open("/dev/null") {
         let _ = rustix::stdio::dup2_stderr(&nowhere);
@@ -193,7 +193,7 @@ fn failure(error: &anyhow::Error) -> String {
     format!("The assess hook cannot check the scope, so it refuses. The user has to mend this: {why}")
 }
 
-fn explain(Finding { boundary, scope, snapshot }: &Finding, event: EventName) -> String {
+fn explain(EventVerdict { boundary, scope, snapshot }: &EventVerdict, event: EventName) -> String {
     if let Some(why) = &boundary.unknown_because {
         return printable(&format!(
             "assess cannot tell whether every change is in scope, since {why}. The user should check."

@@ -17,7 +17,7 @@ const LISTED: usize = 100;
 const MAX_LINE: usize = 1000;
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
-pub(super) enum Format {
+pub(super) enum VerdictFormat {
     #[default]
     Text,
     /// Annotations for GitHub Actions, and a report in $GITHUB_STEP_SUMMARY

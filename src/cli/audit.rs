@@ -5,7 +5,7 @@ use anyhow::{Context as _, Result};
 use serde::Serialize;
 
 use super::Exit;
-use super::annotations::{Annotations, Format};
+use super::annotations::{Annotations, VerdictFormat};
 use super::args::Now;
 use crate::assessment::boundary::{Boundary, BoundaryState};
 use crate::cli::messages;
@@ -14,7 +14,7 @@ use crate::cli::render::out::Out;
 use crate::cli::render::screen::Screen;
 use crate::model::legacy::Legacy;
 use crate::ops::audit::{Baseline, Extent, RolledBack, exclusions};
-use crate::ops::boundary_log::{self, Judged};
+use crate::ops::boundary_log::{self, JudgedBoundary};
 use crate::ops::context::Context;
 use crate::store::LOCK_TIMEOUT;
 
@@ -50,7 +50,7 @@ pub(super) struct Args {
     json: bool,
     /// How to print the verdict
     #[arg(long, value_enum, ignore_case = true, default_value_t, conflicts_with = "json")]
-    format: Format,
+    format: VerdictFormat,
     /// Put each breaching path back as it was. What that replaces goes to a rescue folder
     #[arg(long)]
     rollback: bool,
@@ -90,7 +90,7 @@ impl Args {
         }
         if self.json {
             out.json(&AuditReport { boundary, rolled_back: rolled_back.as_ref() })?;
-        } else if self.format == Format::Github {
+        } else if self.format == VerdictFormat::Github {
             let (heading, done) =
                 (format!("assess boundary audit: {}", boundary.state), rolled_back.unwrap_or_default());
             out.line(Annotations::of_audit(heading, &[], boundary, &done, "--json").publish(false))?;
@@ -100,7 +100,7 @@ impl Args {
         }
 
         let logged = self.binding.as_ref().map_or(Ok(()), |binding| {
-            let judged = Judged {
+            let judged = JudgedBoundary {
                 recurs: false,
                 binding,
                 surface: "boundary",

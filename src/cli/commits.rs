@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::Exit;
-use super::annotations::{Annotations, Format};
+use super::annotations::{Annotations, VerdictFormat};
 use super::scope::ScopeArgs;
 use crate::assessment::boundary::BoundaryState;
 use crate::cli::render::out::Out;
@@ -37,7 +37,7 @@ pub(super) struct Args {
     json: bool,
     /// How to print the verdict
     #[arg(long, value_enum, ignore_case = true, default_value_t, conflicts_with = "json")]
-    format: Format,
+    format: VerdictFormat,
     /// A commit that names no task is a breach
     #[arg(long)]
     require_task: bool,
@@ -57,7 +57,7 @@ impl Args {
         let verdicts = judge_range(&history, range, demands, context)?;
         if self.json {
             out.json(&verdicts)?;
-        } else if self.format == Format::Github {
+        } else if self.format == VerdictFormat::Github {
             out.line(Annotations::of_commits(&verdicts).publish(false))?;
         } else {
             out.line(tasks::commits(Screen::detect(), &verdicts))?;

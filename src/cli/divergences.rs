@@ -10,7 +10,7 @@ use crate::cli::render::out::Out;
 use crate::de::read::duration;
 use crate::model::glob::Wildcard;
 use crate::ops::context::Context;
-use crate::ops::query::divergences::{DivergenceQuery, Row};
+use crate::ops::query::divergences::{DivergenceQuery, ListedDivergence};
 use crate::readiness::triage::Status;
 use crate::store::read::Filter;
 
@@ -92,9 +92,9 @@ impl Args {
         query.each(&logs, &catalog, now, |divergence| {
             listing.add(|| {
                 if self.list.json {
-                    Row::whole(divergence, &logs, &catalog)
+                    ListedDivergence::whole(divergence, &logs, &catalog)
                 } else {
-                    Ok(Row::new(divergence, &catalog))
+                    Ok(ListedDivergence::new(divergence, &catalog))
                 }
             })
         })?;

@@ -13,7 +13,7 @@ use crate::assessment::boundary::Boundary;
 use crate::model::text::quoted;
 use crate::model::time::Time;
 use crate::ops::context::Context;
-use crate::ops::query::divergences::{DivergenceQuery, Row};
+use crate::ops::query::divergences::{DivergenceQuery, ListedDivergence};
 
 /// Explain a binding's latest assessment, and each of its divergences
 ///
@@ -46,7 +46,7 @@ struct Shown<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     boundary: Option<&'a Boundary>,
     observed_at: Option<Time>,
-    divergences: &'a [Row],
+    divergences: &'a [ListedDivergence],
 }
 
 impl Args {
@@ -54,7 +54,7 @@ impl Args {
         let logs = context.open_logs()?;
         let (catalog, mut rows) = (logs.catalog()?, Vec::new());
         DivergenceQuery::of_binding(&self.binding)?.each(&logs, &catalog, self.now.time(), |divergence| {
-            rows.push(Row::whole(divergence, &logs, &catalog)?);
+            rows.push(ListedDivergence::whole(divergence, &logs, &catalog)?);
             Ok(ControlFlow::Continue(()))
         })?;
         let stored = logs.binding(&self.binding)?;

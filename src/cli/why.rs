@@ -13,7 +13,7 @@ use crate::disk::path::folder_of;
 use crate::model::glob::Wildcard;
 use crate::ops::context::Context;
 use crate::ops::query::why::Study;
-use crate::readiness::cause::Explanation;
+use crate::readiness::cause::CauseReport;
 use crate::why::learn::ScopeAdvice;
 use crate::why::plan::Plan;
 
@@ -77,9 +77,9 @@ pub(super) struct Args {
 }
 
 #[derive(Serialize)]
-struct Answer<'a> {
+struct WhyJson<'a> {
     #[serde(flatten)]
-    explanation: &'a Explanation,
+    explanation: &'a CauseReport,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     scopes: &'a [ScopeAdvice],
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -96,7 +96,7 @@ impl Args {
         let explanation = study.explain(self.surface.as_ref());
         let scopes = study.scopes(self.surface.as_ref());
         if self.json {
-            out.json(&Answer {
+            out.json(&WhyJson {
                 explanation: &explanation,
                 scopes,
                 written: plan.as_ref().map(|(_, plan)| plan),

@@ -21,7 +21,7 @@ const NO_LOGIN: i32 = 4;
 const MAX_PAGES: usize = 100;
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Failure {
+pub(crate) enum GhFailure {
     #[error("gh is not installed; get it from https://cli.github.com, and run `gh auth login`")]
     NotInstalled,
     #[error("gh has no login that GitHub accepts; run `gh auth login`, or set GH_TOKEN")]
@@ -38,7 +38,7 @@ pub(crate) enum Failure {
     Other(String),
 }
 
-impl Failure {
+impl GhFailure {
     /// Whether any other request would fail too.
     pub fn is_general(&self) -> bool {
         matches!(self, Self::NotInstalled | Self::NoLogin | Self::RateLimited { .. })
@@ -59,7 +59,7 @@ struct Response {
 
 impl Gh {
     /// The query's `data`. An answer with any error in it is a failure, since its data has holes.
-    pub fn graphql(self, query: &str, variables: &Value) -> Result<Value, Failure> {
+    pub fn graphql(self, query: &str, variables: &Value) -> Result<Value, GhFailure> {
         let request = json!({"query": query, "variables": variables}).to_string();
         let mut response = self.send(&["graphql", "--input", "-"], request.as_bytes())?;
         let errors = response.body["errors"].as_array().map_or(&[][..], Vec::as_slice);
@@ -70,24 +70,24 @@ impl Gh {
         if has("type", &["rate_limit"]) {
             Err(response.rate_limit())
         } else if has("message", &["could not resolve to a repository"]) {
-            Err(Failure::NoRepository)
+            Err(GhFailure::NoRepository)
         } else if has("type", &["resource_limits", "max_node_limit"])
             || has("message", &["timeout", "timed out", "in time", "something went wrong while executing"])
         {
-            Err(Failure::TimedOut)
+            Err(GhFailure::TimedOut)
         } else if let Some(error) = errors.first() {
-            Err(Failure::Other(format!("GitHub's answer is not whole: {}", message_of(error))))
+            Err(GhFailure::Other(format!("GitHub's answer is not whole: {}", message_of(error))))
         } else {
             Ok(response.body["data"].take())
         }
     }
 
-    pub fn get(self, path: &str) -> Result<Value, Failure> {
+    pub fn get(self, path: &str) -> Result<Value, GhFailure> {
         Ok(self.send(&[path], &[])?.body)
     }
 
     /// The items of every page of a REST list.
-    pub fn list(self, path: &str) -> Result<Vec<Value>, Failure> {
+    pub fn list(self, path: &str) -> Result<Vec<Value>, GhFailure> {
         let (mut items, mut query) = (Vec::new(), "per_page=100".to_owned());
         for _ in 0..MAX_PAGES {
             let response = self.send(&[&format!("{path}?{query}")], &[])?;
@@ -99,10 +99,10 @@ impl Gh {
                 None => return Ok(items),
             }
         }
-        Err(Failure::Other(format!("GitHub's answer for {path} is not a whole list")))
+        Err(GhFailure::Other(format!("GitHub's answer for {path} is not a whole list")))
     }
 
-    fn send(self, arguments: &[&str], input: &[u8]) -> Result<Response, Failure> {
+    fn send(self, arguments: &[&str], input: &[u8]) -> Result<Response, GhFailure> {
         let mut command = Command::new("gh");
         command.args(["api", "--include"]).args(arguments);
         // These would put colours, or a trace, into what is read here.
@@ -115,19 +115,19 @@ impl Gh {
         let finished =
             capture::run(&mut command, input, &mut output, bounds).map_err(|failure| match failure {
                 capture::Failure::Spawn(error) if error.kind() == ErrorKind::NotFound => {
-                    Failure::NotInstalled
+                    GhFailure::NotInstalled
                 }
-                failure => Failure::Other(format!("gh {failure}")),
+                failure => GhFailure::Other(format!("gh {failure}")),
             })?;
         match Response::parse(&String::from_utf8_lossy(&output)) {
             Some(response) => response.checked(),
-            None if finished.status.code() == Some(NO_LOGIN) => Err(Failure::NoLogin),
+            None if finished.status.code() == Some(NO_LOGIN) => Err(GhFailure::NoLogin),
             None => {
                 let said = String::from_utf8_lossy(&finished.stderr)
                     .split_whitespace()
                     .collect::<Vec<_>>()
                     .join(" ");
-                Err(Failure::Other(format!("gh failed ({}): {}", finished.status, cut(&said, 300))))
+                Err(GhFailure::Other(format!("gh failed ({}): {}", finished.status, cut(&said, 300))))
             }
         }
     }
@@ -149,20 +149,20 @@ impl Response {
         })
     }
 
-    fn checked(self) -> Result<Self, Failure> {
+    fn checked(self) -> Result<Self, GhFailure> {
         let message = message_of(&self.body);
         let is_limited = self.header("x-ratelimit-remaining") == Some("0")
             || self.header("retry-after").is_some()
             || message.contains("rate limit");
         match self.status {
             // An answer that breaks off is one more way in which GitHub gives up.
-            200 if self.body.is_null() => Err(Failure::TimedOut),
+            200 if self.body.is_null() => Err(GhFailure::TimedOut),
             200 => Ok(self),
-            401 => Err(Failure::NoLogin),
+            401 => Err(GhFailure::NoLogin),
             429 => Err(self.rate_limit()),
             403 if is_limited => Err(self.rate_limit()),
-            502 | 504 => Err(Failure::TimedOut),
-            status => Err(Failure::Refused { status, message }),
+            502 | 504 => Err(GhFailure::TimedOut),
+            status => Err(GhFailure::Refused { status, message }),
         }
     }
 
@@ -178,12 +178,14 @@ impl Response {
     }
 
     /// GitHub's advice is to obey `retry-after`, else the reset, else to wait a minute.
-    fn rate_limit(&self) -> Failure {
+    fn rate_limit(&self) -> GhFailure {
         let now = Clock(None).now();
         let wait =
             self.header("retry-after").and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
         let has_more = self.header("x-ratelimit-remaining").is_some_and(|remaining| remaining != "0");
         let reset = self.header("x-ratelimit-reset").filter(|_| !has_more).and_then(|time| time.parse().ok());
-        Failure::RateLimited { reset: wait.map(|wait| now.plus(wait)).or(reset).unwrap_or(now.plus(MINUTE)) }
+        GhFailure::RateLimited {
+            reset: wait.map(|wait| now.plus(wait)).or(reset).unwrap_or(now.plus(MINUTE)),
+        }
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::Repository;
-use super::gh::{Failure, Gh};
+use super::gh::{Gh, GhFailure};
 use crate::model::text::quoted;
 
 /// Rules that have no bearing on whether a pull may merge.
@@ -73,8 +73,8 @@ impl Protection {
         {
             match answer {
                 Ok(answer) => protection.add(&answer)?,
-                Err(Failure::Refused { message, .. }) if is_unprotected(&message) => {}
-                Err(refusal @ Failure::Refused { status: 403 | 404, .. }) => {
+                Err(GhFailure::Refused { message, .. }) if is_unprotected(&message) => {}
+                Err(refusal @ GhFailure::Refused { status: 403 | 404, .. }) => {
                     protection.gaps.insert(format!(
                         "the branch's {what} could not be read, and may ask for more ({refusal})"
                     ));

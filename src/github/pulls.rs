@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::Repository;
-use super::gh::{Failure, Gh};
+use super::gh::{Gh, GhFailure};
 use crate::process::stop;
 
 /// GitHub works out mergeability for each pull of a page, so pages of 100 time out in most busy repositories.
@@ -54,7 +54,7 @@ impl List {
 }
 
 /// Each pull as GraphQL gives it, by number. It fails rather than leave one out.
-pub(crate) fn open_pulls(gh: Gh, repository: &Repository) -> Result<Vec<Value>, Failure> {
+pub(crate) fn open_pulls(gh: Gh, repository: &Repository) -> Result<Vec<Value>, GhFailure> {
     let mut fetch = Fetch { gh, repository, pulls_a_page: PULLS_A_PAGE, items_a_page: ITEMS_A_PAGE };
     let mut pulls = fetch.pages()?;
     let asked = Instant::now();
@@ -83,8 +83,8 @@ fn next_cursor(connection: &Value) -> Option<Value> {
     (info["hasNextPage"] == true).then(|| info["endCursor"].clone())
 }
 
-fn malformed() -> Failure {
-    Failure::Other("GitHub's answer is not whole: it lacks a pull, or the way to the next page".to_owned())
+fn malformed() -> GhFailure {
+    GhFailure::Other("GitHub's answer is not whole: it lacks a pull, or the way to the next page".to_owned())
 }
 
 struct Fetch<'a> {
@@ -97,7 +97,7 @@ struct Fetch<'a> {
 impl Fetch<'_> {
     /// Asks about the repository, for smaller pages each time that GitHub times out. `selection` gets the number
     /// of pulls and of list items to ask for, and uses `$after` if there is a cursor.
-    fn ask(&mut self, after: &Value, selection: impl Fn(usize, usize) -> String) -> Result<Value, Failure> {
+    fn ask(&mut self, after: &Value, selection: impl Fn(usize, usize) -> String) -> Result<Value, GhFailure> {
         let variables = json!({"owner": self.repository.owner, "name": self.repository.name, "after": after});
         loop {
             let asked = selection(self.pulls_a_page, self.items_a_page);
@@ -106,19 +106,19 @@ impl Fetch<'_> {
                 "query($owner: String!, $name: String!{cursor}) {{ repository(owner: $owner, name: $name) {{ {asked} }} }}"
             );
             match self.gh.graphql(&query, &variables) {
-                Err(Failure::TimedOut)
+                Err(GhFailure::TimedOut)
                     if selection(self.pulls_a_page.div_ceil(2), self.items_a_page) != asked =>
                 {
                     self.pulls_a_page = self.pulls_a_page.div_ceil(2);
                 }
-                Err(Failure::TimedOut) if self.items_a_page > 10 => self.items_a_page /= 2,
+                Err(GhFailure::TimedOut) if self.items_a_page > 10 => self.items_a_page /= 2,
                 answer => return answer?.get_mut("repository").map(Value::take).ok_or_else(malformed),
             }
         }
     }
 
     /// The oldest come first, so a pull that is opened meanwhile shifts no page.
-    fn pages(&mut self) -> Result<BTreeMap<u64, Value>, Failure> {
+    fn pages(&mut self) -> Result<BTreeMap<u64, Value>, GhFailure> {
         let (mut pulls, mut after) = (BTreeMap::new(), Value::Null);
         loop {
             let answer = self.ask(&after, |pulls, items| {
@@ -141,7 +141,7 @@ impl Fetch<'_> {
     }
 
     /// If the pull gets a new head meanwhile, the list stays marked as having more, and so reads as incomplete.
-    fn follow(&mut self, number: u64, pull: &mut Value, list: &List) -> Result<(), Failure> {
+    fn follow(&mut self, number: u64, pull: &mut Value, list: &List) -> Result<(), GhFailure> {
         let head = pull["headRefOid"].clone();
         let Some(connection) = pull.pointer_mut(list.pointer) else { return Ok(()) };
         while let Some(after) = next_cursor(connection) {
@@ -166,7 +166,7 @@ impl Fetch<'_> {
     }
 
     /// Only REST says where a renamed file was. Without that, the list reads as incomplete.
-    fn add_previous_paths(&self, number: u64, pull: &mut Value) -> Result<(), Failure> {
+    fn add_previous_paths(&self, number: u64, pull: &mut Value) -> Result<(), GhFailure> {
         let files = pull.pointer_mut("/files/nodes").and_then(Value::as_array_mut).into_iter().flatten();
         let renamed: Vec<_> = files.filter(|file| file["changeType"] == "RENAMED").collect();
         if renamed.is_empty() {
@@ -186,7 +186,7 @@ impl Fetch<'_> {
         Ok(())
     }
 
-    fn ask_again(&mut self, mut numbers: &[u64], pulls: &mut BTreeMap<u64, Value>) -> Result<(), Failure> {
+    fn ask_again(&mut self, mut numbers: &[u64], pulls: &mut BTreeMap<u64, Value>) -> Result<(), GhFailure> {
         while !numbers.is_empty() {
             let answer = self.ask(&Value::Null, |pulls, _| {
                 let ask = |number| format!("p{number}: pullRequest(number: {number}) {{ headRefOid mergeable mergeStateStatus }} ");

@@ -25,7 +25,7 @@ use crate::store::observations::{Evidence, Observation, Observations, Source};
 /// How long a push or a run waits for a locked log: someone is waiting for it in turn.
 pub(crate) const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(crate) struct Judged<'a> {
+pub(crate) struct JudgedBoundary<'a> {
     pub binding: &'a str,
     pub surface: &'a str,
     /// The binding is a task that runs again and again. Each run that agrees then counts as a binding of its own.
@@ -46,7 +46,7 @@ pub(crate) fn log(
     lock_timeout: Duration,
     policy: Result<Policy>,
     at: Time,
-    verdicts: &[Judged<'_>],
+    verdicts: &[JudgedBoundary<'_>],
 ) -> Result<()> {
     let write = || {
         // Logging under the defaults instead could prune what the real policy keeps.
@@ -65,7 +65,7 @@ pub(crate) fn log(
     write().inspect_err(|_| note_losses(path, verdicts.len()))
 }
 
-fn observations(judged: &Judged<'_>, policy: &Policy, at: Time) -> Result<Observations> {
+fn observations(judged: &JudgedBoundary<'_>, policy: &Policy, at: Time) -> Result<Observations> {
     let id = Id::new(judged.binding.into()).map_err(|why| anyhow!("the binding's id {why}"))?;
     let surface = policy.recorded_surface(judged.surface);
     let refused = judged.refusal.map(|_| Boundary::empty(BoundaryState::Breach));

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 
 use crate::clock::Clock;
 use crate::github::Repository;
-use crate::github::gh::{Failure, Gh};
+use crate::github::gh::{Gh, GhFailure};
 use crate::github::pulls::open_pulls;
 use crate::input::files::Stream;
 use crate::input::parallel_reader::Streams;
@@ -36,7 +36,7 @@ impl GitHubSource {
     /// A stream for each repository, with all of its pulls or none. If every one fails, so does this.
     pub fn fetch(&mut self) -> Result<Streams> {
         if let Some(reset) = self.reset.filter(|reset| *reset > Clock(None).now()) {
-            return Err(Failure::RateLimited { reset }.into());
+            return Err(GhFailure::RateLimited { reset }.into());
         }
         let (mut streams, mut failures) = (Vec::new(), Vec::new());
         for repository in &self.repositories {
@@ -50,7 +50,7 @@ impl GitHubSource {
                 }
                 Err(failure) => {
                     failures.push(format!("cannot get the pulls of {repository}: {failure}"));
-                    if let Failure::RateLimited { reset } = failure {
+                    if let GhFailure::RateLimited { reset } = failure {
                         self.reset = Some(reset);
                     }
                     if failure.is_general() {

@@ -12,8 +12,8 @@ use crate::model::traits::Conditions;
 
 /// Both lists go by surface, with the looser and then the larger groups first.
 #[derive(Default, Serialize)]
-pub(crate) struct Explanation {
-    pub causes: Vec<Cause>,
+pub(crate) struct CauseReport {
+    pub causes: Vec<GroupCause>,
     pub unexplained: Vec<Unexplained>,
 }
 
@@ -42,7 +42,7 @@ pub(crate) struct Portion {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Cause {
+pub(crate) struct GroupCause {
     #[serde(flatten)]
     pub portion: Portion,
     pub basis: Basis,

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::advice::{self, Step};
 use super::binding_counts::{BindingCounts, WaivedAnswer};
-use super::cause::{Cause, Explanation, Unexplained};
+use super::cause::{CauseReport, GroupCause, Unexplained};
 use super::clean_run::CleanRun;
 pub(crate) use super::clean_run::Restart;
 use super::history::{History, LogHistory, SurfaceHistory};
@@ -110,7 +110,7 @@ pub(crate) struct ClassReport {
     pub waiver_reason: Option<String>,
     pub examples: Vec<CompactString>,
     /// A cause that is in several classes is listed under the one in which it has most bindings.
-    pub causes: Vec<Cause>,
+    pub causes: Vec<GroupCause>,
     pub unexplained: Vec<Unexplained>,
 }
 
@@ -201,7 +201,7 @@ impl ReadinessReport {
     }
 
     /// Puts the causes under their classes, and into the advice.
-    pub fn explain(&mut self, explanation: Explanation) {
+    pub fn explain(&mut self, explanation: CauseReport) {
         let classes = self.surfaces.iter_mut().flat_map(|surface| &mut surface.classes);
         let mut classes: BTreeMap<_, _> = classes.map(|class| (class.key.clone(), class)).collect();
         for cause in explanation.causes {

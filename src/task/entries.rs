@@ -15,7 +15,7 @@ use crate::model::scope::WORKFLOWS;
 use crate::model::text::quoted;
 
 #[derive(Default)]
-pub(crate) struct Survey {
+pub(crate) struct ManifestFiles {
     pub faults: Vec<String>,
     /// Inputs that match no file.
     pub unmatched: Vec<String>,
@@ -26,8 +26,8 @@ pub(crate) struct Survey {
 }
 
 /// `root` is canonical.
-pub(crate) fn survey(manifest: &Manifest, root: &Path) -> Survey {
-    let mut survey = Survey::default();
+pub(crate) fn survey(manifest: &Manifest, root: &Path) -> ManifestFiles {
+    let mut survey = ManifestFiles::default();
     let mut inputs = BTreeSet::new();
     survey.workflows = reached(&root.join(WORKFLOWS), true)
         .ok()

@@ -10,7 +10,7 @@ const MARK: &str = "\u{feff}";
 
 /// A policy with its text.
 #[derive(Clone)]
-pub(crate) struct Draft {
+pub(crate) struct PolicyDraft {
     document: DocumentMut,
     /// The document itself has no byte-order mark, and ends every line with a bare line feed.
     has_mark: bool,
@@ -84,7 +84,7 @@ impl Setting {
     }
 }
 
-impl Draft {
+impl PolicyDraft {
     /// `policy` is what the text says, with its CODEOWNERS file.
     pub fn new(text: &str, policy: Policy) -> Result<Self, toml_edit::TomlError> {
         Ok(Self {
@@ -157,12 +157,12 @@ impl Edit {
     }
 
     /// What to paste into the policy to get `edited`.
-    pub fn as_toml(&self, edited: &Draft) -> String {
+    pub fn as_toml(&self, edited: &PolicyDraft) -> String {
         let edits = std::iter::once(self).chain(self.second.as_deref());
         edits.map(|edit| edit.own_toml(edited)).collect::<Vec<_>>().join("\n")
     }
 
-    fn own_toml(&self, edited: &Draft) -> String {
+    fn own_toml(&self, edited: &PolicyDraft) -> String {
         let Setting { table, key, .. } = &self.setting;
         let table = table.iter().map(|name| Key::new(name).to_string()).collect::<Vec<_>>().join(".");
         let item = Setting { inner: None, ..self.setting.clone() }.find(&edited.document);
@@ -374,7 +374,7 @@ mod tests {
                 "[liveness.stuck_after]\nbuild = \"2h\" # x\n",
             ),
         ] {
-            let draft = Draft::new(before, before.parse().unwrap()).unwrap();
+            let draft = PolicyDraft::new(before, before.parse().unwrap()).unwrap();
             assert_eq!(draft.with(&setting.loosen(change.clone())).unwrap().text(), after);
         }
     }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::causes;
 use super::collect::Evidence;
-use super::edit::{Draft, Edit};
+use super::edit::{Edit, PolicyDraft};
 use super::group::surveys;
 use super::trial::{Trial, Trials};
 use crate::model::glob::Wildcard;
@@ -20,7 +20,7 @@ const LOOK_AHEAD: usize = 3;
 #[derive(Serialize)]
 pub(crate) struct Plan {
     #[serde(skip)]
-    pub draft: Draft,
+    pub draft: PolicyDraft,
     /// Each with what it does after those before it.
     pub edits: Vec<Fix>,
     /// Of them all.
@@ -31,12 +31,12 @@ pub(crate) struct Plan {
 /// The cases, as they would have been logged under the policy so far.
 #[derive(Clone)]
 struct Stage {
-    draft: Draft,
+    draft: PolicyDraft,
     evidence: Evidence,
     edits: Vec<Edit>,
 }
 
-pub(crate) fn plan(evidence: &Evidence, draft: &Draft, only: Option<&Wildcard>) -> Plan {
+pub(crate) fn plan(evidence: &Evidence, draft: &PolicyDraft, only: Option<&Wildcard>) -> Plan {
     let mut stage = Stage { draft: draft.clone(), evidence: evidence.clone(), edits: Vec::new() };
     while stage.edits.len() < MAX_EDITS
         && let Some(next) = stage.advance(only)

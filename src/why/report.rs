@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::case::{Case, bindings, distinct, those};
 use super::causes::{self, Finding, Inquiry};
 use super::collect::Evidence;
-use super::edit::Draft;
+use super::edit::PolicyDraft;
 use super::group::{Group, Survey, surveys};
 use super::trial::Trials;
 use crate::compare::Direction;
@@ -15,18 +15,18 @@ use crate::model::glob::Wildcard;
 use crate::policy::Policy;
 use crate::policy::surface::is_selected;
 use crate::readiness::cause::{
-    Basis, Cause, Explanation, Fix, Obstacle, Portion, Unexplained, WaiverCommand,
+    Basis, CauseReport, Fix, GroupCause, Obstacle, Portion, Unexplained, WaiverCommand,
 };
 use crate::readiness::selector::{Narrowing, Selector, exactly, option};
 use crate::readiness::verdict::Share;
 
 const EXAMPLES: usize = 3;
 
-pub(crate) fn explain(evidence: &Evidence, draft: &Draft, only: Option<&Wildcard>) -> Explanation {
+pub(crate) fn explain(evidence: &Evidence, draft: &PolicyDraft, only: Option<&Wildcard>) -> CauseReport {
     let trials = Trials::new(draft, &evidence.cases);
     let mut surveys = surveys(evidence, &trials.base, |surface| is_selected(surface, only));
     surveys.sort_by_key(|survey| survey.groups.first().map(|group| group.direction));
-    let mut explanation = Explanation::default();
+    let mut explanation = CauseReport::default();
     let mut place = 0;
     for survey in &surveys {
         for Inquiry { group, findings, left, obstacle, .. } in causes::find(survey, &trials) {
@@ -107,7 +107,7 @@ fn cause(
     group: &Group<'_>,
     survey: &Survey<'_>,
     trials: &Trials<'_>,
-) -> Cause {
+) -> GroupCause {
     let has_it = |case: &&&Case| match (finding.basis, &finding.fix) {
         (Basis::Traits | Basis::Answer, _) => case.meets(&finding.conditions),
         (Basis::Fix, Some((_, trial))) => trials.moves(trial, case, &group.part),
@@ -122,7 +122,7 @@ fn cause(
     });
     // One that does more harm than good is no fix.
     let helps = |Fix { effect, .. }: &Fix| effect.broken <= effect.fixed + effect.partly_fixed;
-    Cause {
+    GroupCause {
         portion,
         basis: finding.basis,
         conditions: finding.conditions.clone(),

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::case::{Case, Diverged};
-use super::edit::{Draft, Edit};
+use super::edit::{Edit, PolicyDraft};
 use crate::assessment::{Assessment, assess, traits};
 use crate::compare::evidence::ClassKey;
 use crate::compare::recorded::Recorder;
@@ -24,14 +24,14 @@ pub(super) enum Judged {
 }
 
 pub(super) struct Trial {
-    pub draft: Draft,
+    pub draft: PolicyDraft,
     recorder: OnceCell<Recorder>,
     judged: RefCell<HashMap<usize, Judged>>,
     effect: OnceCell<Effect>,
 }
 
 impl Trial {
-    pub fn new(draft: Draft) -> Self {
+    pub fn new(draft: PolicyDraft) -> Self {
         Self { draft, recorder: OnceCell::new(), judged: RefCell::default(), effect: OnceCell::new() }
     }
 
@@ -183,7 +183,7 @@ pub(super) struct Trials<'a> {
 }
 
 impl<'a> Trials<'a> {
-    pub fn new(draft: &Draft, cases: &'a [Case]) -> Self {
+    pub fn new(draft: &PolicyDraft, cases: &'a [Case]) -> Self {
         Self { base: Trial::new(draft.clone()), cases, edited: RefCell::default() }
     }
 

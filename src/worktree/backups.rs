@@ -20,14 +20,14 @@ pub(crate) struct Backup {
 #[derive(Default)]
 pub(crate) struct Backups {
     file: Option<Mutex<File>>,
-    /// A commit could pick the file up, so no ignored file may be copied to it.
-    pub is_exposed: bool,
+    /// Ignored files may be secrets. None is copied if a commit could pick the file up, or if no rollback can follow.
+    pub skips_ignored: bool,
 }
 
 impl Backups {
     /// New copies go at the end of the file.
     pub fn new(file: File) -> Self {
-        Self { file: Some(Mutex::new(file)), is_exposed: false }
+        Self { file: Some(Mutex::new(file)), skips_ignored: false }
     }
 
     pub(super) fn file(&self) -> Option<MutexGuard<'_, File>> {

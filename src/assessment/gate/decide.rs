@@ -92,7 +92,7 @@ impl<'a> Last<'a> {
 }
 
 /// What a binding's `approvals` say of one pull.
-pub(super) struct Recorded {
+pub(super) struct RecordedApprovals {
     pub is_declined: Option<bool>,
     pub user_approves: Option<bool>,
     pub project_approves: Option<bool>,
@@ -120,10 +120,14 @@ impl<'a> LatestApprovals<'a> {
         Self { has_decline: any(of_user.map(|(_, last)| last.declines())), latest }
     }
 
-    pub fn of(&self, pull: &Pull, rules: &GateRules) -> Recorded {
+    pub fn of(&self, pull: &Pull, rules: &GateRules) -> RecordedApprovals {
         if pull.number.is_none() {
             let no = Some(false);
-            return Recorded { is_declined: self.has_decline, user_approves: no, project_approves: no };
+            return RecordedApprovals {
+                is_declined: self.has_decline,
+                user_approves: no,
+                project_approves: no,
+            };
         }
         let last = |by| {
             let mut last = self.latest.get(&(pull.number, by)).copied().unwrap_or_default();
@@ -136,7 +140,7 @@ impl<'a> LatestApprovals<'a> {
             if declines(record) { Some(false) } else { is_current(record.sha.as_ref(), pull, rules) }
         };
         let of_user = last(RecordedBy::User);
-        Recorded {
+        RecordedApprovals {
             is_declined: of_user.declines(),
             user_approves: of_user.passes(approves),
             project_approves: last(RecordedBy::Project).passes(approves),

@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 
 use super::screen::{Cell, LAST_SEEN, Screen, Tone, minute};
 use crate::compare::Direction;
-use crate::ops::query::divergences::{Group, Row};
+use crate::ops::query::divergences::{ListedClass, ListedDivergence};
 use crate::ops::rulings::Waiver;
 use crate::readiness::triage::{Status, WaiverState};
 
@@ -27,7 +27,7 @@ fn status(status: Status) -> Cell {
     Cell::new(status, tone)
 }
 
-pub(crate) fn rows(screen: Screen, rows: &[Row]) -> String {
+pub(crate) fn rows(screen: Screen, rows: &[ListedDivergence]) -> String {
     let rows = rows.iter().map(|row| {
         cells![
             row.binding,
@@ -44,7 +44,7 @@ pub(crate) fn rows(screen: Screen, rows: &[Row]) -> String {
 }
 
 /// A row's heading, then why its new answer was what it was, where its values differ, and its traits.
-pub(crate) fn explained(screen: Screen, row: &Row, mut lines: Vec<String>) -> String {
+pub(crate) fn explained(screen: Screen, row: &ListedDivergence, mut lines: Vec<String>) -> String {
     #[derive(serde::Deserialize)]
     struct Place<'a> {
         pointer: &'a RawValue,
@@ -72,8 +72,8 @@ pub(crate) fn explained(screen: Screen, row: &Row, mut lines: Vec<String>) -> St
     screen.block(heading, Tone::Strong, &lines)
 }
 
-pub(crate) fn groups(screen: Screen, groups: &[Group]) -> String {
-    let rows = groups.iter().map(|Group { class, direction: way, status: state, bindings, seen }| {
+pub(crate) fn groups(screen: Screen, groups: &[ListedClass]) -> String {
+    let rows = groups.iter().map(|ListedClass { class, direction: way, status: state, bindings, seen }| {
         cells![
             class.surface,
             class.old,

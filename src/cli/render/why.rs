@@ -7,7 +7,7 @@ use crate::compare::Direction;
 use crate::compare::difference::ValueChange;
 use crate::model::text::{count, shell_word};
 use crate::model::traits::TraitPattern;
-use crate::readiness::cause::{Basis, Cause, Effect, Explanation, Fix, Obstacle, Portion, Unexplained};
+use crate::readiness::cause::{Basis, CauseReport, Effect, Fix, GroupCause, Obstacle, Portion, Unexplained};
 use crate::readiness::selector::{Selector, option};
 use crate::why::learn::ScopeAdvice;
 use crate::why::plan::Plan;
@@ -34,8 +34,8 @@ fn amount(portion: &Portion) -> String {
 }
 
 /// What marks the bindings of a cause, and how it was told.
-pub(super) fn sentence(cause: &Cause, quote: Quote) -> String {
-    let Cause { portion, conditions, agreeing, .. } = cause;
+pub(super) fn sentence(cause: &GroupCause, quote: Quote) -> String {
+    let GroupCause { portion, conditions, agreeing, .. } = cause;
     let is_one = portion.bindings == 1;
     let has_failed = portion.direction == Direction::Error && portion.new.starts_with("error");
     let others = if portion.change.is_some() || has_failed {
@@ -134,7 +134,7 @@ fn fix_lines(label: &str, fix: &Fix) -> Vec<String> {
 
 /// Each group under its heading. `options` is added to each command, so that it reaches the same log.
 pub(super) fn groups<'a>(
-    causes: impl Iterator<Item = &'a Cause>,
+    causes: impl Iterator<Item = &'a GroupCause>,
     unexplained: impl Iterator<Item = &'a Unexplained>,
     options: &str,
 ) -> Vec<(&'a Portion, Vec<String>)> {
@@ -167,7 +167,7 @@ pub(super) fn heading(portion: &Portion) -> String {
     format!("{}, {}, {}", title(portion), portion.direction, count(portion.of, "binding"))
 }
 
-pub(crate) fn render(screen: Screen, explanation: &Explanation, is_filtered: bool, options: &str) -> String {
+pub(crate) fn render(screen: Screen, explanation: &CauseReport, is_filtered: bool, options: &str) -> String {
     let groups = groups(explanation.causes.iter(), explanation.unexplained.iter(), options);
     if groups.is_empty() {
         let place = if is_filtered { " on a surface of that name" } else { "" };

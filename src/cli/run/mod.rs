@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use self::modes::{enforce, shadow};
 use super::Exit;
-use super::annotations::Format;
+use super::annotations::VerdictFormat;
 use super::scope::ScopeArgs;
 use crate::ops::context::Context;
 use crate::ops::run::Request;
@@ -62,7 +62,7 @@ pub(super) struct Args {
     report: Option<OsString>,
     /// How to report the verdict, on standard error
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
-    format: Format,
+    format: VerdictFormat,
     /// With --shadow: write a manifest under which this run passes; - for standard output. It needs no scope, and widens a --manifest
     #[arg(long, value_name = "FILE", conflicts_with = "enforce")]
     suggest: Option<OsString>,
@@ -94,7 +94,7 @@ impl Args {
             report: given(self.report).map(PathBuf::from),
             declare: &|| declare(&self.scope, context, &repo),
             repo: repo.clone(),
-            annotates: self.format == Format::Github,
+            annotates: self.format == VerdictFormat::Github,
             context,
         };
         Ok(Exit::Passed(if self.enforce { enforce(&request, &command) } else { shadow(&request, &command) }))

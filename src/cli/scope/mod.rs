@@ -8,7 +8,7 @@ use std::str::FromStr;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use self::typed::Place;
+use self::typed::WorkingFolder;
 use crate::cli::messages;
 use crate::git::history::Oid;
 use crate::model::scope::Scope;
@@ -74,7 +74,7 @@ impl ScopeArgs {
         if self.ways() > 0 || self.widening().is_some() {
             return self.declared(context, repo);
         }
-        let denied = Place::new(repo).denials(&self.deny)?;
+        let denied = WorkingFolder::new(repo).denials(&self.deny)?;
         let scope = Scope { writes: Some(Vec::new()), denied, ..Scope::default() };
         Ok(Declared { scope, is_blank: true, ..Declared::default() })
     }
@@ -116,7 +116,7 @@ impl ScopeArgs {
         let is_implied = !self.deny.is_empty() || !self.build_output.is_empty();
         ensure!(self.ways() > 0 || is_implied, "there is no scope; give {WAYS}");
         ensure!(self.ways() <= 1, "there is more than one scope; give only one of {WAYS}");
-        let place = Place::new(repo);
+        let place = WorkingFolder::new(repo);
         let mut declared = if let Some(file) = self.manifest.first() {
             if let Some((option, key)) = self.widening() {
                 bail!("{option} would widen the manifest; put it in the manifest's {key}");

@@ -14,14 +14,14 @@ use crate::model::text::quoted;
 const WILDCARDS: [char; 3] = ['*', '?', '{'];
 
 /// Where the command was typed.
-pub(super) struct Place {
+pub(super) struct WorkingFolder {
     /// `None` without a worktree.
     root: Option<PathBuf>,
     /// The working folder, from the root. It is empty at the root, and outside the worktree.
     folder: PathBuf,
 }
 
-impl Place {
+impl WorkingFolder {
     pub fn new(repo: &Path) -> Self {
         let root = worktree_root(repo).ok();
         let here = resolved(Path::new("."));
@@ -97,7 +97,7 @@ impl Place {
         // Only the way to the root is resolved. A link inside the worktree is a path of its own.
         let way = path.ancestors().filter(|way| Some(resolved(way)) == self.root).last();
         if let Some(inside) = way.and_then(|way| path.strip_prefix(way).ok()) {
-            return Ok(spelled_like(text, inside));
+            return Ok(as_pattern(text, inside));
         }
         let first = first_name(text.trim_start_matches('/'));
         if first == "~" || (!first.is_empty() && !self.has(first) && is_there(&Path::new("/").join(first))) {
@@ -118,7 +118,7 @@ impl Place {
                 name => path.push(name),
             }
         }
-        Ok(spelled_like(text, &path))
+        Ok(as_pattern(text, &path))
     }
 
     fn ambiguous(&self, text: &str) -> anyhow::Error {
@@ -140,7 +140,7 @@ fn first_name(pattern: &str) -> &str {
 }
 
 /// Keeps the meaning that `text` had: a folder by its last slash, and `*` at the root for only what is there.
-fn spelled_like(text: &str, path: &Path) -> String {
+fn as_pattern(text: &str, path: &Path) -> String {
     match path.to_string_lossy() {
         path if path.is_empty() => "**".to_owned(),
         path if path == "*" => "?*".to_owned(),

@@ -21,7 +21,7 @@ use crate::model::legacy::Legacy;
 use crate::model::scope::Scope;
 use crate::model::text::hashed;
 use crate::ops::audit::{Baseline, evidence};
-use crate::ops::boundary_log::{Judged, LOCK_TIMEOUT, log, note_losses};
+use crate::ops::boundary_log::{JudgedBoundary, LOCK_TIMEOUT, log, note_losses};
 use crate::ops::context::Context;
 use crate::ops::run::report::Refusal;
 use crate::policy::Policy;
@@ -55,14 +55,14 @@ pub(crate) struct Terms {
 }
 
 /// The verdict on an event.
-pub(crate) struct Finding {
+pub(crate) struct EventVerdict {
     pub boundary: Boundary,
     pub scope: Scope,
     /// For an audit, what it was compared with.
     pub snapshot: Option<PathBuf>,
 }
 
-impl Finding {
+impl EventVerdict {
     /// That the snapshot is late was said when it was taken, and need not hold up every later stop.
     fn is_objection(&self) -> bool {
         let was_said = self.snapshot.is_some() && is_late(&self.boundary);
@@ -85,7 +85,7 @@ impl Site {
 
 impl Hook<'_> {
     /// Judges and logs an event. It makes the worktree's root the working folder, where the options' paths start.
-    pub fn handle(&self, event: &Event) -> Result<Option<Finding>> {
+    pub fn handle(&self, event: &Event) -> Result<Option<EventVerdict>> {
         let writes = if event.name == EventName::PreToolUse { event.writes() } else { Ok(Vec::new()) };
         let is_idle = match event.name {
             EventName::PreToolUse => writes.as_ref().is_ok_and(Vec::is_empty),
@@ -114,7 +114,7 @@ impl Hook<'_> {
                 let Terms { scope, outside } =
                     session.map_or_else(|| self.terms_at(&site), |session| Ok(session.terms))?;
                 let boundary = judge_writes(&writes?, &cwd, &site.checkout, &scope, &outside)?;
-                Ok(Some(Finding { boundary, scope, snapshot: None }))
+                Ok(Some(EventVerdict { boundary, scope, snapshot: None }))
             }
             (EventName::Stop, Some(session)) => audit(session).map(Some),
             // The conversation was resumed, or its context was compacted.
@@ -122,7 +122,7 @@ impl Hook<'_> {
             (_, None) => self.begin(&site, event),
         });
         let logged = self.record(&site, policy, id, event.name, &judged);
-        match judged?.filter(Finding::is_objection) {
+        match judged?.filter(EventVerdict::is_objection) {
             None => logged.map(|()| None),
             objection => {
                 logged.unwrap_or_else(|error| site.context.diagnostics.error(error));
@@ -143,10 +143,10 @@ impl Hook<'_> {
         Ok(self.project.as_deref().filter(has_left).unwrap_or(cwd).to_owned())
     }
 
-    fn begin(&self, site: &Site, event: &Event) -> Result<Option<Finding>> {
+    fn begin(&self, site: &Site, event: &Event) -> Result<Option<EventVerdict>> {
         let terms = self.terms_at(site)?;
         let finding =
-            Finding { boundary: Boundary::unknown(LATE), scope: terms.scope.clone(), snapshot: None };
+            EventVerdict { boundary: Boundary::unknown(LATE), scope: terms.scope.clone(), snapshot: None };
         Session::begin(self, site, terms, !event.is_first())?;
         Ok(Some(finding).filter(|_| !event.is_first()))
     }
@@ -188,7 +188,7 @@ impl Hook<'_> {
         policy: Policy,
         id: &str,
         event: EventName,
-        judged: &Result<Option<Finding>>,
+        judged: &Result<Option<EventVerdict>>,
     ) -> Result<()> {
         let path = site.context.log_path()?;
         let failed = Boundary::unknown("the hook failed");
@@ -203,7 +203,7 @@ impl Hook<'_> {
         };
         inputs["agent"] =
             json!({"event": format!("{event:?}"), "mode": if self.enforce { "enforce" } else { "shadow" }});
-        let judged = Judged {
+        let judged = JudgedBoundary {
             // A pass in another worktree, or under other options, must not take the place of this.
             binding: &(binding(id) + if is_late(boundary) { "/late" } else { "" }),
             surface: AGENT,
@@ -228,11 +228,11 @@ fn is_late(boundary: &Boundary) -> bool {
     boundary.unknown_because.as_deref() == Some(LATE)
 }
 
-fn audit(session: Session) -> Result<Finding> {
+fn audit(session: Session) -> Result<EventVerdict> {
     let snapshot = session.snapshot();
     let boundary = Baseline::open(&snapshot)?.audit()?.boundary;
     let boundary = if session.is_late { boundary.doubted(LATE) } else { boundary };
-    Ok(Finding { boundary, scope: session.terms.scope, snapshot: Some(snapshot) })
+    Ok(EventVerdict { boundary, scope: session.terms.scope, snapshot: Some(snapshot) })
 }
 
 fn binding(session: &str) -> CompactString {

@@ -62,7 +62,7 @@ impl Baseline {
         let files: Vec<_> = out.into_iter().chain([temporary.as_path()]).collect();
         let mut backups = Backups::starting(draft.file().try_clone()?)?;
         let exposed = out.filter(|out| snapshot_dir::is_exposed(&repo, out).unwrap_or(true));
-        backups.is_exposed = exposed.is_some() || !can_enforce;
+        backups.skips_ignored = exposed.is_some() || !can_enforce;
         let baseline = Self::take(repo, scope, exclusions(Some(log), &files), backups)?;
         baseline.warn_of_not_kept(&context.diagnostics);
         if let Some(out) = exposed.filter(|_| !baseline.not_kept().is_empty()) {

@@ -10,7 +10,7 @@ use crate::clock::Clock;
 use crate::git::history::RepoHistory;
 use crate::git::refs::BRANCHES;
 use crate::model::legacy::Legacy;
-use crate::ops::boundary_log::{Judged, LOCK_TIMEOUT, log};
+use crate::ops::boundary_log::{JudgedBoundary, LOCK_TIMEOUT, log};
 use crate::ops::context::Context;
 use crate::policy::surface::PRE_PUSH;
 
@@ -65,7 +65,7 @@ pub(crate) fn record(pushed: &[Pushed], earlier_passed: Option<bool>, context: &
             Some(false) => Legacy::new("breach"),
             None => Legacy::unknown(),
         };
-        verdicts.push(Judged {
+        verdicts.push(JudgedBoundary {
             recurs: false,
             binding: &branch.binding,
             surface: PRE_PUSH,

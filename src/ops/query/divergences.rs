@@ -34,7 +34,7 @@ pub(crate) struct DivergenceQuery {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Row {
+pub(crate) struct ListedDivergence {
     pub binding: CompactString,
     pub surface: CompactString,
     pub old: CompactString,
@@ -55,7 +55,7 @@ pub(crate) struct Row {
 
 /// The rows of one class.
 #[derive(Serialize)]
-pub(crate) struct Group {
+pub(crate) struct ListedClass {
     #[serde(flatten)]
     pub class: ClassKey,
     pub direction: Direction,
@@ -91,12 +91,12 @@ impl DivergenceQuery {
     }
 
     /// The latest first.
-    pub fn groups(&self, logs: &Logs, now: Time) -> Result<Vec<Group>> {
-        let (catalog, mut groups) = (logs.catalog()?, BTreeMap::<_, Group>::new());
+    pub fn groups(&self, logs: &Logs, now: Time) -> Result<Vec<ListedClass>> {
+        let (catalog, mut groups) = (logs.catalog()?, BTreeMap::<_, ListedClass>::new());
         self.each(logs, &catalog, now, |divergence| {
             let (class, seen) = (catalog.classes.key(divergence.row.class), divergence.listed());
             let (direction, status) = (divergence.row.direction, divergence.status);
-            let first = || Group {
+            let first = || ListedClass {
                 class: class.clone(),
                 direction,
                 status,
@@ -116,7 +116,7 @@ impl DivergenceQuery {
     }
 }
 
-impl Row {
+impl ListedDivergence {
     /// Without its inputs and values, which are most of its size.
     pub fn new(divergence: Divergence, catalog: &Catalog) -> Self {
         let (seen, sightings) = (divergence.listed(), &divergence.sightings);

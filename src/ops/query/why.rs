@@ -12,19 +12,19 @@ use crate::model::glob::Wildcard;
 use crate::model::time::Time;
 use crate::ops::context::Context;
 use crate::policy::surface::{RUN, is_selected};
-use crate::readiness::cause::Explanation;
+use crate::readiness::cause::CauseReport;
 use crate::readiness::divergence::{Classes, RowPlace};
 use crate::readiness::report::ReadinessReport;
 use crate::store::read::Logs;
 use crate::why::collect::{Budget, Collector, Evidence};
-use crate::why::edit::Draft;
+use crate::why::edit::PolicyDraft;
 use crate::why::learn::{Grants, ScopeAdvice};
 use crate::why::plan::{Plan, plan};
 use crate::why::report::explain;
 
 pub(crate) struct Study {
     evidence: Evidence,
-    draft: Draft,
+    draft: PolicyDraft,
     scopes: Vec<ScopeAdvice>,
 }
 
@@ -65,12 +65,12 @@ impl Study {
             logs.each_agreement(|agreement| collector.add_agreement(agreement))?;
         }
         let text = source.path.as_deref().map(read_text_to_edit).transpose()?.unwrap_or_default();
-        let draft = Draft::new(&text, source.policy.clone())
+        let draft = PolicyDraft::new(&text, source.policy.clone())
             .with_context(|| format!("cannot read {}", source.name()))?;
         Ok(Self { evidence: collector.finish(), draft, scopes: Vec::new() })
     }
 
-    pub fn explain(&self, only: Option<&Wildcard>) -> Explanation {
+    pub fn explain(&self, only: Option<&Wildcard>) -> CauseReport {
         explain(&self.evidence, &self.draft, only)
     }
 

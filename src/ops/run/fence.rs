@@ -21,13 +21,13 @@ const DEVICES: [&str; 7] =
 
 pub(crate) struct Fence {
     pub confinement: Confinement,
-    pub terms: Terms,
+    pub terms: FenceReport,
     temporary: tempfile::TempDir,
 }
 
 /// What a run's report says of its fence.
 #[derive(Serialize)]
-pub(crate) struct Terms {
+pub(crate) struct FenceReport {
     /// Apart from the private `TMPDIR`, the streams and the [`DEVICES`].
     pub writable: Vec<String>,
     /// Whether the kernel also refuses every write in the worktree.
@@ -72,7 +72,7 @@ impl Fence {
             (true, "git's own files"),
             (true, "permissions"),
         ];
-        let terms = Terms {
+        let terms = FenceReport {
             writable: writable
                 .iter()
                 .map(|place| place.components().as_path().display().to_string())

@@ -28,7 +28,7 @@ use crate::git::history::RepoHistory;
 use crate::model::legacy::Legacy;
 use crate::model::text::{count, quoted};
 use crate::ops::audit::{Audit, Baseline, Extent, Reserve, exclusions, temporary_backups};
-use crate::ops::boundary_log::{Judged, LOCK_TIMEOUT, log};
+use crate::ops::boundary_log::{JudgedBoundary, LOCK_TIMEOUT, log};
 use crate::ops::context::Context;
 use crate::policy::Policy;
 use crate::policy::surface::RUN;
@@ -272,7 +272,7 @@ impl SupervisedRun {
         {
             inputs["needs"] = json!(needs);
         }
-        let judged = Judged {
+        let judged = JudgedBoundary {
             binding: &self.binding,
             surface: RUN,
             recurs: self.recurs,

@@ -13,7 +13,7 @@ use crate::git::discover::worktree_root;
 use crate::input::files::{cannot_read, read_text, text};
 use crate::input::json;
 use crate::model::scope::Scope;
-use crate::task::entries::{Survey, survey};
+use crate::task::entries::{ManifestFiles, survey};
 use crate::task::manifest::Manifest;
 use crate::task::signature::{TRUSTED_KEYS, verify};
 
@@ -65,7 +65,7 @@ pub(super) fn check(file: &Path, bytes: Vec<u8>, repo: &Path) -> Result<Checked>
         faults if faults.is_empty() => {
             survey(&manifest, &worktree_root(repo).or_else(|error| repo.canonicalize().or(Err(error)))?)
         }
-        faults => Survey { faults, ..Survey::default() },
+        faults => ManifestFiles { faults, ..ManifestFiles::default() },
     };
     let mut faults: Vec<_> = found.faults.iter().map(|why| format!("{name}: {why}")).collect();
     let warnings = found.unmatched.iter().map(|input| format!("{name}: {input} matches no file")).collect();

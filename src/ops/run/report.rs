@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::fence::Terms;
+use super::fence::FenceReport;
 use crate::assessment::boundary::Boundary;
 use crate::de::words::words;
 use crate::ops::audit::RolledBack;
@@ -67,7 +67,7 @@ pub(crate) struct RunReport<'a> {
     pub not_kept: &'a [String],
     /// Under `--confine`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub confinement: Option<&'a Terms>,
+    pub confinement: Option<&'a FenceReport>,
     pub build_outputs_touched: Vec<String>,
     pub boundary: BoundaryReport,
 }

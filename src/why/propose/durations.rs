@@ -6,13 +6,13 @@ use super::Suspects;
 use crate::assessment::worker::{self, WorkerState};
 use crate::model::time::spell;
 use crate::why::case::{Case, first};
-use crate::why::edit::{Draft, Edit, Operation, Setting};
+use crate::why::edit::{Edit, Operation, PolicyDraft, Setting};
 
 const LOOKED_AT: usize = 2000;
 /// In seconds, the roundest first.
 const UNITS: &[u64] = &[86_400, 43_200, 21_600, 3600, 1800, 900, 600, 300, 60, 30, 10, 5, 1];
 
-pub(super) fn heartbeat_timeout(suspects: &Suspects<'_>, draft: &Draft) -> Option<Edit> {
+pub(super) fn heartbeat_timeout(suspects: &Suspects<'_>, draft: &PolicyDraft) -> Option<Edit> {
     let state = suspects.having("worker").into_iter().find(|state| state == "hung" || state == "running")?;
     let silence = |case: &Case| {
         let rules = &draft.policy.file.worker;
@@ -73,7 +73,8 @@ fn limit(
         }
     }
     let (_, above, up_to) = best;
-    let change = Operation::Set(spelled(roundest(if above == 0 { up_to / 2 } else { above }, up_to)?).into());
+    let change =
+        Operation::Set(exact_text(roundest(if above == 0 { up_to / 2 } else { above }, up_to)?).into());
     Some(if raise { setting.loosen(change) } else { setting.tighten(change) })
 }
 
@@ -86,7 +87,7 @@ fn roundest(above: u64, up_to: u64) -> Option<u64> {
 }
 
 /// `spell` keeps two units, and rounds the rest.
-fn spelled(seconds: u64) -> String {
+fn exact_text(seconds: u64) -> String {
     let short = spell(Duration::from_secs(seconds));
     if humantime::parse_duration(&short) == Ok(Duration::from_secs(seconds)) {
         short

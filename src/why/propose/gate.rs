@@ -11,7 +11,7 @@ use crate::model::text::same_name;
 use crate::model::traits::TraitPattern;
 use crate::policy::gate::{CheckName, Decider};
 use crate::why::case::{Case, first};
-use crate::why::edit::{Draft, Edit, Operation, Setting};
+use crate::why::edit::{Edit, Operation, PolicyDraft, Setting};
 
 /// The traits by which a new rule may pick its pulls, besides tags and paths.
 const RULE_TRAITS: &[&str] = &["phase", "label", "author", "base", "repo", "role", "group", "layer"];
@@ -24,7 +24,7 @@ fn set(value: impl Into<Json>) -> Operation {
     Operation::Set(value.into())
 }
 
-pub(super) fn edits(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
+pub(super) fn edits(suspects: &Suspects<'_>, draft: &PolicyDraft) -> Vec<Edit> {
     match suspects.group.reason() {
         Some(reason) => loosen(reason, suspects, draft),
         None if suspects.group.new == "met" => {
@@ -35,7 +35,13 @@ pub(super) fn edits(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
 }
 
 /// The items of a list for which the trait holds, or does not, in some diverging binding.
-fn listed(suspects: &Suspects<'_>, draft: &Draft, key: &str, name: &str, holds: bool) -> Vec<Operation> {
+fn listed(
+    suspects: &Suspects<'_>,
+    draft: &PolicyDraft,
+    key: &str,
+    name: &str,
+    holds: bool,
+) -> Vec<Operation> {
     let items =
         draft.list(&gate(key)).into_iter().filter(|item| suspects.any(&format!("{name}={item}"), holds));
     items.take(2 * VALUES).map(|item| Operation::Remove(item.to_owned())).collect()
@@ -61,7 +67,7 @@ fn approvals(suspects: &Suspects<'_>) -> BTreeSet<u64> {
 }
 
 /// For pulls that the old check lets through in spite of this reason.
-fn loosen(reason: &str, suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
+fn loosen(reason: &str, suspects: &Suspects<'_>, draft: &PolicyDraft) -> Vec<Edit> {
     let rules = &draft.policy.file.gate;
     let if_any = |text, change| Vec::from_iter(suspects.any(text, true).then_some(change));
     let keep_stale = || ("stale_approvals", if_any("review.stale=true", set("keep")));
@@ -132,7 +138,7 @@ fn all_but_the_decisive(suspects: &Suspects<'_>, name: &str) -> Vec<Operation> {
 }
 
 /// A rule can only ask for more. So to ask less of some pulls, the gate does, and a rule asks the rest of all others.
-fn exemption(suspects: &Suspects<'_>, draft: &Draft) -> Option<Edit> {
+fn exemption(suspects: &Suspects<'_>, draft: &PolicyDraft) -> Option<Edit> {
     let mut marks = suspects.conditions.when.iter().filter(|pattern| pattern.name() != "approvals");
     let mark = marks.next().filter(|_| marks.next().is_none())?;
     let exempt = match mark.as_str().strip_prefix("path=") {
@@ -144,7 +150,7 @@ fn exemption(suspects: &Suspects<'_>, draft: &Draft) -> Option<Edit> {
     Some(gate("min_approvals").loosen(set(*approvals(suspects).first()?)).and(gate("rules").tighten(rule)))
 }
 
-fn weaker_rules(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Operation> {
+fn weaker_rules(suspects: &Suspects<'_>, draft: &PolicyDraft) -> Vec<Operation> {
     let unmet = suspects.having("rule.unmet");
     let mut changes = Vec::new();
     for rule in
@@ -165,7 +171,7 @@ fn weaker_rules(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Operation> {
 }
 
 /// For pulls that the old check refuses, and the gate does not.
-fn tighten(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
+fn tighten(suspects: &Suspects<'_>, draft: &PolicyDraft) -> Vec<Edit> {
     let rules = &draft.policy.file.gate;
     let when = |is_so: bool, change| Vec::from_iter(is_so.then_some(change));
     let mut required = suspects.having("check.optional");
@@ -205,7 +211,7 @@ fn checks_of(case: &Case) -> Vec<String> {
 }
 
 /// Entries to add, to remove, or to hand to the other decider.
-pub(super) fn decide_list(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
+pub(super) fn decide_list(suspects: &Suspects<'_>, draft: &PolicyDraft) -> Vec<Edit> {
     let list = gate("decide");
     let is_looser = suspects.group.direction == crate::compare::Direction::Looser;
     let paths: BTreeSet<_> = first(suspects.diverging, LOOKED_AT)
@@ -249,7 +255,7 @@ fn is_for_rules(pattern: &TraitPattern) -> bool {
 }
 
 /// Rules for the pulls that have the cause's traits: one for each thing that the old check may ask of them.
-fn new_rules(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
+fn new_rules(suspects: &Suspects<'_>, draft: &PolicyDraft) -> Vec<Edit> {
     let conditions = suspects.conditions;
     let texts = |patterns: &[TraitPattern]| -> Vec<String> {
         patterns.iter().filter(|it| is_for_rules(it)).map(|it| it.as_str().to_owned()).collect()

@@ -3,9 +3,9 @@
 use super::{LOOKED_AT, Suspects, VALUES, typical};
 use crate::assessment::boundary;
 use crate::why::case::{Case, first};
-use crate::why::edit::{Draft, Edit, Operation, Setting};
+use crate::why::edit::{Edit, Operation, PolicyDraft, Setting};
 
-pub(super) fn edits(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
+pub(super) fn edits(suspects: &Suspects<'_>, draft: &PolicyDraft) -> Vec<Edit> {
     let shared = Setting::new(&["boundary"], "build_outputs");
     let roles = suspects.having("role");
     let of_roles = |key| roles.iter().map(move |role| Setting::new(&["boundary", "roles", role], key));
@@ -70,7 +70,7 @@ pub(super) fn edits(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
 }
 
 /// For each breach: the folders above it, or the file itself if it is at the root.
-fn breached(case: &Case, draft: &Draft) -> Vec<String> {
+fn breached(case: &Case, draft: &PolicyDraft) -> Vec<String> {
     let breaches =
         case.facts().map(|facts| boundary::assess(facts, &draft.policy).breaches).unwrap_or_default();
     let mut found = Vec::new();

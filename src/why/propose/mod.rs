@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use serde_json::Value as Json;
 
 use super::case::{Case, first};
-use super::edit::{Draft, Edit, Operation, Setting};
+use super::edit::{Edit, Operation, PolicyDraft, Setting};
 use super::group::Group;
 use crate::compare::Direction;
 use crate::model::text::Token;
@@ -30,7 +30,7 @@ pub(super) struct Suspects<'a> {
 }
 
 /// Where two do equally well, the earlier is the plainer or the narrower one.
-pub(super) fn edits(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
+pub(super) fn edits(suspects: &Suspects<'_>, draft: &PolicyDraft) -> Vec<Edit> {
     let edits = match suspects.group.answer {
         _ if suspects.group.direction == Direction::Error => Vec::new(),
         Some(Answer::Gate) => gate::edits(suspects, draft),
@@ -48,7 +48,7 @@ pub(super) fn edits(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
 }
 
 /// Says that the group's old word agrees with its new answer.
-pub(super) fn meaning(group: &Group<'_>, draft: &Draft) -> Option<Edit> {
+pub(super) fn meaning(group: &Group<'_>, draft: &PolicyDraft) -> Option<Edit> {
     let surface = draft.policy.surface(group.surface)?;
     let all =
         surface.means.iter().map(|meaning| (meaning.word.to_string(), Json::from(&meaning.agrees_with[..])));
@@ -56,7 +56,7 @@ pub(super) fn meaning(group: &Group<'_>, draft: &Draft) -> Option<Edit> {
     Some(means.within(super::case::word(&group.old)).loosen(Operation::Add(group.new.to_string())))
 }
 
-fn active_phases(suspects: &Suspects<'_>, draft: &Draft) -> Vec<Edit> {
+fn active_phases(suspects: &Suspects<'_>, draft: &PolicyDraft) -> Vec<Edit> {
     let active: Vec<_> = draft.policy.file.liveness.active_phases().collect();
     let setting = Setting::new(&["liveness"], "active_phases").or(active.into());
     let written = draft.list(&setting);

@@ -14,7 +14,7 @@ use foldhash::HashSet;
 use rustix::fs::CWD;
 
 use self::repo_delta::RepoDelta;
-use self::walk::{Finding, Walk};
+use self::walk::{FileFinding, Walk};
 use super::snapshot::Snapshot;
 use super::snapshot::classify::WorktreeStatus;
 use super::snapshot::repo::{ignored, owner};
@@ -270,16 +270,16 @@ impl Changes<'_> {
         kinds.change = Some(change);
     }
 
-    fn add_files(&mut self, findings: Vec<Finding<'_>>) {
+    fn add_files(&mut self, findings: Vec<FileFinding<'_>>) {
         let mut suspects = Vec::new();
         for finding in findings {
             match finding {
-                Finding::Changed(path) => {
+                FileFinding::Changed(path) => {
                     let was_there = self.snapshot.table.file(&path).is_some();
                     self.add_written(path, ChangeKind::between(was_there, !was_there));
                 }
-                Finding::Suspect(path, before, now) => suspects.push((path, before, now)),
-                Finding::Unreadable(why) => self.failures.push(why),
+                FileFinding::Suspect(path, before, now) => suspects.push((path, before, now)),
+                FileFinding::Unreadable(why) => self.failures.push(why),
             }
         }
         let (snapshot, repos) = (self.snapshot, &self.snapshot.header.repos);

@@ -16,7 +16,7 @@ use crate::worktree::threads::spread;
 /// A very large folder is shared out in batches of this many files.
 const BATCH: usize = 512;
 
-pub(super) enum Finding<'a> {
+pub(super) enum FileFinding<'a> {
     /// It was made or removed.
     Changed(BString),
     /// Its stamp changed, or is too new to be trusted, so its content has to be compared.
@@ -31,11 +31,11 @@ pub(super) struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    pub fn all(&self, root: &[u8]) -> Vec<Finding<'a>> {
+    pub fn all(&self, root: &[u8]) -> Vec<FileFinding<'a>> {
         self.folder(CWD, root, BString::default())
     }
 
-    fn folder(&self, parent: BorrowedFd<'_>, name: &[u8], path: BString) -> Vec<Finding<'a>> {
+    fn folder(&self, parent: BorrowedFd<'_>, name: &[u8], path: BString) -> Vec<FileFinding<'a>> {
         if self.exclusions.covers(&path) {
             return Vec::new();
         }
@@ -51,11 +51,11 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn compare(&self, handle: BorrowedFd<'_>, before: &'a Folder) -> io::Result<Vec<Finding<'a>>> {
+    fn compare(&self, handle: BorrowedFd<'_>, before: &'a Folder) -> io::Result<Vec<FileFinding<'a>>> {
         let suspect = |file: &'a FileEntry, now: Option<Stamp>| match now {
             Some(now) if file.stamp.vouches_for(now, self.taken) => None,
-            Some(now) => Some(Finding::Suspect(join(&before.path, &file.name), file, now)),
-            None => Some(Finding::Changed(join(&before.path, &file.name))),
+            Some(now) => Some(FileFinding::Suspect(join(&before.path, &file.name), file, now)),
+            None => Some(FileFinding::Changed(join(&before.path, &file.name))),
         };
         let mut findings = Vec::new();
         let listed;
@@ -72,7 +72,7 @@ impl<'a> Walk<'a> {
             let now = |file: &FileEntry| listed.file(&file.name).map(|now| now.stamp);
             findings.extend(before.files.iter().filter_map(|file| suspect(file, now(file))));
             let made = listed.files.iter().filter(|file| before.file(&file.name).is_none());
-            findings.extend(made.map(|file| Finding::Changed(join(&before.path, &file.name))));
+            findings.extend(made.map(|file| FileFinding::Changed(join(&before.path, &file.name))));
             for gone in before.folders.iter().filter(|name| listed.folders.binary_search(name).is_err()) {
                 findings.extend(all_of(self.table.under(&subfolder(&before.path, gone))));
             }
@@ -85,15 +85,15 @@ impl<'a> Walk<'a> {
 }
 
 /// For folders that were made or removed whole.
-fn all_of<'a>(folders: &[Folder]) -> impl Iterator<Item = Finding<'a>> {
+fn all_of<'a>(folders: &[Folder]) -> impl Iterator<Item = FileFinding<'a>> {
     folders.iter().flat_map(|folder| {
-        let files = folder.files.iter().map(|file| Finding::Changed(join(&folder.path, &file.name)));
+        let files = folder.files.iter().map(|file| FileFinding::Changed(join(&folder.path, &file.name)));
         files.chain(folder.unreadable.iter().map(|why| unreadable(&folder.path, why)))
     })
 }
 
-fn unreadable<'a>(folder: &[u8], why: impl std::fmt::Display) -> Finding<'a> {
-    Finding::Unreadable(cannot_read(folder, why))
+fn unreadable<'a>(folder: &[u8], why: impl std::fmt::Display) -> FileFinding<'a> {
+    FileFinding::Unreadable(cannot_read(folder, why))
 }
 
 #[cfg(test)]
@@ -115,7 +115,7 @@ mod tests {
         table.0[0].files[0].content = Content::Ignored(Some(Box::new(Sum::of(&b"old"[..]).unwrap())));
 
         let findings = Walk { table: &table, taken, exclusions: &exclusions }.all(&root);
-        let [Finding::Suspect(edited, before, now), Finding::Changed(made)] = &findings[..] else {
+        let [FileFinding::Suspect(edited, before, now), FileFinding::Changed(made)] = &findings[..] else {
             panic!("{} findings, or other ones", findings.len());
         };
         assert_eq!([edited, made], ["edited", "made"]);

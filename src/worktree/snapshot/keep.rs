@@ -55,7 +55,7 @@ pub(super) fn keep_ignored(
     groups.sort_by_key(|group| (group.rank, group.files.len()));
     let mut room = budget()?;
     let mut kept = 0;
-    for (folder, at) in wanted(table, if backups.is_exposed { &[] } else { &groups }) {
+    for (folder, at) in wanted(table, if backups.skips_ignored { &[] } else { &groups }) {
         let folder = &mut table.0[folder];
         let file = &mut folder.files[at];
         if file.stamp.size > room || (kept >= MAX_FILES && file.stamp.size <= SMALL) {

@@ -6,7 +6,7 @@ use super::{gist, headline, log_alerts, notes, rate_bound};
 use crate::cli::render::screen::minute;
 use crate::cli::render::why::{effect, obstacle, sentence, title, toml_lines};
 use crate::model::text::printable;
-use crate::readiness::cause::{Basis, Cause, Portion, WaiverCommand};
+use crate::readiness::cause::{Basis, GroupCause, Portion, WaiverCommand};
 use crate::readiness::report::{ClassReport, Day, ReadinessReport, Restart, SurfaceReport};
 use crate::readiness::verdict::Verdict;
 
@@ -61,12 +61,12 @@ fn bars(day: &Day, surface: &SurfaceReport) -> Vec<(&'static str, String)> {
 }
 
 /// A cause's share of each side: the side, the counts and the percentage.
-fn shares(cause: &Cause) -> Vec<(&'static str, String, String)> {
+fn shares(cause: &GroupCause) -> Vec<(&'static str, String, String)> {
     let share = |side, count: u64, of: u64| {
         let counts = if of == 0 { "none".to_owned() } else { format!("{count} of {of}") };
         (side, counts, format!("{:.1}", 100.0 * count as f64 / of.max(1) as f64))
     };
-    let Cause { portion, agreeing, .. } = cause;
+    let GroupCause { portion, agreeing, .. } = cause;
     match cause.basis {
         Basis::Traits | Basis::Fix | Basis::Answer => {
             vec![
