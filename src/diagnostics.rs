@@ -100,7 +100,7 @@ impl Diagnostics {
         self.say(Level::Note, message);
     }
 
-    /// Progress that is shown only if there is a `total`, which may be zero.
+    /// `total` is the number of steps, or zero if that is not known. With `None`, nothing is shown.
     pub fn progress(&self, total: Option<u64>) -> Progress {
         total.map_or_else(no_progress, |total| self.0.progress(total))
     }

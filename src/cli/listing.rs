@@ -12,7 +12,7 @@ use crate::readiness::trait_values;
 
 /// Rows in a table, unless `--limit` says otherwise.
 pub(super) const SCREENFUL: usize = 20;
-/// A table's rest is counted up to here, so that its first page is quick in any log.
+/// At most this many rows after a table's last are counted, so that it is quick in any log.
 const COUNTED: usize = 500;
 
 #[derive(clap::Args)]

@@ -13,7 +13,7 @@ use super::path::folder_of;
 
 pub(crate) const PREFIX: &str = ".assess-draft-";
 
-/// A file that has no name yet, or a temporary one where the system cannot do without. It goes if it is dropped.
+/// A file with no name yet, or with a temporary name where the system needs one. Dropping it deletes it.
 pub(crate) struct Draft {
     file: File,
     folder: OwnedFd,

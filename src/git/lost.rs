@@ -88,7 +88,7 @@ impl Checkout {
         program::output(&mut git, b"").is_ok_and(|beyond| beyond.is_empty())
     }
 
-    /// The stashes and branches, as far as neither HEAD nor a remote has them. A job's `git gc` could prune them.
+    /// Packs the commits of stashes and branches that neither HEAD nor a remote has. A job's `git gc` could prune them.
     pub fn pack_unmerged(&self, state: RefState<'_>) -> Option<Vec<u8>> {
         let safe: HashSet<_> = state.tips.under(REMOTES).map(|(_, id)| id).chain(&state.refs.head).collect();
         let tips = state.tips.under(BRANCHES).map(|(_, id)| id).chain(&state.tips.stashes);
@@ -115,7 +115,7 @@ impl Checkout {
 
     /// Gives the commit a ref of its own, and returns that. `pack` is read only if objects are missing.
     pub fn keep_commit(&self, commit: &str, pack: impl FnOnce() -> Result<Vec<u8>>) -> Result<String> {
-        // With its type, an id that is missing is an error and not a commit that a remote may have.
+        // `^{commit}` makes a missing id an error. Otherwise git may assume that a remote has it.
         let check = || self.has_objects(&[&format!("{commit}^{{commit}}"), "--not", "--all"]);
         if check().is_err() {
             let unpack = || program::output(self.git().args(["unpack-objects", "-q"]), &pack()?);

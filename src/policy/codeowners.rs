@@ -127,7 +127,7 @@ impl Line {
         if pattern.starts_with('!') || bare.contains(['[', ']']) {
             return Err(format!("{} uses `!` or `[ ]`, which do not work in CODEOWNERS", quoted(pattern)));
         }
-        // Taking these for what was meant would override the line that GitHub goes by.
+        // GitHub matches no path with these. Reading them as they were meant would override the line that it uses.
         let inner = pattern.strip_prefix('/').unwrap_or(pattern);
         if inner.strip_suffix('/').unwrap_or(inner).split('/').any(|name| matches!(name, "" | ".")) {
             return Err(format!("{} matches no path; write /folder/, or * for every file", quoted(pattern)));

@@ -178,7 +178,7 @@ words! {
     }
 }
 
-/// What lets a pull be held against a few of a long list of entries and rules.
+/// Finds the few decide entries and rules that may apply to a pull.
 #[derive(Debug, Default)]
 pub(crate) struct GateIndex {
     /// Finds places in `patterns`.

@@ -89,7 +89,7 @@ impl Rule {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Condition {
     Trait(TraitPattern),
-    /// `path=PATTERN`. It is held against the paths themselves, since the trait has only some of their folders.
+    /// `path=PATTERN`. It is matched against the paths themselves, since the trait has only some of their folders.
     Path(Pattern),
 }
 

@@ -53,7 +53,7 @@ pub(super) struct SurfaceBindings {
     pub agreed_late: u64,
     /// Those that neither agreed nor are undecided.
     pub only_waived: u64,
-    /// Their last outcome was.
+    /// Those whose last outcome was undecided.
     pub undecided: u64,
     /// At least this many decided ones have left the log.
     pub forgotten_decided: u64,

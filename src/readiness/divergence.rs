@@ -45,7 +45,7 @@ pub(crate) struct RowPlace {
     pub id: i64,
 }
 
-/// How its own log's rulings stood to a row before it lost its binding and values. They go by their ids.
+/// The ids of its own log's rulings that applied to a row before it lost its binding and values.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Folded {
     pub coverage: Coverage<i64>,
@@ -177,7 +177,8 @@ impl Classes {
         merged(rows.filter(|row| !self.resolutions(row, now).any(|(_, covers)| covers)))
     }
 
-    /// A divergence that was pruned and seen again has two rows. This gives one what a waiver must cover of its `twin`.
+    /// A divergence that was pruned and seen again has two rows. This adds the `twin`'s parts and traits to `row`,
+    /// since a waiver must cover both.
     pub fn join(&self, row: &mut StoredRow, twin: &StoredRow) {
         if let Some(both) = self.unresolved([&*row, twin].into_iter(), Time::MAX) {
             let Sightings { sequel, parts, traits, .. } = both;

@@ -47,12 +47,12 @@ pub(crate) struct SurfaceHistory {
     classes: Vec<usize>,
     /// By hour.
     pub tallies: BTreeMap<Time, Tally>,
-    /// The first and the last, up to now.
+    /// When each value was first and last seen, up to now.
     sightings: BTreeMap<(Sighted, CompactString), (Time, Time)>,
     /// By day, the count in each bucket.
     pub timings: BTreeMap<(Side, Time, i32), u64>,
     pub losses: Vec<Lost>,
-    /// The reader's policy sets other logic than that which ran last.
+    /// The policy that the log is read with has other rules for it than those that ran last.
     pub superseded: bool,
     /// The last sighting that no waiver covers.
     pub last_unwaived: Option<Time>,
@@ -69,7 +69,7 @@ pub(crate) struct WaivedBinding {
     pub class: usize,
     /// A side failed, or facts are missing, so it shows nothing of how the two compare.
     pub is_undecided: bool,
-    /// Its binding's own outcomes then have it as undecided, and leave a loss if they go.
+    /// A side failed. Its binding's last outcomes already count it as undecided, and leave a loss if they are pruned.
     pub is_error: bool,
 }
 

@@ -29,8 +29,8 @@ pub(crate) struct Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
-    /// The checks that failed or were pending, if that is this part, as each needs a waiver.
-    /// `None` stands for any that are not listed, or for a part of another kind.
+    /// For a part about failed or pending checks, those checks: each needs a waiver. `None` stands for any that are not
+    /// listed, or for a part of another kind.
     pub fn checks(&self, part: &Part) -> SmallVec<[Option<&'a str>; 2]> {
         let Some(name) = check_trait(part) else { return smallvec![None] };
         let sets = self.sightings.traits.iter();
@@ -82,7 +82,7 @@ impl Narrowing {
         any_binding && self.conditions.is_empty() && self.differs.is_empty() && self.change.is_empty()
     }
 
-    /// Whether it says no more than `--new` could.
+    /// Whether it narrows by nothing but the new answer, as `--new` does.
     pub fn goes_by_answers_alone(&self) -> bool {
         let Self { conditions, binding, differs, change } = self;
         binding.as_ref().is_none_or(|glob| glob.as_str().trim_matches(['*', '?']).is_empty())
@@ -91,7 +91,8 @@ impl Narrowing {
             && change.is_empty()
     }
 
-    /// False if `when` names other parts of this kind, and not this one. Beside an option for the same, it is only a condition.
+    /// False if `when` names other parts of this kind, and not this one. With `--differs` or `--change`, the trait of
+    /// that name is only a condition.
     fn means(&self, part: &Part) -> bool {
         let allows = |name: &str, value: &str| self.allows(name, Some(value));
         match part {
@@ -156,7 +157,7 @@ impl Narrowing {
 }
 
 impl Selector {
-    /// Whether all but `new`, `differs` and `change` hold, which are asked of each part.
+    /// Tests all but `new`, `differs` and `change`. [`Self::covers`] tests those for each part.
     pub fn applies(&self, subject: Subject<'_>) -> bool {
         same_name(&self.surface, &subject.class.surface)
             && matches_answer(&self.old, subject.old, &subject.class.old)

@@ -11,8 +11,8 @@ use crate::panic_guard;
 use crate::store::Log;
 use crate::store::writer::BackgroundWriter;
 
-/// Writes what is left, leaves a note of what the log could not be told, and returns how much was lost. It takes
-/// until `allowed` after `started` at most, of which a tenth is kept for the note.
+/// Writes what is left, leaves a note of what the log could not be told, and returns how much was lost. It returns
+/// within `allowed` of `started`, and keeps a tenth of that time for the note.
 pub(super) fn finish(
     writer: &BackgroundWriter,
     log: &Path,

@@ -67,7 +67,7 @@ pub(super) fn find<'a, 'survey>(
 ) -> Vec<Inquiry<'a, 'survey>> {
     let mut inquiries: Vec<Inquiry<'_, '_>> = Vec::new();
     for group in &survey.groups {
-        // Where the old check refuses for a cause of its own, it does not show what it makes of this reason.
+        // An agreement that the old check refused for another known cause says nothing about this reason.
         let looser = inquiries
             .iter()
             .filter(|it| it.group.direction == Direction::Looser && it.group.new != group.new);
@@ -178,7 +178,7 @@ impl<'a> Inquiry<'a, '_> {
                     None => self.of_edit(fix),
                 },
                 (_, None) => {
-                    // One or two stand out in so many ways that none counts.
+                    // A few bindings differ from the rest in so many traits that no one trait is significant.
                     self.obstacle =
                         if table.diverging().len() < 4 { Obstacle::TooFew } else { Obstacle::NoTrait };
                     return;
@@ -194,7 +194,7 @@ impl<'a> Inquiry<'a, '_> {
         }
     }
 
-    /// The assessment's own reasons, and the edits, against which next to no agreement speaks. These need no agreeing
+    /// The assessment's own reasons, and the edits, that almost no agreement contradicts. These need no agreeing
     /// bindings with the same answer: they are tested against the whole surface. The best comes first.
     fn unopposed(&self) -> Vec<Finding<'a>> {
         let group = self.group;

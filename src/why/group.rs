@@ -81,7 +81,7 @@ impl Group<'_> {
         }
     }
 
-    /// Whether the waiver has taken bindings like this agreeing one out of the diverging side.
+    /// Whether the waiver would cover this agreeing case, had it diverged. It is then left out, as waived ones are.
     fn is_waived_for(&self, waiver: &Selector, case: &Case) -> bool {
         let narrowing = &waiver.narrowing;
         same_name(&waiver.surface, self.surface)

@@ -1,4 +1,4 @@
-//! Finding the few traits that tell diverging bindings from agreeing ones, and holding them against chance.
+//! Finding the few traits that tell diverging bindings from agreeing ones, and testing them against chance.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -80,7 +80,7 @@ pub(super) struct Pick {
 }
 
 impl Pick {
-    /// Higher is better. Where every pick has many counterexamples, the least likely one is.
+    /// Higher is better. Among picks with many counterexamples, the best is the least likely by luck.
     pub fn merit(&self) -> (i64, i64) {
         let gain = self.split.gain();
         (gain.max(0), if gain > 0 { 0 } else { (-self.ln_chance * 100.0) as i64 })
@@ -221,8 +221,8 @@ impl<'a, 'group> Table<'a, 'group> {
         pick.split.stands_out() && pick.ln_chance + tried.max(1.0).ln() <= self.ln_allowed
     }
 
-    /// Agreements are kept for longer than divergences, and a new version or label comes with much else. So it
-    /// must also stand out in the time when bindings with it diverged and there were bindings without it.
+    /// Agreements are kept for longer than divergences, and a new version or label comes with much else. So a pick is
+    /// tested again, on just the period that has both diverging bindings with it and bindings without it.
     fn holds_in_its_time(&self, pick: &Pick) -> bool {
         let span = |rows: Rows| {
             let spans =

@@ -110,7 +110,7 @@ impl<'a> CheckRun<'a> {
         self.name.is_some() && (self.name, self.source) == (other.name, other.source)
     }
 
-    /// Whether, had it `started` then, a run that started at `other` would replace it.
+    /// Whether a run that started at `other` replaces this one, supposing that this one started at `started`.
     fn is_replaced(&self, started: Started, other: Started) -> bool {
         let (.., is_context) = self.source;
         started < other

@@ -103,7 +103,8 @@ impl<'a> Reviews<'a> {
         reviews
     }
 
-    /// GitHub's own approval shows that one approver has write access, which says nothing if one is known to.
+    /// If GitHub calls the pull approved, one approver has write access. Unless a known writer explains that, one other
+    /// approval counts.
     fn vouch(&mut self) {
         let writers = || self.approvals().filter(|verdict| is_writer(verdict.review) == Access::Yes);
         if writers().any(|verdict| verdict.counts == Some(true)) {
@@ -202,7 +203,8 @@ impl<'a> Reviews<'a> {
         any([by_reviewer, Some(self.pull.review_decision == Some(ReviewDecision::ChangesRequested))])
     }
 
-    /// `lacks_approvals` says that an approval which counts only for a rule was not enough for the gate.
+    /// The reviews that do not count. If the gate `lacks_approvals`, an approval that counts only for a rule is listed
+    /// too.
     pub fn dropped(&self, lacks_approvals: bool) -> Vec<DroppedReview> {
         let dropped = |verdict: &ReviewerVerdict<'_>| {
             let approves = verdict.review.approves();

@@ -88,7 +88,7 @@ impl RepoHistory {
         Ok(PathChange::new(path, is_file.then(|| self.oid(blob)).transpose()?, kind))
     }
 
-    /// Whether the repository has the parent of a commit that is cut off, which then only hides it.
+    /// Whether a commit is marked as cut off although the repository has its parent.
     pub fn hides_parent(&self, commit: &LoggedCommit) -> bool {
         let parent = commit.is_cut_off.then(|| self.named_parent(commit.id).ok()).flatten().flatten();
         parent.is_some_and(|parent| self.0.find_commit(parent).is_ok())

@@ -1,4 +1,4 @@
-//! The commits that a job made in this worktree, told from those that it only brought in.
+//! Separates the commits that a job made in this worktree from those that it only pulled.
 
 use std::collections::{HashMap, HashSet};
 
@@ -17,7 +17,8 @@ pub(crate) struct Work {
     /// What the job's commits wrote, oldest first.
     pub changes: Vec<PathChange>,
     pub undos: Vec<Undo>,
-    /// If HEAD has gained other people's commits: the paths at which anything else may have changed it too.
+    /// Set if HEAD has gained other people's commits. It holds the paths of every other commit that HEAD gained or
+    /// lost.
     pub not_only_pulled: Option<HashSet<BString>>,
 }
 
@@ -66,7 +67,7 @@ impl RepoHistory {
         let (mut repeated, mut rewritten) = (HashSet::new(), HashSet::new());
         for (old, new) in branch_tip.iter().chain(&abandoned).filter_map(|new| old_head.zip(Some(*new))) {
             let rewrite = self.rewrite(old, new)?;
-            // That a commit which was taken back repeats an earlier one does not mean that HEAD still has that one.
+            // If a commit that was taken back repeats an earlier one, HEAD may still have lost the earlier one.
             let is_its_own = |commit: &Oid| Some(new) == branch_tip || taken_back.contains_key(commit);
             repeated.extend(rewrite.repeated.into_iter().filter(is_its_own));
             rewritten.extend(rewrite.rewritten.into_iter().filter(is_its_own));

@@ -20,8 +20,8 @@ pub(crate) struct Matcher {
     regex: OnceLock<Option<Regex>>,
     /// Text that every match has. Most globs are never compiled, since no path has theirs.
     literal: String,
-    /// For a glob with a `?` or a `[!`, the non-ASCII characters that it has. To globset a `?` is one byte, so the
-    /// others in a text are replaced by one byte each, and a `?` is compiled to accept these as well.
+    /// The glob's own non-ASCII characters, if it has a `?` or a `[!`. globset's `?` matches one byte. So `?` is
+    /// compiled to accept these too, and every other non-ASCII character of a text is replaced by one byte.
     non_ascii: Option<BTreeSet<char>>,
 }
 

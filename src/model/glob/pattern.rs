@@ -16,7 +16,7 @@ const MAX_WILDCARDS: usize = 32;
 const MAX_EXPANDED: usize = 4096;
 /// The most patterns in one list.
 const MAX_PATTERNS: usize = 2000;
-/// A guard tries no more folders above a path than this, and covers a deeper path that it might.
+/// A guard tries at most this many folders above a path. To be safe, it covers any deeper path under its prefix.
 const MAX_FOLDERS: usize = 128;
 
 /// A pattern in which `*` and `?` stop at `/`, or, when `SPANS`, match it too.

@@ -42,7 +42,7 @@ pub(crate) struct Hook<'a> {
     /// A hash of the options that give the terms. A conversation has a snapshot for each.
     pub options: u64,
     pub context: &'a Context,
-    /// Reads them, given the worktree's context and root.
+    /// Reads the terms, given the worktree's context and root.
     pub terms: &'a dyn Fn(&Context, &Path) -> Result<Terms>,
 }
 
@@ -63,7 +63,7 @@ pub(crate) struct EventVerdict {
 }
 
 impl EventVerdict {
-    /// That the snapshot is late was said when it was taken, and need not hold up every later stop.
+    /// A late snapshot was reported when it was taken, so it does not hold up each later stop.
     fn is_objection(&self) -> bool {
         let was_said = self.snapshot.is_some() && is_late(&self.boundary);
         self.boundary.state != BoundaryState::Pass && !was_said
@@ -204,7 +204,8 @@ impl Hook<'_> {
         inputs["agent"] =
             json!({"event": format!("{event:?}"), "mode": if self.enforce { "enforce" } else { "shadow" }});
         let judged = JudgedBoundary {
-            // A pass in another worktree, or under other options, must not take the place of this.
+            // A late verdict has its own binding, so that no pass in another worktree or under other options replaces
+            // it.
             binding: &(binding(id) + if is_late(boundary) { "/late" } else { "" }),
             surface: AGENT,
             recurs: false,

@@ -32,7 +32,7 @@ pub(crate) struct FenceReport {
     pub writable: Vec<String>,
     /// Whether the kernel also refuses every write in the worktree.
     pub scope_prevented: bool,
-    /// The rules that only the audit holds the command to.
+    /// The rules that the kernel does not enforce, so that only the audit finds a breach.
     pub only_found: Vec<&'static str>,
 }
 

@@ -73,7 +73,7 @@ pub(crate) fn spec(file: &Path, repo: &Path, purpose: Purpose, policy: &Policy) 
     Ok(Declared { scope, task_id: spec.task_id, warnings, ..Declared::default() })
 }
 
-/// While a job that can be enforced awaits its audit, a change to its spec is refused. A shadow's job never does.
+/// While a job awaits its audit, the next one is refused if the spec's scope has changed. A shadow's job never waits.
 pub(crate) fn set_awaits_audit(common_dir: &Path, root: &Path, scope: &Scope, awaits_audit: bool) {
     for (note, job) in Notes::of(common_dir, root).jobs_with(scope) {
         // Reading the spec has warned of a note that cannot be written.

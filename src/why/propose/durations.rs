@@ -49,7 +49,7 @@ pub(super) fn stuck_after(suspects: &Suspects<'_>) -> Vec<Edit> {
     suspects.having("phase").iter().filter_map(edit).collect()
 }
 
-/// The limit is reached by an age that is as long. To `raise` it, the diverging bindings should fall short of it.
+/// An age that equals the limit reaches it. With `raise`, the limit should lie above the diverging bindings' ages.
 fn limit(
     suspects: &Suspects<'_>,
     setting: &Setting,

@@ -137,7 +137,8 @@ fn all_but_the_decisive(suspects: &Suspects<'_>, name: &str) -> Vec<Operation> {
     )
 }
 
-/// A rule can only ask for more. So to ask less of some pulls, the gate does, and a rule asks the rest of all others.
+/// A rule can only ask for more. So to exempt some pulls, the gate asks less of all, and a new rule asks for the rest
+/// from every other pull.
 fn exemption(suspects: &Suspects<'_>, draft: &PolicyDraft) -> Option<Edit> {
     let mut marks = suspects.conditions.when.iter().filter(|pattern| pattern.name() != "approvals");
     let mark = marks.next().filter(|_| marks.next().is_none())?;

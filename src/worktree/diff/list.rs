@@ -165,7 +165,8 @@ fn may_be_new_ignored(scope: &Scope, change: &Change) -> bool {
     scope.new_ignored && change.change == Some(ChangeKind::Created)
 }
 
-/// The path to ask git about. For a nested repository's own files it is its folder, and the outer one's have none.
+/// The path to ask git about. For a file in a nested `.git`, that is the repository's folder. Git is not asked about
+/// the outer `.git`.
 fn stand_in(path: &[u8]) -> Option<&[u8]> {
     let is_git = |rest: &[u8]| rest == b".git" || rest.starts_with_str(".git/");
     let repository = folders_above(path).find(|folder| is_git(&path[folder.len()..]));

@@ -95,7 +95,7 @@ impl Changes<'_> {
         );
         let mut left = BTreeMap::new();
         for (path, kinds) in &paths {
-            // A file follows HEAD. If only another commit has the change, the file can be put back, though that stays.
+            // If HEAD has the change, the file is left alone. If only another commit has it, the file is put back.
             let mut result = moved.remove(*path).unwrap_or_else(|| match kinds.head {
                 Some(_) => Ok(()),
                 None => rollback.path(path, kinds, allowed.filter(|_| is_outer_config(path))),

@@ -117,8 +117,8 @@ pub(super) struct Target<'a> {
 }
 
 impl Target<'_> {
-    /// Opens its folder one step at a time, so that no symlink is followed. With `make`, each is made ready for a
-    /// file to come back: it is there, and open to no one whom it kept out before.
+    /// Opens its folder one step at a time, so that no symlink is followed. With `make`, a missing folder is made, and
+    /// each gets its owner back and loses any permission that it has gained.
     pub fn parent(&self, make: bool) -> Result<OwnedFd> {
         let base = as_path(self.base);
         ensure!(base.canonicalize()? == base, "{} is now behind a symlink", base.display());

@@ -18,7 +18,7 @@ use crate::worktree::exclusions::RESCUE;
 pub(super) struct Rescue {
     /// Where it may go, best first.
     homes: Vec<PathBuf>,
-    /// It may go in the temporary folder if no home takes it. That is too unsafe a place to move files to.
+    /// Allows the temporary folder if no home works. It is set only for copies, as no file should be moved there.
     pub is_last_chance: bool,
     pub folder: Option<PathBuf>,
 }

@@ -20,7 +20,7 @@ use crate::worktree::table::Table;
 
 impl Rollback<'_> {
     /// Moves each new worktree whose `.git` is among `paths` to the rescue folder. Returns the outcome for all in it.
-    /// Without only its `.git` file, git there would act on the main checkout.
+    /// If only its `.git` file were removed, git there would act on the main checkout.
     pub fn added_worktrees(
         &mut self,
         changes: &Changes<'_>,

@@ -95,7 +95,7 @@ impl Snapshot {
         }
 
         let watch = |checkout: Checkout| {
-            // That of a repository which was read has its settings too.
+            // If the repository was read, its checkout is used, since that also has its settings.
             let read = &repos[owner(&repos, &checkout.prefix)].checkout;
             let checkout = if read.prefix == checkout.prefix { read.clone() } else { checkout };
             let place = checkout.git_dir.clone();
