@@ -27,7 +27,7 @@ mod readiness;
 #[cfg(feature = "cli")]
 mod why;
 
-// The outside world. Each imports pure modules only, but `git` also `process`, and `worktree` also `git`.
+// Tools, and the outside world. DESIGN.md says which may import which.
 #[cfg(feature = "shadow")]
 mod clock;
 #[cfg(feature = "shadow")]

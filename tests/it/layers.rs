@@ -19,7 +19,7 @@ const OTHERS: &[(&str, &[&str])] = &[
     ("task", &[]),
     ("git", &["process"]),
     ("github", &["input", "process"]),
-    ("worktree", &["process", "git"]),
+    ("worktree", &["git"]),
     ("shadow", &["store"]),
     ("ops", &["input", "github", "store", "process", "task", "git", "worktree"]),
     ("cli", &["input", "github", "store", "process", "task", "git", "worktree", "ops"]),
