@@ -7,6 +7,8 @@ const MAX_DEPTH = 100;
 /** Three must fit in a line of 16 MiB. It also stops a small graph that is a huge tree. */
 const MAX_LENGTH = 4 << 20;
 const NEEDS_ESCAPE = /[^ !#-[\]-~]/;
+/** An object that has one such field and no other would be taken for one of our stand-ins. */
+const STAND_IN_FIELD = /^"\$(?:set":\[|map":\{"\$set":|(?:numberDecimal|numberDouble|bytes)":")/;
 
 /** @type {WeakMap<object, boolean>} */
 const privateFields = new WeakMap();
@@ -74,7 +76,7 @@ function encodeObject(value, isCompared, depth) {
   if (types.isTypedArray(value)) return list(value, isCompared, depth);
   if (types.isBoxedPrimitive(value)) return encode(value.valueOf(), isCompared, depth);
   if (types.isRegExp(value) || value instanceof URLSearchParams) return quote(String(value));
-  if (types.isNativeError(value))
+  if (types.isNativeError(value) || value instanceof Error)
     return fields({ ...value, name: value.name, message: value.message }, isCompared, depth);
   // All that it holds is hidden, as in a Promise or an iterator, so any two would agree.
   if (Object.keys(value).length === 0) throw new TypeError("an object without fields cannot be compared");
@@ -101,12 +103,18 @@ function list(items, isCompared, depth) {
  */
 function fields(value, isCompared, depth) {
   let text = "";
+  let lastKey = "";
+  let count = 0;
   for (const key of Object.keys(value)) {
     const item = /** @type {Record<string, unknown>} */ (value)[key];
-    if (item !== undefined)
-      text = bounded(`${text}${text ? "," : ""}${quote(key)}:${encode(item, isCompared, depth)}`);
+    if (item === undefined) continue;
+    text = bounded(`${text}${text ? "," : ""}${quote(key)}:${encode(item, isCompared, depth)}`);
+    lastKey = key;
+    count += 1;
   }
-  return `{${text}}`;
+  // Under another name, the policy's `ignore` would miss the field.
+  const isMistakable = isCompared && count === 1 && lastKey.startsWith("$") && STAND_IN_FIELD.test(text);
+  return isMistakable ? `{${text},"(plain)":true}` : `{${text}}`;
 }
 
 /**
@@ -122,25 +130,7 @@ function hasPrivateFields(type) {
 }
 
 /** @param {object} value */
-function isPlain(value) {
+export function isPlain(value) {
   const prototype = Object.getPrototypeOf(value);
   return prototype === Object.prototype || prototype === null || Object.getPrototypeOf(prototype) === null;
-}
-
-/**
- * A copy of a value's arrays, plain objects, Sets, Maps, Dates and bytes. Other instances are shared.
- * @param {unknown} value
- * @returns {unknown}
- */
-export function copy(value) {
-  if (typeof value !== "object" || value === null) return value;
-  if (Array.isArray(value)) return value.map(copy);
-  if (types.isSet(value)) return new Set([...value].map(copy));
-  if (types.isMap(value)) return new Map([...value].map(([key, item]) => [key, copy(item)]));
-  if (types.isDate(value)) return new Date(value);
-  if (Buffer.isBuffer(value)) return Buffer.from(value);
-  if (types.isTypedArray(value) || types.isArrayBuffer(value)) return value.slice(0);
-  return isPlain(value)
-    ? Object.fromEntries(Object.entries(value).map(([key, item]) => [key, copy(item)]))
-    : value;
 }

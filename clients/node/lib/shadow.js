@@ -7,7 +7,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { types } from "node:util";
 
 import { fileOption } from "./command.js";
-import { TooLarge, copy, encode, quote } from "./encode.js";
+import { copy } from "./copy.js";
+import { TooLarge, encode, quote } from "./encode.js";
 import { noteAtOnce, notesFolder } from "./notes.js";
 import { Pipe } from "./pipe.js";
 

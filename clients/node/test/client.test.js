@@ -37,6 +37,7 @@ test("values are compared by value", async (context) => {
     [Buffer.from("a"), new Uint8Array([97])],
     [{ a: undefined, text: '"\\\n\ud83d' }, { text: '"\\\n\ud83d' }],
     [new Date(0), new Date(0)],
+    [{ $set: [new Set([1, 2])] }, { $set: [[2, 1]] }],
   ];
   const different = [
     [new Set([1]), new Set([2])],
@@ -50,6 +51,12 @@ test("values are compared by value", async (context) => {
     [new Date(0), new Date(1)],
     [/a/, /b/],
     [new Error("a"), new Error("b")],
+    [{ $set: [1, 2] }, { $set: [2, 1], $inc: undefined }],
+    [new Map([["$set", [1]]]), [1]],
+    [{ $numberDecimal: "1.5" }, 1.5],
+    [{ $numberDouble: "NaN" }, NaN],
+    [{ $bytes: "61" }, Buffer.from("a")],
+    [{ $map: new Set([[1, 2]]) }, new Map([[1, 2]])],
   ];
   for (const [index, [old, candidate]] of [...different, ...equal].entries()) {
     assert.equal(shadow.observe(index, "s", { old: () => old, new: () => candidate }), old);
@@ -95,6 +102,75 @@ test("clean cannot change the caller's bytes", async (context) => {
     assert.deepEqual([...value], [2, 1]);
   }
   await shadow.close();
+});
+
+test("clean gets a copy of an instance, and can read what is hidden in it but not change it", async (context) => {
+  const { shadow, rows } = setUp(context);
+  const weights = new WeakMap();
+  class Order {
+    at = 1;
+    items = [2, 1];
+    self = this;
+    constructor() {
+      weights.set(this, 7);
+    }
+    get weight() {
+      return weights.get(this);
+    }
+    sort() {
+      this.items.sort();
+    }
+  }
+  class Purse {
+    owner = "Ann";
+    #coins = [2, 1];
+    get coins() {
+      return this.#coins;
+    }
+    empty() {
+      this.#coins = [];
+    }
+    toJSON() {
+      return [this.owner, ...this.#coins];
+    }
+  }
+  const cases = {
+    fields: [() => new Order(), (order) => (order.sort(), delete order.at, delete order.self, order)],
+    key: [() => new Map([[new Order(), 1]]), (map) => [...map.keys()].map((order) => ++order.at)],
+    weak: [() => new Order(), (order) => order.weight],
+    getter: [() => new Purse(), (purse) => purse.coins.sort()],
+    method: [() => new Purse(), (purse) => purse.empty()],
+    kept: [() => ({ purse: new Purse() }), ({ purse }) => purse],
+    redacted: [() => new Purse(), (purse) => (delete purse.owner, purse)],
+    url: [() => new URL("a:b?t=1"), (url) => (url.searchParams.delete("t"), url)],
+    error: [() => Object.assign(new RangeError("a"), { at: 1 }), (error) => (delete error.at, error)],
+  };
+  for (const [name, [old, clean]] of Object.entries(cases)) {
+    const value = shadow.observe(name, "s", { old, new: () => fail(null), clean });
+    assert.deepEqual([value, value.toJSON?.()], [old(), old().toJSON?.()], name);
+  }
+  const numbers = shadow.observe("iterator", "s", {
+    old: () => [1, 2].values(),
+    new: () => fail(null),
+    clean: (items) => [...items],
+  });
+  assert.deepEqual([...numbers], [1, 2]);
+  await shadow.close();
+  assert.deepEqual(
+    rows((row) => row.old),
+    {
+      fields: '{"items":[1,2]}',
+      key: "[2]",
+      weak: "7",
+      getter: "[1,2]",
+      method: "error:clean",
+      kept: '["Ann",2,1]',
+      redacted: "error:serialize",
+      url: "a:b",
+      error: '{"message":"a","name":"RangeError"}',
+      iterator: "error:clean",
+    },
+  );
 });
 
 test("a candidate's failure is logged, and never reaches the caller", async (context) => {

@@ -8,6 +8,7 @@ import decimal
 import enum
 import fractions
 import json
+import os
 import pathlib
 import re
 import uuid
@@ -18,9 +19,16 @@ from typing import Any
 
 quote: Callable[[str], str] = json.encoder.encode_basestring_ascii
 
-# A key that the encoder may have made of a number, a bool or None, or that looks like one of `distinct_key`'s.
+# Stands for the `$` of our own keys until the text is complete, so that a host's `$set` can be told from them.
+OURS = f"_{os.urandom(8).hex()}"
+# An object that has one such field and no other would be taken for one of our stand-ins.
+STAND_IN_FIELDS = {"$set": list, "$numberDecimal": str, "$numberDouble": str, "$bytes": str}
+
+# A key that the encoder may have made of a number, a bool or None, or that looks like one of ours.
 # Ruling out most strings by their first character makes the search three times as fast.
-DOUBTFUL_KEY = re.compile(r'"[-(0-9tfnNI](?:(?<=\()|(?<=[-0-9])[0-9.e+-]*":|(?:rue|alse|ull|aN|I?nfinity)":)')
+DOUBTFUL_KEY = re.compile(
+    r'"[-($0-9tfnNI](?:(?<=\()|(?<=\$)[a-zA-Z]+":|(?<=[-0-9])[0-9.e+-]*":|(?:rue|alse|ull|aN|I?nfinity)":)'
+)
 
 # `assess` rejects a line with 128 levels.
 MAX_DEPTH = 120
@@ -32,7 +40,7 @@ NO_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 def stand_in(value: Any) -> object:
     """What is sent for a value that JSON has no form for. An iterator is refused, as reading it would use it up."""
     if isinstance(value, decimal.Decimal):
-        return {"$numberDecimal": str(value)} if value.is_finite() else float(value)
+        return {OURS + "numberDecimal": str(value)} if value.is_finite() else float(value)
     if isinstance(value, datetime.datetime) and value.utcoffset() is not None:
         return value.astimezone(datetime.UTC).isoformat()
     if isinstance(value, (datetime.date, datetime.time)):
@@ -40,13 +48,13 @@ def stand_in(value: Any) -> object:
     if isinstance(value, datetime.timedelta):
         return value.total_seconds()
     if isinstance(value, (bytes, bytearray, memoryview)):
-        return {"$bytes": value.hex()}
+        return {OURS + "bytes": value.hex()}
     if isinstance(value, enum.Enum):
         return value.value
     if isinstance(value, (uuid.UUID, pathlib.PurePath, fractions.Fraction, complex)):
         return str(value)
     if isinstance(value, AbstractSet):
-        return {"$set": list(value)}
+        return {OURS + "set": list(value)}
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, (deque, range)):
@@ -64,20 +72,23 @@ def stand_in(value: Any) -> object:
 
 def encode(value: object) -> str:
     try:
-        return _json(value)
+        text = _json(value)
     except TypeError:
-        return _json(with_text_keys(value, plain_key))
+        text = _json(with_text_keys(value, is_compared=False))
+    return text.replace(OURS, "$")
 
 
 def encode_to_compare(value: object) -> str:
-    """As `encode`, but the keys `1` and `"1"` stay different. Few values need the slow walk that this takes."""
+    """As `encode`, but no key can be taken for another, or for a stand-in. Few values need the slow walk for that."""
     try:
         text = _json(value)
-        if "{" not in text or not DOUBTFUL_KEY.search(text):
+        if "{" not in text:
             return text
+        if not DOUBTFUL_KEY.search(text):
+            return text.replace(OURS, "$")
     except TypeError:
         pass
-    return _json(with_text_keys(value, distinct_key))
+    return _json(with_text_keys(value, is_compared=True)).replace(OURS, "$")
 
 
 def _json(value: object) -> str:
@@ -112,14 +123,20 @@ def distinct_key(key: object) -> str:
     return key if isinstance(key, str) and not key.startswith("(") else f"({encode_to_compare(key)})"
 
 
-def with_text_keys(value: object, as_text: Callable[[object], str]) -> object:
+def with_text_keys(value: object, is_compared: bool) -> object:
     if isinstance(value, dict):
-        fields = {as_text(key): with_text_keys(item, as_text) for key, item in value.items()}
+        as_text = distinct_key if is_compared else plain_key
+        fields = {as_text(key): with_text_keys(item, is_compared) for key, item in value.items()}
         if len(fields) < len(value):
             raise TypeError("two keys have the same JSON")
+        if is_compared and len(fields) == 1:
+            ((key, item),) = fields.items()
+            if isinstance(item, STAND_IN_FIELDS.get(key, ())):
+                # Under another name, the policy's `ignore` would miss it.
+                fields["(plain)"] = True
         return fields
     if isinstance(value, (list, tuple)):
-        return [with_text_keys(item, as_text) for item in value]
+        return [with_text_keys(item, is_compared) for item in value]
     if value is None or isinstance(value, (str, int, float)):
         return value
-    return with_text_keys(stand_in(value), as_text)
+    return with_text_keys(stand_in(value), is_compared)

@@ -63,6 +63,7 @@ class Observing(Case):
             ({(1, 2): Point(b"a"), NOON: 1}, {NOON: 1, (1, 2): Point(bytearray(b"a"))}),
             ("\ud83d", "\ud83d"),
             ({1: "a", "1": "b"}, {"1": "b", 1: "a"}),
+            ({"$set": [{1, "a"}, Decimal("1.50")]}, {"$set": [["a", 1], 1.5]}),
         ]
         different = [
             (Decimal("0.10000000000000000001"), Decimal("0.1")),
@@ -80,6 +81,11 @@ class Observing(Case):
             (Point({None: 0}), Point({"null": 0})),
             *(({key: 0}, {json.dumps(key): 0}) for key in (True, False, *map(float, ("nan", "inf", "-inf")))),
             ({(1, 2): 0}, {"[1,2]": 0}),
+            ({"$set": [1, 2]}, {"$set": [2, 1]}),
+            (Point({"$set": (1,)}), Point([1])),
+            ({"$numberDecimal": "1.5"}, Decimal("1.5")),
+            ({"$numberDouble": "NaN"}, float("nan")),
+            ({"$bytes": "61"}, b"a"),
         ]
         with self.shadow() as shadow:
             for index, (old, new) in enumerate(different + equal):
@@ -87,6 +93,13 @@ class Observing(Case):
         self.assertEqual(sorted(map(int, self.rows())), list(range(len(different))))
         self.assertEqual(self.counts(), (len(equal), len(different)))
         self.assertNotIn("error", {row["direction"] for row in self.rows().values()})
+
+    def test_a_key_that_looks_like_a_stand_in_can_be_ignored_by_its_own_name(self):
+        policy = self.folder / "assess.toml"
+        policy.write_text('surfaces.s.ignore = ["/$set/*/token"]')
+        with self.shadow(config=policy) as shadow:
+            shadow.observe("A", "s", lambda: {"$set": [{"token": 1}]}, lambda: {"$set": [{"token": 2}]})
+        self.assertEqual(self.counts(), (1, 0))
 
     def test_what_cannot_be_sent_is_an_error_on_its_side_and_is_left_as_it_was(self):
         cycle = []
