@@ -12,6 +12,7 @@ use crate::proc_stat::ProcStat;
 
 /// A healthy `assess` stores a call in a tenth of a second.
 const STALLED: Duration = Duration::from_secs(3);
+const NO_LINK_OR_WAIT: i32 = libc::O_NOFOLLOW | libc::O_NONBLOCK;
 
 #[derive(PartialEq)]
 enum Host {
@@ -27,15 +28,17 @@ struct Progress {
     settled: u64,
     waiting_since: Option<SystemTime>,
     at: SystemTime,
-    /// Whether this is another file than the one that the client writes.
-    is_copy: bool,
+    /// When this file was made, if it is not the one that the client writes.
+    copied: Option<SystemTime>,
 }
 
 impl Progress {
     /// Whether some call has waited longer than a healthy `assess` takes. In a copy, the time stands still.
     fn is_stalled(&self) -> bool {
-        let now = if self.is_copy { self.at } else { SystemTime::now() };
-        self.waiting_since.is_some_and(|since| now.duration_since(since).is_ok_and(|wait| wait > STALLED))
+        let now = self.copied.map_or_else(SystemTime::now, |copied| copied.max(self.at));
+        // A client keeps writing while it has calls under way, unless it is blocked or dead.
+        let since = self.waiting_since.or((self.made > self.settled).then_some(self.at));
+        since.is_some_and(|since| now.duration_since(since).is_ok_and(|wait| wait > STALLED))
     }
 }
 
@@ -72,19 +75,21 @@ impl Note {
             settled: 0,
             waiting_since: Some(SystemTime::UNIX_EPOCH),
             at: self.written,
-            is_copy: false,
+            copied: None,
         })
     }
 
     fn read_progress(&self) -> Option<Progress> {
         let (fields, file) = read_numbers(&self.path)?;
         let [made, settled, since, at, inode] = fields.map(u64::from_le_bytes);
+        // Unlike the modification time, no tool carries this one over from the original.
+        let changed = unix_time((file.ctime() * 1000 + file.ctime_nsec() / 1_000_000).unsigned_abs())?;
         Some(Progress {
             made: made.min(Note::MAX_COUNT),
             settled: settled.min(Note::MAX_COUNT),
             waiting_since: unix_time(since).filter(|_| since > 0),
             at: unix_time(at)?,
-            is_copy: inode != file.ino(),
+            copied: (inode != file.ino()).then_some(changed),
         })
     }
 
@@ -106,15 +111,25 @@ impl Note {
     /// A copy says how things stood when it was made, whatever has become of the client since.
     pub(super) fn sender(&self) -> Sender {
         let noted = self.progress();
-        let has_assess = if noted.is_copy {
+        let has_assess = if noted.copied.is_some() {
             // A host that lives for a moment has no time to note that `assess` is missing.
             noted.settled > 0
         } else {
             self.host() != Host::Gone && self.is_served()
         };
-        let made = if has_assess && !noted.is_stalled() { 0 } else { self.calls_made(&noted) };
+        let sender = self.sender_by(&noted);
+        if has_assess && !noted.is_stalled() { Sender { made: 0, ..sender } } else { sender }
+    }
+
+    /// For a writer that takes it away. No call is on its way to this log any more.
+    pub(super) fn final_sender(&self) -> Sender {
+        self.sender_by(&self.progress())
+    }
+
+    fn sender_by(&self, noted: &Progress) -> Sender {
         // The log may have been copied earlier than the note.
-        let settled = if noted.is_copy { noted.settled } else { 0 };
+        let settled = if noted.copied.is_some() { noted.settled } else { 0 };
+        let made = self.calls_made(noted);
         Sender { id: self.id().to_owned(), kind: self.kind, made, settled, seen: noted.at.into() }
     }
 
@@ -130,7 +145,7 @@ impl Note {
 
     /// Where its counter may be. A copy has none.
     fn counters(&self, noted: &Progress) -> impl Iterator<Item = PathBuf> {
-        let folders: &[&str] = if noted.is_copy { &[] } else { &["/dev/shm", "/tmp"] };
+        let folders: &[&str] = if noted.copied.is_some() { &[] } else { &["/dev/shm", "/tmp"] };
         folders.iter().map(|folder| format!("{folder}/assess-{}", self.id()).into())
     }
 
@@ -157,7 +172,7 @@ impl Note {
 }
 
 fn open(path: &Path) -> io::Result<File> {
-    File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)
+    File::options().read(true).custom_flags(NO_LINK_OR_WAIT).open(path)
 }
 
 fn read_numbers<const COUNT: usize>(path: &Path) -> Option<([[u8; 8]; COUNT], Metadata)> {
@@ -195,15 +210,35 @@ impl ClientNote {
         notes.into_iter().filter(|note| note.is_a_clients() && note.id() == self.id)
     }
 
-    /// Keeps it locked for as long as this process lives.
+    /// Keeps it locked, and up with the counter, for as long as this process lives.
     pub fn vouch(&self) -> ! {
-        let mut held: Option<File> = None;
         loop {
-            if !held.as_ref().is_some_and(|note| note.metadata().is_ok_and(|note| note.nlink() > 0)) {
-                held = self.find().find_map(|note| open(&note.path).ok().filter(|it| it.try_lock().is_ok()));
+            if let Some((note, locked)) = self.find().find_map(Self::lock) {
+                let inode = |file: io::Result<Metadata>| file.ok().map(|file| file.ino());
+                while inode(note.path.metadata()) == inode(locked.metadata()) {
+                    Self::follow_counter(&note);
+                    std::thread::sleep(Duration::from_secs(1));
+                }
             }
-            std::thread::sleep(Duration::from_millis(if held.is_some() { 1000 } else { 100 }));
+            std::thread::sleep(Duration::from_millis(100));
         }
+    }
+
+    fn lock(note: Note) -> Option<(Note, File)> {
+        let locked = open(&note.path).ok().filter(|file| file.try_lock().is_ok())?;
+        Some((note, locked))
+    }
+
+    /// A host that is blocked, such as Node in `execSync`, cannot note its last calls itself.
+    fn follow_counter(note: &Note) -> Option<()> {
+        use std::os::unix::fs::FileExt;
+
+        let noted = note.read_progress()?;
+        let made = Some(note.calls_made(&noted)).filter(|made| *made > noted.made)?;
+        let now = u64::try_from(SystemTime::UNIX_EPOCH.elapsed().ok()?.as_millis()).ok()?;
+        let file = File::options().write(true).custom_flags(NO_LINK_OR_WAIT).open(&note.path).ok()?;
+        file.write_all_at(&now.to_le_bytes(), 24).ok()?;
+        file.write_all_at(&made.to_le_bytes(), 0).ok()
     }
 
     /// For when the client has closed its pipe or died. What is lost no longer depends on the counter.

@@ -23,6 +23,8 @@ struct Host {
     process: Background,
     expected_output: String,
     calls: u64,
+    /// Those that it had once it was warm. A test may take away the notes that name them.
+    warm_counters: Vec<PathBuf>,
 }
 
 /// Runs the test for each language at once, on a log that exists and with an `assess` that works.
@@ -42,7 +44,13 @@ fn for_each_of(hosts: &[(&str, &str)], close_ms: u32, test: fn(&mut Host)) {
                 command.arg(project(script)).env("PYTHONPATH", project("clients/python"));
                 command.env("ASSESS_BIN", program).env("CLOSE_MS", close_ms.to_string());
                 let process = Background::start(command);
-                test(&mut Host { dir, process, expected_output: String::new(), calls: 0 });
+                test(&mut Host {
+                    dir,
+                    process,
+                    expected_output: String::new(),
+                    calls: 0,
+                    warm_counters: Vec::new(),
+                });
             };
             std::thread::Builder::new().name(interpreter.into()).spawn_scoped(scope, run).unwrap();
         }
@@ -52,7 +60,7 @@ fn for_each_of(hosts: &[(&str, &str)], close_ms: u32, test: fn(&mut Host)) {
 /// They are outside the test's folder, and no writer will come for them.
 impl Drop for Host {
     fn drop(&mut self) {
-        for counter in self.counters() {
+        for counter in self.counters().iter().chain(&self.warm_counters) {
             let _ = std::fs::remove_file(counter);
         }
     }
@@ -79,15 +87,20 @@ impl Host {
         // The second is stored after the first was acknowledged.
         self.call(1, "differ");
         self.settles();
+        self.has_its_note_locked();
+        self.warm_counters = self.counters();
+        let pid = self.started().pop().unwrap();
+        // If it were stopped before then, it would keep the log locked.
+        eventually("it has closed the log", || !has_open(&pid, "assess.db"));
+        Pid::from_raw(pid.parse().unwrap()).unwrap()
+    }
+
+    fn has_its_note_locked(&self) {
         let is_locked = |note: &str| {
             File::open(self.dir.path(format!("assess.db.lost/{note}")))
                 .is_ok_and(|it| it.try_lock_shared().is_err())
         };
         eventually("it has locked the note", || self.notes().lines().any(is_locked));
-        let pid = self.started().pop().unwrap();
-        // If it were stopped before then, it would keep the log locked.
-        eventually("it has closed the log", || !has_open(&pid, "assess.db"));
-        Pid::from_raw(pid.parse().unwrap()).unwrap()
     }
 
     fn compared_and_lost(&self) -> (u64, u64) {
@@ -372,6 +385,53 @@ fn a_copy_from_under_a_healthy_host_shows_no_losses_whatever_becomes_of_the_host
 }
 
 #[test]
+fn the_calls_of_a_host_that_went_with_its_assess_count_in_a_later_copy_and_in_one_that_is_written_to() {
+    for_each_host(PATIENT, |host| {
+        let assess = host.warm_up();
+        host.is_quiet();
+        kill_process(assess, Signal::STOP).unwrap();
+        host.call(70, "differ");
+        host.noted();
+        host.dies_after(0);
+        kill_process(assess, Signal::KILL).unwrap();
+        host.copy_notes("moved");
+        host.copy_log("moved");
+        host.dir.pipe("reconcile - --db moved/assess.db", r#"{"id": 1}"#).ok();
+        assert_eq!(host.lost_in("moved"), 70);
+        eventually("it shows in a copy", || host.lost_in_a_copy() == 70);
+    });
+}
+
+#[test]
+fn a_log_that_is_moved_from_under_its_host_is_not_charged_with_later_calls() {
+    for_each_host(PATIENT, |host| {
+        let assess = host.warm_up();
+        host.is_quiet();
+        host.dir.sh("mkdir old; mv assess.db* old").ok();
+        host.call(1, "differ");
+        host.is_quiet();
+        host.has_its_note_locked();
+        kill_process(assess, Signal::STOP).unwrap();
+        host.dies_after(70);
+        kill_process(assess, Signal::KILL).unwrap();
+        assert_eq!((host.lost_in("old"), host.reported_lost()), (0, 70));
+    });
+}
+
+#[test]
+fn whoever_may_list_the_notes_can_read_them() {
+    for_each_host(PATIENT, |host| {
+        host.process.send("0 umask\n");
+        host.warm_up();
+        host.is_quiet();
+        host.dir.sh("rm -r assess.db.lost").ok();
+        host.call(1, "differ");
+        host.is_quiet();
+        assert_eq!(host.dir.sh("stat -c %a assess.db.lost assess.db.lost/record-*").stdout, "700\n644\n");
+    });
+}
+
+#[test]
 fn a_copy_counts_the_calls_of_a_host_that_has_never_had_one_stored() {
     for_each_host(PATIENT, |host| {
         host.dir.pipe("record", r#"{"binding": 1, "surface": "price", "old": 1, "new": 1}"#).ok();
@@ -578,6 +638,21 @@ fn a_node_host_that_never_yields_keeps_its_note_up_to_date() {
             host.copy_notes("copy");
             host.lost_in("copy") == 0
         });
+    });
+}
+
+#[test]
+fn the_calls_that_a_blocked_node_host_still_holds_count_even_once_its_counter_is_gone() {
+    for_each_of(&HOSTS[1..], PATIENT, |host| {
+        let assess = host.warm_up();
+        host.is_quiet();
+        host.process.send("5 block\n");
+        eventually("it shows", || host.reported_lost() == 5);
+        eventually("it shows in a copy", || host.lost_in_a_copy() == 5);
+        host.loses_its_counters();
+        kill_process(assess, Signal::KILL).unwrap();
+        host.process.signal(Signal::KILL);
+        assert_eq!(host.reported_lost(), 5);
     });
 }
 

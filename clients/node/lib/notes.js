@@ -3,6 +3,7 @@
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import {
+  chmodSync,
   close,
   closeSync,
   fstatSync,
@@ -18,7 +19,7 @@ import {
   writeFileSync,
   writeSync,
 } from "node:fs";
-import { mkdir, readdir, rm, stat } from "node:fs/promises";
+import { chmod, mkdir, readdir, rm, stat } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { clearInterval, setInterval } from "node:timers";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -28,6 +29,9 @@ const RENEW_EVERY = 20;
 const RETRY_EVERY = 1000;
 /** In place of the time since when calls wait, if `assess` has failed on them. */
 const LONG_AGO = 1;
+const INODE_AT = 32;
+/** The folder decides who may read a note. A reader that could list it but not open it would miss its calls. */
+const NOTE_MODE = 0o644;
 /** The counter is in the first of these that can be written. Readers must find it, so TMPDIR has no say. */
 const COUNTER_FOLDERS = ["/dev/shm", "/tmp"];
 
@@ -87,6 +91,7 @@ function thisProcess() {
 function create(path) {
   mkdirSync(dirname(path), { recursive: true });
   writeFileSync(path, "");
+  attempt(() => chmodSync(path, NOTE_MODE));
 }
 
 /** @param {() => unknown} work What the host can do without. */
@@ -250,14 +255,18 @@ export class Notes {
     if ((await stat(this.#path, { bigint: true })).ino !== this.#inode) throw new Error("it was replaced");
   }
 
-  /** For when there is no note, or the disk is full and only a name can hold the count. */
+  /** For when the note is not where it belongs, or the disk is full and only a name can hold the count. */
   async #replace() {
     if (this.#isClosed) return;
-    this.#closeNote();
     const path = this.#newPath(this.#host);
     await mkdir(this.#folder, { recursive: true });
-    this.#note = await openFile(path, "wx");
+    const note = await openFile(path, "wx");
+    // If the last one was moved away, it is a copy from now on.
+    await writeTo(this.#note, Buffer.alloc(8), 0, 8, INODE_AT).catch(() => {});
+    this.#closeNote();
+    this.#note = note;
     this.#path = path;
+    await chmod(path, NOTE_MODE).catch(() => {});
     const names = await readdir(this.#folder);
     for (const old of this.#isClosed ? [path] : this.#othersThan(path, names))
       await rm(old, { force: true });

@@ -8,6 +8,7 @@ const shadow = new Shadow({ db: "assess.db", timeout: 200, closeTimeout: Number(
 const candidates = {
   differ: () => 2,
   die: () => 2,
+  block: () => 2,
   throw: () => Promise.reject(Object.assign(new Error(), { name: "SystemExit" })),
   hang: () => new Promise(() => {}),
   opaque: () => new WeakMap(),
@@ -20,6 +21,10 @@ for await (const line of createInterface({ input: process.stdin })) {
   if (kind === "exit") process.exit(Number(calls));
   if (kind === "close") {
     await shadow.close();
+    continue;
+  }
+  if (kind === "umask") {
+    process.umask(0o77);
     continue;
   }
   if (kind === "at-exit") {
@@ -36,6 +41,7 @@ for await (const line of createInterface({ input: process.stdin })) {
       total += shadow.observe(kind, "price", { old: () => 1, new: candidates[kind] });
     }
   }
+  if (kind === "block") Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
   if (kind === "die") process.kill(process.pid, "SIGKILL");
   console.log(kind, total);
 }

@@ -19,6 +19,7 @@ RENEW_EVERY = 0.02
 RETRY_EVERY = 1.0
 # In place of the time since when calls wait, if `assess` has failed on them.
 LONG_AGO = 1
+INODE_AT = 32
 # The longest that the first call and closing wait for the note.
 FIRST_WAIT = 0.1
 LAST_WAIT = 0.5
@@ -58,6 +59,8 @@ class Notes:
         self._counter_file: io.FileIO | None = None
         self._made = memoryview(bytearray(8)).cast("Q")
         self._path = ""
+        self._note = -1
+        self._opened: os.stat_result | None = None
         self._noted = (0, 0, 0)
         self._thread: threading.Thread | None = None
         self._closing = threading.Event()
@@ -134,19 +137,38 @@ class Notes:
     def _renew(self) -> bool:
         since = self._waiting_since()
         progress = (self._made[0], self.settled, since)
-        if progress == self._noted and not since:
+        if progress == self._noted and self.settled >= self._made[0]:
             return True
         try:
             try:
-                write_progress(self._path, progress)
+                self._write(progress)
             except OSError:
-                # There is no note, or the disk is full and only a name can hold the count.
+                # The note is not where it belongs, or the disk is full and only a name can hold the count.
                 self._replace(this_process())
-                write_progress(self._path, progress)
+                self._let_go()
+                self._note = os.open(self._path, os.O_WRONLY)
+                self._opened = os.fstat(self._note)
+                self._write(progress)
         except OSError:
             return False
         self._noted = progress
         return True
+
+    def _write(self, progress: tuple[int, int, int]) -> None:
+        """In place, so that whoever is copying the folder finds the file that they listed."""
+        opened = os.fstat(self._note)
+        if not os.path.samestat(opened, os.stat(self._path)):
+            raise FileNotFoundError(self._path)
+        os.pwrite(self._note, struct.pack("<5Q", *progress, now_in_ms(), opened.st_ino), 0)
+
+    def _let_go(self) -> None:
+        """If the note was moved away, it is a copy from now on."""
+        opened, self._opened = self._opened, None
+        with contextlib.suppress(OSError):
+            # A daemon may have closed every descriptor, and have a file of its own under this one.
+            if opened and os.path.samestat(opened, os.fstat(self._note)):
+                with io.FileIO(self._note, "w") as note:
+                    os.pwrite(note.fileno(), bytes(8), INODE_AT)
 
     def _waiting_since(self) -> int:
         """Since when some call has been waiting to be stored, or else 0."""
@@ -169,6 +191,7 @@ class Notes:
             if self._has_left:
                 self._report(f"cannot leave a note of that: {error}")
                 return
+        self._let_go()
         with contextlib.suppress(OSError):
             os.remove(self._counter_path)
 
@@ -195,12 +218,6 @@ def now_in_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
-def write_progress(path: str, progress: tuple[int, int, int]) -> None:
-    """In place, so that whoever is copying the folder finds the file that they listed."""
-    with io.FileIO(path, "r+") as note:
-        note.write(struct.pack("<5Q", *progress, now_in_ms(), os.fstat(note.fileno()).st_ino))
-
-
 def create_counter(counter: memoryview, path: str) -> io.FileIO:
     """A new file with this number, which only this user can open."""
     file = io.FileIO(os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600), "r+")
@@ -217,6 +234,9 @@ def create_counter(counter: memoryview, path: str) -> io.FileIO:
 def create(path: str) -> None:
     os.makedirs(os.path.dirname(path), exist_ok=True)
     open(path, "x").close()
+    # The folder decides who may read it. A reader that could list it but not open it would miss its calls.
+    with contextlib.suppress(OSError):
+        os.chmod(path, 0o644)
 
 
 def this_process() -> str:

@@ -29,6 +29,9 @@ for line in sys.stdin:
     if kind == "close":
         shadow.close()
         continue
+    if kind == "umask":
+        os.umask(0o77)
+        continue
     if kind == "at-exit":
         last_calls += range(int(calls))
         continue
