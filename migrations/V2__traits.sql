@@ -28,6 +28,9 @@ ALTER TABLE log_state ADD COLUMN forgotten_below INTEGER NOT NULL DEFAULT 922337
 -- A table's highest id less its number of rows, so that a small write need not count them. Null if it is not known.
 ALTER TABLE log_state ADD COLUMN gaps_in_assessments INTEGER;
 ALTER TABLE log_state ADD COLUMN gaps_in_assessment_divergences INTEGER;
+-- How many rows have let go of facts or traits since unused ones were last deleted, and on which day that was.
+ALTER TABLE log_state ADD COLUMN released INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE log_state ADD COLUMN swept_on INTEGER;
 
 -- The latest transactions. A log whose last one is in another log is an earlier copy of that.
 CREATE TABLE writes (
@@ -100,6 +103,12 @@ CREATE TABLE facts (
 
 CREATE INDEX facts_by_hash ON facts (home, hash);
 
+-- Each distinct set of traits that a divergence or an agreement was seen with: a trait a line, and an empty line between sets.
+CREATE TABLE trait_sets (
+    id   INTEGER PRIMARY KEY,
+    text TEXT NOT NULL
+) STRICT;
+
 -- A kind of divergence. It holds no recorded values but short words, and outlives its rows.
 CREATE TABLE classes (
     id         INTEGER PRIMARY KEY,
@@ -143,9 +152,8 @@ CREATE TABLE assessment_divergences (
     sequel      TEXT NOT NULL,
     -- JSON: its reasons, or where and how its values differ.
     parts       TEXT NOT NULL,
-    -- Each distinct set of traits that it was seen with: a trait a line, and an empty line between sets.
-    traits      TEXT NOT NULL,
-    -- Resolved and not seen since, so the next sighting starts `sequel`, `parts` and `traits` afresh.
+    traits_id   INTEGER NOT NULL,
+    -- Resolved and not seen since, so the next sighting starts `sequel`, `parts` and its traits afresh.
     resolved    INTEGER NOT NULL DEFAULT 0,
     -- As of its last sighting. `recorded` is JSON with a record's values.
     facts_id    INTEGER,
@@ -162,7 +170,6 @@ BEGIN
 END;
 
 CREATE INDEX divergences_by_last_seen ON assessment_divergences (last_seen);
-CREATE INDEX divergences_by_facts ON assessment_divergences (facts_id) WHERE facts_id IS NOT NULL;
 
 -- Pruned rows without their facts, so that a ruling still knows what it covers. The oldest, and those that
 -- are purged, are folded: they lose their binding and values, and share a row for each class and set of rulings.
@@ -182,7 +189,7 @@ CREATE TABLE pruned_divergences (
     write       INTEGER NOT NULL,
     sequel      TEXT NOT NULL,
     parts       TEXT NOT NULL,
-    traits      TEXT NOT NULL,
+    traits_id   INTEGER NOT NULL,
     rows        INTEGER NOT NULL,
     -- Empty, or for a folded row JSON with its class and its rulings.
     folded      TEXT NOT NULL,
@@ -232,12 +239,10 @@ CREATE TABLE agreements (
     origin     TEXT NOT NULL,
     logic      TEXT NOT NULL,
     facts_id   INTEGER,
-    traits     TEXT NOT NULL,
+    traits_id  INTEGER NOT NULL,
     recorded   TEXT,
     PRIMARY KEY (surface_id, rank, old, new)
 ) STRICT, WITHOUT ROWID;
-
-CREATE INDEX agreements_by_facts ON agreements (facts_id) WHERE facts_id IS NOT NULL;
 
 -- Each day's latest few logics, origins, agreed answers, agreed reasons and noisy pointers of each surface.
 CREATE TABLE sightings (
@@ -277,8 +282,8 @@ CREATE VIEW divergences_view AS
 SELECT binding, surface, old, new, direction, origin, count,
        strftime('%Y-%m-%dT%H:%M:%SZ', first_seen / 1000000, 'unixepoch') AS first_seen,
        strftime('%Y-%m-%dT%H:%M:%SZ', last_seen / 1000000, 'unixepoch') AS last_seen,
-       class_id, traits, coalesce(json, '{}') AS inputs
-FROM assessment_divergences LEFT JOIN facts ON facts.id = facts_id;
+       class_id, text AS traits, coalesce(json, '{}') AS inputs
+FROM assessment_divergences LEFT JOIN trait_sets ON trait_sets.id = traits_id LEFT JOIN facts ON facts.id = facts_id;
 
 CREATE VIEW classes_view AS
 SELECT classes.id, name AS surface, old, new, differs, direction, count,

@@ -1,15 +1,14 @@
 //! What is known of all the sightings of one divergence: enough to say later whether a ruling covers each.
 
-use std::fmt::Write;
-
 use compact_str::CompactString;
+use smallvec::{SmallVec, smallvec};
 
 use super::Comparison;
 use super::difference::{Difference, ValueClass};
 use super::evidence::Seen;
 use crate::de::words::words;
 use crate::model::time::Time;
-use crate::model::traits::{Conditions, Traits};
+use crate::model::traits::{Conditions, SharedTraits, Traits};
 
 /// Past this many distinct sets of traits, the last stands for what the rest have in common.
 const MAX_TRAIT_SETS: usize = 8;
@@ -25,15 +24,17 @@ pub(crate) enum Part {
     Rest,
 }
 
+pub(crate) type Parts = SmallVec<[Part; 1]>;
+
 impl Part {
-    pub fn all_of(comparison: &Comparison, class: Option<&ValueClass>) -> Vec<Self> {
+    pub fn all_of(comparison: &Comparison, class: Option<&ValueClass>) -> Parts {
         if let Some(class) = class {
             return Self::of_values(class);
         }
         if comparison.reasons.codes(comparison.answer).next().is_none() {
-            return vec![Self::Rest];
+            return smallvec![Self::Rest];
         }
-        let mut parts: Vec<_> = comparison
+        let mut parts: Parts = comparison
             .reasons
             .codes_and_unknowns(comparison.answer)
             .map(|code| Self::Reason(code.into()))
@@ -42,7 +43,7 @@ impl Part {
         parts
     }
 
-    pub fn of_values(class: &ValueClass) -> Vec<Self> {
+    pub fn of_values(class: &ValueClass) -> Parts {
         let rest = (class.is_cut || class.differences.is_empty()).then_some(Self::Rest);
         class.differences.iter().cloned().map(Self::Difference).chain(rest).collect()
     }
@@ -52,22 +53,23 @@ impl Part {
     }
 
     /// As the log stores them: JSON, with a reason as a string, a difference as a pair and the rest as null.
-    pub fn store(parts: &[Self]) -> String {
-        let mut json = String::from("[");
+    pub fn store(parts: &[Self]) -> CompactString {
+        let mut json = CompactString::const_new("[");
         for (index, part) in parts.iter().enumerate() {
             json.extend((index > 0).then_some(','));
-            let _ = match part {
-                Self::Reason(code) => write!(json, "\"{code}\""),
+            match part {
+                Self::Reason(code) => json.extend(["\"", code, "\""]),
                 Self::Difference(Difference { pointer, change }) => {
-                    write!(json, "[{},\"{change}\"]", serde_json::Value::from(&**pointer))
+                    let pointer = serde_json::Value::from(&**pointer).to_string();
+                    json.extend(["[", &pointer, ",\"", change.as_str(), "\"]"]);
                 }
-                Self::Rest => write!(json, "null"),
-            };
+                Self::Rest => json.push_str("null"),
+            }
         }
         json + "]"
     }
 
-    pub fn from_stored(json: &str) -> serde_json::Result<Vec<Self>> {
+    pub fn from_stored(json: &str) -> serde_json::Result<Parts> {
         #[derive(serde::Deserialize)]
         #[serde(untagged)]
         enum Stored {
@@ -79,7 +81,7 @@ impl Part {
             Some(Stored::Difference(difference)) => Self::Difference(difference),
             None => Self::Rest,
         };
-        Ok(serde_json::from_str::<Vec<_>>(json)?.into_iter().map(part).collect())
+        Ok(serde_json::from_str::<SmallVec<[_; 1]>>(json)?.into_iter().map(part).collect())
     }
 }
 
@@ -108,9 +110,9 @@ pub(crate) struct Sightings {
     pub write: u64,
     pub sequel: Sequel,
     /// Sorted, and never empty.
-    pub parts: Vec<Part>,
+    pub parts: Parts,
     /// The distinct sets of traits that they had. Never empty.
-    pub traits: Vec<Traits>,
+    pub traits: SmallVec<[SharedTraits; 1]>,
 }
 
 impl Sightings {
@@ -124,8 +126,8 @@ impl Sightings {
     }
 
     pub fn add_parts(&mut self, parts: &[Part]) {
-        if self.parts != parts {
-            self.parts.extend_from_slice(parts);
+        if *self.parts != *parts {
+            self.parts.extend(parts.iter().cloned());
             self.parts.sort_unstable();
             self.parts.dedup();
             if self.parts.len() > MAX_PARTS {
@@ -135,10 +137,10 @@ impl Sightings {
         }
     }
 
-    pub fn add_traits(&mut self, traits: &Traits) {
+    pub fn add_traits(&mut self, traits: &SharedTraits) {
         if !self.traits.contains(traits) {
             match self.traits.get_mut(MAX_TRAIT_SETS - 1) {
-                Some(last) => *last = last.common(traits),
+                Some(last) => *last = last.common(traits).into(),
                 None => self.traits.push(traits.clone()),
             }
         }
@@ -147,8 +149,15 @@ impl Sightings {
     /// The traits that held at every sighting, but for `brief`.
     pub fn common_traits(&self) -> Traits {
         let mut sets = self.traits.iter();
-        let first = sets.next().cloned().unwrap_or_else(Traits::unknown);
+        let first = sets.next().map_or_else(Traits::unknown, |first| Traits::clone(first));
         sets.fold(first, |common, traits| common.common(traits))
+    }
+
+    /// Leaves only the traits that held at every sighting.
+    pub fn merge_traits(&mut self) {
+        if self.traits.len() > 1 {
+            self.traits = smallvec![self.common_traits().into()];
+        }
     }
 
     /// Whether the conditions are known to have held at every sighting.
@@ -157,7 +166,7 @@ impl Sightings {
             || self
                 .traits
                 .iter()
-                .all(|traits| conditions.hold(&self.with_brief(traits.clone())) == Some(true))
+                .all(|traits| conditions.hold(&self.with_brief(Traits::clone(traits))) == Some(true))
     }
 
     pub fn with_brief(&self, mut traits: Traits) -> Traits {

@@ -37,6 +37,10 @@ pub(crate) fn compute(stock: Stock, seen: &Assessed<'_>) -> Option<Legacy> {
         Stock::ApprovalsGate => user_only_gate(seen)?,
         Stock::PageRefusal => user_only_gate(seen).filter(|met| *met)?,
         Stock::Fnmatch => passes(seen, fnmatch)?,
+        // No grant was used, so taking them away changes nothing.
+        Stock::NoBuildOutputs if assessment.boundary.build_outputs.is_empty() => {
+            is_pass(&assessment.boundary)?
+        }
         Stock::NoBuildOutputs => {
             passes(seen, |scope, changes| boundary::judge_with(scope, [&[], &[]], changes))?
         }
@@ -55,8 +59,11 @@ fn user_only_gate(seen: &Assessed<'_>) -> Option<bool> {
 }
 
 fn passes(seen: &Assessed<'_>, verdict: impl FnOnce(&Scope, &[Change]) -> Boundary) -> Option<bool> {
-    let state = boundary::with_scope(seen.facts, seen.policy, verdict).state;
-    matches!(state, BoundaryState::Pass | BoundaryState::Breach).then_some(state == BoundaryState::Pass)
+    is_pass(&boundary::with_scope(seen.facts, seen.policy, verdict))
+}
+
+fn is_pass(Boundary { state, .. }: &Boundary) -> Option<bool> {
+    matches!(state, BoundaryState::Pass | BoundaryState::Breach).then_some(*state == BoundaryState::Pass)
 }
 
 fn fnmatch(scope: &Scope, changes: &[Change]) -> Boundary {

@@ -83,7 +83,11 @@ fn observations(judged: &JudgedBoundary<'_>, policy: &Policy, at: Time) -> Resul
     if judged.boundary.state == BoundaryState::Unknown {
         traits.doubt("path");
     }
-    let evidence = Evidence { traits, facts: Some(judged.inputs.to_string().into()), ..Evidence::default() };
+    let evidence = Evidence {
+        traits: traits.into(),
+        facts: Some(judged.inputs.to_string().into()),
+        ..Evidence::default()
+    };
     let source = Source::Repository(Box::new(judged.boundary.clone()));
 
     let mut observations = Observations::default();

@@ -13,7 +13,7 @@ use crate::compare::value::is_general;
 use crate::model::glob::Wildcard;
 use crate::model::legacy::with_reason;
 use crate::model::text::{is_unprintable, quoted, same_name, shell_word};
-use crate::model::traits::{Conditions, Traits};
+use crate::model::traits::Conditions;
 use crate::policy::answer::Answer;
 use crate::policy::surface::Surface;
 
@@ -35,7 +35,7 @@ impl<'a> Subject<'a> {
         let Some(name) = check_trait(part) else { return smallvec![None] };
         let sets = self.sightings.traits.iter();
         let mut checks: SmallVec<_> = sets.clone().flat_map(|traits| traits.values(name)).map(Some).collect();
-        if checks.is_empty() || sets.flat_map(Traits::doubted).any(|it| it == name || it == "*") {
+        if checks.is_empty() || sets.flat_map(|traits| traits.doubted()).any(|it| it == name || it == "*") {
             checks.push(None);
         }
         checks.sort_unstable();

@@ -1,6 +1,5 @@
 //! Keeping agreements for replay. They are sampled in memory first, so that a large tick writes few.
 
-use std::collections::hash_map::Entry;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
@@ -9,14 +8,17 @@ use foldhash::{HashMap, HashSet};
 use rusqlite::{OptionalExtension, Result, Transaction, params};
 
 use super::columns::{Json, text};
-use super::each;
-use super::facts::{FactsTable, Released};
+use super::divergences::Target;
+use super::facts::FactsTable;
 use super::home::Home;
 use super::inserts::{Inserts, bind};
 use super::observations::Evidence;
+use super::trait_sets::{TRAITS, TraitSets};
+use super::{each, sweep};
 use crate::compare::sample::{Cutoffs, MAX_AGREEMENTS, rank, stratum};
 use crate::compare::{Comparison, Origin, Outcome, RulesFingerprint, group_of};
 use crate::model::time::{DAY, Time};
+use crate::model::traits::SharedTraits;
 
 #[derive(Clone)]
 pub(super) struct Agreement {
@@ -62,9 +64,18 @@ impl Kinds {
     }
 }
 
-impl Agreement {
+/// An agreement in the sample.
+struct Kept {
+    rank: i64,
+    binding: CompactString,
+    /// The id of its binding's row.
+    home: i64,
+    agreement: Agreement,
+}
+
+impl Kept {
     fn answers(&self) -> (&str, &str) {
-        (&self.kind.old, &self.kind.new)
+        (&self.agreement.kind.old, &self.agreement.kind.new)
     }
 }
 
@@ -98,8 +109,8 @@ pub(super) struct Sample {
 struct SurfaceSample {
     cutoffs: Cutoffs,
     is_thinned: bool,
-    /// Each with its binding's rank and id, in the order in which they came.
-    kept: Vec<(i64, CompactString, Agreement)>,
+    /// In the order in which they came.
+    kept: Vec<Kept>,
     /// How many of those are known to be distinct.
     distinct: usize,
 }
@@ -109,9 +120,10 @@ impl SurfaceSample {
     fn dedup(&mut self) {
         self.kept.reverse();
         self.kept.sort_by(|left, right| {
-            left.0.cmp(&right.0).then_with(|| left.2.answers().cmp(&right.2.answers()))
+            left.rank.cmp(&right.rank).then_with(|| left.answers().cmp(&right.answers()))
         });
-        self.kept.dedup_by(|earlier, later| earlier.0 == later.0 && earlier.2.answers() == later.2.answers());
+        self.kept
+            .dedup_by(|earlier, later| earlier.rank == later.rank && earlier.answers() == later.answers());
         self.distinct = self.kept.len();
     }
 }
@@ -128,12 +140,13 @@ impl Sample {
         Ok(Self { surfaces, filter: filter.clone() })
     }
 
-    pub fn offer(&mut self, surface: &CompactString, binding: &CompactString, agreement: Agreement) {
-        let (sample, rank) = (self.surfaces.entry(surface.clone()).or_default(), rank(binding));
+    pub fn offer(&mut self, Target { binding, home, surface, .. }: Target<'_>, agreement: &Agreement) {
+        let (sample, rank) = (self.surfaces.entry(surface.into()).or_default(), rank(binding));
         if !sample.cutoffs.keeps(agreement.kind.stratum, rank) {
             return;
         }
-        sample.kept.push((rank, binding.clone(), agreement));
+        let home = home.id().unwrap_or(0);
+        sample.kept.push(Kept { rank, binding: binding.into(), home, agreement: agreement.clone() });
         // Once it is only a sample, it moves between a quarter and a third of the limit: each one's facts cost time.
         let most = if sample.cutoffs.is_empty() { MAX_AGREEMENTS } else { MAX_AGREEMENTS / 3 };
         if sample.kept.len() <= most.max(sample.distinct + most / 8) {
@@ -142,11 +155,8 @@ impl Sample {
         sample.dedup();
         if sample.distinct > most {
             let SurfaceSample { cutoffs, kept, .. } = sample;
-            cutoffs.thin(
-                kept.iter().map(|(rank, _, agreement)| (agreement.kind.stratum, *rank)),
-                MAX_AGREEMENTS,
-            );
-            kept.retain(|(rank, _, agreement)| cutoffs.keeps(agreement.kind.stratum, *rank));
+            cutoffs.thin(kept.iter().map(|kept| (kept.agreement.kind.stratum, kept.rank)), MAX_AGREEMENTS);
+            kept.retain(|kept| cutoffs.keeps(kept.agreement.kind.stratum, kept.rank));
             sample.distinct = kept.len();
             sample.is_thinned = true;
             self.filter.set(&self.surfaces);
@@ -159,21 +169,25 @@ impl Sample {
             .surfaces
             .values()
             .flat_map(|sample| &sample.kept)
-            .filter_map(|kept| kept.2.evidence.as_ref());
+            .filter_map(|kept| kept.agreement.evidence.as_ref());
         evidence.map(|evidence| evidence.bytes() / Arc::strong_count(evidence)).sum()
     }
 
     /// Writes them, and goes on with none.
-    pub fn save(&mut self, transaction: &Transaction<'_>, facts: &mut FactsTable<'_>) -> Result<()> {
-        let mut select = transaction.prepare_cached(
-            "SELECT facts_id, last_seen, logic = ?5 AND traits = ?6 AND recorded IS ?7 FROM agreements
-             WHERE (surface_id, rank, old, new) = (?1, ?2, ?3, ?4)",
-        )?;
+    pub fn save(
+        &mut self,
+        transaction: &Transaction<'_>,
+        facts: &mut FactsTable<'_>,
+        trait_sets: &mut TraitSets<'_>,
+    ) -> Result<()> {
+        let mut select = transaction.prepare_cached(&format!(
+            "SELECT facts_id, last_seen, logic = ?5 AND {TRAITS} = ?6 AND recorded IS ?7, traits_id FROM agreements
+             WHERE (surface_id, rank, old, new) = (?1, ?2, ?3, ?4)"
+        ))?;
         let mut delete = transaction
             .prepare_cached("DELETE FROM agreements WHERE (surface_id, rank, old, new) = (?, ?, ?, ?)")?;
         let mut inserts = Inserts::new(transaction, "INSERT OR FAIL INTO agreements", 12);
-        // The surfaces of one binding tend to share its facts, which are then looked up once.
-        let mut facts_ids = HashMap::default();
+        let (no_traits, mut released) = (SharedTraits::default(), 0);
         for (name, sample) in self.surfaces.iter_mut().filter(|(_, sample)| !sample.kept.is_empty()) {
             sample.dedup();
             sample.distinct = 0;
@@ -187,44 +201,41 @@ impl Sample {
             };
             let (mut rows, mut latest) = (before, None);
             let mut logic = (None, String::new());
-            for (rank, binding, agreement) in &kept {
+            for Kept { rank, binding, home, agreement } in &kept {
                 let Agreement { at, kind, evidence } = agreement;
                 let Kind { old, new, stratum, origin, .. } = &**kind;
                 if logic.0 != Some(&kind.logic) {
                     logic = (Some(&kind.logic), kind.logic.to_string());
                 }
                 latest = latest.max(Some(*at));
-                let traits = evidence.as_ref().map_or("", |evidence| evidence.traits.as_stored());
+                let traits = evidence.as_ref().map_or(&no_traits, |evidence| &evidence.traits);
                 let recorded = evidence.as_ref().and_then(|evidence| evidence.recorded.as_deref());
-                let facts_id = match evidence.as_ref().and_then(|evidence| evidence.facts.as_ref()) {
-                    None => None,
-                    Some(json) => match facts_ids.entry((*rank, json.hash)) {
-                        Entry::Occupied(known) => *known.get(),
-                        Entry::Vacant(place) => {
-                            *place.insert(facts.store(Home::find(transaction, binding)?, Some(json))?)
-                        }
-                    },
-                };
-                let key = params![id, rank, &**old, &**new, logic.1, traits, recorded];
+                let json = evidence.as_ref().and_then(|evidence| evidence.facts.as_ref());
+                let facts_id = facts.store(Home::Row(*home), json)?;
+                let key = params![id, rank, &**old, &**new, logic.1, traits.as_stored(), recorded];
                 let stored = if before > 0 {
-                    select.query_row(key, |row| <(Option<i64>, Time, bool)>::try_from(row)).optional()?
+                    select.query_row(key, |row| <(Option<i64>, Time, bool, i64)>::try_from(row)).optional()?
                 } else {
                     None
                 };
+                let traits = std::slice::from_ref(traits);
                 match stored {
-                    // A fleet that stands still is written once a day, which keeps it from ageing out.
-                    Some((same_facts, last_seen, true))
-                        if same_facts == facts_id && last_seen.floor(DAY) == at.floor(DAY) =>
-                    {
-                        continue;
-                    }
-                    Some((replaced, ..)) => {
-                        facts.released.add(replaced.filter(|_| replaced != facts_id));
+                    Some((stored_facts, last_seen, is_alike, traits_id)) => {
+                        let is_same = is_alike && stored_facts == facts_id;
+                        // A fleet that stands still is written once a day, which keeps it from ageing out.
+                        if is_same && last_seen.floor(DAY) == at.floor(DAY) {
+                            continue;
+                        }
+                        if is_alike {
+                            trait_sets.remember(traits, traits_id);
+                        }
+                        released += u64::from(!is_same);
                         delete.execute(&key[..4])?;
                     }
                     None => rows += 1,
                 }
-                bind!(inserts.row()?; id, rank, &**old, &**new, stratum, at, &**binding, origin, &logic.1, facts_id, traits, recorded);
+                let traits_id = trait_sets.store(traits)?;
+                bind!(inserts.row()?; id, rank, &**old, &**new, stratum, at, &**binding, origin, &logic.1, facts_id, traits_id, recorded);
             }
             if std::mem::take(&mut sample.is_thinned) {
                 // The stored ones must follow the new cutoffs, which pruning sees to if it thinks that there are too many.
@@ -236,6 +247,7 @@ impl Sample {
                 .execute((rows, id))?;
         }
         inserts.flush()?;
+        sweep::release(transaction, released)?;
         facts.flush()
     }
 }
@@ -256,7 +268,6 @@ pub(super) fn prune(
     limit: usize,
     max_age: Duration,
     latest: Option<Time>,
-    facts: &mut Released,
 ) -> Result<()> {
     let oldest = latest.map(|latest| latest.minus(max_age));
     // Otherwise one large load would leave a small fleet sampled for good.
@@ -284,17 +295,17 @@ pub(super) fn prune(
             cutoffs.thin(recent.into_iter(), limit);
             set_cutoffs(transaction, id, &cutoffs, latest.or(all.iter().map(|row| row.2).max()))?;
         }
-        let mut delete = transaction.prepare(
-            "DELETE FROM agreements WHERE (surface_id, rank, old, new) = (?, ?, ?, ?) RETURNING facts_id",
-        )?;
+        let mut delete = transaction
+            .prepare("DELETE FROM agreements WHERE (surface_id, rank, old, new) = (?, ?, ?, ?)")?;
         let mut left = all.len();
         for (_, rank, _, old, new) in
             all.iter().filter(|row| !(is_recent(row.2) && cutoffs.keeps(row.0, row.1)))
         {
-            facts.add(delete.query_row((id, rank, old, new), |row| row.get(0))?);
+            delete.execute((id, rank, old, new))?;
             left -= 1;
         }
         transaction.execute("UPDATE surfaces SET agreements = ? WHERE id = ?", (left, id))?;
+        sweep::release(transaction, (all.len() - left) as u64)?;
     }
     Ok(())
 }

@@ -102,17 +102,17 @@ impl AssessedBinding {
             traits::add_answers(&mut traits, assessment);
             traits.extend(&of_facts);
             traits.add_paths(folders.iter().copied());
-            Arc::new(Evidence { traits, facts: json(facts), ..Evidence::default() })
+            let facts = Some(json(facts)?);
+            anyhow::Ok(Arc::new(Evidence { traits: traits.into(), facts, recorded: None, class: None }))
         });
         drop(folders);
-        list.push_entry(self.facts.id.0, self.at, Source::Tick(summary), evidence);
+        list.push_entry(self.facts.id.0, self.at, Source::Tick(summary), evidence.transpose()?);
         Ok(())
     }
 }
 
-/// Facts have only text for keys, so writing them cannot fail.
-fn json(facts: &Facts) -> Option<FactsJson> {
+fn json(facts: &Facts) -> Result<FactsJson> {
     let mut bytes = Vec::with_capacity(2048);
-    serde_json::to_writer(&mut bytes, facts).ok()?;
-    str::from_utf8(&bytes).ok().map(FactsJson::of_binding)
+    jiter::serde::write_to_vec(&mut bytes, facts)?;
+    Ok(FactsJson::of_binding(str::from_utf8(&bytes)?))
 }

@@ -9,8 +9,10 @@ use super::classes::ClassSums;
 use super::facts::FactsTable;
 use super::home::Home;
 use super::inserts::{Inserts, Values, bind};
-use super::rows::{self, DivergenceRow, NewRow};
+use super::rows::{self, DivergenceRow, NewRow, SIGHTINGS};
 use super::sums::{RowDelta, RowKey};
+use super::sweep;
+use super::trait_sets::{TRAITS, TraitSets};
 use crate::compare::Direction;
 use crate::compare::evidence::Seen;
 use crate::compare::sightings::{Sequel, Sightings};
@@ -35,8 +37,12 @@ pub(super) struct Divergences<'a> {
     classes: ClassSums,
     select: CachedStatement<'a>,
     update: CachedStatement<'a>,
+    set_sequel: CachedStatement<'a>,
     inserts: Inserts<'a>,
     pub facts: FactsTable<'a>,
+    pub traits: TraitSets<'a>,
+    /// The rows that have let go of facts or traits.
+    released: u64,
 }
 
 /// A binding on a surface, by their names and the surface's id.
@@ -59,39 +65,41 @@ impl<'a> Divergences<'a> {
             write,
             any_pruned,
             classes: ClassSums::default(),
-            select: transaction.prepare_cached(
-                "SELECT count, first_seen, last_seen, reported_at, write, sequel, parts, traits, id, class_id, resolved, facts_id
-                 FROM assessment_divergences WHERE (home, surface, old, new) = (?, ?, ?, ?)",
-            )?,
-            update: transaction.prepare_cached(
-                "UPDATE OR FAIL assessment_divergences
-                 SET (count, first_seen, last_seen, reported_at, write, sequel, parts, traits) = (?, ?, ?, ?, ?, ?, ?, ?),
-                 resolved = false, origin = coalesce(?, origin), recorded = coalesce(?, recorded) WHERE id = ?",
+            select: transaction.prepare_cached(&format!(
+                "SELECT {SIGHTINGS}, {TRAITS}, id, class_id, resolved, facts_id
+                 FROM assessment_divergences WHERE (home, surface, old, new) = (?, ?, ?, ?)"
+            ))?,
+            update: transaction.prepare_cached(&format!(
+                "UPDATE OR FAIL assessment_divergences SET ({SIGHTINGS}) = (?, ?, ?, ?, ?, ?, ?, ?), resolved = false,
+                 origin = coalesce(?, origin), recorded = coalesce(?, recorded), facts_id = ? WHERE id = ?"
+            ))?,
+            set_sequel: transaction.prepare_cached(
+                "UPDATE OR FAIL assessment_divergences SET sequel = ? WHERE home = ? AND surface = ? AND (sequel = 'pending' OR sequel = ?)",
             )?,
             inserts: NewRow::inserts(transaction),
             facts: FactsTable::new(transaction)?,
+ traits: TraitSets::new(transaction),
+ released: 0,
         })
     }
 
     /// Gives the stored sighting that is waiting for one its sequel.
     pub fn follow(&mut self, target: Target<'_>, sequel: Sequel) -> Result<()> {
-        self.set_sequel(target, sequel, "sequel = 'pending'")
+        self.set_sequel(target, sequel, Sequel::Pending)
     }
 
     /// After a sighting that came out of order, nothing says what followed the others.
     pub fn doubt_sequels(&mut self, target: Target<'_>) -> Result<()> {
-        self.set_sequel(target, Sequel::Diverged, "sequel != 'diverged'")
+        self.set_sequel(target, Sequel::Diverged, Sequel::Agreed)
     }
 
-    fn set_sequel(&mut self, target: Target<'_>, sequel: Sequel, condition: &str) -> Result<()> {
+    /// Sets it in the rows in which it is pending, or is `also`.
+    fn set_sequel(&mut self, target: Target<'_>, sequel: Sequel, also: Sequel) -> Result<()> {
         self.inserts.flush()?;
-        let pruned = self.any_pruned.then_some((true, "binding", Home::Name(target.binding)));
-        for (is_pruned, column, value) in [(false, "home", target.home)].into_iter().chain(pruned) {
-            let table = rows::table(is_pruned);
-            let sql = format!(
-                "UPDATE OR FAIL {table} SET sequel = ? WHERE {column} = ? AND surface = ? AND {condition}"
-            );
-            self.transaction.prepare_cached(&sql)?.execute((sequel, value, target.surface))?;
+        self.set_sequel.execute((sequel, target.home, target.surface, also))?;
+        if self.any_pruned {
+            let sql = "UPDATE OR FAIL pruned_divergences SET sequel = ? WHERE binding = ? AND surface = ? AND (sequel = 'pending' OR sequel = ?)";
+            self.transaction.prepare_cached(sql)?.execute((sequel, target.binding, target.surface, also))?;
         }
         Ok(())
     }
@@ -104,18 +112,20 @@ impl<'a> Divergences<'a> {
         let (reported_at, write) = (self.now, self.write);
         let reported = || Sightings { reported_at, write, ..delta.sightings.clone() };
         let read = |row: &rusqlite::Row<'_>| {
-            Ok((rows::sightings(row, 0)?, (row.get::<_, i64>(8)?, row.get(9)?, row.get(10)?, row.get(11)?)))
+            let ids = (row.get::<_, i64>(9)?, row.get(10)?, row.get(7)?, row.get(12)?);
+            Ok((rows::sightings(row, 0)?, row.get(11)?, ids))
         };
         let identity = (target.home, target.surface, &*key.old, &*key.new);
         let stored =
             if target.home.is_new() { None } else { self.select.query_row(identity, read).optional()? };
-        let Some((mut stored, (id, class, is_resolved, old_facts))) = stored else {
+        let Some((mut stored, is_resolved, (id, class, old_traits, old_facts))) = stored else {
             if key.is_outdated && self.any_pruned && self.report_pruned(target, key, delta, reported())? {
                 return Ok(false);
             }
             return self.insert(target, key, delta).map(|()| true);
         };
 
+        self.traits.remember(&stored.traits, old_traits);
         let mut sightings = reported();
         if key.is_outdated {
             self.outdate(target, delta, &mut sightings, stored.seen)?;
@@ -134,19 +144,14 @@ impl<'a> Divergences<'a> {
         stored.merge(&sightings);
         let (origin, recorded) =
             is_latest.then_some((delta.origin, delta.evidence.recorded.as_deref())).unzip();
+        let facts_id =
+            if is_latest { self.facts.store(target.home, delta.evidence.facts.as_ref())? } else { old_facts };
+        let traits_id = self.traits.store(&stored.traits)?;
+        self.released += u64::from(facts_id != old_facts || traits_id != old_traits);
         let mut values = Values::of(&mut self.update);
-        rows::bind_sightings(&mut values, &stored, (stored.reported_at, stored.write))?;
-        bind!(values; origin, recorded.flatten(), id);
+        rows::bind_sightings(&mut values, &stored, (stored.reported_at, stored.write), traits_id)?;
+        bind!(values; origin, recorded.flatten(), facts_id, id);
         self.update.raw_execute()?;
-        if is_latest {
-            let facts = self.facts.store(target.home, delta.evidence.facts.as_ref())?;
-            if facts != old_facts {
-                self.facts.released.add(old_facts);
-                self.transaction
-                    .prepare_cached("UPDATE OR FAIL assessment_divergences SET facts_id = ? WHERE id = ?")?
-                    .execute((facts, id))?;
-            }
-        }
         Ok(false)
     }
 
@@ -178,7 +183,10 @@ impl<'a> Divergences<'a> {
         let Some(row) = DivergenceRow::find(self.transaction, true, identity)? else { return Ok(false) };
         self.outdate(target, delta, &mut sightings, row.sightings.seen)?;
         self.classes.add(row.class_id, sightings.seen, delta.direction, &[]);
-        DivergenceRow { sightings, ..row }.merge_into_pruned(self.transaction).map(|()| true)
+        self.released += 1;
+        DivergenceRow { sightings, ..row }
+            .merge_into_pruned(self.transaction, &mut self.traits)
+            .map(|()| true)
     }
 
     fn insert(&mut self, target: Target<'_>, key: &RowKey, delta: &RowDelta) -> Result<()> {
@@ -214,7 +222,7 @@ impl<'a> Divergences<'a> {
             facts_id: self.facts.store(target.home, evidence.facts.as_ref())?,
             recorded: evidence.recorded.as_deref(),
         };
-        row.add_to(&mut self.inserts)
+        row.add_to(&mut self.inserts, &mut self.traits)
     }
 
     /// Until this is called, [`Self::save`] does not find the rows that it added.
@@ -223,7 +231,8 @@ impl<'a> Divergences<'a> {
         self.facts.flush()
     }
 
-    pub fn finish(self) -> Result<FactsTable<'a>> {
-        self.classes.save(self.transaction).map(|()| self.facts)
+    pub fn finish(self) -> Result<()> {
+        sweep::release(self.transaction, self.released)?;
+        self.classes.save(self.transaction)
     }
 }

@@ -1,4 +1,4 @@
-//! Facts are stored once, and go when nothing refers to them.
+//! Facts are stored once, however many rows refer to them.
 
 use rusqlite::{CachedStatement, OptionalExtension, Result, Transaction};
 
@@ -33,7 +33,6 @@ pub(super) struct FactsTable<'a> {
     last_id: i64,
     /// The ids of those that were asked for since the last flush, by their homes and hashes.
     known: foldhash::HashMap<(i64, u64), i64>,
-    pub released: Released,
 }
 
 impl<'a> FactsTable<'a> {
@@ -43,7 +42,6 @@ impl<'a> FactsTable<'a> {
             inserts: Inserts::new(transaction, "INSERT OR FAIL INTO facts", 4),
             last_id: transaction.query_row("SELECT coalesce(max(id), 0) FROM facts", [], |row| row.get(0))?,
             known: foldhash::HashMap::default(),
-            released: Released::default(),
         })
     }
 
@@ -68,29 +66,5 @@ impl<'a> FactsTable<'a> {
     pub fn flush(&mut self) -> Result<()> {
         self.known.clear();
         self.inserts.flush()
-    }
-
-    pub fn finish(mut self, transaction: &Transaction<'_>) -> Result<()> {
-        self.flush()?;
-        self.released.delete_unused(transaction)
-    }
-}
-
-/// The facts that some row no longer refers to.
-#[derive(Default)]
-pub(super) struct Released(Vec<i64>);
-
-impl Released {
-    pub fn add(&mut self, id: Option<i64>) {
-        self.0.extend(id);
-    }
-
-    pub fn delete_unused(mut self, transaction: &Transaction<'_>) -> Result<()> {
-        self.0.sort_unstable();
-        self.0.dedup();
-        let sql = "DELETE FROM facts WHERE id = ?1
-                   AND NOT EXISTS (SELECT 1 FROM assessment_divergences WHERE facts_id = ?1)
-                   AND NOT EXISTS (SELECT 1 FROM agreements WHERE facts_id = ?1)";
-        self.0.into_iter().try_for_each(|id| transaction.prepare_cached(sql)?.execute([id]).map(drop))
     }
 }

@@ -7,6 +7,7 @@ use super::bindings::key;
 use super::classes;
 use super::columns::damaged;
 use super::rows::DivergenceRow;
+use super::trait_sets::TraitSets;
 use crate::compare::evidence::Seen;
 use crate::readiness::divergence::{Classes, Folded};
 
@@ -72,7 +73,7 @@ impl<'a> Folder<'a> {
         row.binding = "".into();
         row.old = classes.key(class).old.clone();
         row.new = classes.key(class).new.clone();
-        row.sightings.traits = vec![row.sightings.common_traits()];
+        row.sightings.merge_traits();
         row.folded = Some(folded);
         erase(&mut row);
 
@@ -88,7 +89,8 @@ impl<'a> Folder<'a> {
     }
 
     pub fn save(self) -> Result<()> {
-        self.folded.into_iter().try_for_each(|row| row.merge_into_pruned(self.transaction))
+        let mut traits = TraitSets::new(self.transaction);
+        self.folded.into_iter().try_for_each(|row| row.merge_into_pruned(self.transaction, &mut traits))
     }
 }
 

@@ -31,6 +31,8 @@ mod senders;
 mod states;
 mod sums;
 mod surfaces;
+mod sweep;
+mod trait_sets;
 mod unanswered;
 mod upgrade;
 pub(crate) mod writer;

@@ -16,7 +16,7 @@ use crate::compare::difference::ValueClass;
 use crate::compare::recorded::JudgedRecord;
 use crate::model::text::hash;
 use crate::model::time::Time;
-use crate::model::traits::Traits;
+use crate::model::traits::{SharedTraits, Traits};
 
 /// One binding at one time, with at most one comparison. A tick's has more, and is built in its list.
 pub(crate) struct Observation {
@@ -39,7 +39,7 @@ pub(crate) enum Source {
 /// What is kept with a divergence or an agreement.
 #[derive(Default)]
 pub(crate) struct Evidence {
-    pub traits: Traits,
+    pub traits: SharedTraits,
     /// A binding's facts, or a record's inputs.
     pub facts: Option<FactsJson>,
     /// JSON: a record's values.
@@ -87,8 +87,14 @@ impl Observation {
     pub fn recorded(binding: CompactString, at: Time, judged: JudgedRecord) -> Self {
         let JudgedRecord { comparison, inputs, class, traits, values, noisy, old_ms, new_ms } = judged;
         let has_evidence = class.is_some() || values.is_some() || traits != Traits::default();
-        let evidence = has_evidence
-            .then(|| Arc::new(Evidence { traits, facts: inputs.map(Into::into), recorded: values, class }));
+        let evidence = has_evidence.then(|| {
+            Arc::new(Evidence {
+                traits: traits.into(),
+                facts: inputs.map(Into::into),
+                recorded: values,
+                class,
+            })
+        });
         Self {
             binding,
             at,

@@ -5,12 +5,12 @@ use std::time::Duration;
 use rusqlite::{Result, Transaction, params};
 
 use super::bindings::key;
-use super::facts::Released;
 use super::fold::{self, Folder};
 use super::forget::Forgotten;
 use super::row_counts::{self, BINDINGS, DIVERGENCES};
-use super::rows::{self, DivergenceRow};
-use super::{agreements, each};
+use super::rows::{self, DivergenceRow, IDENTITY, SIGHTINGS};
+use super::trait_sets::TraitSets;
+use super::{agreements, each, sweep};
 use crate::compare::evidence::LONGEST_RUN;
 use crate::compare::sample::MAX_AGREEMENTS;
 use crate::model::text::count;
@@ -56,6 +56,7 @@ pub(super) fn prune(
     transaction: &Transaction<'_>,
     retention: &Retention,
     stored: Option<(Time, Time)>,
+    now: Time,
     pruned: &mut Pruned,
 ) -> Result<()> {
     let retention = in_force(transaction, retention)?;
@@ -63,21 +64,21 @@ pub(super) fn prune(
     let (earliest, latest) = stored.unzip();
     let oldest = latest.map(|latest| latest.minus(max_age));
     let is_too_old = |last_seen: Time| Some(last_seen) < oldest && Some(last_seen) >= earliest;
-    let mut facts = Released::default();
 
-    let sql = "SELECT count(*) FROM assessment_divergences WHERE last_seen < ?";
-    let aged: u64 = transaction.query_row(sql, [oldest], |row| row.get(0))?;
+    let sql = "SELECT count(*), count(*) FILTER (WHERE last_seen >= ?) FROM assessment_divergences WHERE last_seen < ?";
+    let (aged, too_old): (u64, u64) = transaction.query_row(sql, [earliest, oldest], |row| row.try_into())?;
     let rows = DIVERGENCES.rows(transaction)?;
     let going = aged.max(rows.saturating_sub(max_rows));
     if going > 0 {
-        let too_old = prune_divergences(transaction, going, max_rows, is_too_old, &mut facts)?;
+        prune_divergences(transaction, going, max_rows)?;
+        sweep::release(transaction, going)?;
         DIVERGENCES.set(transaction, rows.saturating_sub(going))?;
         pruned.divergences += going;
         pruned.add_too_old(too_old, max_age);
     }
     pruned.add_too_old(prune_bindings(transaction, &retention, oldest, is_too_old)?, max_age);
-    agreements::prune(transaction, MAX_AGREEMENTS.min(max_rows as usize), max_age, latest, &mut facts)?;
-    facts.delete_unused(transaction)?;
+    agreements::prune(transaction, MAX_AGREEMENTS.min(max_rows as usize), max_age, latest)?;
+    sweep::sweep_if_due(transaction, now)?;
     if let Some(latest) = latest {
         prune_tallies(transaction, latest)?;
     }
@@ -121,31 +122,27 @@ pub(super) fn with_deletion_allowed(
     transaction.execute("UPDATE log_state SET may_delete = 0", []).map(drop)
 }
 
-/// Moves the `going` oldest to `pruned_divergences`, and folds that table's oldest. Returns how many were too old.
-fn prune_divergences(
-    transaction: &Transaction<'_>,
-    going: u64,
-    max_rows: u64,
-    is_too_old: impl Fn(Time) -> bool,
-    facts: &mut Released,
-) -> Result<u64> {
-    let (mut folder, mut too_old) = (Folder::new(transaction), 0);
+/// Moves the `going` oldest to `pruned_divergences`, and folds that table's oldest.
+fn prune_divergences(transaction: &Transaction<'_>, going: u64, max_rows: u64) -> Result<()> {
+    let (mut folder, mut traits) = (Folder::new(transaction), TraitSets::new(transaction));
     let oldest = "ORDER BY last_seen, id LIMIT ?";
     // They go in the order of the other table's index, so that its pages are visited in turn.
     let sql = format!(
         "SELECT id FROM (SELECT id, binding FROM assessment_divergences {oldest} OFFSET ?) ORDER BY binding"
     );
     let mut select = transaction.prepare(&format!("{} WHERE id = ?", rows::select(false)))?;
+    let mut read = |id: i64| select.query_row([id], DivergenceRow::read);
     let folded_at_once = going.saturating_sub(max_rows);
-    for (is_folded, span) in [(true, [folded_at_once, 0]), (false, [going - folded_at_once, folded_at_once])]
-    {
-        each(transaction, &sql, span, |id| {
-            let row = select.query_row([id.get::<_, i64>(0)?], DivergenceRow::read)?;
-            facts.add(row.facts_id);
-            too_old += u64::from(is_too_old(row.sightings.seen.last_seen));
-            if is_folded { folder.add(row, false) } else { row.merge_into_pruned(transaction) }
-        })?;
-    }
+    each(transaction, &sql, [folded_at_once, 0], |id| folder.add(read(id.get(0)?)?, false))?;
+    let mut copy = transaction.prepare(&format!(
+        "INSERT OR IGNORE INTO pruned_divergences ({IDENTITY}, {SIGHTINGS}, rows, folded)
+         SELECT {IDENTITY}, {SIGHTINGS}, 1, '' FROM assessment_divergences WHERE id = ?"
+    ))?;
+    each(transaction, &sql, [going - folded_at_once, folded_at_once], |id| {
+        let id = id.get(0)?;
+        let was_pruned_before = copy.execute([id])? == 0;
+        if was_pruned_before { read(id)?.merge_into_pruned(transaction, &mut traits) } else { Ok(()) }
+    })?;
     let sql = format!(
         "DELETE FROM assessment_divergences WHERE id IN (SELECT id FROM assessment_divergences {oldest})"
     );
@@ -162,7 +159,7 @@ fn prune_divergences(
         transaction.execute(&format!("DELETE FROM pruned_divergences {first}"), [over])?;
     }
     fold::forget_bindings(transaction, max_rows.clamp(FEWEST_FOLDED, i64::MAX as u64))?;
-    folder.save().map(|()| too_old)
+    folder.save()
 }
 
 /// A pruned binding leaves its marks under a hash, so that it still counts once, and an old observation of it is

@@ -5,16 +5,17 @@ use std::collections::BTreeSet;
 use anyhow::ensure;
 use compact_str::CompactString;
 use rusqlite::{Result, Transaction};
+use smallvec::smallvec;
 
 use super::bindings::key;
 use super::columns::{Json, text};
-use super::facts::Released;
 use super::fold::Folder;
 use super::forget::Forgotten;
 use super::prune::with_deletion_allowed;
 use super::row_counts::{BINDINGS, DIVERGENCES};
 use super::rows::{self, DivergenceRow};
-use super::{Log, each, explain};
+use super::trait_sets::{TRAITS, TraitSets};
+use super::{Log, each, explain, sweep};
 use crate::compare::sample::rank;
 use crate::compare::sightings::Part;
 use crate::model::glob::Wildcard;
@@ -77,8 +78,7 @@ fn erase(transaction: &Transaction<'_>, bindings: &[CompactString], is_all: bool
     let listed = "WHERE binding IN (SELECT value FROM json_each(?))";
     let list = [serde_json::json!(bindings).to_string()];
     let list = || rusqlite::params_from_iter(&list);
-    let (mut forgotten, mut folder, mut facts) =
-        (Forgotten::new(transaction)?, Folder::new(transaction), Released::default());
+    let (mut forgotten, mut folder) = (Forgotten::new(transaction)?, Folder::new(transaction));
 
     let mut forget = |row: &rusqlite::Row<'_>| forgotten.add_losses(row.get_ref(0)?.as_blob()?, row.get(1)?);
     each(
@@ -98,14 +98,11 @@ fn erase(transaction: &Transaction<'_>, bindings: &[CompactString], is_all: bool
             .prepare_cached("DELETE FROM forgotten_bindings WHERE rank = ?")?
             .execute([rank(binding)])?;
     }
-    each(transaction, &format!("DELETE FROM agreements {listed} RETURNING facts_id"), list(), |row| {
-        row.get(0).map(|id| facts.add(id))
-    })?;
+    transaction.execute(&format!("DELETE FROM agreements {listed}"), list())?;
     for is_pruned in [false, true] {
         each(transaction, &format!("{} {listed}", rows::select(is_pruned)), list(), |row| {
-            let row = DivergenceRow::read(row)?;
-            facts.add(row.facts_id);
-            folder.add_as(row, is_pruned, |row| row.sightings.traits = vec![Traits::unknown()])
+            let erase = |row: &mut DivergenceRow| row.sightings.traits = smallvec![Traits::unknown().into()];
+            folder.add_as(DivergenceRow::read(row)?, is_pruned, erase)
         })?;
         let sql = format!("DELETE FROM {} {listed}", rows::table(is_pruned));
         with_deletion_allowed(transaction, || transaction.execute(&sql, list()).map(drop))?;
@@ -125,15 +122,15 @@ fn erase(transaction: &Transaction<'_>, bindings: &[CompactString], is_all: bool
         )?;
     }
     // An earlier purge may have spared a class for the sake of a binding that this one takes.
-    let sql = "SELECT class_id FROM pruned_divergences WHERE binding = '' AND instr(traits, ?)";
-    let mut select = transaction.prepare(sql)?;
+    let sql = format!("SELECT class_id FROM pruned_divergences WHERE binding = '' AND instr({TRAITS}, ?)");
+    let mut select = transaction.prepare(&sql)?;
     let purged = select.query_map([Traits::unknown().as_stored()], |row| row.get(0))?;
     let classes = purged.collect::<Result<BTreeSet<_>>>()?;
     let classes = (!is_all).then_some(&classes);
     erase_pointers(transaction, classes)?;
     erase_words(transaction, classes)?;
     forgotten.save()?;
-    facts.delete_unused(transaction)
+    sweep::sweep(transaction)
 }
 
 /// The classes in which some row still has a binding.
@@ -151,13 +148,13 @@ fn erase_pointers(transaction: &Transaction<'_>, classes: Option<&BTreeSet<i64>>
     };
     let is_chosen = "(?1 IS NULL OR classes.id IN (SELECT value FROM json_each(?1)))";
     let in_rows = format!(
-        "UPDATE pruned_divergences SET parts = ?2, traits = ?3 FROM classes
+        "UPDATE pruned_divergences SET parts = ?2, traits_id = ?3 FROM classes
          WHERE classes.id = class_id AND binding = '' AND {is_chosen}
          AND EXISTS (SELECT 1 FROM json_each(parts) AS part WHERE {})",
         is_left_over("iif(part.type = 'array', part.value ->> 0, '')")
     );
-    transaction
-        .execute(&in_rows, (classes.map(Json), Part::store(&[Part::Rest]), Traits::unknown().as_stored()))?;
+    let unknown = TraitSets::new(transaction).store(&[Traits::unknown().into()])?;
+    transaction.execute(&in_rows, (classes.map(Json), &*Part::store(&[Part::Rest]), unknown))?;
     let in_classes = format!(
         "UPDATE classes SET old = '(purged ' || id || ')', differs = '[]'
          WHERE {is_chosen} AND EXISTS (SELECT 1 FROM json_each(differs) AS difference WHERE {})",

@@ -8,14 +8,15 @@ use rusqlite::{OptionalExtension, Result, Row, Transaction};
 use super::columns::{damaged, seen, text};
 use super::home::{HOME_OF_PARAMETER_1, Home};
 use super::inserts::{Inserts, Values, bind};
+use super::trait_sets::{self, TRAITS, TraitSets};
 use crate::compare::sightings::{Part, Sightings};
 use crate::compare::{Direction, Origin};
 use crate::model::time::Time;
-use crate::model::traits::Traits;
 use crate::readiness::divergence::{Folded, RowPlace, StoredRow};
 
-pub(super) const SIGHTINGS: &str = "count, first_seen, last_seen, reported_at, write, sequel, parts, traits";
-const IDENTITY: &str = "binding, surface, old, new, direction, origin, class_id";
+pub(super) const SIGHTINGS: &str =
+    "count, first_seen, last_seen, reported_at, write, sequel, parts, traits_id";
+pub(super) const IDENTITY: &str = "binding, surface, old, new, direction, origin, class_id";
 
 pub(super) fn table(is_pruned: bool) -> &'static str {
     if is_pruned { "pruned_divergences" } else { "assessment_divergences" }
@@ -28,28 +29,19 @@ pub(super) fn of_binding(is_pruned: bool) -> String {
 
 /// The start of a query whose rows [`DivergenceRow::read`] reads.
 pub(super) fn select(is_pruned: bool) -> String {
-    let rest = if is_pruned { "rows, folded, NULL" } else { "1, '', facts_id" };
-    format!("SELECT id, {IDENTITY}, {SIGHTINGS}, {rest} FROM {}", table(is_pruned))
+    let rest = if is_pruned { "rows, folded" } else { "1, ''" };
+    format!("SELECT id, {IDENTITY}, {SIGHTINGS}, {TRAITS}, {rest} FROM {}", table(is_pruned))
 }
 
-/// From the columns of [`SIGHTINGS`].
+/// From the columns of [`SIGHTINGS`], and then [`TRAITS`].
 pub(super) fn sightings(row: &Row<'_>, first: usize) -> Result<Sightings> {
-    // A set of traits may be empty, and each of its lines ends with a line break.
-    let end_of_set = |text: &str| Some(memchr::memmem::find(text.as_bytes(), b"\n\n")? + 1);
-    let mut traits = Vec::new();
-    let mut rest = row.get_ref(first + 7)?.as_str()?;
-    while let Some(end) = if rest.starts_with('\n') { Some(0) } else { end_of_set(rest) } {
-        traits.push(Traits::from_stored(&rest[..end]));
-        rest = &rest[end + 1..];
-    }
-    traits.push(Traits::from_stored(rest));
     Ok(Sightings {
         seen: seen(row, first)?,
         reported_at: row.get(first + 3)?,
         write: row.get(first + 4)?,
         sequel: row.get(first + 5)?,
         parts: Part::from_stored(row.get_ref(first + 6)?.as_str()?).map_err(damaged)?,
-        traits,
+        traits: trait_sets::parse(row.get_ref(first + 8)?.as_str()?).collect(),
     })
 }
 
@@ -58,13 +50,11 @@ pub(super) fn bind_sightings(
     values: &mut Values<'_, '_>,
     sightings: &Sightings,
     (reported_at, write): (Time, u64),
+    traits_id: i64,
 ) -> Result<()> {
-    let Sightings { seen, sequel, parts, traits, .. } = sightings;
-    bind!(*values; seen.count, seen.first_seen, seen.last_seen, reported_at, write, sequel, Part::store(parts));
-    match &traits[..] {
-        [only] => values.bind(only.as_stored()),
-        several => values.bind(several.iter().map(Traits::as_stored).collect::<Vec<_>>().join("\n")),
-    }
+    let Sightings { seen, sequel, parts, .. } = sightings;
+    bind!(*values; seen.count, seen.first_seen, seen.last_seen, reported_at, write, sequel, &*Part::store(parts), traits_id);
+    Ok(())
 }
 
 /// A divergence that is to be added to `assessment_divergences`.
@@ -84,12 +74,12 @@ pub(super) struct NewRow<'a> {
 
 impl NewRow<'_> {
     pub fn inserts<'a>(transaction: &'a Transaction<'a>) -> Inserts<'a> {
-        let head = "INSERT OR FAIL INTO assessment_divergences (count, first_seen, last_seen, reported_at, write, sequel, parts, traits,
+        let head = "INSERT OR FAIL INTO assessment_divergences (count, first_seen, last_seen, reported_at, write, sequel, parts, traits_id,
                     binding, surface, old, new, direction, origin, class_id, facts_id, recorded, home)";
         Inserts::new(transaction, head, 18)
     }
 
-    pub fn add_to(&self, inserts: &mut Inserts<'_>) -> Result<()> {
+    pub fn add_to(&self, inserts: &mut Inserts<'_>, traits: &mut TraitSets<'_>) -> Result<()> {
         let Self {
             home,
             identity: [binding, surface, old, new],
@@ -100,8 +90,9 @@ impl NewRow<'_> {
             recorded,
             ..
         } = self;
+        let traits_id = traits.store(&self.sightings.traits)?;
         let mut values = inserts.row()?;
-        bind_sightings(&mut values, self.sightings, self.reported)?;
+        bind_sightings(&mut values, self.sightings, self.reported, traits_id)?;
         bind!(values; binding, surface, old, new, direction, origin, class_id, facts_id, recorded, home);
         Ok(())
     }
@@ -121,12 +112,11 @@ pub(super) struct DivergenceRow {
     pub sightings: Sightings,
     pub rows: u64,
     pub folded: Option<Folded>,
-    pub facts_id: Option<i64>,
 }
 
 impl DivergenceRow {
     pub fn read(row: &Row<'_>) -> Result<Self> {
-        let folded = Some(row.get_ref(17)?.as_str()?).filter(|json| !json.is_empty());
+        let folded = Some(row.get_ref(18)?.as_str()?).filter(|json| !json.is_empty());
         let folded = folded.map(serde_json::from_str::<(i64, Folded)>).transpose().map_err(damaged)?;
         Ok(Self {
             id: row.get(0)?,
@@ -138,9 +128,8 @@ impl DivergenceRow {
             origin: row.get(6)?,
             class_id: row.get(7)?,
             sightings: sightings(row, 8)?,
-            rows: row.get(16)?,
+            rows: row.get(17)?,
             folded: folded.map(|(_, folded)| folded),
-            facts_id: row.get(18)?,
         })
     }
 
@@ -176,7 +165,11 @@ impl DivergenceRow {
     }
 
     /// Adds it to `pruned_divergences`, which may have the same divergence already.
-    pub fn merge_into_pruned(mut self, transaction: &Transaction<'_>) -> Result<()> {
+    pub fn merge_into_pruned(
+        mut self,
+        transaction: &Transaction<'_>,
+        traits: &mut TraitSets<'_>,
+    ) -> Result<()> {
         let folded = self.folded.as_ref().map(|folded| serde_json::to_string(&(self.class_id, folded)));
         let folded = folded.transpose().map_err(damaged)?.unwrap_or_default();
         static SELECT: LazyLock<String> = LazyLock::new(|| {
@@ -196,7 +189,12 @@ impl DivergenceRow {
         let Self { binding, surface, old, new, direction, origin, class_id, rows, sightings, .. } = &self;
         let mut replace = transaction.prepare_cached(&REPLACE)?;
         let mut values = Values::of(&mut replace);
-        bind_sightings(&mut values, sightings, (sightings.reported_at, sightings.write))?;
+        bind_sightings(
+            &mut values,
+            sightings,
+            (sightings.reported_at, sightings.write),
+            traits.store(&sightings.traits)?,
+        )?;
         bind!(values; &**binding, &**surface, &**old, &**new, direction, origin, class_id, rows, folded);
         replace.raw_execute().map(drop)
     }
@@ -206,7 +204,7 @@ impl DivergenceRow {
         self.direction = self.direction.min(other.direction);
         if self.folded.is_some() {
             self.rows += other.rows;
-            self.sightings.traits = vec![self.sightings.common_traits()];
+            self.sightings.merge_traits();
         }
     }
 }

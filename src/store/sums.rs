@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 use indexmap::IndexMap;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::agreements::{Agreement, Kind, Kinds};
 use super::observations::{Entry, Evidence, Observations, Source};
@@ -29,6 +29,8 @@ pub(super) struct Sums {
     pub surfaces: Map<CompactString, SurfaceDelta>,
     cells: Vec<Cell>,
     pub rows: Map<RowKey, RowDelta>,
+    /// A tick's that the sample may want, each with the places of its binding and surface.
+    pub agreements: Vec<(usize, usize, Agreement)>,
     pub kinds: Kinds,
     pub losses: BTreeMap<(Time, Loss), Seen>,
     pub earliest: Option<Time>,
@@ -123,6 +125,7 @@ impl Sums {
         self.bindings.clear();
         self.cells.clear();
         self.rows.clear();
+        self.agreements.clear();
     }
 
     pub fn cells_of(&self, binding: &BindingDelta) -> impl Iterator<Item = &Cell> {
@@ -291,9 +294,9 @@ impl Sums {
         is_outdated: bool,
     ) -> Option<u32> {
         let Outcome::Diverged(direction) = comparison.outcome else { return None };
-        let evidence = evidence
-            .cloned()
-            .unwrap_or_else(|| Arc::new(Evidence { traits: Traits::unknown(), ..Evidence::default() }));
+        let evidence = evidence.cloned().unwrap_or_else(|| {
+            Arc::new(Evidence { traits: Traits::unknown().into(), ..Evidence::default() })
+        });
         let parts = Part::all_of(comparison, evidence.class.as_ref());
         let key = RowKey {
             binding,
@@ -310,8 +313,8 @@ impl Sums {
                     + comparison.old.len()
                     + comparison.new.len()
                     + evidence.bytes();
-                self.bytes += evidence.traits.as_stored().len() + size_of_val(&parts[..]);
-                let traits = vec![evidence.traits.clone()];
+                self.bytes += size_of_val(&parts[1..]);
+                let traits = smallvec![evidence.traits.clone()];
                 let sightings = Sightings {
                     seen: Seen::once(at),
                     reported_at: at,

@@ -3,11 +3,13 @@
 use compact_str::CompactString;
 use foldhash::HashMap;
 use rusqlite::{OptionalExtension, Result, Row, Transaction, params};
+use smallvec::smallvec;
 
 use super::agreements::{Agreement, Kinds, Sample, SampleFilter};
 use super::bindings::{BindingRow, BindingsTable, KnownKeys};
 use super::classes::ClassSums;
 use super::columns::{damaged, seen, text};
+use super::divergences::Target;
 use super::facts::{FactsJson, FactsTable};
 use super::fold::Folder;
 use super::home::Home;
@@ -15,32 +17,38 @@ use super::layout::OfFacts;
 use super::marks::{Marks, before};
 use super::observations::{Evidence, Summary};
 use super::rows::{DivergenceRow, NewRow};
+use super::trait_sets::TraitSets;
 use super::{each, layout, surfaces};
 use crate::assessment::{Assessment, assess, traits};
 use crate::compare::difference::ValueClass;
 use crate::compare::evidence::{LastOutcomes, OVERFLOW, Seen, Sighted};
-use crate::compare::sightings::{Part, Sequel, Sightings};
+use crate::compare::sightings::{Part, Parts, Sequel, Sightings};
 use crate::compare::surfaces::{NewAnswer, compare};
 use crate::compare::{Comparison, Direction, Lack, Origin, Outcome, RulesFingerprint, word_of};
 use crate::model::facts::Facts;
 use crate::model::legacy::Legacy;
 use crate::model::text::hash;
 use crate::model::time::Time;
-use crate::model::traits::Traits;
+use crate::model::traits::{SharedTraits, Traits};
 use crate::policy::Policy;
 use crate::policy::answer::Answer;
 
 /// `policy` tells the traits of facts whose assessment was not kept, where it gives the answer that was logged.
 pub(super) fn from_format_1(transaction: &Transaction<'_>, policy: &Policy) -> Result<()> {
-    let mut upgrade =
-        Upgrade { transaction, policy, facts: FactsTable::new(transaction)?, classes: ClassSums::default() };
+    let mut upgrade = Upgrade {
+        transaction,
+        policy,
+        facts: FactsTable::new(transaction)?,
+        traits: TraitSets::new(transaction),
+        classes: ClassSums::default(),
+    };
     upgrade.identify()?;
     upgrade.bindings()?;
     upgrade.divergences()?;
     upgrade.agreements()?;
     upgrade.sightings()?;
     upgrade.classes.save(transaction)?;
-    upgrade.facts.finish(transaction)?;
+    upgrade.facts.flush()?;
     transaction.execute_batch(
         "DROP TABLE v1_assessments; DROP TABLE v1_divergences; DROP TABLE v1_classes; DROP TABLE v1_class_days;
          DROP TABLE v1_sightings; DROP TABLE samples;",
@@ -51,6 +59,7 @@ struct Upgrade<'a> {
     transaction: &'a Transaction<'a>,
     policy: &'a Policy,
     facts: FactsTable<'a>,
+    traits: TraitSets<'a>,
     classes: ClassSums,
 }
 
@@ -146,7 +155,7 @@ impl Upgrade<'_> {
                 reported: (seen.last_seen, 0),
                 recorded: None,
             };
-            row.add_to(&mut inserts)
+            row.add_to(&mut inserts, &mut self.traits)
         })?;
         inserts.flush()?;
 
@@ -184,7 +193,7 @@ impl Upgrade<'_> {
             let rest =
                 Seen { count: all.count.saturating_sub(in_rows.map_or(0, |(seen, _)| seen.count)), ..all };
             self.classes.add(class_id, rest, direction, &[]);
-            let sightings = sightings(rest, parts_of(&new, values.as_ref()), Traits::unknown());
+            let sightings = sightings(rest, parts_of(&new, values.as_ref()), Traits::unknown().into());
             let origin = if is_recorded { Origin::Record } else { Origin::Legacy };
             pruned.push(DivergenceRow {
                 id: 0,
@@ -198,7 +207,6 @@ impl Upgrade<'_> {
                 sightings,
                 rows: 1,
                 folded: None,
-                facts_id: None,
             });
         }
         let sql = "INSERT INTO class_days SELECT day, ?, count FROM v1_class_days WHERE class_id = ? ON CONFLICT DO UPDATE SET count = count + excluded.count";
@@ -223,9 +231,13 @@ impl Upgrade<'_> {
                 version: None,
             };
             sample.offer(
-                &case.surface,
-                &case.binding,
-                Agreement {
+                Target {
+                    binding: &case.binding,
+                    home: Home::find(self.transaction, &case.binding)?,
+                    surface: &case.surface,
+                    surface_id: row.get(8)?,
+                },
+                &Agreement {
                     at: case.at,
                     kind: Kinds::default().of(&comparison),
                     evidence: Some(evidence.into()),
@@ -238,7 +250,7 @@ impl Upgrade<'_> {
                 vec![(word_of(row.get(9)?, &case.old), case.at, case.at)],
             )
         })?;
-        sample.save(self.transaction, &mut self.facts)
+        sample.save(self.transaction, &mut self.facts, &mut self.traits)
     }
 
     fn sightings(&self) -> Result<()> {
@@ -274,17 +286,18 @@ impl Upgrade<'_> {
                 .filter_map(|pointer| pointer.as_str())
                 .collect();
             let class = ValueClass::of_shown(&case.old, &case.new, &pointers);
-            class.add_traits(&mut evidence.traits);
-            evidence.traits.doubt("version");
-            return Ok((None, Evidence { class: Some(class), ..evidence }));
+            let mut traits = Traits::default();
+            class.add_traits(&mut traits);
+            traits.doubt("version");
+            return Ok((None, Evidence { traits: traits.into(), class: Some(class), ..evidence }));
         }
         let Some(facts) =
             serde_json::from_str::<Facts>(&case.inputs).ok().filter(|_| case.origin != Origin::Repository)
         else {
-            return Ok((None, Evidence { traits: Traits::unknown(), ..evidence }));
+            return Ok((None, Evidence { traits: Traits::unknown().into(), ..evidence }));
         };
         evidence.facts = Some(FactsJson::of_binding(&case.inputs));
-        evidence.traits = traits::of_facts(&facts);
+        let mut traits = traits::of_facts(&facts);
         let sql = "SELECT assessment FROM v1_assessments WHERE binding = ? AND observed_at = ? AND assessment NOT NULL";
         let read = |row: &Row<'_>| layout::unpack_assessment(&case.binding, &mut row.get_ref(0)?.as_blob()?);
         let stored =
@@ -300,12 +313,12 @@ impl Upgrade<'_> {
         let comparison = Some(compare(&surface, case.origin, &Legacy::new(&case.old), new))
             .filter(|again| again.new == case.new);
         if comparison.is_some() {
-            traits::add_answers(&mut evidence.traits, &assessment);
+            traits::add_answers(&mut traits, &assessment);
         }
         if comparison.is_none() || !is_stored {
-            evidence.traits.doubt("*");
+            traits.doubt("*");
         }
-        Ok((comparison, evidence))
+        Ok((comparison, Evidence { traits: traits.into(), ..evidence }))
     }
 }
 
@@ -328,23 +341,23 @@ impl OldCase {
 }
 
 /// Format 1 did not note what followed a sighting, so none counts as brief.
-fn sightings(seen: Seen, parts: Vec<Part>, traits: Traits) -> Sightings {
+fn sightings(seen: Seen, parts: Parts, traits: SharedTraits) -> Sightings {
     Sightings {
         seen,
         reported_at: seen.last_seen,
         write: 0,
         sequel: Sequel::Diverged,
         parts,
-        traits: vec![traits],
+        traits: smallvec![traits],
     }
 }
 
 /// Where only the logged answer or values are left to go by.
-fn parts_of(new: &str, values: Option<&ValueClass>) -> Vec<Part> {
+fn parts_of(new: &str, values: Option<&ValueClass>) -> Parts {
     match (values, new.split_once(':')) {
         (Some(class), _) => Part::of_values(class),
-        (None, Some((_, reason))) => vec![Part::Reason(reason.into())],
-        (None, None) => vec![Part::Rest],
+        (None, Some((_, reason))) => smallvec![Part::Reason(reason.into())],
+        (None, None) => smallvec![Part::Rest],
     }
 }
 

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use compact_str::CompactString;
 
 use crate::compare::evidence::ClassKey;
-use crate::compare::sightings::{Part, Sightings};
+use crate::compare::sightings::{Part, Parts, Sightings};
 use crate::compare::{Direction, Origin};
 use crate::model::facts::Facts;
 use crate::model::time::Time;
@@ -29,7 +29,7 @@ pub(super) struct Case {
     /// `None` for an agreement.
     pub diverged: Option<Diverged>,
     /// An agreement has the reasons of its new answer.
-    pub parts: Vec<Part>,
+    pub parts: Parts,
     /// Those that held at every sighting.
     pub traits: Traits,
     pub stored: Option<Rc<Stored>>,

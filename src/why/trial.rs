@@ -10,7 +10,7 @@ use super::edit::{Edit, PolicyDraft};
 use crate::assessment::{Assessment, assess, traits};
 use crate::compare::evidence::ClassKey;
 use crate::compare::recorded::Recorder;
-use crate::compare::sightings::Part;
+use crate::compare::sightings::{Part, Parts};
 use crate::compare::surfaces::Assessed;
 use crate::compare::{Comparison, Outcome, group_of};
 use crate::readiness::cause::Effect;
@@ -43,7 +43,7 @@ impl Trial {
             };
             match found {
                 Some((Outcome::Agreed, _)) => Judged::Agreed,
-                Some((Outcome::Diverged(_), parts)) => Judged::Diverged(parts.into()),
+                Some((Outcome::Diverged(_), parts)) => Judged::Diverged(parts[..].into()),
                 _ => Judged::Undecided,
             }
         };
@@ -57,11 +57,11 @@ impl Trial {
         Some((compare_again(&seen, &case.surface, case.origin, &case.old).ok()?, assessment))
     }
 
-    fn record(&self, case: &Case) -> Option<(Outcome, ClassKey, Vec<Part>)> {
+    fn record(&self, case: &Case) -> Option<(Outcome, ClassKey, Parts)> {
         let Some(values) = case.stored.as_ref().filter(|_| case.is_record()) else {
             // Values that were equal are not stored.
             return (case.is_record() && case.diverged.is_none())
-                .then(|| (Outcome::Agreed, ClassKey::default(), Vec::new()));
+                .then(|| (Outcome::Agreed, ClassKey::default(), Parts::new()));
         };
         let recorder = self.recorder.get_or_init(|| Recorder::new(self.draft.policy.clone()));
         let (outcome, class) = recorder.judge_again(&case.surface, &values.json)?;

@@ -1,6 +1,7 @@
 //! Traits: short `name=value` facts that held when a binding was compared. None holds free text.
 
 mod condition;
+mod shared;
 mod tags;
 
 use std::fmt::Write;
@@ -9,6 +10,7 @@ use foldhash::HashSet;
 use smallvec::SmallVec;
 
 pub(crate) use self::condition::{Conditions, TraitPattern};
+pub(crate) use self::shared::SharedTraits;
 pub(crate) use self::tags::Tags;
 use super::text::{is_unprintable, printable};
 

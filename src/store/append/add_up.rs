@@ -55,11 +55,12 @@ impl Append<'_> {
             let rank = seen.evidence.as_ref().map(|_| rank(&seen.binding));
             for compared in compared {
                 let shared = &mut shared[compared];
-                let Comparison { outcome, surface, .. } = shared.comparison;
+                let Comparison { outcome, .. } = shared.comparison;
                 counts.add(*outcome);
-                sums.count(place, seen.at, shared, seen.evidence.as_ref());
+                let (surface, _) = sums.count(place, seen.at, shared, seen.evidence.as_ref());
                 if *outcome == Outcome::Agreed && rank.is_some_and(|rank| rank <= highest_ranks[compared]) {
-                    self.sample.offer(surface, &seen.binding, sums.agreement(seen, shared));
+                    let agreement = sums.agreement(seen, shared);
+                    sums.agreements.push((place, surface, agreement));
                 }
             }
         }

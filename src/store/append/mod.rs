@@ -12,7 +12,6 @@ use super::batch::Batch;
 use super::bindings::{BindingsTable, KnownKeys};
 use super::checkpoint::Checkpoint;
 use super::divergences::{Divergences, NewDivergence};
-use super::facts::FactsTable;
 use super::prune::{self, Pruned};
 use super::sums::Sums;
 use super::unanswered::Unanswered;
@@ -129,16 +128,15 @@ impl Log {
             append.batch(first, &mut running)?;
             more.try_for_each(|batch| append.batch(&batch, &mut running))?;
             append.save_surfaces(&running.sums, &running.ids)?;
-            let (mut facts, mut sample, known) = append.finish()?;
             let prunes = prunes();
             if prunes {
-                sample.save(transaction, &mut facts)?;
+                append.save_sample()?;
             }
-            facts.finish(transaction)?;
+            let (sample, known) = append.finish()?;
             if prunes {
                 let stored =
                     after.latest.take().map(|latest| (after.earliest.take().unwrap_or(latest), latest));
-                prune::prune(transaction, &settings.policy.file.retention, stored, &mut after.pruned)?;
+                prune::prune(transaction, &settings.policy.file.retention, stored, now, &mut after.pruned)?;
             }
             // If the WAL has grown long, the commit copies the rest of it, which it cannot do beside another copy.
             drop(checkpoint);
@@ -182,9 +180,13 @@ struct Running {
 type SurfaceIds = Vec<Option<i64>>;
 
 impl<'a> Append<'a> {
-    /// Returns what is still to be saved.
-    fn finish(self) -> Result<(FactsTable<'a>, Sample, KnownKeys)> {
-        Ok((self.divergences.finish()?, self.sample, self.bindings.known))
+    /// Returns what the next transaction goes on with.
+    fn finish(self) -> Result<(Sample, KnownKeys)> {
+        self.divergences.finish().map(|()| (self.sample, self.bindings.known))
+    }
+
+    fn save_sample(&mut self) -> Result<()> {
+        self.sample.save(self.transaction, &mut self.divergences.facts, &mut self.divergences.traits)
     }
 
     fn batch(&mut self, batch: &Batch, Running { sums, ids }: &mut Running) -> Result<()> {
@@ -204,7 +206,7 @@ impl<'a> Append<'a> {
         if self.unmeasured > MAX_SAMPLE_BYTES / 2 {
             self.unmeasured = 0;
             if self.sample.bytes() > MAX_SAMPLE_BYTES {
-                self.sample.save(self.transaction, &mut self.divergences.facts)?;
+                self.save_sample()?;
             }
         }
         self.totals.observations += batch.observations();

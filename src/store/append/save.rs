@@ -45,6 +45,7 @@ impl Append<'_> {
 
         let mut rows = rows.into_iter();
         let (mut homes, mut disordered) = (Vec::with_capacity(sums.bindings.len()), Vec::new());
+        let mut recorded = Vec::new();
         for (place, (binding, delta)) in sums.bindings.iter().enumerate() {
             let mut row = rows.next().map_or_else(|| self.bindings.load(binding), Ok)?;
             let home = row.home(binding);
@@ -74,13 +75,18 @@ impl Append<'_> {
                     self.divergences.follow(target, sequel)?;
                 }
                 stored.merge(cell.outcomes);
-                if let Some(agreement) = &cell.agreement {
-                    self.sample.offer(&sums.surfaces.keys()[cell.surface], binding, agreement.clone());
-                }
+                recorded.extend(cell.agreement.as_ref().map(|agreement| (place, cell.surface, agreement)));
             }
             homes.push(self.bindings.save(binding, &row)?);
         }
         self.bindings.flush()?;
+
+        let ticked = sums.agreements.iter().map(|(place, surface, agreement)| (*place, *surface, agreement));
+        for (place, surface, agreement) in ticked.chain(recorded) {
+            if let Some(target) = target(place, homes[place], surface) {
+                self.sample.offer(target, agreement);
+            }
+        }
 
         let mut divergences: Vec<_> = sums.rows.iter().collect();
         if divergences.len() > WORTH_SORTING {

@@ -12,6 +12,7 @@ use crate::readiness::replay::{Case, KeptAgreement};
 use crate::store::columns::{Json, text};
 use crate::store::each;
 use crate::store::marks::Marks;
+use crate::store::trait_sets::TRAITS;
 
 impl Logs {
     /// One that is in several logs is visited once.
@@ -25,9 +26,9 @@ impl Logs {
                 each(log, sql, [], |surface| {
                     let (name, latest_logic) = (text(surface, 1)?, surface.get::<_, Option<String>>(3)?);
                     let cutoffs: Cutoffs = surface.get::<_, Option<Json<_>>>(2)?.unwrap_or_default().0;
-                    let sql = "SELECT binding, old, new, origin, last_seen, json, recorded, traits, logic, stratum, rank
-                               FROM agreements LEFT JOIN facts ON facts.id = facts_id WHERE surface_id = ?";
-                    each(log, sql, [surface.get::<_, i64>(0)?], |row| {
+                    let sql = format!("SELECT binding, old, new, origin, last_seen, json, recorded, {TRAITS}, logic, stratum, rank
+                               FROM agreements LEFT JOIN facts ON facts.id = facts_id WHERE surface_id = ?");
+                    each(log, &sql, [surface.get::<_, i64>(0)?], |row| {
                         let text = |column| Ok::<_, rusqlite::Error>(row.get_ref(column)?.as_str()?);
                         let case = Case {
                             binding: text(0)?,
