@@ -53,7 +53,7 @@ CREATE INDEX senders_by_time ON senders (seen);
 -- One row per binding. It is short, since every observation writes it.
 CREATE TABLE assessments (
     id          INTEGER PRIMARY KEY,
-    binding     TEXT NOT NULL UNIQUE,
+    binding     TEXT NOT NULL,
     last_seen   INTEGER NOT NULL,
     -- Per surface, when the binding last agreed, diverged and was undecided.
     marks       BLOB NOT NULL,
@@ -65,6 +65,12 @@ CREATE TABLE assessments (
     audit_state TEXT,
     audit       BLOB
 ) STRICT;
+
+-- An index of `assessments`. As a table, it can take many new names at once, in their order.
+CREATE TABLE binding_ids (
+    binding TEXT PRIMARY KEY,
+    id      INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
 
 -- What a tick last made of the binding with this id. It is written only when that changes, and has few columns, as
 -- each costs a first tick time. With constraints, SQLite would keep a journal for each `REPLACE`.
@@ -83,6 +89,7 @@ CREATE TABLE assessment_details (
 CREATE TRIGGER details_leave_with_their_binding AFTER DELETE ON assessments
 BEGIN
     DELETE FROM assessment_details WHERE id = OLD.id;
+    DELETE FROM binding_ids WHERE binding = OLD.binding;
 END;
 
 -- A fair sample of the bindings that have left `pruned_bindings`, which keeps the undecided share true.
@@ -276,7 +283,7 @@ SELECT binding,
        strftime('%Y-%m-%dT%H:%M:%SZ', worker_since / 1000000, 'unixepoch') AS worker_since,
        strftime('%Y-%m-%dT%H:%M:%SZ', liveness_since / 1000000, 'unixepoch') AS liveness_since,
        strftime('%Y-%m-%dT%H:%M:%SZ', last_seen / 1000000, 'unixepoch') AS last_seen
-FROM assessments LEFT JOIN assessment_details USING (id);
+FROM binding_ids JOIN assessments USING (binding, id) LEFT JOIN assessment_details USING (id);
 
 CREATE VIEW divergences_view AS
 SELECT binding, surface, old, new, direction, origin, count,

@@ -1,5 +1,8 @@
 //! Computing the stock predicates. Their flaws are the point: do not fix them.
 
+use compact_str::CompactString;
+use smallvec::SmallVec;
+
 use super::surfaces::Assessed;
 use crate::assessment::boundary::{self, Boundary, BoundaryState};
 use crate::assessment::gate::{self, DecideMode, GateState};
@@ -68,7 +71,7 @@ fn is_pass(Boundary { state, .. }: &Boundary) -> Option<bool> {
 
 fn fnmatch(scope: &Scope, changes: &[Change]) -> Boundary {
     let passes = scope.writable().is_none_or(|patterns| {
-        let patterns: Vec<_> = patterns.into_iter().map(python_pattern).collect();
+        let patterns: SmallVec<[_; 4]> = patterns.into_iter().map(python_pattern).collect();
         changes.iter().filter(|change| !change.ignored).all(|change| {
             let path = normal(&change.path);
             patterns.iter().any(|matches| matches(&path))
@@ -79,11 +82,16 @@ fn fnmatch(scope: &Scope, changes: &[Change]) -> Boundary {
 
 /// To Python `**` is `*`, which spans folders; braces are plain, and brackets are a class.
 fn python_pattern(pattern: &str) -> impl Fn(&str) -> bool {
-    let (prefix, rest) = pattern.split_at(pattern.find(['*', '?', '[']).unwrap_or(pattern.len()));
+    let (prefix, rest) =
+        pattern.split_at(pattern.bytes().position(|byte| b"*?[".contains(&byte)).unwrap_or(pattern.len()));
     let matcher = (!matches!(rest, "" | "*" | "**")).then(|| {
-        let mut glob = rest.replace('{', "[{]").replace('}', "[}]");
-        while glob.contains("**") {
-            glob = glob.replace("**", "*");
+        let mut glob = CompactString::default();
+        for letter in rest.chars() {
+            match letter {
+                '*' if glob.ends_with('*') => {}
+                '{' | '}' => glob.extend(['[', letter, ']']),
+                _ => glob.push(letter),
+            }
         }
         Matcher::glob(&glob, true)
     });

@@ -20,7 +20,7 @@ pub(crate) struct Assessed<'a> {
 }
 
 /// One of an assessment's answers.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct NewAnswer {
     word: &'static str,
     reasons: Reasons,
@@ -116,29 +116,40 @@ fn with_nothing_to_judge(answer: Option<Answer>, agrees_with: &[&str]) -> Outcom
     if agrees_with.contains(&same_effect) { Outcome::NotCompared } else { Outcome::Diverged(otherwise) }
 }
 
+/// All that a binding's comparison on one surface depends on.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Answers {
+    origin: Origin,
+    old: Legacy,
+    new: Option<NewAnswer>,
+    /// The old check gave another answer when it was asked again.
+    has_moved: bool,
+}
+
+impl Answers {
+    pub fn compare(&self, surface: &Surface) -> Comparison {
+        let comparison = compare(surface, self.origin, &self.old, self.new);
+        if self.has_moved {
+            return Comparison { outcome: Outcome::Undecided, lacks: Lack::Stillness, ..comparison };
+        }
+        comparison
+    }
+}
+
 impl Assessed<'_> {
     /// `given` is the answer from the host, its command or GitHub. Without one, a stock predicate is computed.
-    pub fn compare(&self, surface: &Surface, given: Option<(Origin, &Legacy)>) -> Option<Comparison> {
-        if given.is_none() && surface.stock.is_none() {
-            return None;
-        }
+    pub fn answers(&self, surface: &Surface, given: Option<(Origin, Legacy)>) -> Option<Answers> {
         let new = NewAnswer::of(self.assessment, surface.answer?);
         let Some((origin, old)) = given else {
-            return Some(compare(
-                surface,
-                Origin::Stock,
-                &stock::compute(new.and(surface.stock)?, self)?,
-                new,
-            ));
+            let old = stock::compute(new.and(surface.stock)?, self)?;
+            return Some(Answers { origin: Origin::Stock, old, new, has_moved: false });
         };
-        let comparison = compare(surface, origin, old, new);
         let word = |answer: &Legacy| {
             surface.meaning(&answer.word).map_or(answer.word.as_str().into(), |meaning| meaning.word.clone())
         };
-        if self.facts.legacy_again.get(&surface.name).is_some_and(|again| word(again) != word(old)) {
-            return Some(Comparison { outcome: Outcome::Undecided, lacks: Lack::Stillness, ..comparison });
-        }
-        Some(comparison)
+        let has_moved =
+            self.facts.legacy_again.get(&surface.name).is_some_and(|again| word(again) != word(&old));
+        Some(Answers { origin, old, new, has_moved })
     }
 }
 

@@ -6,7 +6,7 @@ use super::text::Token;
 use crate::de::read::{Scalar, scalar, schema};
 
 /// A word, and the reason that followed its colon. Neither can hold free text.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Legacy {
     pub word: Token,
     pub reason: Option<Token>,

@@ -86,8 +86,10 @@ pub(crate) struct SampleFilter(Arc<RwLock<HashMap<CompactString, Cutoffs>>>);
 impl SampleFilter {
     /// The highest rank of a binding whose facts are wanted for this comparison. No rank is below zero.
     pub(super) fn highest_rank(&self, comparison: &Comparison) -> i64 {
-        if comparison.outcome != Outcome::Agreed {
-            return -1;
+        match comparison.outcome {
+            Outcome::Agreed => {}
+            Outcome::Diverged(_) => return i64::MAX,
+            Outcome::Undecided | Outcome::NotCompared => return -1,
         }
         let surfaces = self.0.read().unwrap_or_else(PoisonError::into_inner);
         surfaces.get(&comparison.surface).map_or(i64::MAX, |cutoffs| cutoffs.highest(stratum(comparison)))

@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use compact_str::CompactString;
+use smallvec::SmallVec;
 
 use super::SampleFilter;
 use super::facts::FactsJson;
 use super::layout::OfFacts;
 use super::observations::{Evidence, Observations, Source, Summary};
 use crate::assessment::{Assessment, traits};
+use crate::compare::Origin;
 use crate::compare::sample::rank;
 use crate::compare::surfaces::Assessed;
-use crate::compare::{Origin, Outcome};
 use crate::model::facts::Facts;
 use crate::model::legacy::Legacy;
 use crate::model::time::Time;
@@ -27,7 +28,7 @@ pub(crate) struct AssessedBinding {
     /// `at` was read from this machine's clock.
     pub live: bool,
     /// The legacy answers so far, by the surface's place in the policy.
-    given: Vec<(usize, Origin, Legacy)>,
+    given: SmallVec<[(usize, Origin, Legacy); 3]>,
     /// Its legacy answers for surfaces that are unknown or retired.
     skipped: u32,
 }
@@ -42,7 +43,7 @@ impl AssessedBinding {
         mut on_unknown: impl FnMut(CompactString),
     ) -> Self {
         let legacy = std::mem::take(&mut facts.legacy.0);
-        let mut binding = Self { facts, assessment, at, live: false, given: Vec::new(), skipped: 0 };
+        let mut binding = Self { facts, assessment, at, live: false, given: SmallVec::new(), skipped: 0 };
         for (name, answer) in legacy.into_iter().rev() {
             match policy.place_of(&name).map(|place| (place, &policy.surfaces[place])) {
                 Some((_, surface)) if surface.rules.retired => binding.skipped += 1,
@@ -82,18 +83,13 @@ impl AssessedBinding {
         self.given.sort_unstable_by_key(|(place, ..)| *place);
         let seen = Assessed { facts, policy, at: self.at, assessment };
         let (rank, mut needs_evidence) = (rank(facts.id()), false);
-        let mut compare = |surface, given| {
-            if let Some(comparison) = seen.compare(surface, given) {
-                needs_evidence |= matches!(comparison.outcome, Outcome::Diverged(_));
-                needs_evidence |= rank <= list.push_comparison(comparison, |new| sample.highest_rank(new));
-            }
-        };
-        for (place, origin, answer) in &self.given {
-            compare(&policy.surfaces[*place], Some((*origin, answer)));
-        }
+        let mut given = self.given.drain(..).peekable();
         for (place, surface) in policy.surfaces.iter().enumerate() {
-            if surface.stock.is_some() && !surface.rules.retired && !self.has_answer(place) {
-                compare(surface, None);
+            let given = given.next_if(|(own, ..)| *own == place).map(|(_, origin, answer)| (origin, answer));
+            if (given.is_some() || (surface.stock.is_some() && !surface.rules.retired))
+                && let Some(answers) = seen.answers(surface, given)
+            {
+                needs_evidence |= rank <= list.push_answers(place, answers, policy, sample);
             }
         }
 

@@ -1,14 +1,14 @@
 //! Reading and writing a binding's rows: the short one that every observation moves, and its assessment.
 
-use foldhash::HashSet;
 use rusqlite::{CachedStatement, OptionalExtension, Result, Row, Transaction};
 
+use super::binding_ids::{BindingIds, KnownIds};
 use super::home::Home;
 use super::inserts::{Inserts, bind};
+use super::layout;
 use super::marks::Marks;
 use super::observations::Summary;
 use super::states::States;
-use super::{each, layout};
 use crate::assessment::boundary::Boundary;
 use crate::clock::Clock;
 use crate::compare::surfaces::Judgeable;
@@ -62,19 +62,11 @@ pub(super) fn key(binding: &str) -> i64 {
     hash(binding.as_bytes()).cast_signed()
 }
 
-/// Spares a search for each of many new bindings. It holds only while nobody else writes.
-#[derive(Default)]
-pub(super) struct KnownKeys {
-    /// Of all the table's bindings, once so many were not found that reading them costs less.
-    keys: Option<HashSet<i64>>,
-    not_found: i64,
-}
-
 /// Prepared once per transaction, as a tick runs these for every binding.
 pub(super) struct BindingsTable<'a> {
     transaction: &'a Transaction<'a>,
     select: CachedStatement<'a>,
-    select_next: CachedStatement<'a>,
+    select_by_id: CachedStatement<'a>,
     /// The last row found, and whether it came right after the one before.
     last: (i64, bool),
     inserts: Inserts<'a>,
@@ -83,19 +75,15 @@ pub(super) struct BindingsTable<'a> {
     any_pruned: bool,
     /// Some divergences have outlived their binding's row.
     any_homeless: bool,
-    /// At least the number of rows at the start.
-    rows: i64,
     last_id: i64,
-    pub known: KnownKeys,
+    ids: BindingIds<'a>,
     packed: Vec<u8>,
 }
 
 const SELECT: &str = "SELECT observed_at, last_seen, marks, id, digest FROM assessments";
-/// One search takes as long as reading this many keys in order.
-const KEYS_PER_SEARCH: i64 = 8;
 
 impl<'a> BindingsTable<'a> {
-    pub fn new(transaction: &'a Transaction<'a>, known: KnownKeys) -> Result<Self> {
+    pub fn new(transaction: &'a Transaction<'a>, known: KnownIds) -> Result<Self> {
         let prepare = |sql: &str| transaction.prepare_cached(sql);
         // Any text sorts after every number.
         let sql = "SELECT EXISTS (SELECT 1 FROM pruned_bindings), EXISTS (SELECT 1 FROM assessment_divergences WHERE home >= ''),
@@ -104,8 +92,8 @@ impl<'a> BindingsTable<'a> {
             transaction.query_row(sql, [], |row| row.try_into())?;
         Ok(Self {
             transaction,
-            select: prepare(&format!("{SELECT} WHERE binding = ?"))?,
-            select_next: prepare(&format!("{SELECT} WHERE id = ? AND +binding = ?"))?,
+            select: prepare(&format!("{SELECT} WHERE id = (SELECT id FROM binding_ids WHERE binding = ?)"))?,
+            select_by_id: prepare(&format!("{SELECT} WHERE id = ? AND binding = ?"))?,
             last: (0, false),
             inserts: Inserts::new(
                 transaction,
@@ -120,8 +108,7 @@ impl<'a> BindingsTable<'a> {
             // If the table was ever emptied behind its trigger, a new binding must not get another's divergences.
             last_id: i64::max(rows, last_home),
             any_pruned,
-            rows,
-            known,
+            ids: BindingIds::new(transaction, known, rows),
             packed: Vec::new(),
         })
     }
@@ -136,16 +123,18 @@ impl<'a> BindingsTable<'a> {
     }
 
     fn find<'b>(&mut self, binding: &str) -> Result<Option<BindingRow<'b>>> {
-        if self.known.keys.as_ref().is_some_and(|keys| !keys.contains(&key(binding))) {
-            return Ok(None);
-        }
         let whole = |row: &Row<'_>| {
             Ok(BindingRow { place: Place::Row(row.get(3)?), digest: row.get(4)?, ..remains(row)? })
         };
+        match self.ids.known(binding) {
+            Some(Some(id)) => return self.select_by_id.query_row((id, binding), whole).optional(),
+            Some(None) => return Ok(None),
+            None => {}
+        }
         // A fleet tends to come in the order in which it was first stored, and then the index need not be searched.
         let (last, in_order) = self.last;
         let mut found =
-            if in_order { self.select_next.query_row((last + 1, binding), whole).optional()? } else { None };
+            if in_order { self.select_by_id.query_row((last + 1, binding), whole).optional()? } else { None };
         if found.is_none() {
             found = self.select.query_row([binding], whole).optional()?;
         }
@@ -153,13 +142,8 @@ impl<'a> BindingsTable<'a> {
             Some(BindingRow { place: Place::Row(id), .. }) => (id, id == last + 1),
             _ => (last, false),
         };
-        self.known.not_found += i64::from(found.is_none());
-        if self.known.keys.is_none() && self.known.not_found * KEYS_PER_SEARCH > self.rows {
-            let keys = self.known.keys.insert(HashSet::default());
-            each(self.transaction, "SELECT binding FROM assessments", [], |row| {
-                keys.insert(key(row.get_ref(0)?.as_str()?));
-                Ok(())
-            })?;
+        if found.is_none() {
+            self.ids.note_not_found()?;
         }
         Ok(found)
     }
@@ -220,11 +204,9 @@ impl<'a> BindingsTable<'a> {
             self.update.execute((last_seen, &self.packed, row.observed_at, row.digest, id))?;
             (id, Home::Row(id))
         } else {
-            if let Some(keys) = &mut self.known.keys {
-                keys.insert(key(binding));
-            }
             self.last_id += 1;
             let id = self.last_id;
+            self.ids.add(binding, id);
             bind!(self.inserts.row()?; last_seen, &self.packed, row.observed_at, row.digest, id, binding);
             let sql = "UPDATE OR FAIL assessment_divergences SET home = ? WHERE home = ?";
             let has_divergences = (self.any_homeless || matches!(row.place, Place::Pruned))
@@ -239,7 +221,14 @@ impl<'a> BindingsTable<'a> {
 
     pub fn flush(&mut self) -> Result<()> {
         self.inserts.flush()?;
+        self.ids.flush()?;
         self.details.flush()
+    }
+
+    /// Until this is called, other queries do not find a new binding by its name.
+    pub fn finish(mut self) -> Result<KnownIds> {
+        self.flush()?;
+        self.ids.finish()
     }
 
     /// A stored audit that is newer stays, unless it is dated after the machine's clock.

@@ -6,7 +6,7 @@ use rusqlite::types::ToSqlOutput;
 use rusqlite::{OptionalExtension, Result, ToSql, Transaction};
 
 /// A divergence's `home`, for the binding that the first parameter names.
-pub(super) const HOME_OF_PARAMETER_1: &str = "coalesce((SELECT +id FROM assessments WHERE binding = ?1), ?1)";
+pub(super) const HOME_OF_PARAMETER_1: &str = "coalesce((SELECT +id FROM binding_ids WHERE binding = ?1), ?1)";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Home<'a> {
@@ -19,7 +19,7 @@ pub(super) enum Home<'a> {
 
 impl<'a> Home<'a> {
     pub fn find(transaction: &Transaction<'_>, binding: &'a str) -> Result<Self> {
-        let mut select = transaction.prepare_cached("SELECT id FROM assessments WHERE binding = ?")?;
+        let mut select = transaction.prepare_cached("SELECT id FROM binding_ids WHERE binding = ?")?;
         Ok(select.query_row([binding], |row| row.get(0)).optional()?.map_or(Self::Name(binding), Self::Row))
     }
 

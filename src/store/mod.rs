@@ -4,6 +4,7 @@ mod agreements;
 pub(crate) mod append;
 pub(crate) mod assessed;
 pub(crate) mod batch;
+mod binding_ids;
 mod bindings;
 mod checkpoint;
 mod classes;

@@ -4,7 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use compact_str::CompactString;
+use foldhash::HashMap;
 
+use super::SampleFilter;
 use super::facts::FactsJson;
 use super::layout::{self, OfFacts};
 use super::states::States;
@@ -14,9 +16,11 @@ use crate::assessment::boundary::Boundary;
 use crate::compare::Comparison;
 use crate::compare::difference::ValueClass;
 use crate::compare::recorded::JudgedRecord;
+use crate::compare::surfaces::Answers;
 use crate::model::text::hash;
 use crate::model::time::Time;
 use crate::model::traits::{SharedTraits, Traits};
+use crate::policy::Policy;
 
 /// One binding at one time, with at most one comparison. A tick's has more, and is built in its list.
 pub(crate) struct Observation {
@@ -119,8 +123,10 @@ impl Evidence {
 #[derive(Default)]
 pub(crate) struct Observations {
     entries: Vec<Entry>,
-    /// The distinct ones, which are few. Each has the highest rank of a binding that the sample may want for it.
+    /// The distinct ones, which are few. Each has the highest rank of a binding whose evidence is wanted for it.
     comparisons: Map<Comparison, i64>,
+    /// The place among those that a surface's answers lead to, by the surface's place in the policy.
+    places: HashMap<(usize, Answers), usize>,
     /// Places among those, for one entry after another.
     compared: Vec<u32>,
     /// The ticks' assessments.
@@ -146,27 +152,24 @@ impl Observations {
 
     pub fn push(&mut self, Observation { binding, at, source, comparison, evidence }: Observation) {
         if let Some(comparison) = comparison {
-            self.push_comparison(comparison, |_| i64::MAX);
+            self.compared.push(self.comparisons.insert_full(comparison, i64::MAX).0 as u32);
         }
         self.push_entry(binding, at, source, evidence);
     }
 
-    /// Adds one to the next entry. Returns its highest rank, for which `highest_rank` is asked if it is a new one.
-    pub(super) fn push_comparison(
+    /// Adds the comparison of these answers to the next entry, and returns its highest rank.
+    pub(super) fn push_answers(
         &mut self,
-        comparison: Comparison,
-        highest_rank: impl FnOnce(&Comparison) -> i64,
+        surface: usize,
+        answers: Answers,
+        policy: &Policy,
+        sample: &SampleFilter,
     ) -> i64 {
-        // In a tick, most are the same as their counterpart in the entry before.
-        let before = self.entries.last().map_or(0, |entry| entry.compared.len());
-        let guess = self.compared.get(self.compared.len() - before).map(|place| *place as usize);
-        let place =
-            guess.filter(|place| self.comparisons.keys()[*place] == comparison).unwrap_or_else(|| {
-                let entry = self.comparisons.entry(comparison);
-                let place = entry.index();
-                entry.or_insert_with_key(highest_rank);
-                place
-            });
+        let place = *self.places.entry((surface, answers)).or_insert_with_key(|(_, answers)| {
+            let comparison = answers.compare(&policy.surfaces[surface]);
+            let highest_rank = sample.highest_rank(&comparison);
+            self.comparisons.insert_full(comparison, highest_rank).0
+        });
         self.compared.push(place as u32);
         self.comparisons[place]
     }

@@ -6,7 +6,8 @@ use rusqlite::{OptionalExtension, Result, Row, Transaction, params};
 use smallvec::smallvec;
 
 use super::agreements::{Agreement, Kinds, Sample, SampleFilter};
-use super::bindings::{BindingRow, BindingsTable, KnownKeys};
+use super::binding_ids::KnownIds;
+use super::bindings::{BindingRow, BindingsTable};
 use super::classes::ClassSums;
 use super::columns::{damaged, seen, text};
 use super::divergences::Target;
@@ -76,7 +77,7 @@ impl Upgrade<'_> {
     }
 
     fn bindings(&self) -> Result<()> {
-        let mut bindings = BindingsTable::new(self.transaction, KnownKeys::default())?;
+        let mut bindings = BindingsTable::new(self.transaction, KnownIds::default())?;
         let sql = "SELECT binding, last_seen, marks, observed_at, assessment FROM v1_assessments ORDER BY id";
         each(self.transaction, sql, [], |old| {
             let (binding, last_seen, observed_at) =
@@ -104,7 +105,7 @@ impl Upgrade<'_> {
             }
             bindings.save(binding, &row).map(drop)
         })?;
-        bindings.flush()?;
+        bindings.finish()?;
         let mut update = self.transaction.prepare("UPDATE pruned_bindings SET marks = ? WHERE hash = ?")?;
         let mut select = self.transaction.prepare("SELECT hash, last_seen, marks FROM pruned_bindings")?;
         let pruned: Vec<(i64, Time, Vec<u8>)> =

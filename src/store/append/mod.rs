@@ -9,7 +9,8 @@ use rusqlite::{Result, Transaction};
 
 use super::agreements::{Sample, SampleFilter};
 use super::batch::Batch;
-use super::bindings::{BindingsTable, KnownKeys};
+use super::binding_ids::KnownIds;
+use super::bindings::BindingsTable;
 use super::checkpoint::Checkpoint;
 use super::divergences::{Divergences, NewDivergence};
 use super::prune::{self, Pruned};
@@ -89,7 +90,7 @@ pub(crate) struct Totals {
 pub(super) struct Unfinished {
     write: u64,
     sample: Sample,
-    known: KnownKeys,
+    known: KnownIds,
     checkpoint: Option<Checkpoint>,
 }
 
@@ -108,8 +109,8 @@ impl Log {
         self.unfinished = self.write(|transaction, write| {
             let (sample, known, checkpoint) = match unfinished {
                 Some(before) if before.write + 1 == write => (before.sample, before.known, before.checkpoint),
-                Some(before) => (before.sample, KnownKeys::default(), before.checkpoint),
-                None => (Sample::load(transaction, &settings.sample)?, KnownKeys::default(), None),
+                Some(before) => (before.sample, KnownIds::default(), before.checkpoint),
+                None => (Sample::load(transaction, &settings.sample)?, KnownIds::default(), None),
             };
             open::fit_cache(transaction, first.sums.bindings.len() as u64)?;
             let now = settings.clock.now();
@@ -145,6 +146,8 @@ impl Log {
         *totals = after;
         if let Some(unfinished) = &mut self.unfinished {
             unfinished.checkpoint = Some(Checkpoint::start(&self.path));
+            // The rest of the tick would only make the WAL grow again.
+            let _ = self.connection.execute_batch("PRAGMA journal_size_limit = -1");
         } else {
             // Closing does this too, but not while another program has the log open.
             let _ = self.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
@@ -181,8 +184,9 @@ type SurfaceIds = Vec<Option<i64>>;
 
 impl<'a> Append<'a> {
     /// Returns what the next transaction goes on with.
-    fn finish(self) -> Result<(Sample, KnownKeys)> {
-        self.divergences.finish().map(|()| (self.sample, self.bindings.known))
+    fn finish(self) -> Result<(Sample, KnownIds)> {
+        self.divergences.finish()?;
+        Ok((self.sample, self.bindings.finish()?))
     }
 
     fn save_sample(&mut self) -> Result<()> {

@@ -103,7 +103,7 @@ fn select(log: &Connection, condition: &str, value: &dyn ToSql) -> rusqlite::Res
         surfaces.query_map([], |row| Ok((row.get(0)?, text(row, 1)?)))?.collect::<Result<_, _>>()?;
     let sql = format!(
         "SELECT binding, last_seen, marks, packed, observed_at, worker_since, liveness_since, audited_at, audit
-         FROM assessments LEFT JOIN assessment_details USING (id) WHERE {condition}"
+         FROM binding_ids CROSS JOIN assessments USING (binding, id) LEFT JOIN assessment_details USING (id) WHERE {condition}"
     );
     log.prepare_cached(&sql)?.query_map([value], |row| StoredBinding::read(row, &surfaces))?.collect()
 }

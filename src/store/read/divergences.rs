@@ -207,7 +207,7 @@ impl Logs {
         let condition = match (&filter.binding, prefix) {
             (Some(glob), Some(_)) if glob.is_literal() => format!("{} AND +", rows::of_binding(false)),
             // No UTF-8 text has the byte FF, so this bounds all that start with the prefix.
-            (_, Some(_)) => "home IN (SELECT +id FROM assessments WHERE binding >= ?1 AND binding < ?1 || x'ff' UNION ALL
+            (_, Some(_)) => "home IN (SELECT +id FROM binding_ids WHERE binding >= ?1 AND binding < ?1 || x'ff' UNION ALL
                              SELECT home FROM assessment_divergences WHERE home >= ?1 AND home < ?1 || x'ff') AND +".to_owned(),
             _ => String::new(),
         };
