@@ -12,7 +12,7 @@ use super::inserts::{Inserts, bind};
 /// One search takes as long as reading this many names in order.
 const NAMES_PER_SEARCH: i64 = 8;
 /// Bounds the memory of a long transaction.
-const MAX_WAITING: usize = 1 << 16;
+const MAX_WAITING: usize = 1 << 15;
 
 /// Spares a search for each of many new bindings. It holds only while nobody else writes.
 #[derive(Default)]

@@ -54,6 +54,8 @@ pub(crate) use self::rulings::Settled;
 pub(crate) struct Log {
     connection: Connection,
     path: PathBuf,
+    /// It has yet to get its first write. That goes straight into the file, as with a WAL each page is written twice.
+    is_new: bool,
     unfinished: Option<append::Unfinished>,
 }
 
@@ -73,6 +75,9 @@ impl Log {
                 transaction.commit().map(|()| result)
             },
         );
+        if self.is_new {
+            self.start_wal();
+        }
         done.map_err(|error| explain(&self.path, &error))
     }
 }

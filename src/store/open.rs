@@ -61,8 +61,9 @@ impl Log {
         // Switching to WAL ignores the busy timeout, and of two first runs one loses the race to migrate.
         let deadline = Instant::now() + lock_timeout;
         loop {
-            let Err(error) = prepare(&mut connection, path, policy) else {
-                return Ok(Self { connection, path: path.into(), unfinished: None });
+            let error = match prepare(&mut connection, path, policy) {
+                Ok(is_new) => return Ok(Self { connection, path: path.into(), is_new, unfinished: None }),
+                Err(error) => error,
             };
             let Some(cause) = error.chain().find_map(|cause| cause.downcast_ref::<rusqlite::Error>()) else {
                 return Err(error);
@@ -77,6 +78,12 @@ impl Log {
             }
             std::thread::sleep(Duration::from_millis(5));
         }
+    }
+
+    /// For after the first write, which this flushes to the disk. If it fails, whoever opens the log next does it.
+    pub(super) fn start_wal(&mut self) {
+        self.is_new = false;
+        let _ = self.connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL");
     }
 }
 
@@ -116,9 +123,11 @@ fn block_file_size_signal() {
     }
 }
 
-fn prepare(connection: &mut Connection, path: &Path, policy: &Policy) -> Result<()> {
+/// Returns whether the file was empty.
+fn prepare(connection: &mut Connection, path: &Path, policy: &Policy) -> Result<bool> {
     let found = format(connection)?.check(path)?;
-    // An empty file has nothing to lose to a power cut, and the first checkpoint flushes it.
+    // An empty file has nothing to lose to a power cut. In WAL mode, NORMAL can lose the last commits to one,
+    // but cannot corrupt the file.
     let is_empty =
         found == Format::Older && connection.query_row("PRAGMA page_count", [], |row| row.get(0)) == Ok(0);
     connection.pragma_update(None, "synchronous", if is_empty { "OFF" } else { "NORMAL" })?;
@@ -126,7 +135,9 @@ fn prepare(connection: &mut Connection, path: &Path, policy: &Policy) -> Result<
         connection.execute_batch("PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL;")?;
     }
     // A log that was restored from a dump, or copied with `VACUUM INTO`, has lost its journal mode.
-    connection.execute_batch("PRAGMA journal_mode = WAL")?;
+    if !is_empty {
+        connection.execute_batch("PRAGMA journal_mode = WAL")?;
+    }
     if found == Format::Older {
         migrations::runner().set_grouped(true).run(connection)?;
     }
@@ -137,16 +148,15 @@ fn prepare(connection: &mut Connection, path: &Path, policy: &Policy) -> Result<
         }
         transaction.commit()?;
     }
-    // In WAL mode, NORMAL can lose the last commits to a power cut but cannot corrupt the file.
-    Ok(connection.execute_batch(
-        "PRAGMA synchronous = NORMAL;
-         PRAGMA cache_size = -16384;
+    connection.execute_batch(
+        "PRAGMA cache_size = -16384;
          PRAGMA wal_autocheckpoint = 8192;
          PRAGMA journal_size_limit = 4194304;",
-    )?)
+    )?;
+    Ok(is_empty)
 }
 
-/// A write visits the indexes of the bindings and of the pruned divergences at random, so they should fit in the cache.
+/// A write may visit the indexes of the bindings and of the pruned divergences at random, so they should fit in the cache.
 /// More room would only be filled with pages that are not needed again. `coming` bindings may be added.
 pub(super) fn fit_cache(transaction: &Transaction<'_>, coming: u64) -> rusqlite::Result<()> {
     // There are at most about as many pruned ones as others, and counting them would take a scan.

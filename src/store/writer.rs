@@ -19,7 +19,7 @@ use crate::diagnostics::{Diagnostics, RateLimited};
 use crate::model::text::count;
 use crate::panic_guard;
 
-/// Well inside the second in which a recorded line must be visible. No transaction takes new batches for longer.
+/// Well inside the second in which a recorded line must be visible.
 const FLUSH_EVERY: Duration = Duration::from_millis(500);
 /// A client holds on to its lines until they are acknowledged, so then they are stored sooner.
 const ACKNOWLEDGE_EVERY: Duration = Duration::from_millis(100);
@@ -28,6 +28,8 @@ const LINGER: Duration = Duration::from_millis(20);
 /// A tick commits this soon, so that the WAL is copied while it goes on. The indexes grow, so each observation that is
 /// stored adds a microsecond.
 const FIRST_TRANSACTION: Duration = Duration::from_millis(100);
+/// A new log's first write has no WAL, so it is faster, and readers wait for it.
+const INTO_NEW_LOG: Duration = Duration::from_secs(1);
 /// How long a stream waits for a lock before it reports that, and tries again.
 const ATTEMPT: Duration = Duration::from_secs(2);
 /// A write that has neither ended nor failed by now is on a disk that hangs.
@@ -342,7 +344,11 @@ impl Thread {
             .map_or_else(|| Log::create(&settings.log, lock_timeout, &settings.append.policy), Ok)?;
         let (began, last) = (Instant::now(), std::cell::Cell::from_mut(last));
         let stored = writer.lock().totals.observations;
-        let span = (FIRST_TRANSACTION + Duration::from_micros(stored)).min(FLUSH_EVERY);
+        let span = if log.is_new {
+            INTO_NEW_LOG
+        } else {
+            (FIRST_TRANSACTION + Duration::from_micros(stored)).min(FLUSH_EVERY)
+        };
         let more = std::iter::from_fn(|| {
             (shares && !last.get() && began.elapsed() < span).then_some(())?;
             let (batch, is_last) = writer.take(LINGER);

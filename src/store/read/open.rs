@@ -23,7 +23,7 @@ impl Log {
             let connection = connect(path, LOCK_TIMEOUT)?;
             let format = format(&connection).map_err(|error| explain(path, &error))?;
             if format.check(path)? == Format::Current {
-                return Ok(Self { connection, path: path.into(), unfinished: None });
+                return Ok(Self { connection, path: path.into(), is_new: false, unfinished: None });
             }
         }
         let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
@@ -68,18 +68,23 @@ fn is_ours(path: &Path) -> std::io::Result<bool> {
         && [path, path.parent().unwrap_or(path)].iter().all(|path| access(*path, Access::WRITE_OK).is_ok()))
 }
 
-/// Copies a log and its WAL, again and again until no writer has touched either meanwhile.
+/// Copies a log with its WAL or journal, again and again until no writer has touched one meanwhile.
 fn copy_at_rest(from: &Path, to: &Path) -> Result<()> {
-    let wal = |path: &Path| PathBuf::from([path.as_os_str(), "-wal".as_ref()].join("".as_ref()));
+    let files = |log: &Path| {
+        ["", "-wal", "-journal"]
+            .map(|ending| PathBuf::from([log.as_os_str(), ending.as_ref()].join("".as_ref())))
+    };
+    let ([log, side_files @ ..], [log_copy, side_copies @ ..]) = (files(from), files(to));
     let stamps =
-        || [from, &wal(from)].map(|path| path.metadata().ok().map(|file| (file.len(), file.modified().ok())));
+        || files(from).map(|path| path.metadata().ok().map(|file| (file.len(), file.modified().ok())));
     let copy = |from: &Path, to: &Path| std::io::copy(&mut fs::File::open(from)?, &mut fs::File::create(to)?);
     let deadline = Instant::now() + LOCK_TIMEOUT;
     loop {
         let before = stamps();
-        copy(from, to)?;
-        let copied =
-            if before[1].is_some() { copy(&wal(from), &wal(to)).map(drop) } else { fs::write(wal(to), "") };
+        copy(&log, &log_copy)?;
+        let copied = side_files.iter().zip(&side_copies).try_for_each(|(from, to)| {
+            if from.exists() { copy(from, to).map(drop) } else { fs::write(to, "") }
+        });
         if stamps() == before {
             return Ok(copied?);
         }
