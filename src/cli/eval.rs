@@ -95,7 +95,7 @@ impl Args {
                 CheckedAnswer::Boundary => assessment.boundary.state == BoundaryState::Pass,
             });
             let line = EvalLine::new(&assessment, &shared.policy, explain);
-            lines.push(Ok((serde_json::to_string(&line).map_err(|error| error.to_string())?, passes)));
+            lines.push(Ok((jiter::serde::to_string(&line).map_err(|error| error.to_string())?, passes)));
             Ok(())
         };
 

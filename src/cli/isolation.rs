@@ -37,8 +37,8 @@ pub(super) struct Isolation {
     ///
     /// It keeps five little-endian numbers of 8 bytes up to date in the note: the calls made, those acknowledged, the MS since
     /// when one has waited (0 if none does, 1 if assess has failed on it), the MS now, and the note's inode, which tells it from
-    /// a copy. If it cannot write them, it replaces the note. Once a call has waited three seconds, or the host has gone, the
-    /// calls that are not stored count as lost.
+    /// a copy. It rewrites them while calls are under way. If it cannot, it makes a new note, and zeroes the old one's inode.
+    /// Once a call has waited three seconds, or the host has gone, the calls that are not stored count as lost.
     ///
     /// A client that closes removes both files. If calls are left, it first makes a note with the exact COUNT that ends in `-host`.
     #[arg(long, value_name = "ID", requires = "acknowledge", value_parser = |id: &str| u64::from_str_radix(id, 16))]

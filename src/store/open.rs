@@ -227,7 +227,7 @@ mod tests {
         let mut found: Vec<_> =
             runner.get_migrations().iter().map(|one| (i64::from(one.version()), one.checksum())).collect();
         found.sort_unstable();
-        assert_eq!(found, [(1, 3379182732782182974), (2, 18138818501160987434)]);
+        assert_eq!(found, [(1, 3379182732782182974), (2, 2450813525956249135)]);
         assert_eq!(found.len() as i64, super::VERSION);
     }
 }

@@ -1,13 +1,14 @@
 //! Being killed, and sharing the log.
 
-use std::time::Duration;
+use std::os::unix::process::CommandExt;
+use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 use serde_json::json;
 
 use crate::background::Background;
 use crate::samples::{START, diverging, lines, pair, with};
-use crate::support::{Dir, eventually};
+use crate::support::{Dir, can_test, eventually, run};
 
 /// The divergence rows, the classes and the tallies each count every sighting.
 fn totals(dir: &Dir) -> [u64; 3] {
@@ -42,6 +43,43 @@ fn killed_at_random_moments_and_run_again_the_counts_are_exact() {
     dir.assess("reconcile history.jsonl").ok();
     assert_eq!(totals(&dir), [12_000; 3]);
     assert_eq!(dir.number("SELECT count(*) FROM assessment_divergences WHERE count = 4"), 3000);
+}
+
+#[test]
+fn killed_in_its_first_write_a_log_is_empty_for_every_reader_and_can_be_filled() {
+    if !can_test(rustix::process::geteuid().is_root(), "root, to become another user") {
+        return;
+    }
+    let dir = Dir::new();
+    let large = |id: u64| with(pair(id, 1, 2), json!({"inputs": {"id": id, "text": "x".repeat(7000)}}));
+    dir.write("pairs.jsonl", lines((0..4000).map(large)));
+    let mut record = Background::start(dir.assess_command("record pairs.jsonl"));
+    let size = || dir.path("assess.db").metadata().map_or(0, |log| log.len());
+    let started = Instant::now();
+    while size() < 2 << 20 && started.elapsed().as_secs() < 60 {
+        std::thread::yield_now();
+    }
+    record.signal(Signal::KILL);
+    record.finish();
+    assert!(dir.path("assess.db-journal").exists(), "the kill came after the write");
+
+    dir.sh("cp \"$(command -v assess)\" reader; chmod -R a+rX .").ok();
+    let mut another_user = dir.command(dir.path("reader").to_str().unwrap());
+    another_user.args(["divergences", "--json", "--db", "assess.db"]).uid(65_534).gid(65_534);
+    assert_eq!(run(another_user, "").ok().json(), json!([]));
+    assert_eq!(dir.assess("divergences --json").ok().json(), json!([]));
+    dir.assess("record pairs.jsonl").ok();
+    assert_eq!(totals(&dir), [4000; 3]);
+    assert_eq!(dir.number("SELECT integrity_check = 'ok' FROM pragma_integrity_check"), 1);
+}
+
+#[test]
+fn after_its_first_write_a_log_makes_no_writer_wait_for_a_reader() {
+    let dir = Dir::new();
+    dir.tick([diverging("A", START)]);
+    let reader = dir.db();
+    reader.execute_batch("BEGIN; SELECT * FROM assessments").unwrap();
+    assert_eq!(dir.tick([diverging("B", START)])["new_divergences"], 1);
 }
 
 #[test]

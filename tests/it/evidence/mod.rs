@@ -4,6 +4,7 @@ mod accounting;
 mod bindings;
 mod model;
 mod sharing;
+mod storage;
 mod time;
 mod upgrade;
 mod waivers;

@@ -1,0 +1,83 @@
+//! What rows share, and when it leaves the log.
+
+use serde_json::{Value, json};
+
+use super::tagged;
+use crate::samples::{DAY, HOUR, START, diverging, lines, with, worker};
+use crate::support::Dir;
+
+fn of_team(id: u64, at: u64, team: &str) -> Value {
+    tagged(diverging(id, at), json!({"team": team}))
+}
+
+fn count(dir: &Dir, table: &str) -> u64 {
+    dir.number(&format!("SELECT count(*) FROM {table}"))
+}
+
+#[test]
+fn rows_share_their_traits_and_one_that_changes_leaves_the_others_alone() {
+    let dir = Dir::new();
+    for hour in 0..2 {
+        dir.tick((0..50).map(|id| of_team(id, START + hour * HOUR, "red")));
+    }
+    assert_eq!(count(&dir, "trait_sets"), 1);
+    dir.tick([of_team(7, START + 2 * HOUR, "blue")]);
+    let tagged = |team| count(&dir, &format!("divergences_view WHERE instr(traits, 'tag.team={team}')"));
+    assert_eq!([tagged("red"), tagged("blue")], [50, 1]);
+}
+
+#[test]
+fn facts_that_nothing_uses_go_once_there_are_many_or_on_the_next_day() {
+    let dir = Dir::new();
+    let tick = |ids: std::ops::Range<u64>, hour| {
+        let bindings = lines(ids.map(|id| diverging(id, START + hour * HOUR)));
+        dir.pipe(&format!("reconcile - --now {}", START + hour * HOUR), bindings).ok();
+        count(&dir, "facts")
+    };
+    assert_eq!(tick(0..100, 0), 100);
+    assert_eq!(tick(0..100, 1), 100);
+    assert_eq!(tick(0..1, 2), 101);
+    assert_eq!(tick(0..20, 3), 100);
+    assert_eq!(tick(0..1, 4), 101);
+    assert_eq!(tick(100..101, DAY / HOUR), 101);
+    assert_eq!(count(&dir, "divergences_view WHERE inputs ->> 'id' = binding"), 101);
+}
+
+#[test]
+fn a_sweep_spares_the_traits_of_pruned_rows_and_of_agreements() {
+    let dir = Dir::with_policy("retention.max_rows = 2");
+    let agreeing = tagged(worker("a", START + 9, "running", "running"), json!({"team": "green"}));
+    dir.tick([
+        of_team(0, START, "red"),
+        of_team(1, START + 1, "blue"),
+        of_team(2, START + 2, "blue"),
+        agreeing,
+    ]);
+    assert_eq!([count(&dir, "pruned_divergences"), count(&dir, "agreements")], [1, 1]);
+    assert_eq!(count(&dir, "trait_sets WHERE text GLOB '*team=red*' OR text GLOB '*team=green*'"), 2);
+}
+
+#[test]
+fn a_purge_takes_traits_that_no_other_row_has_however_large_the_log() {
+    let dir = Dir::new();
+    dir.tick((0..100).map(|id| of_team(id, START, if id == 7 { "marmalade" } else { "red" })));
+    assert!(dir.log_holds("marmalade"));
+    dir.assess("purge --binding 7").ok();
+    assert!(!dir.log_holds("marmalade"));
+    assert_eq!(count(&dir, "divergences_view WHERE instr(traits, 'tag.team=red')"), 99);
+}
+
+#[test]
+fn a_new_binding_that_comes_again_in_its_tick_has_one_row_whether_few_or_many_are_new() {
+    let dir = Dir::new();
+    for ids in [0..2000, 2000..2010, 2010..4000] {
+        let rounds = (0..2).flat_map(|round| ids.clone().map(move |id| (id, round)));
+        // Long lines put the two rounds into different parts of the input.
+        let long = |(id, round)| {
+            with(diverging(id, START + round), json!({"body": "x".repeat(100_000 / ids.clone().count())}))
+        };
+        dir.tick(rounds.map(long));
+        assert_eq!([count(&dir, "assessments"), count(&dir, "bindings_view")], [ids.end; 2]);
+        assert_eq!(count(&dir, "divergences_view WHERE count = 2"), ids.end);
+    }
+}
