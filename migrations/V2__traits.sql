@@ -110,7 +110,8 @@ CREATE TABLE facts (
 
 CREATE INDEX facts_by_hash ON facts (home, hash);
 
--- Each distinct set of traits that a divergence or an agreement was seen with: a trait a line, and an empty line between sets.
+-- The sets of traits that a divergence or an agreement was seen with: a trait a line, and an empty line between sets.
+-- Rows that one transaction writes share a text.
 CREATE TABLE trait_sets (
     id   INTEGER PRIMARY KEY,
     text TEXT NOT NULL

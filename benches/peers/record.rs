@@ -34,7 +34,7 @@ pub fn bench(bench: &Bench) -> Result<()> {
         Ok(command)
     };
     let [ours, scientist] = bench.race(bench.runs(21, 3), [&ours, &scientist])?;
-    let goal = (bench.size == Size::Usual).then_some(10.0);
+    let goal = (bench.size == Size::Usual).then_some(20.0);
     report(&format!("`record` of {size} lines"), ours, Some(("Scientist", scientist)), goal);
     Ok(())
 }

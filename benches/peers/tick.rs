@@ -40,6 +40,8 @@ pub fn bench(bench: &Bench) -> Result<()> {
     race("JSON Lines, again", PYTHON, "fleet.jsonl", "", false, goal)?;
     race("JSON Lines, new log", DUCKDB, "fleet.jsonl", "", true, goal)?;
     race("JSON Lines, again", DUCKDB, "fleet.jsonl", "", false, goal)?;
+    let [eval] = bench.race(runs, [&|| Ok(bench.assess("eval fleet.jsonl"))])?;
+    report(&format!("`eval` of {size}, which stores nothing"), eval, None, None);
     std::fs::write(bench.path("stock.toml"), "retention.max_rows = 10000000\nlegacy.stock = ['*']")?;
     race(
         "all ten stock predicates too",
@@ -49,8 +51,16 @@ pub fn bench(bench: &Bench) -> Result<()> {
         true,
         goal.and(Some(1.0)),
     )?;
+    race("the same, again", PYTHON, "fleet.jsonl", "--config stock.toml", false, None)?;
     std::fs::write(bench.path("stock.toml"), format!("retention.max_rows = {size}\nlegacy.stock = ['*']"))?;
-    race("the same, pruning three rows in five", PYTHON, "fleet.jsonl", "--config stock.toml", true, None)?;
+    race(
+        "the same in a new log, pruning three rows in five",
+        PYTHON,
+        "fleet.jsonl",
+        "--config stock.toml",
+        true,
+        None,
+    )?;
     std::fs::remove_file(bench.path("fleet.jsonl"))?;
 
     fleet::write(&bench.path("fleet.json"), (0..size).map(|index| binding(index, false)))?;

@@ -13,9 +13,9 @@ use serde::de::DeserializeOwned;
 use super::files::Stream;
 use super::json::{Records, Rejection};
 
-const CHUNK_BYTES: usize = 64 << 10;
+const CHUNK_BYTES: usize = 128 << 10;
 /// Chunks that may be under way or waiting.
-const QUEUE: usize = 12;
+const QUEUE: usize = 8;
 /// Smaller inputs are done before more threads could start.
 const PARALLEL_FROM: usize = 256 << 10;
 /// More would only wait for the one thread that writes the log.

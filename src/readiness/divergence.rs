@@ -152,13 +152,7 @@ impl Classes {
         let still_holds = |waiver: &Ruling| {
             !(is_split && waiver.selector.narrowing.conditions.patterns().any(|it| it.name() == BRIEF))
         };
-        let place = |id| {
-            self.rulings
-                .waivers
-                .iter()
-                .position(|waiver| self.is_own(waiver, id, &row) && still_holds(waiver))
-        };
-        let earlier = row.folded.as_ref().map(|folded| folded.coverage.renamed(place)).unwrap_or_default();
+        let earlier = self.earlier_coverage(&row, still_holds);
         let first_seen = self.all[row.class].seen.first_seen;
         let status = match self.rulings.status(&coverage, now).max(self.rulings.status(&earlier, now)) {
             _ if is_resolved => Status::Resolved,
@@ -171,6 +165,13 @@ impl Classes {
         waivers.sort_unstable();
         waivers.dedup();
         Some(Divergence { row, others: related, status, sightings, waivers })
+    }
+
+    /// What covered a folded row when it was folded, of the waivers that `still_hold`.
+    fn earlier_coverage(&self, row: &StoredRow, still_hold: impl Fn(&Ruling) -> bool) -> Coverage {
+        let waivers = &self.rulings.waivers;
+        let place = |id| waivers.iter().position(|waiver| self.is_own(waiver, id, row) && still_hold(waiver));
+        row.folded.as_ref().map(|folded| folded.coverage.renamed(place)).unwrap_or_default()
     }
 
     fn unresolved<'a>(&self, rows: impl Iterator<Item = &'a StoredRow>, now: Time) -> Option<Sightings> {
@@ -187,8 +188,11 @@ impl Classes {
     }
 
     /// What to keep of a row that is about to lose its binding and values, so that its status stays.
-    pub fn fold(&self, row: &StoredRow) -> Folded {
-        let coverage = self.rulings.coverage(self.subject(row));
+    /// One that was folded before keeps what it had then, if that does more for it `now`.
+    pub fn fold(&self, row: &StoredRow, now: Time) -> Folded {
+        let coverages = [self.earlier_coverage(row, |_| true), self.rulings.coverage(self.subject(row))];
+        let best = coverages.into_iter().max_by_key(|coverage| self.rulings.status(coverage, now));
+        let coverage = best.unwrap_or_default();
         let resolutions = self.resolutions(row, Time::MAX).map(|(ruling, covers)| (ruling.id, covers));
         Folded {
             coverage: coverage.renamed(|place| Some(self.rulings.waivers[place].id)),

@@ -165,6 +165,20 @@ impl Sample {
         }
     }
 
+    /// For after another program has written. What it has purged must not come back.
+    pub fn without_removed(mut self, transaction: &Transaction<'_>) -> Result<Self> {
+        let mut select =
+            transaction.prepare_cached("SELECT 1 FROM assessments WHERE id = ? AND binding = ?")?;
+        for sample in self.surfaces.values_mut() {
+            for kept in std::mem::take(&mut sample.kept) {
+                if select.exists((kept.home, &*kept.binding))? {
+                    sample.kept.push(kept);
+                }
+            }
+        }
+        Ok(self)
+    }
+
     /// Roughly the memory that their evidence takes.
     pub fn bytes(&self) -> usize {
         let evidence = self

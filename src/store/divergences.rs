@@ -78,8 +78,8 @@ impl<'a> Divergences<'a> {
             )?,
             inserts: NewRow::inserts(transaction),
             facts: FactsTable::new(transaction)?,
- traits: TraitSets::new(transaction),
- released: 0,
+            traits: TraitSets::new(transaction),
+            released: 0,
         })
     }
 

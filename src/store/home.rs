@@ -5,7 +5,8 @@
 use rusqlite::types::ToSqlOutput;
 use rusqlite::{OptionalExtension, Result, ToSql, Transaction};
 
-/// A divergence's `home`, for the binding that the first parameter names.
+/// A divergence's `home`, for the binding that the first parameter names. Like [`Home::find`], it knows a new
+/// binding only after `BindingsTable::finish`.
 pub(super) const HOME_OF_PARAMETER_1: &str = "coalesce((SELECT +id FROM binding_ids WHERE binding = ?1), ?1)";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

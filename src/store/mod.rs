@@ -54,8 +54,8 @@ pub(crate) use self::rulings::Settled;
 pub(crate) struct Log {
     connection: Connection,
     path: PathBuf,
-    /// It has yet to get its first write. That goes straight into the file, as with a WAL each page is written twice.
-    is_new: bool,
+    /// Only until its first write has ended (`open::FirstWrite`).
+    lacks_wal: bool,
     unfinished: Option<append::Unfinished>,
 }
 
@@ -75,9 +75,7 @@ impl Log {
                 transaction.commit().map(|()| result)
             },
         );
-        if self.is_new {
-            self.start_wal();
-        }
+        self.start_wal();
         done.map_err(|error| explain(&self.path, &error))
     }
 }

@@ -30,9 +30,26 @@ pub(crate) fn skip_memory_statistics() {
     unsafe { rusqlite::ffi::sqlite3_config(rusqlite::ffi::SQLITE_CONFIG_MEMSTATUS, 0) };
 }
 
+/// What the opener is about to write.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum FirstWrite {
+    Usual,
+    /// If the log is new, this goes straight into its file. With a WAL, each page is written twice.
+    Large,
+}
+
 impl Log {
     /// Opens the log, and makes it if there is none. `policy` helps to migrate an older one.
     pub fn create(path: &Path, lock_timeout: Duration, policy: &Policy) -> Result<Self> {
+        Self::create_for(FirstWrite::Usual, path, lock_timeout, policy)
+    }
+
+    pub(super) fn create_for(
+        first: FirstWrite,
+        path: &Path,
+        lock_timeout: Duration,
+        policy: &Policy,
+    ) -> Result<Self> {
         let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
         // SQLite gives its side files the same mode. An existing file is never opened here: closing
         // it would release the locks that other connections in this process hold.
@@ -42,14 +59,14 @@ impl Log {
             Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error).with_context(|| {
                 format!("cannot create the log {}; choose another with --db", path.display())
             }),
-            _ => Self::prepared(connect(path, lock_timeout)?, path, lock_timeout, policy),
+            _ => Self::prepared(connect(path, lock_timeout)?, path, lock_timeout, policy, first),
         }
     }
 
     /// Opens a log that must be there.
     pub fn open(path: &Path, policy: &Policy) -> Result<Self> {
         ensure_exists(path)?;
-        Self::prepared(connect(path, LOCK_TIMEOUT)?, path, LOCK_TIMEOUT, policy)
+        Self::prepared(connect(path, LOCK_TIMEOUT)?, path, LOCK_TIMEOUT, policy, FirstWrite::Usual)
     }
 
     pub(super) fn prepared(
@@ -57,12 +74,15 @@ impl Log {
         path: &Path,
         lock_timeout: Duration,
         policy: &Policy,
+        first: FirstWrite,
     ) -> Result<Self> {
         // Switching to WAL ignores the busy timeout, and of two first runs one loses the race to migrate.
         let deadline = Instant::now() + lock_timeout;
         loop {
-            let error = match prepare(&mut connection, path, policy) {
-                Ok(is_new) => return Ok(Self { connection, path: path.into(), is_new, unfinished: None }),
+            let error = match prepare(&mut connection, path, policy, first) {
+                Ok(lacks_wal) => {
+                    return Ok(Self { connection, path: path.into(), lacks_wal, unfinished: None });
+                }
                 Err(error) => error,
             };
             let Some(cause) = error.chain().find_map(|cause| cause.downcast_ref::<rusqlite::Error>()) else {
@@ -80,10 +100,11 @@ impl Log {
         }
     }
 
-    /// For after the first write, which this flushes to the disk. If it fails, whoever opens the log next does it.
+    /// If this fails, whoever opens the log next does it.
     pub(super) fn start_wal(&mut self) {
-        self.is_new = false;
-        let _ = self.connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL");
+        if std::mem::take(&mut self.lacks_wal) {
+            let _ = self.connection.execute_batch("PRAGMA journal_mode = WAL");
+        }
     }
 }
 
@@ -123,19 +144,19 @@ fn block_file_size_signal() {
     }
 }
 
-/// Returns whether the file was empty.
-fn prepare(connection: &mut Connection, path: &Path, policy: &Policy) -> Result<bool> {
+/// Returns whether it is left without a WAL.
+fn prepare(connection: &mut Connection, path: &Path, policy: &Policy, first: FirstWrite) -> Result<bool> {
     let found = format(connection)?.check(path)?;
-    // An empty file has nothing to lose to a power cut. In WAL mode, NORMAL can lose the last commits to one,
-    // but cannot corrupt the file.
     let is_empty =
         found == Format::Older && connection.query_row("PRAGMA page_count", [], |row| row.get(0)) == Ok(0);
-    connection.pragma_update(None, "synchronous", if is_empty { "OFF" } else { "NORMAL" })?;
+    let lacks_wal = is_empty && first == FirstWrite::Large;
+    // An empty file has nothing to lose to a power cut, and the first checkpoint flushes it.
+    connection.pragma_update(None, "synchronous", if is_empty && !lacks_wal { "OFF" } else { "NORMAL" })?;
     if found == Format::Older {
         connection.execute_batch("PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL;")?;
     }
     // A log that was restored from a dump, or copied with `VACUUM INTO`, has lost its journal mode.
-    if !is_empty {
+    if !lacks_wal {
         connection.execute_batch("PRAGMA journal_mode = WAL")?;
     }
     if found == Format::Older {
@@ -148,12 +169,14 @@ fn prepare(connection: &mut Connection, path: &Path, policy: &Policy) -> Result<
         }
         transaction.commit()?;
     }
+    // In WAL mode, NORMAL can lose the last commits to a power cut but cannot corrupt the file.
     connection.execute_batch(
-        "PRAGMA cache_size = -16384;
+        "PRAGMA synchronous = NORMAL;
+         PRAGMA cache_size = -16384;
          PRAGMA wal_autocheckpoint = 8192;
          PRAGMA journal_size_limit = 4194304;",
     )?;
-    Ok(is_empty)
+    Ok(lacks_wal)
 }
 
 /// A write may visit the indexes of the bindings and of the pruned divergences at random, so they should fit in the cache.
@@ -227,7 +250,7 @@ mod tests {
         let mut found: Vec<_> =
             runner.get_migrations().iter().map(|one| (i64::from(one.version()), one.checksum())).collect();
         found.sort_unstable();
-        assert_eq!(found, [(1, 3379182732782182974), (2, 2450813525956249135)]);
+        assert_eq!(found, [(1, 3379182732782182974), (2, 9766893984487362870)]);
         assert_eq!(found.len() as i64, super::VERSION);
     }
 }

@@ -76,15 +76,14 @@ impl Log {
 /// `is_all` also takes the bindings that are known only by a hash.
 fn erase(transaction: &Transaction<'_>, bindings: &[CompactString], is_all: bool) -> Result<()> {
     let listed = "WHERE binding IN (SELECT value FROM json_each(?))";
-    let list = [serde_json::json!(bindings).to_string()];
-    let list = || rusqlite::params_from_iter(&list);
+    let list = serde_json::json!(bindings).to_string();
     let (mut forgotten, mut folder) = (Forgotten::new(transaction)?, Folder::new(transaction));
 
     let mut forget = |row: &rusqlite::Row<'_>| forgotten.add_losses(row.get_ref(0)?.as_blob()?, row.get(1)?);
     each(
         transaction,
         &format!("DELETE FROM assessments {listed} RETURNING marks, last_seen"),
-        list(),
+        [&list],
         &mut forget,
     )?;
     if is_all {
@@ -98,19 +97,26 @@ fn erase(transaction: &Transaction<'_>, bindings: &[CompactString], is_all: bool
             .prepare_cached("DELETE FROM forgotten_bindings WHERE rank = ?")?
             .execute([rank(binding)])?;
     }
-    transaction.execute(&format!("DELETE FROM agreements {listed}"), list())?;
-    for is_pruned in [false, true] {
-        each(transaction, &format!("{} {listed}", rows::select(is_pruned)), list(), |row| {
+    transaction.execute(&format!("DELETE FROM agreements {listed}"), [&list])?;
+    let keys = serde_json::Value::from_iter(bindings.iter().map(|binding| key(binding))).to_string();
+    // A folded row has the traits that its bindings had in common, and they may be these alone.
+    let folded = format!(
+        "WHERE binding = '' AND ({is_all} OR class_id IN (
+             SELECT class_id FROM folded_bindings WHERE hash IN (SELECT value FROM json_each(?))))"
+    );
+    for (is_pruned, chosen, values) in
+        [(true, &*folded, &keys), (false, listed, &list), (true, listed, &list)]
+    {
+        each(transaction, &format!("{} {chosen}", rows::select(is_pruned)), [values], |row| {
             let erase = |row: &mut DivergenceRow| row.sightings.traits = smallvec![Traits::unknown().into()];
             folder.add_as(DivergenceRow::read(row)?, is_pruned, erase)
         })?;
-        let sql = format!("DELETE FROM {} {listed}", rows::table(is_pruned));
-        with_deletion_allowed(transaction, || transaction.execute(&sql, list()).map(drop))?;
+        let sql = format!("DELETE FROM {} {chosen}", rows::table(is_pruned));
+        with_deletion_allowed(transaction, || transaction.execute(&sql, [values]).map(drop))?;
     }
     BINDINGS.count_again(transaction)?;
     DIVERGENCES.count_again(transaction)?;
     folder.save()?;
-    let keys = serde_json::Value::from_iter(bindings.iter().map(|binding| key(binding))).to_string();
     transaction.execute(
         "UPDATE folded_bindings SET hash = NULL WHERE hash IN (SELECT value FROM json_each(?))",
         [keys],

@@ -18,8 +18,9 @@ pub(super) fn release(transaction: &Transaction<'_>, rows: u64) -> Result<()> {
     Ok(())
 }
 
-/// Sweeps if enough was released, and otherwise on the first write of each day.
+/// Sweeps if enough was released, and otherwise once a day.
 pub(super) fn sweep_if_due(transaction: &Transaction<'_>, now: Time) -> Result<()> {
+    // Counting the pruned rows would take a scan. Those that have a binding leave oldest first, so their ids tell roughly.
     let sql = "SELECT released, swept_on IS NOT ?,
                       (SELECT coalesce(sum(agreements), 0) FROM surfaces) + coalesce(
                           (SELECT max(id) FROM pruned_divergences) - (SELECT min(id) FROM pruned_divergences WHERE +binding != ''), 0)

@@ -11,6 +11,7 @@ use super::append::{AppendSettings, Totals};
 use super::batch::{Batch, Rejected};
 use super::loss_notes::LossNotes;
 use super::observations::{Observation, Observations};
+use super::open::FirstWrite;
 use super::senders::Sender;
 use super::{LOCK_TIMEOUT, Log};
 use crate::clock::Clock;
@@ -28,8 +29,10 @@ const LINGER: Duration = Duration::from_millis(20);
 /// A tick commits this soon, so that the WAL is copied while it goes on. The indexes grow, so each observation that is
 /// stored adds a microsecond.
 const FIRST_TRANSACTION: Duration = Duration::from_millis(100);
-/// A new log's first write has no WAL, so it is faster, and readers wait for it.
-const INTO_NEW_LOG: Duration = Duration::from_secs(1);
+/// Readers wait for a write that has no WAL, so it takes batches for no longer.
+const WITHOUT_WAL: Duration = Duration::from_secs(1);
+/// The bytes of several hundred bindings.
+const LARGE_BATCH: usize = 256 << 10;
 /// How long a stream waits for a lock before it reports that, and tries again.
 const ATTEMPT: Duration = Duration::from_secs(2);
 /// A write that has neither ended nor failed by now is on a disk that hangs.
@@ -95,7 +98,7 @@ impl WriterMode {
     /// The size of a batch that is worth writing at once, and of one that is full.
     fn batch_bytes(self) -> (usize, usize) {
         match self {
-            Self::Tick { .. } => (0, 2 << 20),
+            Self::Tick { .. } => (LARGE_BATCH, 2 << 20),
             Self::Stream { of: Loss::Reconcile, .. } => (6 << 20, 6 << 20),
             Self::Stream { wait_when_full: Duration::ZERO, .. } => (16 << 20, 16 << 20),
             // A file of records. Each write goes over the same rows again, so there should be few.
@@ -338,14 +341,13 @@ impl Thread {
             WriterMode::Stream { .. } if writer.lock().closing => (LOCK_TIMEOUT, false, true),
             WriterMode::Stream { .. } => (ATTEMPT, false, true),
         };
-        let mut log = self
-            .log
-            .take()
-            .map_or_else(|| Log::create(&settings.log, lock_timeout, &settings.append.policy), Ok)?;
+        let first = if batch.bytes() > LARGE_BATCH { FirstWrite::Large } else { FirstWrite::Usual };
+        let create = || Log::create_for(first, &settings.log, lock_timeout, &settings.append.policy);
+        let mut log = self.log.take().map_or_else(create, Ok)?;
         let (began, last) = (Instant::now(), std::cell::Cell::from_mut(last));
         let stored = writer.lock().totals.observations;
-        let span = if log.is_new {
-            INTO_NEW_LOG
+        let span = if log.lacks_wal {
+            WITHOUT_WAL
         } else {
             (FIRST_TRANSACTION + Duration::from_micros(stored)).min(FLUSH_EVERY)
         };

@@ -74,12 +74,16 @@ fn killed_in_its_first_write_a_log_is_empty_for_every_reader_and_can_be_filled()
 }
 
 #[test]
-fn after_its_first_write_a_log_makes_no_writer_wait_for_a_reader() {
-    let dir = Dir::new();
-    dir.tick([diverging("A", START)]);
-    let reader = dir.db();
-    reader.execute_batch("BEGIN; SELECT * FROM assessments").unwrap();
-    assert_eq!(dir.tick([diverging("B", START)])["new_divergences"], 1);
+fn however_a_log_was_made_no_writer_waits_for_a_reader() {
+    for (first, bindings) in
+        [("reconcile -", 1), ("reconcile -", 3000), ("waiver add --surface gate --all --reason x", 0)]
+    {
+        let dir = Dir::new();
+        dir.pipe(first, lines((0..bindings).map(|id| diverging(id, START))));
+        let reader = dir.db();
+        reader.execute_batch("BEGIN; SELECT * FROM assessments").unwrap();
+        assert_eq!(dir.tick([diverging("B", START)])["new_divergences"], 1, "{first}");
+    }
 }
 
 #[test]

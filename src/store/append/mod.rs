@@ -109,7 +109,9 @@ impl Log {
         self.unfinished = self.write(|transaction, write| {
             let (sample, known, checkpoint) = match unfinished {
                 Some(before) if before.write + 1 == write => (before.sample, before.known, before.checkpoint),
-                Some(before) => (before.sample, KnownIds::default(), before.checkpoint),
+                Some(before) => {
+                    (before.sample.without_removed(transaction)?, KnownIds::default(), before.checkpoint)
+                }
                 None => (Sample::load(transaction, &settings.sample)?, KnownIds::default(), None),
             };
             open::fit_cache(transaction, first.sums.bindings.len() as u64)?;

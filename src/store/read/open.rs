@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::fs::{Access, access};
 
 use crate::policy::Policy;
-use crate::store::open::{Format, connect, ensure_exists, format};
+use crate::store::open::{FirstWrite, Format, connect, ensure_exists, format};
 use crate::store::{LOCK_TIMEOUT, Log, explain};
 
 impl Log {
@@ -23,13 +23,14 @@ impl Log {
             let connection = connect(path, LOCK_TIMEOUT)?;
             let format = format(&connection).map_err(|error| explain(path, &error))?;
             if format.check(path)? == Format::Current {
-                return Ok(Self { connection, path: path.into(), is_new: false, unfinished: None });
+                return Ok(Self { connection, path: path.into(), lacks_wal: false, unfinished: None });
             }
         }
         let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
         let copy = folder.path().join("copy.db");
         copy_at_rest(&real, &copy).with_context(cannot_read)?;
-        let log = Self::prepared(connect(&copy, LOCK_TIMEOUT)?, path, LOCK_TIMEOUT, policy)?;
+        let log =
+            Self::prepared(connect(&copy, LOCK_TIMEOUT)?, path, LOCK_TIMEOUT, policy, FirstWrite::Usual)?;
         // It then needs no side files, and the copy can lose its name at once.
         log.query(|copy| copy.execute_batch("PRAGMA journal_mode = OFF"))?;
         Ok(log)

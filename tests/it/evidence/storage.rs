@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::tagged;
-use crate::samples::{DAY, HOUR, START, diverging, lines, with, worker};
-use crate::support::Dir;
+use crate::background::Background;
+use crate::samples::{DAY, HOUR, START, diverging, lines, pair, with, worker};
+use crate::support::{Dir, eventually};
 
 fn of_team(id: u64, at: u64, team: &str) -> Value {
     tagged(diverging(id, at), json!({"team": team}))
@@ -80,4 +81,48 @@ fn a_new_binding_that_comes_again_in_its_tick_has_one_row_whether_few_or_many_ar
         assert_eq!([count(&dir, "assessments"), count(&dir, "bindings_view")], [ids.end; 2]);
         assert_eq!(count(&dir, "divergences_view WHERE count = 2"), ids.end);
     }
+}
+
+#[test]
+fn a_purge_takes_the_traits_of_a_binding_that_was_folded() {
+    for (purged, waived_at) in [("0", 1), ("0", 3), ("* --yes", 1), ("* --yes", 3)] {
+        let dir = Dir::with_policy("retention.max_rows = 1");
+        dir.record([tagged(pair(0, 1, 2), json!({"customer": "marmalade", "region": "eu"}))]);
+        for id in 1..=3 {
+            if id == waived_at {
+                let by = if id == 1 { "--binding 0" } else { "--when tag.region=eu" };
+                dir.waive(&format!("--surface price --old (number) {by}"));
+            }
+            dir.record([pair(id, "yes", "no")]);
+        }
+        let status_of_first = || {
+            let report = dir.assess("readiness --json").ok().json();
+            let mut classes = report["surfaces"][0]["classes"].as_array().unwrap().iter();
+            classes.find(|class| class["old"] == "(number)").unwrap()["status"].clone()
+        };
+        assert!(status_of_first() == "waived" && dir.log_holds("marmalade"));
+        dir.assess(&format!("purge --binding {purged}")).ok();
+        assert!(!dir.log_holds("marmalade"), "{purged}");
+        assert_eq!(status_of_first(), "waived", "{purged}, waived at {waived_at}");
+    }
+}
+
+#[test]
+fn a_binding_that_is_purged_during_a_tick_is_not_written_back() {
+    let dir = Dir::new();
+    // The script is asked only about the last binding, and waits until the purge is done.
+    dir.write("old.sh", "touch asked; until [ -e purged ]; do sleep 0.05; done; echo running");
+    dir.write("tick.toml", "surfaces.worker = { command = ['sh', 'old.sh'], timeout = '60s' }");
+    let agreeing = |id: u64, team| tagged(worker(id, START, "running", "running"), json!({"team": team}));
+    let bindings = (0..200).map(|id| agreeing(id, if id == 0 { "marmalade" } else { "red" }));
+    dir.write("fleet.jsonl", lines(bindings.chain([with(agreeing(200, "red"), json!({"legacy": {}}))])));
+    let mut tick = Background::start(dir.assess_command("reconcile fleet.jsonl --config tick.toml"));
+    eventually("the first bindings are stored", || {
+        dir.path("asked").exists() && dir.assess("bindings --json").stdout.contains("marmalade")
+    });
+    dir.assess("purge --binding 0").ok();
+    dir.write("purged", "");
+    assert!(tick.finish().success());
+    assert_eq!(count(&dir, "agreements"), 200);
+    assert!(!dir.log_holds("marmalade"));
 }
