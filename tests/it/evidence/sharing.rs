@@ -74,6 +74,15 @@ fn another_user_reads_without_write_access_and_leaves_nothing_behind() {
         open.execute_batch("BEGIN; SELECT * FROM assessments").unwrap();
         dir.tick([diverging("B", START)]);
         assert_eq!(rows(), 2);
+
+        // Without a WAL, an unfinished write is in the file itself, and only its journal can undo it.
+        open.execute_batch(
+            "COMMIT; PRAGMA journal_mode = DELETE;
+             BEGIN; UPDATE log_state SET may_delete = 1; DELETE FROM assessment_divergences",
+        )
+        .unwrap();
+        open.cache_flush().unwrap();
+        assert_eq!(rows(), 2);
     }
 }
 
