@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::time::Duration;
 
 use crate::diagnostics::Diagnostics;
 
@@ -38,6 +39,16 @@ pub(crate) fn spawn(
         }
     };
     thread.spawn(guarded).map(drop)
+}
+
+/// For work on a disk that may hang. After `limit` it is left to go on alone.
+pub(crate) fn wait_at_most(limit: Duration, work: impl FnOnce() + Send + 'static) {
+    let (working, done) = std::sync::mpsc::channel::<()>();
+    let _ = std::thread::Builder::new().spawn(move || {
+        contain(work);
+        drop(working);
+    });
+    let _ = done.recv_timeout(limit);
 }
 
 /// `None` if `work` panicked.

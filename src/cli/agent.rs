@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{IsTerminal, Write};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -12,6 +11,7 @@ use serde_json::json;
 
 use super::isolation::drain_stdin;
 use super::scope::{ScopeArgs, accepted};
+use super::shield::shielded;
 use super::{Exit, messages};
 use crate::assessment::boundary::Cause;
 use crate::cli::render::out::Out;
@@ -23,7 +23,6 @@ use crate::model::text::{cut, hash, printable, shell_word};
 use crate::ops::agent::{EventVerdict, Hook, Terms, note_unjudged};
 use crate::ops::boundary_log::note_losses;
 use crate::ops::context::Context;
-use crate::process::supervise::watchdog;
 
 const TIMEOUT: &str = "50s";
 /// The agent is told to wait this much longer, since one that gives up on a hook lets the tool run.
@@ -151,19 +150,15 @@ fn answer(
         }
     };
     let refuse = |reason: String| if enforce { refuse(&event, &reason) } else { Exit::Yes };
-    let give_up = || {
+    let give_up = |why| {
         count_as_lost();
-        let exit = refuse(failure(&anyhow!("it took too long")));
-        std::process::exit(if exit == Exit::Yes { 0 } else { 2 })
+        if refuse(failure(&why)) == Exit::Yes { 0 } else { 2 }
     };
-    match watchdog::within(timeout, give_up, || catch_unwind(AssertUnwindSafe(|| handle(&event)))) {
+    match shielded(timeout, give_up, || handle(&event)) {
         Ok(Ok(None)) => Exit::Yes,
         Ok(Ok(Some(objection))) => refuse(explain(&objection, event.name)),
         Ok(Err(error)) => refuse(failure(&error)),
-        Err(_) => {
-            count_as_lost();
-            refuse(failure(&anyhow!("it crashed; please report this")))
-        }
+        Err(status) => Exit::Passed(status),
     }
 }
 

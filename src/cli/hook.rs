@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 
 use super::Exit;
+use super::shield::shielded;
 use crate::assessment::boundary::BoundaryState;
 use crate::cli::messages;
 use crate::cli::render::out::Out;
@@ -13,11 +14,11 @@ use crate::cli::render::tasks::objections;
 use crate::disk::open::is_there;
 use crate::git::history::RepoHistory;
 use crate::git::hooks::Call;
+use crate::ops::boundary_log::AwaitedVerdict;
 use crate::ops::context::Context;
 use crate::ops::push::Demands;
 use crate::ops::push::hook::{judge, record};
 use crate::ops::push::refs::Push;
-use crate::process::supervise::watchdog;
 
 const SKIP: [&str; 2] = ["ASSESS_SKIP_ALLOWED_PATHS", "ORCHESTRA_SKIP_ALLOWED_PATHS"];
 /// A shadow that hangs would stop the push as surely as a refusal.
@@ -163,16 +164,22 @@ impl PrePush {
             messages::note(format_args!("the allowed-paths check was skipped, as {name} asks"));
             return Ok(Exit::Yes);
         }
-        let check = || self.passes(&repo, &String::from_utf8_lossy(&refs), &context.within(&repo));
+        let verdict = AwaitedVerdict::default();
+        let check = || {
+            let context = context.within(&repo);
+            verdict.find_log(&context);
+            self.passes(&repo, &String::from_utf8_lossy(&refs), &context)
+        };
         if self.enforce {
             return check().map(Exit::check);
         }
-        let give_up = || {
-            messages::failed("it took too long, and the push goes on without it");
-            std::process::exit(0);
+        let step_aside = |why: anyhow::Error| {
+            messages::failed(format_args!("{why:#}; the push goes on unjudged"));
+            verdict.note_lost();
+            0
         };
-        if let Err(error) = watchdog::within(SHADOW_TIMEOUT, give_up, check) {
-            messages::failed(error);
+        if let Ok(Err(why)) = shielded(SHADOW_TIMEOUT, step_aside, check) {
+            step_aside(why);
         }
         Ok(Exit::Yes)
     }

@@ -29,6 +29,7 @@ mod ruling;
 mod run;
 mod schema;
 mod scope;
+mod shield;
 mod show;
 mod snapshot;
 mod spec;

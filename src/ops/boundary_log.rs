@@ -1,6 +1,7 @@
 //! Logging a boundary that was judged on a real repository: by an audit, the pre-push hook or a run.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -16,6 +17,8 @@ use crate::model::legacy::Legacy;
 use crate::model::text::Id;
 use crate::model::time::Time;
 use crate::model::traits::Traits;
+use crate::ops::context::Context;
+use crate::panic_guard;
 use crate::policy::Policy;
 use crate::store::Log;
 use crate::store::append::{AppendSettings, Totals};
@@ -109,7 +112,29 @@ fn observations(judged: &JudgedBoundary<'_>, policy: &Policy, at: Time) -> Resul
 
 /// Counts verdicts that did not reach the log against readiness. Without a log there is no verdict to hold back.
 pub(crate) fn note_losses(path: &Path, verdicts: usize) {
-    if path.is_file() {
-        Log::note_loss(path, Loss::Repository, verdicts as u64);
+    let path = path.to_owned();
+    panic_guard::wait_at_most(LOCK_TIMEOUT, move || {
+        if path.is_file() {
+            Log::note_loss(&path, Loss::Repository, verdicts as u64);
+        }
+    });
+}
+
+/// A verdict that the shadow may fail to reach, by an error, a panic or a hang. Enforcement would refuse there.
+#[derive(Default)]
+pub(crate) struct AwaitedVerdict {
+    log: OnceLock<PathBuf>,
+}
+
+impl AwaitedVerdict {
+    /// Even this can hang, so it is part of the work that is watched.
+    pub fn find_log(&self, context: &Context) {
+        let _ = context.log_path().map(|path| self.log.set(path));
+    }
+
+    pub fn note_lost(&self) {
+        if let Some(log) = self.log.get() {
+            note_losses(log, 1);
+        }
     }
 }

@@ -71,8 +71,7 @@ impl Bindings {
         let left_over: Vec<_> = self.waiting.try_iter().collect();
         self.writer.lose(left_over.len() as u64);
         let time = (started, allowed);
-        if let lost @ 1.. = ending::finish(&self.writer, &self.log, Loss::Reconcile, time, &self.diagnostics)
-        {
+        if let lost @ 1.. = ending::finish(&self.writer, &self.log, Loss::Reconcile, time) {
             self.diagnostics
                 .failed(format_args!("{} lost; check the log", crate::model::text::count(lost, "binding")));
         }

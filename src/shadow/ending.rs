@@ -3,10 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::bounded;
-
 use crate::compare::evidence::Loss;
-use crate::diagnostics::Diagnostics;
 use crate::panic_guard;
 use crate::store::Log;
 use crate::store::writer::BackgroundWriter;
@@ -18,17 +15,11 @@ pub(super) fn finish(
     log: &Path,
     kind: Loss,
     (started, allowed): (Instant, Duration),
-    diagnostics: &Diagnostics,
 ) -> u64 {
     let finished = writer.finish((allowed - allowed / 10).saturating_sub(started.elapsed()));
     if let untold @ 1.. = writer.untold(&finished) {
-        let (noting, noted) = bounded::<()>(0);
         let log = log.to_owned();
-        let _ = panic_guard::spawn("assess-note", diagnostics, move || {
-            Log::note_loss(&log, kind, untold);
-            drop(noting);
-        });
-        let _ = noted.recv_timeout(allowed / 10);
+        panic_guard::wait_at_most(allowed / 10, move || Log::note_loss(&log, kind, untold));
     }
     finished.lost
 }

@@ -128,7 +128,7 @@ impl Pool {
         });
         self.writer.lose((waiting.len() + running.count()) as u64);
         let (log, time) = (&self.settings.log, (started, allowed));
-        if let lost @ 1.. = ending::finish(&self.writer, log, Loss::Record, time, &self.diagnostics) {
+        if let lost @ 1.. = ending::finish(&self.writer, log, Loss::Record, time) {
             self.diagnostics.failed(lost_message(lost));
         }
         drop(finishing);

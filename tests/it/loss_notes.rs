@@ -183,6 +183,7 @@ fn each_verdict_on_a_repository_that_is_not_logged_is_a_loss() {
     let mut expected = 0;
     for (command, status, verdicts) in [
         ("git push -q origin work work:other", 0, 2),
+        ("echo garbled | assess hook pre-push --config good.toml -- origin", 0, 1),
         ("assess run --shadow --read-only -- touch more", 0, 1),
         (&format!("assess boundary audit {} --binding b --legacy pass", snapshot.trim()), 1, 1),
     ] {

@@ -1,15 +1,14 @@
 //! How each mode runs the command, and which status it exits with.
 
 use std::io::{self, ErrorKind};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
-
-use anyhow::anyhow;
 
 use super::reporter::Reporter;
 use crate::cli::messages;
+use crate::cli::shield::shielded;
+use crate::ops::boundary_log::AwaitedVerdict;
 use crate::ops::run::Request;
-use crate::process::supervise::{NotStarted, UserCommand, pass_on, watchdog};
+use crate::process::supervise::{NotStarted, UserCommand, pass_on};
 
 /// The status with which `env`, `timeout` and `docker run` also say that the wrapper failed, not the command.
 const REFUSED: u8 = 125;
@@ -43,8 +42,16 @@ pub(super) fn enforce(request: &Request<'_>, command: &UserCommand) -> u8 {
 
 /// Gives the command's status, whatever else happens.
 pub(super) fn shadow(request: &Request<'_>, command: &UserCommand) -> u8 {
-    let unwatched = |why| unwatched(command, why);
-    let reporter = match shielded(unwatched, || Reporter::prepare(request, false)) {
+    let verdict = AwaitedVerdict::default();
+    let unwatched = |why| {
+        verdict.note_lost();
+        unwatched(command, why)
+    };
+    let prepare = || {
+        verdict.find_log(request.context);
+        Reporter::prepare(request, false)
+    };
+    let reporter = match shielded(SHADOW_TIMEOUT, unwatched, prepare) {
         Ok(prepared) => prepared,
         Err(status) => return status,
     };
@@ -56,9 +63,11 @@ pub(super) fn shadow(request: &Request<'_>, command: &UserCommand) -> u8 {
     let status = || ended.as_ref().map_or_else(|status| *status, |ended| pass_on(ended.status));
     let unjudged = |why| {
         messages::failed(why);
+        verdict.note_lost();
         status()
     };
-    shielded(unjudged, || reporter.conclude(ended.as_ref().ok())).map_or_else(|status| status, |_| status())
+    shielded(SHADOW_TIMEOUT, unjudged, || reporter.conclude(ended.as_ref().ok()))
+        .map_or_else(|status| status, |_| status())
 }
 
 /// Replaces this process with the command. Returns only if that cannot be started.
@@ -67,26 +76,8 @@ pub(crate) fn unwatched(command: &UserCommand, why: anyhow::Error) -> u8 {
     cannot_run(command, &command.exec())
 }
 
-/// If `work` panics or hangs, `instead` takes over and gives the status to exit with.
-fn shielded<T>(instead: impl Fn(anyhow::Error) -> u8 + Sync, work: impl FnOnce() -> T) -> Result<T, u8> {
-    let give_up = || std::process::exit(instead(anyhow!("it took over a minute")).into());
-    watchdog::within(SHADOW_TIMEOUT, give_up, || catch_unwind(AssertUnwindSafe(work)))
-        .map_err(|_| instead(anyhow!("it crashed; please report this")))
-}
-
 /// The status that a shell would give.
 fn cannot_run(command: &UserCommand, error: &io::Error) -> u8 {
     messages::error(format_args!("cannot run {}: {error}", command.program()));
     if error.kind() == ErrorKind::NotFound { 127 } else { 126 }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_panic_in_the_shadow_hands_over() {
-        assert_eq!(shielded(|_| 3, || panic!("a bug")), Err::<(), _>(3));
-        assert_eq!(shielded(|_| 3, || "done"), Ok("done"));
-    }
 }
