@@ -42,7 +42,7 @@ pub(crate) struct JudgedBoundary<'a> {
     pub inputs: serde_json::Value,
 }
 
-/// Logs the verdicts in one transaction. If that fails, even for want of a `policy`, each is counted as lost.
+/// Logs the verdicts in one transaction. Those that it cannot log, even for want of a `policy`, are counted as lost.
 /// `lock_timeout` is how long the caller can afford to wait for a locked log.
 pub(crate) fn log(
     path: &Path,
@@ -51,21 +51,26 @@ pub(crate) fn log(
     at: Time,
     verdicts: &[JudgedBoundary<'_>],
 ) -> Result<()> {
+    let mut lost = verdicts.len();
     let write = || {
         // Logging under the defaults instead could prune what the real policy keeps.
         let policy = policy?;
-        if verdicts.is_empty() {
-            return Ok(());
-        }
-        let mut batch = Batch::default();
+        let (mut batch, mut refused) = (Batch::default(), Vec::new());
         for judged in verdicts {
-            batch.add(observations(judged, &policy, at)?);
+            match observations(judged, &policy, at) {
+                Ok(observations) => batch.add(observations),
+                Err(error) => refused.push(error),
+            }
         }
-        let settings = AppendSettings::new(&policy, Clock(Some(at)));
-        let mut log = Log::create(path, lock_timeout, &policy)?;
-        log.append(&batch, std::iter::empty(), || true, &settings, &mut Totals::default())
+        if !batch.is_empty() {
+            let settings = AppendSettings::new(&policy, Clock(Some(at)));
+            let mut log = Log::create(path, lock_timeout, &policy)?;
+            log.append(&batch, std::iter::empty(), || true, &settings, &mut Totals::default())?;
+        }
+        lost = refused.len();
+        refused.pop().map_or(Ok(()), Err)
     };
-    write().inspect_err(|_| note_losses(path, verdicts.len()))
+    write().inspect_err(|_| note_losses(path, lost))
 }
 
 fn observations(judged: &JudgedBoundary<'_>, policy: &Policy, at: Time) -> Result<Observations> {

@@ -188,11 +188,9 @@ impl Classes {
     }
 
     /// What to keep of a row that is about to lose its binding and values, so that its status stays.
-    /// One that was folded before keeps what it had then, if that does more for it `now`.
-    pub fn fold(&self, row: &StoredRow, now: Time) -> Folded {
-        let coverages = [self.earlier_coverage(row, |_| true), self.rulings.coverage(self.subject(row))];
-        let best = coverages.into_iter().max_by_key(|coverage| self.rulings.status(coverage, now));
-        let coverage = best.unwrap_or_default();
+    /// One that was folded before also keeps what it had then.
+    pub fn fold(&self, row: &StoredRow) -> Folded {
+        let coverage = self.rulings.coverage(self.subject(row)).or(self.earlier_coverage(row, |_| true));
         let resolutions = self.resolutions(row, Time::MAX).map(|(ruling, covers)| (ruling.id, covers));
         Folded {
             coverage: coverage.renamed(|place| Some(self.rulings.waivers[place].id)),

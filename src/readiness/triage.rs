@@ -1,6 +1,6 @@
 //! Waivers and resolutions, and the status that they give a divergence.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -99,6 +99,29 @@ struct PartCoverage<Id> {
 impl<Id: Copy + Ord> Coverage<Id> {
     pub fn waivers(&self) -> impl Iterator<Item = Id> {
         self.0.iter().flat_map(|part| part.waivers.iter().copied())
+    }
+
+    /// One that has the better status of the two, whichever waivers are in force.
+    pub fn or(self, other: Self) -> Self {
+        if self.0.is_empty() || other.0.is_empty() {
+            return if self.0.is_empty() { other } else { self };
+        }
+        let either = |left: &PartCoverage<Id>, right: &PartCoverage<Id>| {
+            let waivers: BTreeSet<_> = left.waivers.iter().chain(&right.waivers).copied().collect();
+            let is_missing_fact = left.is_missing_fact || right.is_missing_fact;
+            PartCoverage { is_missing_fact, waivers: waivers.into_iter().collect() }
+        };
+        let pairs = self.0.iter().flat_map(|left| other.0.iter().map(move |right| either(left, right)));
+        let pairs: BTreeSet<_> = pairs.collect();
+        // The worst part decides, so one that can never be worse than another is left out.
+        let is_needless = |part: &PartCoverage<Id>| {
+            pairs.iter().any(|worse| {
+                worse != part
+                    && worse.is_missing_fact <= part.is_missing_fact
+                    && worse.waivers.iter().all(|id| part.waivers.contains(id))
+            })
+        };
+        Self(pairs.iter().filter(|part| !is_needless(part)).cloned().collect())
     }
 
     /// The same, with other names for the waivers.

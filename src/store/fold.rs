@@ -8,16 +8,13 @@ use super::classes;
 use super::columns::damaged;
 use super::rows::DivergenceRow;
 use super::trait_sets::TraitSets;
-use crate::clock::Clock;
 use crate::compare::evidence::Seen;
-use crate::model::time::Time;
 use crate::readiness::divergence::{Classes, Folded};
 
 pub(super) struct Folder<'a> {
     transaction: &'a Transaction<'a>,
     /// Read when they are first needed, with the place of each class's id.
     classes: Option<(Classes, HashMap<i64, usize>)>,
-    now: Time,
     folded: Vec<DivergenceRow>,
     /// By the class's id.
     places: HashMap<i64, Vec<usize>>,
@@ -25,13 +22,7 @@ pub(super) struct Folder<'a> {
 
 impl<'a> Folder<'a> {
     pub fn new(transaction: &'a Transaction<'a>) -> Self {
-        Self {
-            transaction,
-            classes: None,
-            now: Clock::default().now(),
-            folded: Vec::new(),
-            places: HashMap::default(),
-        }
+        Self { transaction, classes: None, folded: Vec::new(), places: HashMap::default() }
     }
 
     /// `is_pruned` says which table it is from.
@@ -77,7 +68,7 @@ impl<'a> Folder<'a> {
                 last_seen,
             ))?;
         }
-        let folded: Folded = classes.fold(&stored, self.now);
+        let folded: Folded = classes.fold(&stored);
         row.sightings = stored.sightings;
         row.binding = "".into();
         row.old = classes.key(class).old.clone();

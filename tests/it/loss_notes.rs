@@ -179,8 +179,12 @@ fn each_verdict_on_a_repository_that_is_not_logged_is_a_loss() {
     assert_eq!(lost(), 0);
 
     commit(&dir, "[task:t1]", "stray");
+    let too_long = vec!["x".repeat(200); 6].join("/");
+    dir.sh(&format!("git push -q origin work:refs/heads/{too_long} work:short")).ok();
+    assert!(dir.assess("bindings --json").ok().stdout.contains("short"));
+    commit(&dir, "[task:t1]", "another");
     dir.write("assess.toml", "not toml");
-    let mut expected = 0;
+    let mut expected = 1;
     for (command, status, verdicts) in [
         ("git push -q origin work work:other", 0, 2),
         ("echo garbled | assess hook pre-push --config good.toml -- origin", 0, 1),

@@ -57,7 +57,6 @@ function bounded(text) {
  * @returns {string}
  */
 function encodeObject(value, isCompared, depth) {
-  if (Array.isArray(value)) return list(value, isCompared, depth);
   if (types.isUint8Array(value) || types.isAnyArrayBuffer(value)) {
     return bounded(`{"$bytes":"${Buffer.from(/** @type {Uint8Array} */ (value)).toString("hex")}"}`);
   }
@@ -66,6 +65,7 @@ function encodeObject(value, isCompared, depth) {
       ? '"Invalid Date"'
       : encode(value.toJSON(), isCompared, depth);
   }
+  if (Array.isArray(value)) return list(value, isCompared, depth);
   if (isPlain(value)) return fields(value, isCompared, depth);
   if (types.isSet(value)) return `{"$set":${list(value, isCompared, depth + 1)}}`;
   if (types.isMap(value)) {

@@ -173,6 +173,58 @@ test("clean gets a copy of an instance, and can read what is hidden in it but no
   );
 });
 
+test("values that differ only in what a copy cannot see never agree", async (context) => {
+  const { shadow, rows } = setUp(context);
+  const hidden = new WeakMap();
+  class Amount {
+    constructor(cents) {
+      hidden.set(this, cents);
+    }
+    get cents() {
+      return hidden.get(this) ?? 0;
+    }
+    read() {
+      return this.cents && hidden.get(this);
+    }
+    toJSON() {
+      return hidden.get(this);
+    }
+  }
+  class Page extends Array {
+    toJSON() {
+      return this.total;
+    }
+  }
+  const page = (total) => Object.assign(Page.of("item"), { total });
+  const cases = {
+    converted: [(cents) => [new Amount(cents)], ([amount]) => amount],
+    getter: [(cents) => new Amount(cents), (amount) => amount.cents],
+    method: [(cents) => new Amount(cents), (amount) => amount.read()],
+    page: [page, undefined],
+    cleanedPage: [page, (same) => same],
+  };
+  for (const [name, [make, clean]] of Object.entries(cases)) {
+    shadow.observe(name, "s", { old: () => make(1), new: () => make(2), clean });
+  }
+  await shadow.close();
+  assert.deepEqual(
+    rows((row) => row.new),
+    { converted: "2", getter: "2", method: "error:clean", page: "2", cleanedPage: "2" },
+  );
+});
+
+test("a field that is not listed is read only if clean asks for it, and then as a copy", async (context) => {
+  const { shadow } = setUp(context);
+  const session = [2, 1];
+  let reads = 0;
+  const row = Object.defineProperty({ id: 1 }, "session", { get: () => (reads++, session) });
+  shadow.observe("A", "s", { old: () => row, new: () => row, clean: ({ id }) => id });
+  assert.equal(reads, 0);
+  shadow.observe("A", "s", { old: () => row, new: () => row, clean: (own) => own.session.sort() });
+  assert.deepEqual([reads, session], [2, [2, 1]]);
+  await shadow.close();
+});
+
 test("a candidate's failure is logged, and never reaches the caller", async (context) => {
   const { shadow, rows } = setUp(context, { timeout: 500 });
   const cycle = [];

@@ -101,7 +101,9 @@ fn a_purge_takes_the_traits_of_a_binding_that_was_folded() {
             classes.find(|class| class["old"] == "(number)").unwrap()["status"].clone()
         };
         assert!(status_of_first() == "waived" && dir.log_holds("marmalade"));
+        dir.waive("--surface price --all");
         dir.assess(&format!("purge --binding {purged}")).ok();
+        dir.assess("waiver revoke 2").ok();
         assert!(!dir.log_holds("marmalade"), "{purged}");
         assert_eq!(status_of_first(), "waived", "{purged}, waived at {waived_at}");
     }
