@@ -9,7 +9,7 @@ const PYTHON: (&str, &str) = ("Python", concat!(env!("CARGO_MANIFEST_DIR"), "/be
 const DUCKDB: (&str, &str) = ("DuckDB", concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers/tick_duckdb.py"));
 
 pub fn bench(bench: &Bench) -> Result<()> {
-    let (size, runs) = (bench.scale(1, 100_000), bench.runs(21, 5));
+    let (size, runs) = (bench.scale(1, 100_000), bench.runs(21, 9));
     let goal = (bench.size == Size::Usual).then_some(2.0);
     // So that ten times the fleet is ten times the work for both, and neither prunes.
     std::fs::write(bench.path("assess.toml"), "retention.max_rows = 10000000")?;

@@ -2,7 +2,7 @@
 //! faster than adding each as it comes.
 
 use compact_str::CompactString;
-use foldhash::HashMap;
+use foldhash::HashSet;
 use rusqlite::{Result, Transaction};
 
 use super::bindings::key;
@@ -16,16 +16,16 @@ const MAX_WAITING: usize = 1 << 15;
 
 /// Spares a search for each of many new bindings. It holds only while nobody else writes.
 #[derive(Default)]
-pub(super) struct KnownIds {
-    /// Of all the bindings, by their keys, once so many were not found that reading them costs less.
-    all: Option<HashMap<i64, i64>>,
+pub(super) struct KnownKeys {
+    /// Of all the bindings, once so many were not found that reading them costs less.
+    all: Option<HashSet<i64>>,
     not_found: i64,
 }
 
 pub(super) struct BindingIds<'a> {
     transaction: &'a Transaction<'a>,
     inserts: Inserts<'a>,
-    known: KnownIds,
+    known: KnownKeys,
     /// Not yet in the table.
     waiting: Vec<(CompactString, i64)>,
     /// At least the number of bindings at the start.
@@ -33,42 +33,40 @@ pub(super) struct BindingIds<'a> {
 }
 
 impl<'a> BindingIds<'a> {
-    pub fn new(transaction: &'a Transaction<'a>, known: KnownIds, rows: i64) -> Self {
+    pub fn new(transaction: &'a Transaction<'a>, known: KnownKeys, rows: i64) -> Self {
         let inserts = Inserts::new(transaction, "INSERT OR FAIL INTO binding_ids", 2);
         Self { transaction, inserts, known, waiting: Vec::new(), rows }
     }
 
-    /// The binding's id or its lack of one, if that can be told without the table.
-    pub fn known(&self, binding: &str) -> Option<Option<i64>> {
-        Some(self.known.all.as_ref()?.get(&key(binding)).copied())
+    /// False if the binding is known to have no row. Otherwise the table can now be searched for it.
+    pub fn may_have(&mut self, binding: &str) -> Result<bool> {
+        if self.known.all.as_ref().is_some_and(|all| !all.contains(&key(binding))) {
+            return Ok(false);
+        }
+        self.save().map(|()| true)
     }
 
     pub fn note_not_found(&mut self) -> Result<()> {
         self.known.not_found += 1;
-        if self.known.not_found * NAMES_PER_SEARCH <= self.rows {
+        if self.known.all.is_some() || self.known.not_found * NAMES_PER_SEARCH <= self.rows {
             return Ok(());
         }
-        self.save()?;
-        let all = self.known.all.insert(HashMap::default());
-        each(self.transaction, "SELECT binding, id FROM binding_ids", [], |row| {
-            all.insert(key(row.get_ref(0)?.as_str()?), row.get(1)?);
+        let all = self.known.all.insert(HashSet::default());
+        each(self.transaction, "SELECT binding FROM binding_ids", [], |row| {
+            all.insert(key(row.get_ref(0)?.as_str()?));
             Ok(())
         })
     }
 
-    pub fn add(&mut self, binding: &str, id: i64) {
+    pub fn add(&mut self, binding: &str, id: i64) -> Result<()> {
         if let Some(all) = &mut self.known.all {
-            all.insert(key(binding), id);
+            all.insert(key(binding));
         }
         self.waiting.push((binding.into(), id));
+        if self.waiting.len() < MAX_WAITING { Ok(()) } else { self.save() }
     }
 
-    /// Afterwards every binding is found, by [`Self::known`] or else in the table.
-    pub fn flush(&mut self) -> Result<()> {
-        if self.known.all.is_none() || self.waiting.len() >= MAX_WAITING { self.save() } else { Ok(()) }
-    }
-
-    pub fn finish(mut self) -> Result<KnownIds> {
+    pub fn finish(mut self) -> Result<KnownKeys> {
         self.save().map(|()| self.known)
     }
 

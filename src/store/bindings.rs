@@ -2,7 +2,7 @@
 
 use rusqlite::{CachedStatement, OptionalExtension, Result, Row, Transaction};
 
-use super::binding_ids::{BindingIds, KnownIds};
+use super::binding_ids::{BindingIds, KnownKeys};
 use super::home::Home;
 use super::inserts::{Inserts, bind};
 use super::layout;
@@ -66,7 +66,7 @@ pub(super) fn key(binding: &str) -> i64 {
 pub(super) struct BindingsTable<'a> {
     transaction: &'a Transaction<'a>,
     select: CachedStatement<'a>,
-    select_by_id: CachedStatement<'a>,
+    select_next: CachedStatement<'a>,
     /// The last row found, and whether it came right after the one before.
     last: (i64, bool),
     inserts: Inserts<'a>,
@@ -83,7 +83,7 @@ pub(super) struct BindingsTable<'a> {
 const SELECT: &str = "SELECT observed_at, last_seen, marks, id, digest FROM assessments";
 
 impl<'a> BindingsTable<'a> {
-    pub fn new(transaction: &'a Transaction<'a>, known: KnownIds) -> Result<Self> {
+    pub fn new(transaction: &'a Transaction<'a>, known: KnownKeys) -> Result<Self> {
         let prepare = |sql: &str| transaction.prepare_cached(sql);
         // Any text sorts after every number.
         let sql = "SELECT EXISTS (SELECT 1 FROM pruned_bindings), EXISTS (SELECT 1 FROM assessment_divergences WHERE home >= ''),
@@ -93,7 +93,7 @@ impl<'a> BindingsTable<'a> {
         Ok(Self {
             transaction,
             select: prepare(&format!("{SELECT} WHERE id = (SELECT id FROM binding_ids WHERE binding = ?)"))?,
-            select_by_id: prepare(&format!("{SELECT} WHERE id = ? AND binding = ?"))?,
+            select_next: prepare(&format!("{SELECT} WHERE id = ? AND binding = ?"))?,
             last: (0, false),
             inserts: Inserts::new(
                 transaction,
@@ -126,15 +126,13 @@ impl<'a> BindingsTable<'a> {
         let whole = |row: &Row<'_>| {
             Ok(BindingRow { place: Place::Row(row.get(3)?), digest: row.get(4)?, ..remains(row)? })
         };
-        match self.ids.known(binding) {
-            Some(Some(id)) => return self.select_by_id.query_row((id, binding), whole).optional(),
-            Some(None) => return Ok(None),
-            None => {}
+        if !self.ids.may_have(binding)? {
+            return Ok(None);
         }
         // A fleet tends to come in the order in which it was first stored, and then the index need not be searched.
         let (last, in_order) = self.last;
         let mut found =
-            if in_order { self.select_by_id.query_row((last + 1, binding), whole).optional()? } else { None };
+            if in_order { self.select_next.query_row((last + 1, binding), whole).optional()? } else { None };
         if found.is_none() {
             found = self.select.query_row([binding], whole).optional()?;
         }
@@ -206,7 +204,7 @@ impl<'a> BindingsTable<'a> {
         } else {
             self.last_id += 1;
             let id = self.last_id;
-            self.ids.add(binding, id);
+            self.ids.add(binding, id)?;
             bind!(self.inserts.row()?; last_seen, &self.packed, row.observed_at, row.digest, id, binding);
             let sql = "UPDATE OR FAIL assessment_divergences SET home = ? WHERE home = ?";
             let has_divergences = (self.any_homeless || matches!(row.place, Place::Pruned))
@@ -221,12 +219,11 @@ impl<'a> BindingsTable<'a> {
 
     pub fn flush(&mut self) -> Result<()> {
         self.inserts.flush()?;
-        self.ids.flush()?;
         self.details.flush()
     }
 
     /// Until this is called, other queries do not find a new binding by its name.
-    pub fn finish(mut self) -> Result<KnownIds> {
+    pub fn finish(mut self) -> Result<KnownKeys> {
         self.flush()?;
         self.ids.finish()
     }

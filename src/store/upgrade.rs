@@ -6,7 +6,7 @@ use rusqlite::{OptionalExtension, Result, Row, Transaction, params};
 use smallvec::smallvec;
 
 use super::agreements::{Agreement, Kinds, Sample, SampleFilter};
-use super::binding_ids::KnownIds;
+use super::binding_ids::KnownKeys;
 use super::bindings::{BindingRow, BindingsTable};
 use super::classes::ClassSums;
 use super::columns::{damaged, seen, text};
@@ -77,7 +77,7 @@ impl Upgrade<'_> {
     }
 
     fn bindings(&self) -> Result<()> {
-        let mut bindings = BindingsTable::new(self.transaction, KnownIds::default())?;
+        let mut bindings = BindingsTable::new(self.transaction, KnownKeys::default())?;
         let sql = "SELECT binding, last_seen, marks, observed_at, assessment FROM v1_assessments ORDER BY id";
         each(self.transaction, sql, [], |old| {
             let (binding, last_seen, observed_at) =

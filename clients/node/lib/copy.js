@@ -69,7 +69,9 @@ function define(fields, key, value, enumerable) {
 function defineLazily(fields, key, read) {
   Object.defineProperty(fields, key, {
     get: () => define(fields, key, read(), false),
-    set: (value) => void define(fields, key, value, false),
+    set(value) {
+      define(fields, key, value, false);
+    },
     configurable: true,
   });
 }

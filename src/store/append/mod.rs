@@ -9,7 +9,7 @@ use rusqlite::{Result, Transaction};
 
 use super::agreements::{Sample, SampleFilter};
 use super::batch::Batch;
-use super::binding_ids::KnownIds;
+use super::binding_ids::KnownKeys;
 use super::bindings::BindingsTable;
 use super::checkpoint::Checkpoint;
 use super::divergences::{Divergences, NewDivergence};
@@ -90,7 +90,7 @@ pub(crate) struct Totals {
 pub(super) struct Unfinished {
     write: u64,
     sample: Sample,
-    known: KnownIds,
+    known: KnownKeys,
     checkpoint: Option<Checkpoint>,
 }
 
@@ -110,9 +110,9 @@ impl Log {
             let (sample, known, checkpoint) = match unfinished {
                 Some(before) if before.write + 1 == write => (before.sample, before.known, before.checkpoint),
                 Some(before) => {
-                    (before.sample.without_removed(transaction)?, KnownIds::default(), before.checkpoint)
+                    (before.sample.without_removed(transaction)?, KnownKeys::default(), before.checkpoint)
                 }
-                None => (Sample::load(transaction, &settings.sample)?, KnownIds::default(), None),
+                None => (Sample::load(transaction, &settings.sample)?, KnownKeys::default(), None),
             };
             open::fit_cache(transaction, first.sums.bindings.len() as u64)?;
             let now = settings.clock.now();
@@ -186,7 +186,7 @@ type SurfaceIds = Vec<Option<i64>>;
 
 impl<'a> Append<'a> {
     /// Returns what the next transaction goes on with.
-    fn finish(self) -> Result<(Sample, KnownIds)> {
+    fn finish(self) -> Result<(Sample, KnownKeys)> {
         self.divergences.finish()?;
         Ok((self.sample, self.bindings.finish()?))
     }
