@@ -99,8 +99,7 @@ impl Checkout {
         if let Some(scratch) = &scratch {
             git.env("GIT_OBJECT_DIRECTORY", scratch.path());
         }
-        let mut printed = Vec::new();
-        program::stream(git.args(arguments), input, &mut printed, expected).map(|()| printed)
+        program::answer(git.args(arguments), input, expected)
     }
 
     /// Turns a path from the outer repository's root into one from this repository's. It must be inside this one.

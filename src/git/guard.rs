@@ -154,10 +154,7 @@ impl RepoHistory {
     }
 
     fn config(&self, arguments: &[&str], expected: &[i32]) -> Result<Vec<u8>> {
-        let mut printed = Vec::new();
-        let mut git = self.git();
-        program::stream(git.args(["config", "--local"]).args(arguments), b"", &mut printed, expected)?;
-        Ok(printed)
+        program::answer(self.git().args(["config", "--local"]).args(arguments), b"", expected)
     }
 }
 

@@ -104,12 +104,11 @@ fn ask<'a>(checkout: &Checkout, paths: impl IntoIterator<Item = &'a [u8]>) -> Re
     }
     let input = bstr::join("\0", questions.iter().map(|(_, question)| question));
     // A sparse checkout may have a `.gitignore` only in its index. Other checkouts skip reading the index.
-    let mut printed = Vec::new();
-    if as_path(&checkout.git_dir).join("info/sparse-checkout").exists() {
-        printed = checkout.ask_index(&CHECK_IGNORE, &input, &[0, 1])?;
+    let printed = if as_path(&checkout.git_dir).join("info/sparse-checkout").exists() {
+        checkout.ask_index(&CHECK_IGNORE, &input, &[0, 1])?
     } else {
-        program::stream(checkout.git().args(CHECK_IGNORE).arg("--no-index"), &input, &mut printed, &[0, 1])?;
-    }
+        program::answer(checkout.git().args(CHECK_IGNORE).arg("--no-index"), &input, &[0, 1])?
+    };
     let yes: HashSet<_> = program::fields(&printed).collect();
     Ok(questions
         .iter()

@@ -108,9 +108,7 @@ impl Checkout {
             "--compression=1",
             "--missing=allow-any",
         ]);
-        let mut pack = Vec::new();
-        program::stream_at_most(&mut git, revisions.as_bytes(), &mut pack, &[0], MAX_PACK).ok()?;
-        Some(pack)
+        program::answer_up_to(&mut git, revisions.as_bytes(), &[0], MAX_PACK).ok()
     }
 
     /// Gives the commit a ref of its own, and returns that. `pack` is read only if objects are missing.

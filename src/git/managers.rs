@@ -95,9 +95,7 @@ impl RepoHistory {
     }
 
     fn ask_about_hooks(&self, arguments: &[&str], expected: &[i32]) -> Result<Vec<u8>> {
-        let mut printed = Vec::new();
-        program::stream(self.aim(program::with_users_hooks).args(arguments), b"", &mut printed, expected)?;
-        Ok(printed)
+        program::answer(self.aim(program::with_users_hooks).args(arguments), b"", expected)
     }
 }
 

@@ -63,9 +63,8 @@ pub(super) fn with_users_hooks(dir: &Path) -> Command {
 /// The [`command`] that `git` makes, with every filter and configured hook off, and with git's own text merge in place
 /// of each merge driver.
 pub(super) fn disarmed(git: impl Fn() -> Command) -> Result<Command> {
-    let mut keys = Vec::new();
     let programs = r"^(filter\.|hook\..+\.event$|merge\..+\.driver$)";
-    stream(git().args(["config", "-z", "--name-only", "--get-regexp", programs]), b"", &mut keys, &[0, 1])?;
+    let keys = answer(git().args(["config", "-z", "--name-only", "--get-regexp", programs]), b"", &[0, 1])?;
     let mut git = git();
     git.envs([("ASSESS_NOTHING", ""), ("ASSESS_MERGE", "git merge-file -q %A %O %B")]);
     for key in fields(&keys) {
@@ -86,36 +85,29 @@ pub(super) fn scratch_objects(common_dir: &Path) -> std::io::Result<tempfile::Te
 
 /// The standard output of a [`command`] that must succeed.
 pub(super) fn output(git: &mut Command, input: &[u8]) -> Result<Vec<u8>> {
-    let mut printed = Vec::new();
-    stream(git, input, &mut printed, &[0])?;
-    Ok(printed)
+    answer(git, input, &[0])
 }
 
-/// Hands the standard output of a [`command`] to `output`. An exit code that is not `expected` is an error.
-pub(super) fn stream(
-    git: &mut Command,
-    input: &[u8],
-    output: &mut dyn std::io::Write,
-    expected: &[i32],
-) -> Result<()> {
-    stream_at_most(git, input, output, expected, u64::MAX)
+/// As [`output`], for a question whose exit code may be any that is `expected`.
+pub(super) fn answer(git: &mut Command, input: &[u8], expected: &[i32]) -> Result<Vec<u8>> {
+    answer_up_to(git, input, expected, u64::MAX)
 }
 
-/// As [`stream`]. More than `max_output` bytes are an error.
-pub(super) fn stream_at_most(
+/// As [`answer`]. More than `max_output` bytes are an error.
+pub(super) fn answer_up_to(
     git: &mut Command,
     input: &[u8],
-    output: &mut dyn std::io::Write,
     expected: &[i32],
     max_output: u64,
-) -> Result<()> {
+) -> Result<Vec<u8>> {
+    let mut printed = Vec::new();
     let bounds = Bounds { timeout: *TIMEOUT, max_output };
-    let finished = capture::run(git, input, output, bounds).map_err(|why| match why {
+    let finished = capture::run(git, input, &mut printed, bounds).map_err(|why| match why {
         Failure::Timeout => anyhow!(TOO_SLOW),
         why => anyhow!("git {why}"),
     })?;
     if finished.status.code().is_some_and(|code| expected.contains(&code)) {
-        return Ok(());
+        return Ok(printed);
     }
     let said = String::from_utf8_lossy(&finished.stderr);
     match said.lines().find_map(|line| line.strip_prefix("fatal: ")).or_else(|| said.lines().last()) {
@@ -141,8 +133,7 @@ pub(super) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// The best common ancestor of all the commits. libgit2's answer would follow grafts.
 pub(super) fn merge_base(mut git: Command, commits: &[git2::Oid]) -> Result<Option<String>> {
-    let mut printed = Vec::new();
     git.args(["merge-base", "--octopus"]).args(commits.iter().map(ToString::to_string));
-    stream(&mut git, b"", &mut printed, &[0, 1])?;
+    let printed = answer(&mut git, b"", &[0, 1])?;
     Ok(String::from_utf8_lossy(&printed).lines().next().map(str::to_owned))
 }

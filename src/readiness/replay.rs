@@ -19,7 +19,7 @@ use crate::policy::Policy;
 
 /// A stored comparison: a divergence or an agreement.
 #[derive(Clone, Copy)]
-pub(crate) struct Case<'a> {
+pub(crate) struct StoredCase<'a> {
     pub binding: &'a str,
     pub surface: &'a str,
     pub old: &'a str,
@@ -33,7 +33,7 @@ pub(crate) struct Case<'a> {
 }
 
 pub(crate) struct KeptAgreement<'a> {
-    pub case: Case<'a>,
+    pub case: StoredCase<'a>,
     /// As the log stores them.
     pub traits: &'a str,
     /// If it agreed under logic that no longer runs, the logic that does.
@@ -94,7 +94,7 @@ impl<'a> Rejudge<'a> {
     }
 
     /// Its outcome and new answer now, or why it has none.
-    pub fn case(&self, case: Case<'_>, agreed: bool) -> Result<(Outcome, CompactString), &'static str> {
+    pub fn case(&self, case: StoredCase<'_>, agreed: bool) -> Result<(Outcome, CompactString), &'static str> {
         let (outcome, new) = match (case.origin, case.recorded) {
             (Origin::Repository, _) => return Err("it was judged on a repository"),
             (Origin::Record, None) if agreed => (Outcome::Agreed, case.new.into()),
@@ -169,8 +169,16 @@ impl<'a> Replayer<'a> {
             return;
         }
         let (binding, old, new, at) = (&*row.binding, &*row.old, &*row.new, row.sightings.seen.last_seen);
-        let case =
-            Case { binding, surface: &class.surface, old, new, origin: row.origin, at, facts, recorded };
+        let case = StoredCase {
+            binding,
+            surface: &class.surface,
+            old,
+            new,
+            origin: row.origin,
+            at,
+            facts,
+            recorded,
+        };
         let result = match self.rejudge.case(case, false) {
             _ if row.place.is_pruned => ReplayResult::NotReplayed("it was pruned or purged"),
             Ok((Outcome::Agreed, new)) => ReplayResult::Fixed(new),

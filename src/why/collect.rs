@@ -35,7 +35,7 @@ impl Budget {
 
 /// What there is to study.
 #[derive(Clone, Default)]
-pub(crate) struct Evidence {
+pub(crate) struct CaseSample {
     /// In the order of their ranks.
     pub(super) cases: Vec<Case>,
     /// How many open divergences of each class have lost their rows.
@@ -54,7 +54,7 @@ pub(crate) struct Collector<'a> {
     agreements: Sampler<u64, Case>,
     /// The surfaces with an open row.
     open: HashSet<String>,
-    evidence: Evidence,
+    evidence: CaseSample,
     stored: HashMap<u64, std::rc::Weak<Stored>>,
 }
 
@@ -67,7 +67,7 @@ impl<'a> Collector<'a> {
             pruned: BTreeMap::new(),
             agreements: Sampler::new(budget.agreements),
             open: HashSet::default(),
-            evidence: Evidence::default(),
+            evidence: CaseSample::default(),
             stored: HashMap::default(),
         }
     }
@@ -188,7 +188,7 @@ impl<'a> Collector<'a> {
         });
     }
 
-    pub fn finish(self) -> Evidence {
+    pub fn finish(self) -> CaseSample {
         let mut evidence = self.evidence;
         for Sampled { item: case, weight, share } in self.agreements.finish() {
             if !self.policy.is_retired(&case.surface) {

@@ -10,7 +10,7 @@ use compact_str::CompactString;
 use foldhash::{HashMap, HashSet};
 
 use super::case::{Case, those, word};
-use super::collect::Evidence;
+use super::collect::CaseSample;
 use super::trial::{Judged, Trial};
 use crate::compare::difference::Difference;
 use crate::compare::sightings::Part;
@@ -96,7 +96,7 @@ impl Group<'_> {
 
 /// By the surfaces' names.
 pub(super) fn surveys<'a>(
-    evidence: &'a Evidence,
+    evidence: &'a CaseSample,
     base: &Trial,
     is_wanted: impl Fn(&str) -> bool,
 ) -> Vec<Survey<'a>> {

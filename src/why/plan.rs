@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use serde::Serialize;
 
 use super::causes;
-use super::collect::Evidence;
+use super::collect::CaseSample;
 use super::edit::{Edit, PolicyDraft};
 use super::group::surveys;
 use super::trial::{Trial, Trials};
@@ -32,11 +32,11 @@ pub(crate) struct Plan {
 #[derive(Clone)]
 struct Stage {
     draft: PolicyDraft,
-    evidence: Evidence,
+    evidence: CaseSample,
     edits: Vec<Edit>,
 }
 
-pub(crate) fn plan(evidence: &Evidence, draft: &PolicyDraft, only: Option<&Wildcard>) -> Plan {
+pub(crate) fn plan(evidence: &CaseSample, draft: &PolicyDraft, only: Option<&Wildcard>) -> Plan {
     let mut stage = Stage { draft: draft.clone(), evidence: evidence.clone(), edits: Vec::new() };
     while stage.edits.len() < MAX_EDITS
         && let Some(next) = stage.advance(only)
@@ -96,7 +96,7 @@ impl Stage {
     fn after(&self, edit: &Edit) -> Option<Self> {
         let (base, edited) = (Trial::new(self.draft.clone()), Trial::new(self.draft.with(edit)?));
         let cases = self.evidence.cases.iter().map(|case| edited.rewrite(case, &base)).collect();
-        let evidence = Evidence { cases, waivers: self.evidence.waivers.clone(), ..Evidence::default() };
+        let evidence = CaseSample { cases, waivers: self.evidence.waivers.clone(), ..CaseSample::default() };
         Some(Self {
             draft: edited.draft,
             evidence,

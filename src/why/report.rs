@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::case::{Case, bindings, distinct, those};
 use super::causes::{self, Finding, Inquiry};
-use super::collect::Evidence;
+use super::collect::CaseSample;
 use super::edit::PolicyDraft;
 use super::group::{Group, Survey, surveys};
 use super::trial::Trials;
@@ -22,7 +22,7 @@ use crate::readiness::verdict::Share;
 
 const EXAMPLES: usize = 3;
 
-pub(crate) fn explain(evidence: &Evidence, draft: &PolicyDraft, only: Option<&Wildcard>) -> CauseReport {
+pub(crate) fn explain(evidence: &CaseSample, draft: &PolicyDraft, only: Option<&Wildcard>) -> CauseReport {
     let trials = Trials::new(draft, &evidence.cases);
     let mut surveys = surveys(evidence, &trials.base, |surface| is_selected(surface, only));
     surveys.sort_by_key(|survey| survey.groups.first().map(|group| group.direction));

@@ -16,14 +16,14 @@ use crate::readiness::cause::CauseReport;
 use crate::readiness::divergence::{Classes, RowPlace};
 use crate::readiness::report::ReadinessReport;
 use crate::store::read::Logs;
-use crate::why::collect::{Budget, Collector, Evidence};
+use crate::why::collect::{Budget, CaseSample, Collector};
 use crate::why::edit::PolicyDraft;
 use crate::why::learn::{Grants, ScopeAdvice};
 use crate::why::plan::{Plan, plan};
 use crate::why::report::explain;
 
 pub(crate) struct Study {
-    evidence: Evidence,
+    evidence: CaseSample,
     draft: PolicyDraft,
     scopes: Vec<ScopeAdvice>,
 }

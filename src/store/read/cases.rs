@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::Logs;
 use crate::compare::sample::Cutoffs;
-use crate::readiness::replay::{Case, KeptAgreement};
+use crate::readiness::replay::{KeptAgreement, StoredCase};
 use crate::store::columns::{Json, text};
 use crate::store::each;
 use crate::store::marks::Marks;
@@ -30,7 +30,7 @@ impl Logs {
                                FROM agreements LEFT JOIN facts ON facts.id = facts_id WHERE surface_id = ?");
                     each(log, &sql, [surface.get::<_, i64>(0)?], |row| {
                         let text = |column| Ok::<_, rusqlite::Error>(row.get_ref(column)?.as_str()?);
-                        let case = Case {
+                        let case = StoredCase {
                             binding: text(0)?,
                             surface: &name,
                             old: text(1)?,
