@@ -11,8 +11,9 @@ use super::inserts::{Inserts, bind};
 
 /// One search takes as long as reading this many names in order.
 const NAMES_PER_SEARCH: i64 = 8;
-/// Bounds the memory of a long transaction.
-const MAX_WAITING: usize = 1 << 15;
+/// A run visits every page of the index, so it grows with that. A longer one would hold up the end of the tick.
+const SHORTEST_RUN: i64 = 8192;
+const ROWS_PER_WAITING: i64 = 16;
 
 /// Spares a search for each of many new bindings. It holds only while nobody else writes.
 #[derive(Default)]
@@ -28,7 +29,7 @@ pub(super) struct BindingIds<'a> {
     known: KnownKeys,
     /// Not yet in the table.
     waiting: Vec<(CompactString, i64)>,
-    /// At least the number of bindings at the start.
+    /// At least the number of bindings.
     rows: i64,
 }
 
@@ -63,7 +64,12 @@ impl<'a> BindingIds<'a> {
             all.insert(key(binding));
         }
         self.waiting.push((binding.into(), id));
-        if self.waiting.len() < MAX_WAITING { Ok(()) } else { self.save() }
+        self.rows += 1;
+        if (self.waiting.len() as i64) < SHORTEST_RUN.max(self.rows / ROWS_PER_WAITING) {
+            Ok(())
+        } else {
+            self.save()
+        }
     }
 
     pub fn finish(mut self) -> Result<KnownKeys> {

@@ -98,7 +98,7 @@ impl WriterMode {
     /// The size of a batch that is worth writing at once, and of one that is full.
     fn batch_bytes(self) -> (usize, usize) {
         match self {
-            Self::Tick { .. } => (LARGE_BATCH, 2 << 20),
+            Self::Tick { .. } => (LARGE_BATCH, 4 << 20),
             Self::Stream { of: Loss::Reconcile, .. } => (6 << 20, 6 << 20),
             Self::Stream { wait_when_full: Duration::ZERO, .. } => (16 << 20, 16 << 20),
             // A file of records. Each write goes over the same rows again, so there should be few.
