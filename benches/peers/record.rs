@@ -33,7 +33,7 @@ pub fn bench(bench: &Bench) -> Result<()> {
         command.args([PEER, "pairs.jsonl", "peer.db"]);
         Ok(command)
     };
-    let [ours, scientist] = bench.race(bench.runs(21, 3), [&ours, &scientist])?;
+    let [ours, scientist] = bench.race(bench.runs(21, 5), [&ours, &scientist])?;
     let goal = (bench.size == Size::Usual).then_some(20.0);
     report(&format!("`record` of {size} lines"), ours, Some(("Scientist", scientist)), goal);
     Ok(())

@@ -172,6 +172,13 @@ impl From<Exit> for std::process::ExitCode {
     }
 }
 
+/// They cost a large load a quarter more memory, and in a virtual machine that was idle, a fifth more time.
+/// Children inherit this, so it is not for commands that run a real job.
+fn avoid_huge_pages() {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
+}
+
 /// Runs the command that the process's arguments name.
 pub fn main() -> Exit {
     let matches = overview::grouped(Cli::command()).try_get_matches();

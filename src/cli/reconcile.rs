@@ -73,10 +73,7 @@ pub(super) struct Args {
 
 impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
-        // Huge pages cost a tick a quarter more memory, and in a virtual machine that was idle, a fifth more time.
-        // Children inherit this, so it is not for commands that run a real job.
-        #[cfg(target_os = "linux")]
-        let _ = rustix::thread::disable_transparent_huge_pages(true);
+        super::avoid_huge_pages();
         let reads_stdin = self.input.as_deref().is_some_and(is_stdin);
         Ok(self.isolation.shield(context, Loss::Reconcile, reads_stdin, || {
             ensure!(

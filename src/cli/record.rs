@@ -64,6 +64,7 @@ pub(super) struct Args {
 
 impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
+        super::avoid_huge_pages();
         Ok(self.isolation.shield(context, Loss::Record, is_stdin(&self.input), || {
             let recording =
                 Recording::start(&self.input, self.now.clock(), self.isolation.acknowledge(), context)?;

@@ -44,6 +44,39 @@ row! {
     }
 }
 
+/// A record's surface, its version, and the value that both of its sides have.
+pub(crate) type SameValue = (CompactString, Option<CompactString>, CompactString);
+
+impl Record {
+    /// All that its comparison depends on, if its sides are the same to the letter and it has nothing more to judge.
+    pub fn same_value(&self) -> Option<SameValue> {
+        // Every field is named, so that a new one cannot be overlooked.
+        let Self {
+            binding,
+            surface,
+            old,
+            new,
+            old_error,
+            new_error,
+            old_again,
+            old_again_error,
+            tags,
+            version,
+            old_ms: _,
+            new_ms: _,
+            at: _,
+            inputs: _,
+        } = self;
+        let is_plain = old == new
+            && !binding.0.is_empty()
+            && [old_error, new_error, old_again_error].iter().all(|error| error.is_none())
+            && old_again.0.is_none()
+            && *tags == Tags::default();
+        let value = new.0.as_ref().filter(|_| is_plain)?;
+        Some((surface.0.clone(), version.as_ref().map(|version| version.0.clone()), value.clone()))
+    }
+}
+
 /// JSON as it was written, so that no digit is lost. Null is a value here; `None` is an absent key.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct AnyJson(Option<CompactString>);

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
+use foldhash::HashMap;
 use serde::Serialize;
 
 use super::context::Context;
@@ -16,7 +17,7 @@ use crate::input::files;
 use crate::input::json::{Records, Rejection};
 use crate::input::parallel_reader::{self, Chunk, Results};
 use crate::input::policy::PolicySource;
-use crate::model::record::Record;
+use crate::model::record::{Record, SameValue};
 use crate::model::time::Time;
 use crate::store::append::{AppendSettings, Counts};
 use crate::store::observations::{Observation, Observations};
@@ -67,6 +68,8 @@ struct JudgedChunk {
     observations: Observations,
     /// For each of them, the time that its line gave.
     times: Vec<Option<Time>>,
+    /// Most lines repeat a few values, such as `true`. This has the observation in which each was judged.
+    same_values: HashMap<SameValue, usize>,
     counts: Counts,
     rejections: Vec<Rejection>,
 }
@@ -76,6 +79,7 @@ impl Results for JudgedChunk {
         Self {
             observations: Observations::with_capacity(expected),
             times: Vec::with_capacity(expected),
+            same_values: HashMap::default(),
             counts: Counts::default(),
             rejections: Vec::new(),
         }
@@ -139,14 +143,21 @@ impl Recording {
         let (mut counts, rejections) = (Counts::default(), diagnostics.limited(50));
         let mut progress = diagnostics.progress(files::total_size(&paths).filter(|_| !quiet));
         let (recorder, started) = (Recorder::new(source.policy), clock.now());
-        let judge = move |Required::<Box<Record>>(record), _: &Records, chunk: &mut JudgedChunk| {
+        let judge = move |Required::<Box<Record>>(mut record), _: &Records, chunk: &mut JudgedChunk| {
             if let Some(at) = record.at {
                 clock.admit(at, started).map_err(|why| format!("at: {why}"))?;
+            }
+            let same_value = record.same_value();
+            if let Some(earlier) = same_value.as_ref().and_then(|value| chunk.same_values.get(value)) {
+                chunk.times.push(record.at);
+                chunk.counts.add(chunk.observations.push_like(*earlier, &mut record, started));
+                return Ok(());
             }
             let Some(judged) = recorder.judge(&record)? else {
                 chunk.counts.skipped += 1;
                 return Ok(());
             };
+            chunk.same_values.extend(same_value.map(|value| (value, chunk.observations.len())));
             chunk.counts.add(judged.comparison.outcome);
             chunk.times.push(record.at);
             // It is built here, since the thread that gathers the results is the busiest. That one stamps it.
@@ -163,7 +174,7 @@ impl Recording {
                     if is_acknowledging { break } else { continue }
                 }
             };
-            let JudgedChunk { mut observations, times, counts: more, rejections: rejected } = results;
+            let JudgedChunk { mut observations, times, counts: more, rejections: rejected, .. } = results;
             let mut input = Input { accepted: records - rejected.len(), lost: 0 };
             for rejection in rejected {
                 summary.rejected += 1;

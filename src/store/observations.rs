@@ -13,10 +13,11 @@ use super::states::States;
 use super::sums::Map;
 use crate::assessment::Assessment;
 use crate::assessment::boundary::Boundary;
-use crate::compare::Comparison;
 use crate::compare::difference::ValueClass;
 use crate::compare::recorded::JudgedRecord;
 use crate::compare::surfaces::Answers;
+use crate::compare::{Comparison, Outcome};
+use crate::model::record::Record;
 use crate::model::text::hash;
 use crate::model::time::Time;
 use crate::model::traits::{SharedTraits, Traits};
@@ -155,6 +156,16 @@ impl Observations {
             self.compared.push(self.comparisons.insert_full(comparison, i64::MAX).0 as u32);
         }
         self.push_entry(binding, at, source, evidence);
+    }
+
+    /// Adds a record that was judged just as the one at this place in the list was. Returns its outcome.
+    pub fn push_like(&mut self, earlier: usize, record: &mut Record, at: Time) -> Outcome {
+        let Entry { compared, evidence, .. } = &self.entries[earlier];
+        let (place, evidence) = (self.compared[compared.start as usize], evidence.clone());
+        self.compared.push(place);
+        let source = Source::Record { old_ms: record.old_ms, new_ms: record.new_ms, noisy: Box::default() };
+        self.push_entry(std::mem::take(&mut record.binding.0), at, source, evidence);
+        self.comparisons.keys()[place as usize].outcome
     }
 
     /// Adds the comparison of these answers to the next entry, and returns its highest rank.

@@ -329,3 +329,29 @@ fn a_purged_binding_with_a_waived_error_is_undecided_once() {
     dir.assess("purge --binding E* --yes").ok();
     assert_eq!(undecided(), 4);
 }
+
+#[test]
+fn a_line_that_repeats_a_value_is_still_judged_by_all_that_it_has() {
+    let dir = Dir::new();
+    let same = |id: u64, more| with(pair(id, 1, 1), more);
+    let lines = lines([
+        same(0, json!({})),
+        same(1, json!({"old_ms": 2})),
+        same(2, json!({"new_error": "Timeout"})),
+        same(3, json!({"old_error": "Timeout"})),
+        same(4, json!({"old_again": 2})),
+        same(5, json!({"old_again_error": "Timeout"})),
+        same(6, json!({"tags": {"team": "red"}})),
+        same(7, json!({"version": "v2"})),
+        same(8, json!({"surface": "tax"})),
+        same(9, json!({"binding": null})),
+    ]);
+    let summary = dir.pipe("record --json", lines).json();
+    let counts = ["agreed", "diverged", "undecided", "rejected"].map(|outcome| summary[outcome].clone());
+    assert_eq!(counts, [5, 2, 2, 1]);
+    let sql = "SELECT group_concat(binding || name || text, ' ' ORDER BY binding) FROM agreements
+               JOIN surfaces ON surfaces.id = surface_id JOIN trait_sets ON trait_sets.id = traits_id";
+    let kept: String = dir.db().query_row(sql, [], |row| row.get(0)).unwrap();
+    assert_eq!(kept, "0price 1price 6pricetag.team=red\n 7priceversion=v2\n 8tax");
+    assert_eq!(dir.number("SELECT sum(count) FROM timings"), 1);
+}
