@@ -13,8 +13,9 @@ use crate::ops::context::Context;
 /// a class's name, a recorded word, error or pointer that no other binding has becomes `(purged N)`.
 /// If you load a purged binding's old observations again, they are new to the log.
 ///
-/// Of a binding that was pruned long ago, only a hash of its id is left. Its exact id removes that,
-/// and so does '*'.
+/// Of a binding that was pruned long ago, only a hash of its id is left, and the traits that it
+/// shared with the rest of its class. Its exact id removes those while the log has that hash;
+/// '*' always does.
 #[derive(clap::Args)]
 #[command(
     verbatim_doc_comment,
