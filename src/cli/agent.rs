@@ -21,7 +21,7 @@ use crate::git::discover::worktree_root;
 use crate::input::agent_event::{Event, EventName, WRITING_TOOLS};
 use crate::model::text::{cut, hash, printable, shell_word};
 use crate::ops::agent::{EventVerdict, Hook, Terms, note_unjudged};
-use crate::ops::boundary_log::note_losses;
+use crate::ops::boundary_log::AwaitedVerdict;
 use crate::ops::context::Context;
 
 const TIMEOUT: &str = "50s";
@@ -138,9 +138,9 @@ fn answer(
     let event = Event::read(std::io::stdin());
     drain_stdin();
     // Found now, since the watchdog's thread cannot use the context.
-    let log = context.log_path().ok();
-    let count_as_lost = || log.as_deref().map_or((), |log| note_losses(log, 1));
-    let event = match event.inspect_err(|_| count_as_lost()) {
+    let verdict = AwaitedVerdict::default();
+    verdict.find_log(context);
+    let event = match event.inspect_err(|_| verdict.note_lost()) {
         Ok(event) => event,
         Err(_) if !enforce => return Exit::Yes,
         // Nothing says which answer is expected, and this status refuses whatever it is.
@@ -151,7 +151,7 @@ fn answer(
     };
     let refuse = |reason: String| if enforce { refuse(&event, &reason) } else { Exit::Yes };
     let give_up = |why| {
-        count_as_lost();
+        verdict.note_lost();
         if refuse(failure(&why)) == Exit::Yes { 0 } else { 2 }
     };
     match shielded(timeout, give_up, || handle(&event)) {

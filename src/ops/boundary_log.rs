@@ -132,7 +132,7 @@ pub(crate) struct AwaitedVerdict {
 }
 
 impl AwaitedVerdict {
-    /// Even this can hang, so it is part of the work that is watched.
+    /// It may ask git, and so can be part of the work that is watched.
     pub fn find_log(&self, context: &Context) {
         let _ = context.log_path().map(|path| self.log.set(path));
     }

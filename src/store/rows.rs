@@ -41,7 +41,7 @@ pub(super) fn sightings(row: &Row<'_>, first: usize) -> Result<Sightings> {
         write: row.get(first + 4)?,
         sequel: row.get(first + 5)?,
         parts: Part::from_stored(row.get_ref(first + 6)?.as_str()?).map_err(damaged)?,
-        traits: trait_sets::parse(row.get_ref(first + 8)?.as_str()?).collect(),
+        traits: trait_sets::parse(row.get_ref(first + 8)?.as_str()?),
     })
 }
 

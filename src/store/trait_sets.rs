@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 use rusqlite::{Result, Transaction};
+use smallvec::SmallVec;
 
 use crate::model::text::hash;
 use crate::model::traits::{SharedTraits, Traits};
@@ -50,19 +51,13 @@ fn key(sets: &[SharedTraits]) -> u64 {
 }
 
 /// A set may be empty, and each of its lines ends with a line break.
-pub(super) fn parse(mut text: &str) -> impl Iterator<Item = SharedTraits> {
-    let mut is_done = false;
-    std::iter::from_fn(move || {
-        if is_done {
-            return None;
-        }
-        let after_last_line = || Some(memchr::memmem::find(text.as_bytes(), b"\n\n")? + 1);
-        let end = if text.starts_with('\n') { Some(0) } else { after_last_line() };
-        let set = Traits::from_stored(&text[..end.unwrap_or(text.len())]);
-        match end {
-            Some(end) => text = &text[end + 1..],
-            None => is_done = true,
-        }
-        Some(set.into())
-    })
+pub(super) fn parse(mut text: &str) -> SmallVec<[SharedTraits; 1]> {
+    let after_last_line = |text: &str| Some(memchr::memmem::find(text.as_bytes(), b"\n\n")? + 1);
+    let mut sets = SmallVec::new();
+    while let Some(end) = if text.starts_with('\n') { Some(0) } else { after_last_line(text) } {
+        sets.push(Traits::from_stored(&text[..end]).into());
+        text = &text[end + 1..];
+    }
+    sets.push(Traits::from_stored(text).into());
+    sets
 }
