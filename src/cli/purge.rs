@@ -14,8 +14,7 @@ use crate::ops::context::Context;
 /// If you load a purged binding's old observations again, they are new to the log.
 ///
 /// Of a binding that was pruned long ago, only a hash of its id is left, and the traits that it
-/// shared with the rest of its class. Its exact id removes those while the log has that hash;
-/// '*' always does.
+/// shared with the rest of its class. Its exact id removes those, and so does '*'.
 #[derive(clap::Args)]
 #[command(
     verbatim_doc_comment,

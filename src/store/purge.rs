@@ -100,9 +100,10 @@ fn erase(transaction: &Transaction<'_>, bindings: &[CompactString], is_all: bool
     transaction.execute(&format!("DELETE FROM agreements {listed}"), [&list])?;
     let keys = serde_json::Value::from_iter(bindings.iter().map(|binding| key(binding))).to_string();
     // A folded row has the traits that its bindings had in common, and they may be these alone.
+    // A negative id stands for bindings whose hashes are gone, which may be any.
     let folded = format!(
         "WHERE binding = '' AND ({is_all} OR class_id IN (
-             SELECT class_id FROM folded_bindings WHERE hash IN (SELECT value FROM json_each(?))))"
+             SELECT class_id FROM folded_bindings WHERE id < 0 OR hash IN (SELECT value FROM json_each(?))))"
     );
     for (is_pruned, chosen, values) in
         [(true, &*folded, &keys), (false, listed, &list), (true, listed, &list)]

@@ -110,6 +110,18 @@ fn a_purge_takes_the_traits_of_a_binding_that_was_folded() {
 }
 
 #[test]
+fn a_purge_takes_the_traits_of_a_folded_binding_whose_hash_is_gone() {
+    let dir = Dir::with_policy("retention.max_rows = 1");
+    dir.record([tagged(pair("first", 1, 2), json!({"customer": "marmalade"}))]);
+    dir.record((0..1100).map(|id| pair(id, "yes", "no")));
+    dir.record((1100..2200).map(|id| pair(id, "yes", "no")));
+    assert_eq!(count(&dir, "folded_bindings WHERE class_id = 1 AND hash NOT NULL"), 0);
+    assert!(dir.log_holds("marmalade"));
+    dir.assess("purge --binding first").ok();
+    assert!(!dir.log_holds("marmalade"));
+}
+
+#[test]
 fn a_binding_that_is_purged_during_a_tick_is_not_written_back() {
     let dir = Dir::new();
     // The script is asked only about the last binding, and waits until the purge is done.
