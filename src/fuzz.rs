@@ -214,7 +214,10 @@ fn protection(bytes: &[u8]) {
 }
 
 fn index(bytes: &[u8]) {
-    for index in [20, 32].into_iter().filter_map(|id_length| Index::from_file(bytes, id_length, |_| true)) {
+    for index in [20, 32]
+        .into_iter()
+        .filter_map(|id_length| Index::from_file(bytes, bytes.len() as u64, id_length, None))
+    {
         let entries = index.entries();
         assert!(entries.differences(&entries).is_empty());
         for (at, entry) in entries.0.iter().enumerate() {

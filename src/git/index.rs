@@ -1,6 +1,7 @@
 //! Git's index. The common kind is parsed here, since starting git costs more than a small audit. Git does all
 //! writing, so its lock is honoured and every kind of index works.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
 
@@ -23,6 +24,7 @@ pub(crate) const INTENT_TO_ADD: u32 = 0x2000_0000;
 pub(crate) const SKIP_WORKTREE: u32 = 0x4000_0000;
 const STAGE: u32 = 0x3000;
 const EXTENDED: u32 = 0x4000;
+const PATH_LENGTH: u32 = 0x0fff;
 /// A low estimate of an entry's encoded size, in bytes.
 const TYPICAL_ENTRY: usize = 48;
 
@@ -77,17 +79,17 @@ pub(crate) struct Index {
 
 impl Index {
     pub fn read(checkout: &Checkout) -> Result<Self> {
-        Self::read_part(checkout, |_| true)
+        Self::read_part(checkout, None)
     }
 
-    /// With at least the entries whose paths are wanted.
-    pub fn read_part(checkout: &Checkout, is_wanted: impl Fn(&[u8]) -> bool) -> Result<Self> {
+    /// With at least the entries whose paths are `wanted`, or else with all.
+    pub fn read_part(checkout: &Checkout, wanted: Option<&BTreeSet<&[u8]>>) -> Result<Self> {
         let place = as_path(&checkout.git_dir).join("index");
         let Some(stamp) = stamp(checkout)? else { return Ok(Self::default()) };
         ensure!(stamp.kind().is_file(), "{} is not a plain file", place.display());
-        let mut bytes = Vec::new();
-        File::open(&place)?.read_to_end(&mut bytes)?;
-        let index = match Self::from_file(&bytes, if checkout.sha256 { 32 } else { 20 }, is_wanted) {
+        let file = File::open(&place)?;
+        let length = file.metadata()?.len();
+        let index = match Self::from_file(file, length, if checkout.sha256 { 32 } else { 20 }, wanted) {
             Some(index) => index,
             None => {
                 let printed = checkout.ask_index(&["ls-files", "-z", "--stage", "--debug"], b"", &[0])?;
@@ -187,36 +189,56 @@ impl Index {
         postcard::to_io(&entry, &mut *self.listing).ok().map(drop)
     }
 
-    /// Versions 2 and 3 of gitformat-index(5). `None` leaves any other to git: version 4, a split or a sparse index.
-    pub fn from_file(bytes: &[u8], id_length: usize, is_wanted: impl Fn(&[u8]) -> bool) -> Option<Self> {
-        let mut rest = bytes.get(..bytes.len().checked_sub(id_length)?)?.strip_prefix(b"DIRC")?;
+    /// Versions 2 and 3 of gitformat-index(5). `None` leaves any other to git: version 4, a split or a sparse index,
+    /// or one with a path that is too long for its length field.
+    pub fn from_file(
+        file: impl Read,
+        length: u64,
+        id_length: usize,
+        wanted: Option<&BTreeSet<&[u8]>>,
+    ) -> Option<Self> {
+        let mut window =
+            Window { source: file.take(length.checked_sub(id_length as u64)?), bytes: Vec::new(), at: 0 };
         let number = |rest: &mut &[u8], length| {
             Some(rest.split_off(..length)?.iter().fold(0, |number, byte| number << 8 | u32::from(*byte)))
         };
-        number(&mut rest, 4).filter(|version| matches!(version, 2 | 3))?;
+        let entries = window.parse(|rest| {
+            rest.split_off(..4).filter(|name| *name == b"DIRC")?;
+            number(rest, 4).filter(|version| matches!(version, 2 | 3))?;
+            number(rest, 4)
+        })?;
         let mut index = Self::default();
-        index.listing.reserve(bytes.len());
-        index.cached.reserve(bytes.len() / 64);
-        for _ in 0..number(&mut rest, 4)? {
-            let start = rest.len();
-            let (words, _) = rest.split_off(..40)?.as_chunks::<4>();
-            let word = |at: usize| u32::from_be_bytes(words[at]);
-            let id = rest.split_off(..id_length)?.as_bstr();
-            let mut flags = number(&mut rest, 2)?;
-            if flags & EXTENDED != 0 {
-                flags |= number(&mut rest, 2)? << 16;
-            }
-            let path = rest.split_off(..rest.find_byte(0)?)?.as_bstr();
-            rest.split_off(..8 - (start - rest.len()) % 8)?;
-            if is_wanted(path) {
-                index.push(IndexEntry { path, id, mode: word(6), flags }, [0, 1, 2, 3, 5, 9].map(word))?;
-            }
+        if wanted.is_none() {
+            index.listing.reserve(length as usize);
+            index.cached.reserve(length as usize / 64);
+        }
+        for _ in 0..entries {
+            window.parse(|rest| {
+                let start = rest.len();
+                let (words, _) = rest.split_off(..40)?.as_chunks::<4>();
+                let word = |at: usize| u32::from_be_bytes(words[at]);
+                let id = rest.split_off(..id_length)?.as_bstr();
+                let mut flags = number(rest, 2)?;
+                if flags & EXTENDED != 0 {
+                    flags |= number(rest, 2)? << 16;
+                }
+                let path_length = Some(flags & PATH_LENGTH).filter(|length| *length < PATH_LENGTH)?;
+                let path = rest.split_off(..path_length as usize)?.as_bstr();
+                rest.split_off(..8 - (start - rest.len()) % 8).filter(|padding| padding[0] == 0)?;
+                if wanted.is_none_or(|wanted| wanted.contains(path.as_bytes())) {
+                    index
+                        .push(IndexEntry { path, id, mode: word(6), flags }, [0, 1, 2, 3, 5, 9].map(word))?;
+                }
+                Some(())
+            })?;
         }
         // An extension whose name is not in capitals changes what the entries mean.
-        while !rest.is_empty() {
-            rest.split_off(..4).filter(|name| name[0].is_ascii_uppercase())?;
-            let length = number(&mut rest, 4)?;
-            rest.split_off(..length as usize)?;
+        while !window.parse(|rest| Some(rest.is_empty()))? {
+            let length = window.parse(|rest| {
+                rest.split_off(..4).filter(|name| name[0].is_ascii_uppercase())?;
+                number(rest, 4)
+            })?;
+            window.skip(length as usize)?;
         }
         Some(index)
     }
@@ -239,6 +261,39 @@ impl Index {
             index.push(entry, [0, 1, 2, 3, 5, 8].map(|at| numbers[at]))?;
         }
         Some(index)
+    }
+}
+
+/// The part of a file that is being parsed. Fresh memory for all of a large index costs more than parsing it.
+struct Window<R> {
+    source: R,
+    bytes: Vec<u8>,
+    at: usize,
+}
+
+impl<R: Read> Window<R> {
+    /// More than any entry takes.
+    const AHEAD: usize = 8 << 10;
+    const STEP: u64 = 128 << 10;
+
+    /// `take` gets the next `AHEAD` bytes or more, or all that are left, and splits off those that it uses.
+    fn parse<T>(&mut self, take: impl FnOnce(&mut &[u8]) -> Option<T>) -> Option<T> {
+        if self.bytes.len() - self.at < Self::AHEAD {
+            self.bytes.drain(..std::mem::take(&mut self.at));
+            self.bytes.reserve(Self::STEP as usize);
+            self.source.by_ref().take(Self::STEP).read_to_end(&mut self.bytes).ok()?;
+        }
+        let mut rest = &self.bytes[self.at..];
+        let taken = take(&mut rest);
+        self.at = self.bytes.len() - rest.len();
+        taken
+    }
+
+    fn skip(&mut self, mut length: usize) -> Option<()> {
+        while length > 0 {
+            length -= self.parse(|rest| Some(rest.split_off(..length.min(rest.len().max(1)))?.len()))?;
+        }
+        Some(())
     }
 }
 
@@ -267,4 +322,38 @@ pub(crate) fn update_index(
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    /// Both the entries and the extension that caches their trees take several windows.
+    #[test]
+    fn a_large_index_is_read_as_git_lists_it_and_one_that_is_cut_is_left_to_git() {
+        let folder = tempfile::tempdir().unwrap();
+        let script = "git init -q; id=$(git hash-object -w /dev/null)
+            seq 3000 | sed \"s|.*|100644 $id\t&/$(printf %0100d 0)/file|\" | git update-index --index-info; git write-tree";
+        let mut shell = Command::new("sh");
+        shell
+            .args(["-ec", script])
+            .current_dir(&folder)
+            .env_clear()
+            .env("PATH", std::env::var("PATH").unwrap());
+        assert!(shell.output().unwrap().status.success());
+        let checkout = Checkout::around(folder.path()).unwrap();
+        let printed = checkout.ask_index(&["ls-files", "-z", "--stage", "--debug"], b"", &[0]).unwrap();
+        let gits = Index::from_git(&printed, &checkout).unwrap();
+        let bytes = std::fs::read(folder.path().join(".git/index")).unwrap();
+        let read = |length: usize, wanted| Index::from_file(&bytes[..length], length as u64, 20, wanted);
+
+        let entries = gits.entries().0;
+        assert_eq!(entries.len(), 3000);
+        assert!(read(bytes.len(), None).unwrap().listing == gits.listing);
+        let wanted = BTreeSet::from([entries[2999].path.as_bytes(), b"absent"]);
+        assert!(read(bytes.len(), Some(&wanted)).unwrap().entries().0 == entries[2999..]);
+        assert!(read(bytes.len() - 1, None).is_none() && read(bytes.len() / 3, None).is_none());
+    }
 }

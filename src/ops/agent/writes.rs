@@ -57,7 +57,7 @@ pub(super) fn judge_writes(
     let wanted: BTreeSet<_> = paths.iter().map(Vec::as_slice).collect();
     let (ignored, index) = std::thread::scope(|threads| {
         let asking = threads.spawn(|| checkout.ignored(inside));
-        let index = Index::read_part(checkout, |path| wanted.contains(path))?;
+        let index = Index::read_part(checkout, Some(&wanted))?;
         anyhow::Ok((asking.join().map_err(|_| anyhow!("asking git crashed"))??, index))
     })?;
     let entries = index.entries();
