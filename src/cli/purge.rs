@@ -13,8 +13,8 @@ use crate::ops::context::Context;
 /// a class's name, a recorded word, error or pointer that no other binding has becomes `(purged N)`.
 /// If you load a purged binding's old observations again, they are new to the log.
 ///
-/// Of a binding that was pruned long ago, only a hash of its id is left, and the traits that it
-/// shared with the rest of its class. Its exact id removes those, and so does '*'.
+/// Of a binding that was pruned long ago, only a hash of its id is left, and what it shared with its
+/// class. That text goes wherever the binding may match. The hash goes with its exact id, or '*'.
 #[derive(clap::Args)]
 #[command(
     verbatim_doc_comment,

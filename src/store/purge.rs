@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::ensure;
 use compact_str::CompactString;
+use foldhash::HashSet;
 use rusqlite::{Result, Transaction};
 use smallvec::smallvec;
 
@@ -34,9 +35,18 @@ impl Log {
         let purged = self.write(|transaction, _| {
             let sql = "SELECT binding FROM assessments UNION SELECT binding FROM assessment_divergences
                        UNION SELECT binding FROM agreements UNION SELECT binding FROM pruned_divergences WHERE binding != ''";
-            let mut select = transaction.prepare(sql)?;
-            let all = select.query_map([], |row| text(row, 0))?;
-            let mut bindings = all.filter(|id| !matches!(id, Ok(id) if !glob.matches(id))).collect::<Result<Vec<_>>>()?;
+            let (mut bindings, mut unnamed) = (Vec::new(), HashSet::default());
+            if !glob.is_literal() {
+                each(transaction, "SELECT hash FROM folded_bindings WHERE hash NOT NULL", [], |row| {
+                    row.get(0).map(|hash| _ = unnamed.insert(hash))
+                })?;
+            }
+            each(transaction, sql, [], |row| {
+                let id = text(row, 0)?;
+                unnamed.remove(&key(&id));
+                bindings.extend(glob.matches(&id).then_some(id));
+                Ok(())
+            })?;
             let mut purged = Purged { bindings: bindings.len() as u64, divergences: 0 };
             for binding in &bindings {
                 let sql = format!("SELECT count(*) FROM assessment_divergences WHERE {}", rows::of_binding(false));
@@ -44,7 +54,7 @@ impl Log {
             }
             if !dry_run {
                 bindings.extend((glob.is_literal() && !glob.prefix().is_empty()).then(|| glob.prefix().into()));
-                erase(transaction, &bindings, !glob.is_literal() && glob.as_str().trim_matches('*').is_empty())?;
+                erase(transaction, &bindings, &unnamed, !glob.is_literal() && glob.as_str().trim_matches('*').is_empty())?;
             }
             Ok(purged)
         })?;
@@ -73,8 +83,14 @@ impl Log {
     }
 }
 
-/// `is_all` also takes the bindings that are known only by a hash.
-fn erase(transaction: &Transaction<'_>, bindings: &[CompactString], is_all: bool) -> Result<()> {
+/// `unnamed` has the hashes of folded bindings that may match too, which lose their text and keep their hash.
+/// `is_all` takes every hash.
+fn erase(
+    transaction: &Transaction<'_>,
+    bindings: &[CompactString],
+    unnamed: &HashSet<i64>,
+    is_all: bool,
+) -> Result<()> {
     let listed = "WHERE binding IN (SELECT value FROM json_each(?))";
     let list = serde_json::json!(bindings).to_string();
     let (mut forgotten, mut folder) = (Forgotten::new(transaction)?, Folder::new(transaction));
@@ -98,7 +114,8 @@ fn erase(transaction: &Transaction<'_>, bindings: &[CompactString], is_all: bool
             .execute([rank(binding)])?;
     }
     transaction.execute(&format!("DELETE FROM agreements {listed}"), [&list])?;
-    let keys = serde_json::Value::from_iter(bindings.iter().map(|binding| key(binding))).to_string();
+    let keys = || bindings.iter().map(|binding| key(binding));
+    let suspects = serde_json::Value::from_iter(keys().chain(unnamed.iter().copied())).to_string();
     // A folded row has the traits that its bindings had in common, and they may be these alone.
     // A negative id stands for bindings whose hashes are gone, which may be any.
     let folded = format!(
@@ -106,7 +123,7 @@ fn erase(transaction: &Transaction<'_>, bindings: &[CompactString], is_all: bool
              SELECT class_id FROM folded_bindings WHERE id < 0 OR hash IN (SELECT value FROM json_each(?))))"
     );
     for (is_pruned, chosen, values) in
-        [(true, &*folded, &keys), (false, listed, &list), (true, listed, &list)]
+        [(true, &*folded, &suspects), (false, listed, &list), (true, listed, &list)]
     {
         each(transaction, &format!("{} {chosen}", rows::select(is_pruned)), [values], |row| {
             let erase = |row: &mut DivergenceRow| row.sightings.traits = smallvec![Traits::unknown().into()];
@@ -120,14 +137,14 @@ fn erase(transaction: &Transaction<'_>, bindings: &[CompactString], is_all: bool
     folder.save()?;
     transaction.execute(
         "UPDATE folded_bindings SET hash = NULL WHERE hash IN (SELECT value FROM json_each(?))",
-        [keys],
+        [serde_json::Value::from_iter(keys()).to_string()],
     )?;
     if is_all {
-        transaction.execute_batch(
-            "DELETE FROM forgotten_bindings; UPDATE folded_bindings SET hash = NULL;
-             DELETE FROM sightings WHERE kind = 'noise'",
-        )?;
+        transaction
+            .execute_batch("DELETE FROM forgotten_bindings; UPDATE folded_bindings SET hash = NULL")?;
     }
+    // Nothing says whose keys these hold. They only inform, and the next noisy line brings its own back.
+    transaction.execute("DELETE FROM sightings WHERE kind = 'noise' AND value GLOB '*[^/*]*'", [])?;
     // An earlier purge may have spared a class for the sake of a binding that this one takes.
     let sql = format!("SELECT class_id FROM pruned_divergences WHERE binding = '' AND instr({TRAITS}, ?)");
     let mut select = transaction.prepare(&sql)?;

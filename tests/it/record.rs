@@ -286,7 +286,7 @@ fn a_purge_removes_the_keys_and_errors_that_no_other_binding_has() {
     };
     assert_eq!(open(), 1);
     dir.assess("purge --binding A").ok();
-    assert_eq!(words(), "heidi total\n");
+    assert_eq!(words(), "total\n");
     assert_eq!(open(), 1);
     let report = dir.assess("readiness").stdout;
     assert!(report.contains("purged.") && !report.contains("were pruned."), "{report}");

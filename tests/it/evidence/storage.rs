@@ -85,7 +85,9 @@ fn a_new_binding_that_comes_again_in_its_tick_has_one_row_whether_few_or_many_ar
 
 #[test]
 fn a_purge_takes_the_traits_of_a_binding_that_was_folded() {
-    for (purged, waived_at) in [("0", 1), ("0", 3), ("* --yes", 1), ("* --yes", 3)] {
+    for (purged, waived_at) in
+        [("0", 1), ("0", 3), ("* --yes", 1), ("* --yes", 3), ("0* --yes", 1), ("0* --yes", 3)]
+    {
         let dir = Dir::with_policy("retention.max_rows = 1");
         dir.record([tagged(pair(0, 1, 2), json!({"customer": "marmalade", "region": "eu"}))]);
         for id in 1..=3 {
@@ -107,6 +109,25 @@ fn a_purge_takes_the_traits_of_a_binding_that_was_folded() {
         assert!(!dir.log_holds("marmalade"), "{purged}");
         assert_eq!(status_of_first(), "waived", "{purged}, waived at {waived_at}");
     }
+}
+
+#[test]
+fn a_wildcard_takes_the_text_of_every_folded_binding_but_those_that_are_known_not_to_match() {
+    let dir = Dir::with_policy("retention.max_rows = 1");
+    dir.record([pair("ENG-1", json!({"alice": 1}), json!({"alice": 2}))]);
+    dir.record([pair("ENG-2", "bobby", "x")]);
+    dir.record([pair("OPS-1", "carol", "x")]);
+    for id in ["OPS-2", "OPS-3", "OPS-1"] {
+        dir.record([pair(id, "yes", "no")]);
+    }
+    let held = || ["alice", "bobby", "carol"].map(|word| dir.log_holds(word));
+    assert_eq!(
+        (count(&dir, "pruned_divergences WHERE binding = '' AND old != 'yes'"), held()),
+        (3, [true; 3])
+    );
+    dir.assess("purge --binding ENG-* --yes").ok();
+    assert_eq!(held(), [false, false, true]);
+    assert_eq!(dir.assess("readiness --json").json()["surfaces"][0]["classes"].as_array().unwrap().len(), 4);
 }
 
 #[test]
