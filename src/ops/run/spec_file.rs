@@ -65,10 +65,13 @@ pub(crate) fn spec(file: &Path, repo: &Path, purpose: Purpose, policy: &Policy) 
     let located = |(line, why)| anyhow!("{name}:{line}: {why}{advice}");
     let spec = Spec::parse(&ruling).map_err(located)?;
     let scope = spec.scope(policy, found.own_path.as_deref()).map_err(located)?;
-    if let Some(note) = note.filter(|_| scope.writable().is_some())
-        && let Err(why) = (Job { found, ruling, awaits_audit: false }).write(&note)
-    {
-        warnings.push(format!("cannot write {}, so a job's edit to {name} may rule: {why}", note.display()));
+    // On disk, a committed spec does not rule. So a job that cannot commit needs no note.
+    let may_commit = rustix::fs::access(history.common_dir(), rustix::fs::Access::WRITE_OK).is_ok();
+    let is_open_to_job = scope.writable().is_some() && (may_commit || found.committed.is_none());
+    if let Some(note) = note.filter(|_| is_open_to_job) {
+        Job { found, ruling, awaits_audit: false }.write(&note).with_context(|| {
+            format!("cannot write {}, which keeps a job's edit to {name} from ruling", note.display())
+        })?;
     }
     Ok(Declared { scope, task_id: spec.task_id, warnings, ..Declared::default() })
 }
@@ -76,7 +79,7 @@ pub(crate) fn spec(file: &Path, repo: &Path, purpose: Purpose, policy: &Policy) 
 /// While a job awaits its audit, the next one is refused if the spec's scope has changed. A shadow's job never waits.
 pub(crate) fn set_awaits_audit(common_dir: &Path, root: &Path, scope: &Scope, awaits_audit: bool) {
     for (note, job) in Notes::of(common_dir, root).jobs_with(scope) {
-        // Reading the spec has warned of a note that cannot be written.
+        // Reading the spec has refused a note that cannot be written.
         let _ = Job { awaits_audit, ..job }.write(&note);
     }
 }

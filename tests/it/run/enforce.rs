@@ -253,3 +253,13 @@ fn a_log_that_fails_is_no_failure_of_a_shadow() {
     let ran = run(&dir, "--enforce --read-only", "true").ok().says("error: ").says("assess.db");
     assert!(!ran.stderr.contains("shadow"), "{}", ran.stderr);
 }
+
+#[test]
+fn a_job_does_not_start_if_its_edits_to_its_spec_could_not_be_noted() {
+    let dir = sample();
+    dir.write("spec.md", crate::commits::spec("t1", "title: T\nallowed_paths: ['*.json']"));
+    dir.sh("git add -A; git commit -qm spec; mkdir .git/assess; touch .git/assess/specs").ok();
+    let ran =
+        run(&dir, "--enforce --spec spec.md", "echo ran").exits(125).says("edit to spec.md from ruling");
+    assert_eq!(ran.stdout, "");
+}
