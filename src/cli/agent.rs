@@ -1,8 +1,7 @@
 //! `assess hook agent`. To an agent, exit status 2 is a refusal and standard output is an answer or a prompt.
 
-use std::ffi::OsString;
 use std::fs::File;
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -20,7 +19,7 @@ use crate::disk::path::resolved;
 use crate::git::discover::worktree_root;
 use crate::input::agent_event::{Event, EventName, WRITING_TOOLS};
 use crate::model::text::{cut, hash, printable, shell_word};
-use crate::ops::agent::{EventVerdict, Hook, Terms, note_unjudged};
+use crate::ops::agent::{EventVerdict, Hook, Terms};
 use crate::ops::boundary_log::AwaitedVerdict;
 use crate::ops::context::Context;
 
@@ -70,14 +69,12 @@ impl Args {
         let hook = Hook {
             enforce: self.enforce,
             repo,
-            project: std::env::var_os("CLAUDE_PROJECT_DIR")
-                .filter(|folder| !folder.is_empty())
-                .map(PathBuf::from),
+            project: project(),
             options: hash(options.join("\0".as_ref()).as_encoded_bytes()),
             context,
             terms: &terms,
         };
-        Ok(answer(self.enforce, self.timeout, context, |event| hook.handle(event)))
+        Ok(answer(self.enforce, self.timeout, repo, context, |event, verdict| hook.handle(event, verdict)))
     }
 
     /// The scope is checked here, since the shadow will say nothing of a bad one.
@@ -106,40 +103,39 @@ impl Args {
     }
 }
 
-/// Answers the event as a failure, if the refused command line was that of an agent's hook.
-pub(super) fn after_usage_error(error: &clap::Error) -> Option<Exit> {
-    let arguments: Vec<OsString> = std::env::args_os().take_while(|argument| argument != "--").collect();
-    let mut from_hook = arguments.iter().skip_while(|argument| *argument != "hook");
-    let is_for_a_person =
-        std::io::stdin().is_terminal() || arguments.iter().any(|argument| argument == "--settings");
-    (error.use_stderr() && from_hook.any(|argument| argument == "agent") && !is_for_a_person).then(|| {
-        let enforce = arguments.iter().any(|argument| argument.to_string_lossy().starts_with("--enforce"));
-        let message = error.to_string();
-        let cause = message.lines().next().unwrap_or_default().trim_start_matches("error: ");
-        let log = arguments.iter().skip_while(|argument| *argument != "--db").nth(1);
-        let context =
-            Context::new(None, log.into_iter().map(PathBuf::from).collect(), messages::diagnostics());
-        answer(enforce, duration(TIMEOUT).unwrap_or_default(), &context, |_| {
-            note_unjudged(&context);
-            Err(anyhow!("its options were refused: {cause}"))
-        })
+fn project() -> Option<PathBuf> {
+    std::env::var_os("CLAUDE_PROJECT_DIR").filter(|folder| !folder.is_empty()).map(PathBuf::from)
+}
+
+/// Answers the event as a failure.
+pub(super) fn after_usage_error(
+    error: &clap::Error,
+    enforce: bool,
+    repo: Option<&Path>,
+    context: &Context,
+) -> Exit {
+    let message = error.to_string();
+    let cause = message.lines().next().unwrap_or_default().trim_start_matches("error: ");
+    answer(enforce, duration(TIMEOUT).unwrap_or_default(), repo, context, |_, verdict| {
+        verdict.note_lost();
+        Err(anyhow!("its options were refused: {cause}"))
     })
 }
 
 fn answer(
     enforce: bool,
     timeout: Duration,
+    repo: Option<&Path>,
     context: &Context,
-    handle: impl FnOnce(&Event) -> Result<Option<EventVerdict>>,
+    handle: impl FnOnce(&Event, &AwaitedVerdict) -> Result<Option<EventVerdict>>,
 ) -> Exit {
     if !enforce && let Ok(nowhere) = File::options().write(true).open("/dev/null") {
         let _ = rustix::stdio::dup2_stderr(&nowhere);
     }
     let event = Event::read(std::io::stdin());
     drain_stdin();
-    // Found now, since the watchdog's thread cannot use the context.
-    let verdict = AwaitedVerdict::default();
-    verdict.find_log(context);
+    let (project, cwd) = (project(), event.as_ref().ok().and_then(|event| event.cwd.as_deref()));
+    let verdict = AwaitedVerdict::new(context, [repo, project.as_deref(), cwd].into_iter().flatten());
     let event = match event.inspect_err(|_| verdict.note_lost()) {
         Ok(event) => event,
         Err(_) if !enforce => return Exit::Yes,
@@ -154,7 +150,7 @@ fn answer(
         verdict.note_lost();
         if refuse(failure(&why)) == Exit::Yes { 0 } else { 2 }
     };
-    match shielded(timeout, give_up, || handle(&event)) {
+    match shielded(timeout, give_up, || handle(&event, &verdict)) {
         Ok(Ok(None)) => Exit::Yes,
         Ok(Ok(Some(objection))) => refuse(explain(&objection, event.name)),
         Ok(Err(error)) => refuse(failure(&error)),

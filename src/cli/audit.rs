@@ -14,7 +14,7 @@ use crate::cli::render::out::Out;
 use crate::cli::render::screen::Screen;
 use crate::model::legacy::Legacy;
 use crate::ops::audit::{Baseline, Extent, RolledBack, exclusions};
-use crate::ops::boundary_log::{self, JudgedBoundary};
+use crate::ops::boundary_log::{self, AwaitedVerdict, JudgedBoundary};
 use crate::ops::context::Context;
 use crate::store::LOCK_TIMEOUT;
 
@@ -74,8 +74,19 @@ struct AuditReport<'a> {
 
 impl Args {
     pub fn run(self, context: &Context, out: &mut Out) -> Result<Exit> {
+        let verdict = AwaitedVerdict::new(context, None);
+        self.audit(context, &verdict, out).inspect_err(|_| {
+            if self.binding.is_some() {
+                verdict.note_lost();
+            }
+        })
+    }
+
+    /// After an error, nothing was logged.
+    fn audit(&self, context: &Context, verdict: &AwaitedVerdict, out: &mut Out) -> Result<Exit> {
         // Freeing a large table name by name takes longer than the exit does.
         let mut baseline = ManuallyDrop::new(Baseline::open(&self.file)?);
+        verdict.expect_in(&context.within(baseline.root()));
         // The snapshot excludes the log that was in use when it was taken. A log that is named now may be another.
         if context.has_named_log() {
             baseline.exclude(exclusions(Some(&context.log_path()?), &[]));
@@ -109,9 +120,9 @@ impl Args {
                 refusal: None,
                 inputs: audit.evidence(),
             };
-            let context = baseline.context(context)?;
+            let context = baseline.context(context).inspect_err(|_| verdict.note_lost())?;
             let policy = context.policy().map(|source| source.policy);
-            boundary_log::log(&context.log_path()?, LOCK_TIMEOUT, policy, self.now.time(), &[judged])
+            boundary_log::log(&context.first_log_path()?, LOCK_TIMEOUT, policy, self.now.time(), &[judged])
         });
         Ok(match (boundary.state, logged.map_err(messages::failed)) {
             (BoundaryState::Breach, _) => Exit::No,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 
 use super::Exit;
-use super::shield::shielded;
+use super::shield::{shadow_timeout, shielded};
 use crate::assessment::boundary::BoundaryState;
 use crate::cli::messages;
 use crate::cli::render::out::Out;
@@ -155,7 +155,7 @@ fn file_options(context: &Context) -> Result<Vec<String>> {
 impl PrePush {
     fn run(&self, repo: Option<PathBuf>, context: &Context) -> Result<Exit> {
         let mut refs = Vec::new();
-        std::io::stdin().read_to_end(&mut refs).context("cannot read standard input")?;
+        let read = std::io::stdin().read_to_end(&mut refs).context("cannot read standard input");
         // With `git --git-dir`, the working folder need not lead to the repository.
         let git_dir = std::env::var_os("GIT_DIR").filter(|_| std::env::var_os("GIT_WORK_TREE").is_none());
         let repo = repo.or(git_dir.map(PathBuf::from)).unwrap_or_else(|| ".".into());
@@ -164,12 +164,9 @@ impl PrePush {
             messages::note(format_args!("the allowed-paths check was skipped, as {name} asks"));
             return Ok(Exit::Yes);
         }
-        let verdict = AwaitedVerdict::default();
-        let check = || {
-            let context = context.within(&repo);
-            verdict.find_log(&context);
-            self.passes(&repo, &String::from_utf8_lossy(&refs), &context)
-        };
+        let verdict = AwaitedVerdict::new(context, [&*repo]);
+        let check =
+            || read.and_then(|_| self.passes(&repo, &String::from_utf8_lossy(&refs), &context.within(&repo)));
         if self.enforce {
             return check().map(Exit::check);
         }
@@ -178,7 +175,7 @@ impl PrePush {
             verdict.note_lost();
             0
         };
-        if let Ok(Err(why)) = shielded(SHADOW_TIMEOUT, step_aside, check) {
+        if let Ok(Err(why)) = shielded(shadow_timeout(SHADOW_TIMEOUT), step_aside, check) {
             step_aside(why);
         }
         Ok(Exit::Yes)

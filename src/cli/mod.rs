@@ -22,6 +22,7 @@ mod purge;
 mod readiness;
 mod reconcile;
 mod record;
+mod refused;
 pub(crate) mod render;
 mod replay;
 mod resolve;
@@ -184,12 +185,10 @@ pub fn main() -> Exit {
     let matches = overview::grouped(Cli::command()).try_get_matches();
     let cli = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
-        Err(error) => {
-            if let Some(exit) = agent::after_usage_error(&error) {
-                return exit;
-            }
-            let _ = error.print();
-            return if error.use_stderr() { args::after_usage_error() } else { Exit::Yes };
+        Err(error) if error.use_stderr() => return refused::after_usage_error(&error),
+        Err(help) => {
+            let _ = help.print();
+            return Exit::Yes;
         }
     };
     crate::store::skip_memory_statistics();

@@ -5,7 +5,13 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 
+use crate::de::read::duration;
 use crate::process::supervise::watchdog;
+
+/// How long a shadow may hold up a push or a command: `ASSESS_SHADOW_TIMEOUT`, or else `usual`.
+pub(super) fn shadow_timeout(usual: Duration) -> Duration {
+    std::env::var("ASSESS_SHADOW_TIMEOUT").ok().and_then(|text| duration(&text).ok()).unwrap_or(usual)
+}
 
 /// If `work` panics or is not done in time, `instead` is told why, and gives the status to exit with.
 pub(super) fn shielded<T>(

@@ -14,6 +14,7 @@ use crate::disk::path::resolved;
 const EXTENSIONS: [&str; 5] =
     ["noop-v1", "partialclone", "preciousobjects", "relativeworktrees", "submodulepathconfig"];
 
+#[derive(Clone)]
 pub(crate) struct Enclosing {
     /// `None` in a bare repository.
     pub root: Option<PathBuf>,

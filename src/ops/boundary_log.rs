@@ -1,7 +1,8 @@
 //! Logging a boundary that was judged on a real repository: by an audit, the pre-push hook or a run.
 
+use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -18,12 +19,12 @@ use crate::model::text::Id;
 use crate::model::time::Time;
 use crate::model::traits::Traits;
 use crate::ops::context::Context;
-use crate::panic_guard;
+use crate::panic_guard::{self, lock};
 use crate::policy::Policy;
-use crate::store::Log;
 use crate::store::append::{AppendSettings, Totals};
 use crate::store::batch::Batch;
 use crate::store::observations::{Evidence, Observation, Observations, Source};
+use crate::store::{Log, notes_folder};
 
 /// How long a push or a run waits for a locked log: someone is waiting for it in turn.
 pub(crate) const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
@@ -70,7 +71,10 @@ pub(crate) fn log(
         lost = refused.len();
         refused.pop().map_or(Ok(()), Err)
     };
-    write().inspect_err(|_| note_losses(path, lost))
+    write().inspect_err(|_| {
+        let path = path.to_owned();
+        note_losses(move || Some(path), lost);
+    })
 }
 
 fn observations(judged: &JudgedBoundary<'_>, policy: &Policy, at: Time) -> Result<Observations> {
@@ -115,31 +119,45 @@ fn observations(judged: &JudgedBoundary<'_>, policy: &Policy, at: Time) -> Resul
     Ok(observations)
 }
 
-/// Counts verdicts that did not reach the log against readiness. Without a log there is no verdict to hold back.
-pub(crate) fn note_losses(path: &Path, verdicts: usize) {
-    let path = path.to_owned();
+/// Counts verdicts that did not reach the log against readiness. The log need not exist: it may be one of many
+/// that are read together.
+fn note_losses(find_log: impl FnOnce() -> Option<PathBuf> + Send + 'static, verdicts: usize) {
     panic_guard::wait_at_most(LOCK_TIMEOUT, move || {
-        if path.is_file() {
-            Log::note_loss(&path, Loss::Repository, verdicts as u64);
+        if let Some(log) = find_log() {
+            Log::note_loss(&log, Loss::Repository, verdicts as u64);
         }
     });
 }
 
+/// The file that notes one lost verdict, for another process to make.
+pub(crate) fn loss_note(log: &Path) -> Option<PathBuf> {
+    let name = format!("{}-1-{:x}", Loss::Repository.as_str(), RandomState::new().hash_one(0));
+    std::path::absolute(notes_folder(log).join(name)).ok()
+}
+
 /// A verdict that the shadow may fail to reach, by an error, a panic or a hang. Enforcement would refuse there.
-#[derive(Default)]
 pub(crate) struct AwaitedVerdict {
-    log: OnceLock<PathBuf>,
+    /// Where its log may be, the likeliest first. The log is looked for only if the verdict is lost.
+    places: Mutex<Vec<Context>>,
 }
 
 impl AwaitedVerdict {
-    /// It may ask git, and so can be part of the work that is watched.
-    pub fn find_log(&self, context: &Context) {
-        let _ = context.log_path().map(|path| self.log.set(path));
+    /// It is for the log of the first of `folders` that has one, or else of the working folder.
+    pub fn new<'a>(context: &Context, folders: impl IntoIterator<Item = &'a Path>) -> Self {
+        let places = folders.into_iter().chain([Path::new(".")]).map(|folder| context.within(folder));
+        Self { places: Mutex::new(places.collect()) }
+    }
+
+    /// For when its repository has been found, which a job may keep from being found again.
+    pub fn expect_in(&self, context: &Context) {
+        lock(&self.places).insert(0, context.clone());
     }
 
     pub fn note_lost(&self) {
-        if let Some(log) = self.log.get() {
-            note_losses(log, 1);
-        }
+        let places = lock(&self.places).clone();
+        let log_of = |place: &Context| {
+            place.first_log_path().ok().filter(|log| place.has_place_for_log() || log.is_file())
+        };
+        note_losses(move || places.iter().find_map(log_of), 1);
     }
 }

@@ -15,6 +15,7 @@ use crate::readiness::selector::option;
 use crate::store::Log;
 use crate::store::read::{LogFile, Logs};
 
+#[derive(Clone)]
 pub(crate) struct Context {
     pub diagnostics: Diagnostics,
     config: Option<PathBuf>,
@@ -54,6 +55,11 @@ impl Context {
     /// Whether `--db` or `ASSESS_DB` names a log.
     pub fn has_named_log(&self) -> bool {
         !self.logs.is_empty()
+    }
+
+    /// Unless a log is named, it needs a git folder: anywhere else it would be a new file among a job's own.
+    pub fn has_place_for_log(&self) -> bool {
+        self.has_named_log() || matches!(self.repository(), Ok(Some(found)) if found.common_dir.is_dir())
     }
 
     pub fn policy(&self) -> Result<PolicySource> {

@@ -549,3 +549,18 @@ fn a_pass_in_one_worktree_does_not_hide_that_another_had_no_snapshot() {
     agent.stops();
     assert_eq!(dir.assess("readiness --json").json()["surfaces"][0]["undecided_bindings"]["count"], 1);
 }
+
+#[test]
+fn a_loss_is_noted_in_the_agents_repository_wherever_the_hook_is_started() {
+    let (dir, elsewhere) = (repo(), repo());
+    dir.sh("mkfifo hangs.toml").ok();
+    let event = Agent::new(&dir, SHADOW).event("Stop", json!({}));
+    for (options, event) in [
+        ("--wirtes src".to_owned(), &*event),
+        (format!("{SHADOW} --config hangs.toml --timeout 50ms"), &event),
+        (format!("{SHADOW} --repo={}", dir.path("").display()), "garbled"),
+    ] {
+        elsewhere.pipe(&format!("hook agent {options}"), event).ok();
+    }
+    assert_eq!([&dir, &elsewhere].map(crate::hook::losses), [3, 0]);
+}

@@ -48,6 +48,11 @@ pub fn divergences(dir: &Dir) -> Vec<String> {
     rows(dir, "SELECT concat_ws(' ', binding, surface, old, new) FROM assessment_divergences ORDER BY id")
 }
 
+/// How many verdicts are noted as lost beside the default log.
+pub fn losses(dir: &Dir) -> usize {
+    dir.sh(&format!("ls {LOG}.lost | grep ^repository-1- || true")).stdout.lines().count()
+}
+
 /// Fails if any file of the log has this text.
 pub fn assert_not_logged(dir: &Dir, text: &str) {
     assert!(dir.path(LOG).exists());
@@ -357,4 +362,27 @@ fn a_push_through_both_hooks_is_no_change_to_a_supervised_run() {
     script(&dir, HOOK, "true");
     commit(&dir, "[task:t1]", "src/a");
     push(&dir, "assess hook install; assess run --enforce --read-only --").ok();
+}
+
+#[test]
+fn a_shadow_that_reaches_no_verdict_notes_a_loss_even_before_there_is_a_log() {
+    let dir = clone();
+    dir.sh("mkfifo .git/hangs.toml; echo '[' >.git/bad.toml").ok();
+    commit(&dir, "[task:t1]", "src/a");
+    let refs = "echo refs/heads/work $(git rev-parse work) refs/heads/work $(git rev-parse main) |";
+    for (before, (command, status)) in [
+        (format!("{refs} assess hook pre-push --require-tsak"), 2),
+        (format!("{refs} assess hook pre-push --config .git/bad.toml"), 0),
+        (format!("{refs} ASSESS_SHADOW_TIMEOUT=50ms assess hook pre-push --config .git/hangs.toml"), 0),
+        ("assess boundary audit absent --binding b --legacy pass".to_owned(), 2),
+        ("assess boundary audit absent --binding b --legacy maybe".to_owned(), 2),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        dir.sh(&command).exits(status);
+        assert_eq!(losses(&dir), before + 1, "{command}");
+    }
+    dir.sh("assess boundary audit absent || assess hook pre-push --enforce --require-tsak").exits(2);
+    assert_eq!(losses(&dir), 5);
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::reporter::Reporter;
 use crate::cli::messages;
-use crate::cli::shield::shielded;
+use crate::cli::shield::{shadow_timeout, shielded};
 use crate::ops::boundary_log::AwaitedVerdict;
 use crate::ops::run::Request;
 use crate::process::supervise::{NotStarted, UserCommand, pass_on};
@@ -24,9 +24,13 @@ pub(super) fn enforce(request: &Request<'_>, command: &UserCommand) -> u8 {
     }
     reporter.announce_fence();
     let confinement = reporter.run.fence.as_ref().map(|fence| &fence.confinement);
-    match command.supervise(reporter.run.limits(), true, confinement) {
-        Ok(ended) if reporter.conclude(Some(&ended)) => pass_on(ended.status),
-        Ok(_) => REFUSED,
+    let standby = reporter.run.standby();
+    match command.supervise(reporter.run.limits(), true, confinement, &standby) {
+        Ok(ended) => {
+            let is_allowed = reporter.conclude(Some(&ended));
+            standby.dismiss();
+            if is_allowed { pass_on(ended.status) } else { REFUSED }
+        }
         Err(not_started) => {
             reporter.conclude(None);
             match not_started {
@@ -42,31 +46,36 @@ pub(super) fn enforce(request: &Request<'_>, command: &UserCommand) -> u8 {
 
 /// Gives the command's status, whatever else happens.
 pub(super) fn shadow(request: &Request<'_>, command: &UserCommand) -> u8 {
-    let verdict = AwaitedVerdict::default();
+    let timeout = shadow_timeout(SHADOW_TIMEOUT);
+    let verdict = AwaitedVerdict::new(request.context, [&*request.repo]);
     let unwatched = |why| {
         verdict.note_lost();
         unwatched(command, why)
     };
-    let prepare = || {
-        verdict.find_log(request.context);
-        Reporter::prepare(request, false)
-    };
-    let reporter = match shielded(SHADOW_TIMEOUT, unwatched, prepare) {
+    let reporter = match shielded(timeout, unwatched, || Reporter::prepare(request, false)) {
         Ok(prepared) => prepared,
         Err(status) => return status,
     };
-    let ended = match command.supervise(reporter.run.limits(), false, None) {
+    verdict.expect_in(request.context);
+    if reporter.run.lacks_its_log() {
+        verdict.note_lost();
+    }
+    let standby = reporter.run.standby();
+    let ended = match command.supervise(reporter.run.limits(), false, None, &standby) {
         Ok(ended) => Ok(ended),
         Err(NotStarted::Command(error)) => Err(cannot_run(command, &error)),
         Err(other) => return unwatched(other.into()),
     };
-    let status = || ended.as_ref().map_or_else(|status| *status, |ended| pass_on(ended.status));
+    let status = || {
+        standby.dismiss();
+        ended.as_ref().map_or_else(|status| *status, |ended| pass_on(ended.status))
+    };
     let unjudged = |why| {
         messages::failed(why);
         verdict.note_lost();
         status()
     };
-    shielded(SHADOW_TIMEOUT, unjudged, || reporter.conclude(ended.as_ref().ok()))
+    shielded(timeout, unjudged, || reporter.conclude(ended.as_ref().ok()))
         .map_or_else(|status| status, |_| status())
 }
 

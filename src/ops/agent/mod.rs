@@ -21,7 +21,7 @@ use crate::model::legacy::Legacy;
 use crate::model::scope::Scope;
 use crate::model::text::hashed;
 use crate::ops::audit::{Baseline, evidence};
-use crate::ops::boundary_log::{JudgedBoundary, LOCK_TIMEOUT, log, note_losses};
+use crate::ops::boundary_log::{AwaitedVerdict, JudgedBoundary, LOCK_TIMEOUT, log};
 use crate::ops::context::Context;
 use crate::ops::run::report::Refusal;
 use crate::policy::Policy;
@@ -85,7 +85,7 @@ impl Site {
 
 impl Hook<'_> {
     /// Judges and logs an event. It makes the worktree's root the working folder, where the options' paths start.
-    pub fn handle(&self, event: &Event) -> Result<Option<EventVerdict>> {
+    pub fn handle(&self, event: &Event, verdict: &AwaitedVerdict) -> Result<Option<EventVerdict>> {
         let writes = if event.name == EventName::PreToolUse { event.writes() } else { Ok(Vec::new()) };
         let is_idle = match event.name {
             EventName::PreToolUse => writes.as_ref().is_ok_and(Vec::is_empty),
@@ -103,7 +103,8 @@ impl Hook<'_> {
             let cwd = std::path::absolute(event.cwd.as_deref().unwrap_or(Path::new(".")))?;
             anyhow::Ok((id, self.site(id, &self.folder(&cwd)?)?, cwd))
         };
-        let (id, site, cwd) = locate().inspect_err(|_| note_unjudged(self.context))?;
+        let (id, site, cwd) = locate().inspect_err(|_| verdict.note_lost())?;
+        verdict.expect_in(&site.context);
         // A policy that is broken fails every event, also one that its frozen scope could judge.
         let (policy, session) = match site.context.policy() {
             Ok(source) => (source.policy, Session::read(&site.session_file)),
@@ -215,13 +216,6 @@ impl Hook<'_> {
             inputs,
         };
         log(&path, LOCK_TIMEOUT, Ok(policy), Clock::default().now(), &[judged])
-    }
-}
-
-/// Counts an event that failed before its worktree was known as a loss.
-pub(crate) fn note_unjudged(context: &Context) {
-    if let Ok(log) = context.log_path() {
-        note_losses(&log, 1);
     }
 }
 

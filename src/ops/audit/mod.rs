@@ -103,6 +103,10 @@ impl Baseline {
         self.snapshot.exclude(exclusions);
     }
 
+    pub fn root(&self) -> &Path {
+        self.snapshot.root()
+    }
+
     /// The context of its repository, unless opening that would hang.
     pub fn context(&self, outer: &Context) -> Result<Context> {
         self.snapshot.ensure_safe_to_open().map(|()| outer.within(self.snapshot.root()))

@@ -76,7 +76,7 @@ pub(crate) fn record(pushed: &[Pushed], earlier_passed: Option<bool>, context: &
         });
     }
     let policy = context.policy().map(|source| source.policy).context("the push was not logged");
-    log(&context.log_path()?, LOCK_TIMEOUT, policy, Clock::default().now(), &verdicts)
+    log(&context.first_log_path()?, LOCK_TIMEOUT, policy, Clock::default().now(), &verdicts)
 }
 
 /// Merges the commits' verdicts. The reason for an `unknown` is left out, since it may quote a message or a spec.

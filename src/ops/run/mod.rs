@@ -23,16 +23,15 @@ use crate::assessment::boundary::{Boundary, BoundaryState};
 use crate::clock::Clock;
 use crate::diagnostics::Diagnostics;
 use crate::git::checkout::Checkout;
-use crate::git::discover::worktree_root;
 use crate::git::history::RepoHistory;
 use crate::model::legacy::Legacy;
 use crate::model::text::{count, quoted};
 use crate::ops::audit::{Audit, Baseline, Extent, Reserve, exclusions, temporary_backups};
-use crate::ops::boundary_log::{JudgedBoundary, LOCK_TIMEOUT, log};
+use crate::ops::boundary_log::{JudgedBoundary, LOCK_TIMEOUT, log, loss_note};
 use crate::ops::context::Context;
 use crate::policy::Policy;
 use crate::policy::surface::RUN;
-use crate::process::supervise::{Ended, Limits};
+use crate::process::supervise::{Ended, Limits, Standby};
 use crate::task::manifest::Manifest;
 use crate::worktree::Backups;
 
@@ -84,7 +83,7 @@ impl SupervisedRun {
         let history = RepoHistory::open(&request.repo).ok();
         let branch = || history.as_ref()?.branch();
         let binding = request.binding.clone().or_else(|| declared.task_id.clone()).or_else(branch);
-        let log_path = log_path(request);
+        let log_path = log_path(request.context);
         // The caller chose the files that the streams go to, so they do not count as changes.
         let streams: Vec<_> = streams().filter(|target| target.is_file()).collect();
         let files: Vec<_> = request.report.iter().chain(&streams).map(PathBuf::as_path).collect();
@@ -150,6 +149,16 @@ impl SupervisedRun {
     /// Whether it only watches a command that has no scope yet.
     pub fn is_only_learning(&self) -> bool {
         self.declared.is_blank
+    }
+
+    /// Whether it has a verdict to log and nowhere to log it, as after a mistyped `--repo`.
+    pub fn lacks_its_log(&self) -> bool {
+        self.log.is_err() && !self.is_only_learning()
+    }
+
+    /// It notes the verdict as lost, should we be killed.
+    pub fn standby(&self) -> Standby {
+        Standby::new(self.log.as_deref().ok().filter(|_| !self.is_only_learning()).and_then(loss_note))
     }
 
     fn manifest(&self) -> Option<&Manifest> {
@@ -286,11 +295,9 @@ impl SupervisedRun {
     }
 }
 
-/// Outside a repository the default log would be a new file among the command's own.
-fn log_path(request: &Request<'_>) -> Result<PathBuf> {
-    let path = request.context.log_path()?;
-    let is_stray = path.parent() == Some(&request.repo) && worktree_root(&request.repo).is_err();
-    ensure!(!is_stray, "there is no repository to keep the log in; name one with --db");
+fn log_path(context: &Context) -> Result<PathBuf> {
+    let path = context.first_log_path()?;
+    ensure!(context.has_place_for_log(), "there is no repository to keep the log in; name one with --db");
     Ok(path)
 }
 

@@ -4,19 +4,21 @@
 
 mod confine;
 mod signals;
+mod standby;
 mod tree;
 pub(crate) mod watchdog;
 
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, ExitStatus};
+use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use rustix::process::Pid;
 
 pub(crate) use self::confine::Confinement;
 use self::signals::{Inherited, Relay};
+pub(crate) use self::standby::Standby;
 use self::tree::Tree;
 pub(crate) use self::tree::Usage;
 
@@ -99,12 +101,15 @@ impl UserCommand {
         self.command().exec()
     }
 
-    /// With `enforce`, a limit that is passed ends it, and nothing that it started outlives it.
+    /// With `enforce`, a limit that is passed ends it, and nothing that it started outlives it, or us.
+    ///
+    /// The `standby` is left waiting, unless this fails for the supervisor's own reasons.
     pub fn supervise(
         &self,
         limits: Limits,
         enforce: bool,
         confinement: Option<&Confinement>,
+        standby: &Standby,
     ) -> Result<Ended, NotStarted> {
         if let Err(error) = tree::adopt_orphans()
             && enforce
@@ -118,6 +123,10 @@ impl UserCommand {
         if let Some(confinement) = confinement {
             confinement.apply_to(&mut command).map_err(NotStarted::Supervisor)?;
         }
+        if enforce {
+            standby.mark(&mut command);
+        }
+        tree.spare(standby.start());
         let started = Instant::now();
         let child = Pid::from_child(&command.spawn().map_err(NotStarted::Command)?);
 
@@ -147,8 +156,12 @@ impl UserCommand {
         };
         tree.usage.wall = started.elapsed();
         let interrupted = relay.finish() || matches!(status.signal(), Some(libc::SIGINT | libc::SIGPIPE));
+        // Only having no child at all proves that every process is gone, and it spares a look through `/proc`.
+        standby.dismiss();
+        tree.spare(None);
         tree.measure(None);
         let survived = enforce && !tree.kill(child);
+        standby.start();
         Ok(Ended { status, usage: tree.usage, interrupted, survived })
     }
 
@@ -156,6 +169,14 @@ impl UserCommand {
         let mut command = Command::new(self.words.first().map_or("".as_ref(), OsString::as_os_str));
         self.inherited.restore_in(command.args(self.words.iter().skip(1)));
         command
+    }
+}
+
+/// Kills a child that is ours, and not the command's.
+fn end_helper(helper: &mut Child) {
+    // If it was killed and reaped along with the command's processes, its id is no longer ours to signal.
+    if matches!(helper.try_wait(), Ok(None)) {
+        let _ = helper.kill().and_then(|()| helper.wait());
     }
 }
 

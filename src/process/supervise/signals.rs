@@ -197,9 +197,6 @@ impl Witness {
 
 impl Drop for Witness {
     fn drop(&mut self) {
-        // If it was killed and reaped along with the command's processes, its id is no longer ours to signal.
-        if matches!(self.0.try_wait(), Ok(None)) {
-            let _ = self.0.kill().and_then(|()| self.0.wait());
-        }
+        super::end_helper(&mut self.0);
     }
 }

@@ -46,6 +46,7 @@ pub(super) struct Tree {
     pub usage: Usage,
     /// Children that we had before the command, such as the `tee` in `assess run ... > >(tee log)`.
     earlier: HashSet<Pid>,
+    standby: Option<Pid>,
     reaped_cpu: Duration,
 }
 
@@ -56,11 +57,19 @@ impl Tree {
         tree
     }
 
+    /// Names a child of ours that is not the command's.
+    pub fn spare(&mut self, standby: Option<Pid>) {
+        self.standby = standby;
+    }
+
     /// Collects the children that have ended. Gives the command's status if it is one of them.
     pub fn reap(&mut self, command: Pid, witness: Option<Pid>) -> Option<ExitStatus> {
         let mut found = None;
         while let Some((pid, status, used)) = wait_any() {
-            if self.earlier.remove(&pid) || Some(pid) == witness {
+            if self.earlier.remove(&pid)
+                || Some(pid) == witness
+                || self.standby.take_if(|it| *it == pid).is_some()
+            {
                 continue;
             }
             found = found.or((pid == command).then_some(status));
@@ -123,8 +132,9 @@ impl Tree {
         let listing = has_children().then(|| fs::read_dir("/proc").ok()).flatten();
         let pids =
             listing.into_iter().flatten().filter_map(|entry| number(entry.ok()?.file_name().to_str()?));
-        for process in
-            pids.filter(|pid| Some(*pid) != witness && !self.earlier.contains(pid)).filter_map(read)
+        for process in pids
+            .filter(|pid| ![witness, self.standby].contains(&Some(*pid)) && !self.earlier.contains(pid))
+            .filter_map(read)
         {
             children.entry(process.parent).or_default().push(process);
         }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{ALLOWED, STRAY, TASK, changed, command, is_running, report, run, sample, task};
-use crate::hook::{assert_not_logged, divergences, rows};
+use crate::hook::{assert_not_logged, divergences, losses, rows};
 use crate::support::{Dir, eventually};
 
 #[test]
@@ -124,4 +124,37 @@ fn a_mistyped_option_stops_the_command_only_under_enforce() {
         "ran\n"
     );
     assert_eq!(run(&dir, "--enforce --read-onyl", "echo ran").exits(2).stdout, "");
+    assert_eq!(losses(&dir), 1);
+}
+
+#[test]
+fn a_mistyped_run_is_a_loss_in_the_log_that_it_names_and_leaves_no_stray_file() {
+    let (dir, elsewhere) = (sample(), Dir::new());
+    let (repo, log) = (dir.path(""), dir.path(".git/assess/assess.db"));
+    let (repo, log) = (repo.display(), log.display());
+    for place in
+        [format!("--repo {repo}"), format!("--repo={repo}"), format!("--db={log}"), "--db".to_owned()]
+    {
+        elsewhere.assess(&format!("run {place} --shadow --read-onyl -- true")).ok();
+    }
+    assert_eq!((losses(&dir), &*elsewhere.sh("ls -A").stdout), (3, ""));
+    dir.assess("run --shadow --read-only --repo absent -- true").ok();
+    assert_eq!(losses(&dir), 4);
+    dir.assess("run --shadow --read-only --db .git/logs/b.db -- true").ok();
+    dir.assess("run --shadow --read-onyl --db .git/logs/a.db -- true").ok();
+    let report = dir.assess("readiness --json --db .git/logs").ok().json();
+    assert_eq!(report["surfaces"][0]["lost_observations"]["count"], 1);
+}
+
+/// Nothing ever opens the other end of the pipe, which is read before the command or written after it.
+#[test]
+fn a_shadow_that_hangs_steps_aside_and_notes_one_loss() {
+    for (options, timeout) in [("--config .git/pipe", "50ms"), ("--format github", "2s")] {
+        let dir = sample();
+        dir.sh("mkfifo .git/pipe").ok();
+        let mut hanging = command(&dir, &format!("--shadow --read-only {options}"), "echo ran; exit 3");
+        hanging.env("ASSESS_SHADOW_TIMEOUT", timeout).env("GITHUB_STEP_SUMMARY", ".git/pipe");
+        assert_eq!(crate::support::run(hanging, "").exits(3).says("it took too long").stdout, "ran\n");
+        assert_eq!(losses(&dir), 1, "{options}");
+    }
 }

@@ -1,11 +1,12 @@
 //! The command gets its signals once, its settings unchanged, and its terminal.
 
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::Child;
+use std::process::{Child, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use super::{ALLOWED, HANG, STRAY, TASK, changed, command, is_running, report, rescued, sample};
+use crate::hook::losses;
 use crate::support::{Dir, eventually};
 
 /// In a process group of its own, as a shell starts a job. The script writes `.git/pid` when it is ready.
@@ -19,7 +20,7 @@ fn start(dir: &Dir, options: &str, script: &str) -> Child {
             Ok(())
         });
     }
-    let child = command.process_group(0).stderr(std::process::Stdio::null()).spawn().unwrap();
+    let child = command.process_group(0).stderr(Stdio::null()).spawn().unwrap();
     eventually("it is ready", || std::fs::metadata(dir.path(".git/pid")).is_ok_and(|file| file.len() > 0));
     child
 }
@@ -91,23 +92,60 @@ fn the_commands_parent_is_the_process_that_was_started() {
 }
 
 #[test]
-fn killing_assess_kills_the_command() {
-    for options in ["--shadow --read-only", "--enforce --read-only"] {
-        let dir = sample();
-        let mut assess = start(&dir, options, &until_killed(":"));
-        assess.kill().and_then(|()| assess.wait()).unwrap();
-        eventually("the command is gone", || !is_running(&dir, ".git/pid"));
+fn killing_the_shadow_does_what_killing_the_command_would_and_notes_a_loss() {
+    let dir = sample();
+    let script = until_killed(&format!("{HANG} & echo $! >.git/child"));
+    let mut assess = start(&dir, "--shadow --read-only", &script);
+    assess.kill().and_then(|()| assess.wait()).unwrap();
+    eventually("the command is gone, and it is noted", || !is_running(&dir, ".git/pid") && losses(&dir) == 1);
+    assert!(is_running(&dir, ".git/child"));
+    kill_process_group(Pid::from_child(&assess), Signal::KILL).unwrap();
+}
+
+#[test]
+fn killing_an_enforced_run_kills_all_that_it_started_and_notes_a_loss() {
+    let inner = "assess run --enforce --read-only --db .git/inner.db -- ";
+    for (send, inner) in
+        [(kill_process as fn(_, _) -> _, ""), (kill_process_group, ""), (kill_process, inner)]
+    {
+        let (dir, other) = (sample(), sample());
+        let children = format!("{HANG} & echo $! >.git/child; (env -i setsid {HANG} & echo $! >.git/daemon)");
+        dir.write(".git/job", until_killed(&children));
+        let mut assess = start(&dir, "--enforce --read-only", &format!("{inner}sh .git/job"));
+        let mut bystander = start(&other, "--enforce --read-only", &until_killed(":"));
+        send(Pid::from_child(&assess), Signal::KILL).unwrap();
+        assess.wait().unwrap();
+        eventually("all are gone, and it is noted", || {
+            ![".git/pid", ".git/child", ".git/daemon"].iter().any(|it| is_running(&dir, it))
+                && losses(&dir) == 1
+        });
+        kill_process(Pid::from_child(&bystander), Signal::TERM).unwrap();
+        assert_eq!(bystander.wait().unwrap().signal(), Some(libc::SIGTERM));
+        assert_eq!(losses(&other), 0);
     }
 }
 
 #[test]
-fn killing_the_group_kills_the_commands_children() {
+fn a_run_that_is_killed_after_its_command_notes_a_loss() {
     let dir = sample();
-    let script = until_killed(&format!("{HANG} & echo $! >.git/child"));
-    let mut assess = start(&dir, "--enforce --read-only", &script);
-    kill_process_group(Pid::from_child(&assess), Signal::KILL).unwrap();
-    assess.wait().unwrap();
-    eventually("its child is gone", || !is_running(&dir, ".git/child"));
+    dir.sh("mkfifo .git/pipe").ok();
+    let mut run = command(&dir, "--enforce --read-only --format github", STRAY);
+    let mut assess = run.env("GITHUB_STEP_SUMMARY", ".git/pipe").stderr(Stdio::null()).spawn().unwrap();
+    eventually("it is rolling back", || dir.path(".git/assess/assess-rescue").exists());
+    assess.kill().and_then(|()| assess.wait()).unwrap();
+    eventually("it is noted", || losses(&dir) == 1);
+}
+
+/// The shell that stands by holds the extra pipe, so the pipe's end shows that it has gone.
+#[test]
+fn a_run_that_ends_by_itself_notes_no_loss() {
+    let dir = sample();
+    for mode in ["--shadow", "--enforce"] {
+        for command in ["true", "touch stray", "./absent", "sh -c 'kill -PIPE $$'"] {
+            dir.sh(&format!("assess run {mode} --read-only -- {command} 7>&1 | cat; rm -f stray")).ok();
+        }
+    }
+    assert_eq!(losses(&dir), 0);
 }
 
 #[test]
