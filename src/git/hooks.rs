@@ -124,11 +124,13 @@ impl Hooks {
         make_room: impl FnOnce() -> std::io::Result<()>,
     ) -> Result<()> {
         let options = as_words(call.options);
+        let log = call.options.iter().find_map(|option| option.strip_prefix("--db="));
         let fill = |line: &str| match line.split_once('=') {
             Some(("assess_enforce", _)) => {
                 format!("assess_enforce={}\n", if call.enforce { "--enforce" } else { "''" })
             }
             Some(("assess_program", _)) => format!("assess_program={}\n", shell_word(call.program)),
+            Some(("assess_log", _)) if let Some(log) = log => format!("assess_log={}\n", shell_word(log)),
             _ => line.replacen(" hook pre-push ", &format!(" hook pre-push{options} "), 1) + "\n",
         };
         let text = SCRIPT.lines().map(fill).collect::<String>() + if made_folder { MADE_FOLDER } else { "" };

@@ -116,7 +116,9 @@ fn the_outcome_is_the_earlier_hooks_whatever_is_wrong_with_assess() {
     ] {
         commit(&dir, "[task:t1]", "stray");
         dir.sh(breakage).ok();
+        let before = losses(&dir);
         push(&dir, &format!("touch .git/refuse; {path}")).exits(1);
+        assert_eq!(losses(&dir), before + 1, "{breakage}");
         push(&dir, &format!("rm .git/refuse; {path}")).ok().says("shadow assessment failed");
     }
 }
@@ -235,6 +237,11 @@ fn the_log_that_was_named_at_the_install_is_used() {
     commit(&dir, "[task:t1]", "stray");
     push(&dir, "").ok();
     assert!(dir.path(".git/the team's $log").exists() && !dir.path(LOG).exists());
+    script(&dir, ".git/killed", "kill -9 $$");
+    dir.sh(&format!("sed -i 's|^assess_program=.*|assess_program=.git/killed|' {HOOK}")).ok();
+    commit(&dir, "[task:t1]", "another");
+    push(&dir, "").ok();
+    assert_eq!(dir.path(".git/the team's $log.lost").read_dir().unwrap().count(), 1);
 }
 
 #[test]
