@@ -36,6 +36,9 @@ struct Process {
     parent: Pid,
     /// Includes the children that it has waited for.
     cpu_ticks: u64,
+    own_cpu_ticks: u64,
+    /// Tells it from a later process with the same id.
+    started: u64,
     resident_bytes: u64,
     /// A thread that is still running. Once the first has exited, only the others show the process's memory.
     thread: Pid,
@@ -48,6 +51,10 @@ pub(super) struct Tree {
     earlier: HashSet<Pid>,
     standby: Option<Pid>,
     reaped_cpu: Duration,
+    /// The own time of each process that was ever measured, and the sum. If a parent ignores SIGCHLD, nothing else
+    /// keeps its children's.
+    seen_ticks: HashMap<(Pid, u64), u64>,
+    all_seen_ticks: u64,
 }
 
 impl Tree {
@@ -89,8 +96,15 @@ impl Tree {
         // Read again, parents first, so that a child that is waited for meanwhile is not counted twice.
         let members: Vec<_> = members.iter().filter_map(|process| read(process.pid)).collect();
         let ticks: u64 = members.iter().map(|process| process.cpu_ticks).sum();
-        let running = Duration::from_millis(ticks.saturating_mul(1000) / clock_ticks_per_second().max(1));
-        self.usage.cpu = self.usage.cpu.max(self.reaped_cpu + running);
+        for process in &members {
+            let seen = self.seen_ticks.entry((process.pid, process.started)).or_default();
+            let more = process.own_cpu_ticks.saturating_sub(*seen);
+            *seen += more;
+            self.all_seen_ticks += more;
+        }
+        let time =
+            |ticks: u64| Duration::from_millis(ticks.saturating_mul(1000) / clock_ticks_per_second().max(1));
+        self.usage.cpu = self.usage.cpu.max(self.reaped_cpu + time(ticks)).max(time(self.all_seen_ticks));
 
         // The plain sum counts a page once for each process that shares it, so it is only an upper bound.
         if members.iter().map(|process| process.resident_bytes).sum::<u64>() > self.usage.memory_bytes {
@@ -189,6 +203,8 @@ fn read_thread(pid: Pid) -> Option<Process> {
         pid,
         parent: Pid::from_raw(stat.field(4)?)?,
         cpu_ticks: (14..=17).filter_map(field).sum(),
+        own_cpu_ticks: (14..=15).filter_map(field).sum(),
+        started: field(22)?,
         resident_bytes: field(24)?.saturating_mul(page_size() as u64),
         thread: pid,
     })

@@ -54,11 +54,14 @@ fn only_a_manifest_needs_a_clean_worktree() {
 fn a_limit_kills_the_whole_tree_and_rolls_all_back() {
     // Each of the two grandchildren stays under the limit by itself.
     let spin = "(ulimit -t 1; while :; do :; done) & (ulimit -t 1; while :; do :; done) & wait; (ulimit -t 1; while :; do :; done)";
+    // The kernel forgets the time of these children, as their parent ignores SIGCHLD.
+    let unwaited = r#"perl -e '$SIG{CHLD} = "IGNORE"; for (1..40) { fork or do { 1 until (times)[0] > 0.2; exit }; wait }'"#;
     let hold = format!("{{ head -c 40000000 /dev/zero; {HANG}; }} | tail");
     for (limit, value, script) in [
         ("max_execution_seconds", 3, HANG.to_owned()),
         ("max_cpu_seconds", 1, SPIN.to_owned()),
         ("max_cpu_seconds", 2, format!("({spin}); {HANG}")),
+        ("max_cpu_seconds", 1, unwaited.to_owned()),
         ("max_memory_mb", 30, hold.clone()),
         ("max_memory_mb", 64, format!("({hold} & {hold}) & {HANG}")),
     ] {
