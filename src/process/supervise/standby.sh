@@ -1,3 +1,4 @@
+# shellcheck shell=sh disable=SC2086
 trap '' HUP INT TERM
 mark=$1 note=$2 last=
 # Nothing is ever sent. The pipe ends when its writer dies.
