@@ -4,37 +4,51 @@ import { isDeepStrictEqual, types } from "node:util";
 
 import { isPlain } from "./encode.js";
 
+/** @typedef {Map<object, unknown>} Copies Those made so far, by their originals. */
+/** @typedef {{ key: string | symbol, source: string, descriptor: PropertyDescriptor }} Member */
+
 /** @type {Set<string | symbol>} The methods that only ever read. */
 const CONVERSIONS = new Set(["toJSON", "toString", "valueOf", Symbol.toPrimitive]);
+const NATIVE = "[native code]";
+/** A function that only names fields of `this` finds them all in a copy. This matches any other. */
+const MAY_NEED_MORE = /\bthis\b(?!\.[\w$]+[^\w$(])|\bsuper\b|\[native code\]/;
+const WEAK_LOOKUP = /\.(?:get|has)\(this\)/;
+
+/** @type {WeakMap<object, Member[]>} By prototype. */
+const knownMembers = new WeakMap();
 
 /**
  * Only functions and boxed primitives are shared.
  * @param {unknown} value
- * @param {Map<object, unknown>} copies Those made so far, by their originals.
+ * @param {Copies} copies
  * @returns {unknown}
  */
 export function copy(value, copies = new Map()) {
-  if (typeof value !== "object" || value === null || types.isBoxedPrimitive(value)) return value;
+  if (typeof value !== "object" || value === null) return value;
   if (copies.has(value)) return copies.get(value);
-  if (types.isDate(value)) return new Date(value);
-  if (types.isRegExp(value)) return new RegExp(value);
+  if (types.isBoxedPrimitive(value)) return value;
   if (Buffer.isBuffer(value)) return Buffer.from(value);
   if (types.isTypedArray(value) || types.isAnyArrayBuffer(value)) return value.slice(0);
   if (value instanceof URL) return new URL(value);
   if (value instanceof URLSearchParams) return new URLSearchParams(value);
 
-  const fields = emptyLike(value);
-  const isInstance = !isPlain(value) && !Array.isArray(value) && !types.isSet(value) && !types.isMap(value);
-  copies.set(value, isInstance ? withHiddenState(fields, value) : fields);
-  if (types.isSet(value)) for (const item of value) Set.prototype.add.call(fields, copy(item, copies));
-  if (types.isMap(value))
-    for (const [key, item] of value) Map.prototype.set.call(fields, copy(key, copies), copy(item, copies));
-  for (const key of Reflect.ownKeys(value)) {
-    const read = () => copy(Reflect.get(value, key), copies);
-    if (Object.prototype.propertyIsEnumerable.call(value, key)) define(fields, key, read(), true);
-    else if (!Object.hasOwn(fields, key)) defineLazily(fields, key, read);
-  }
-  return copies.get(value);
+  const made = emptyLike(value);
+  copies.set(value, made);
+  fill(made, value, (item) => copy(item, copies));
+  if (!isPlain(value)) standInForHiddenState(made, value, copies);
+  return made;
+}
+
+/**
+ * A new one of the built-in type that it is or extends, if that has state which can be copied.
+ * @param {object} value
+ */
+function builtInLike(value) {
+  if (Array.isArray(value)) return new Array(value.length);
+  if (types.isSet(value)) return new Set();
+  if (types.isMap(value)) return new Map();
+  if (types.isDate(value)) return new Date(value);
+  return types.isRegExp(value) ? new RegExp(value) : undefined;
 }
 
 /**
@@ -42,78 +56,129 @@ export function copy(value, copies = new Map()) {
  * @returns {object}
  */
 function emptyLike(value) {
-  const prototype = Object.getPrototypeOf(value);
-  if (Array.isArray(value)) return Object.setPrototypeOf(new Array(value.length), prototype);
-  if (types.isSet(value)) return Object.setPrototypeOf(new Set(), prototype);
-  if (types.isMap(value)) return Object.setPrototypeOf(new Map(), prototype);
-  return Object.create(prototype);
+  return Object.setPrototypeOf(builtInLike(value) ?? {}, Object.getPrototypeOf(value));
 }
 
 /**
- * @param {object} fields
+ * @param {object} made
+ * @param {object} value
+ * @param {(item: unknown) => unknown} take
+ */
+function fill(made, value, take) {
+  if (types.isSet(value)) for (const item of value) Set.prototype.add.call(made, take(item));
+  if (types.isMap(value)) for (const [key, item] of value) Map.prototype.set.call(made, take(key), take(item));
+  const [from, to] = /** @type {Record<string | symbol, unknown>[]} */ ([value, made]);
+  for (const key of Reflect.ownKeys(value)) {
+    if (!Object.prototype.propertyIsEnumerable.call(value, key)) {
+      if (!Object.hasOwn(made, key)) defineLazily(made, key, () => take(from[key]));
+    } else if (key in made) {
+      // An assignment would call a setter, such as that of `__proto__`.
+      define(made, key, take(from[key]), true);
+    } else {
+      to[key] = take(from[key]);
+    }
+  }
+  return made;
+}
+
+/**
+ * @param {object} made
  * @param {string | symbol} key
  * @param {unknown} value
- * @param {boolean} enumerable
  */
-function define(fields, key, value, enumerable) {
-  Object.defineProperty(fields, key, { value, enumerable, writable: true, configurable: true });
+function define(made, key, value, enumerable = false) {
+  Object.defineProperty(made, key, { value, enumerable, writable: true, configurable: true });
   return value;
 }
 
 /**
  * A field that is not listed may be a connection or a whole session, which `clean` seldom reads.
- * @param {object} fields
+ * @param {object} made
  * @param {string | symbol} key
  * @param {() => unknown} read
  */
-function defineLazily(fields, key, read) {
-  Object.defineProperty(fields, key, {
-    get: () => define(fields, key, read(), false),
+function defineLazily(made, key, read) {
+  Object.defineProperty(made, key, {
+    get: () => define(made, key, read()),
     set(value) {
-      define(fields, key, value, false);
+      define(made, key, value);
     },
     configurable: true,
   });
 }
 
 /**
- * Private fields, and those in a WeakMap, cannot be copied. So the original answers for the getters and conversions
- * that need them. Any other method that needs them throws, as it might change them.
- * @param {object} fields
- * @param {object} original
+ * The getters and methods of an instance's classes that may need more than its fields.
+ * @param {object} value
  */
-function withHiddenState(fields, original) {
-  /** @param {(receiver: object) => unknown} ask Something that only reads. */
-  function needsOriginal(ask) {
-    const twin = Object.create(Object.getPrototypeOf(original), Object.getOwnPropertyDescriptors(original));
-    try {
-      return !isDeepStrictEqual(ask(twin), ask(original));
-    } catch {
-      return true;
+function membersOf(value) {
+  const own = Object.getPrototypeOf(value);
+  const known = knownMembers.get(own);
+  if (known) return known;
+  /** @type {Member[]} */
+  const members = [];
+  /** @type {Set<string | symbol>} */
+  const seen = new Set(["constructor"]);
+  for (let prototype = own; Object.getPrototypeOf(prototype); prototype = Object.getPrototypeOf(prototype)) {
+    for (const key of Reflect.ownKeys(prototype).filter((key) => !seen.has(key))) {
+      seen.add(key);
+      const descriptor = Object.getOwnPropertyDescriptor(prototype, key) ?? {};
+      const code = descriptor.get ?? descriptor.value;
+      const source = typeof code === "function" ? Function.prototype.toString.call(code) : "";
+      if (MAY_NEED_MORE.test(source) && !(source.includes(NATIVE) && builtInLike(value)))
+        members.push({ key, source, descriptor });
     }
   }
+  knownMembers.set(own, members);
+  return members;
+}
 
+/**
+ * Private fields, and those in a WeakMap, cannot be copied. So the original answers for the getters and conversions
+ * that need them. Any other method that needs them throws, as it might change them.
+ * @param {object} made
+ * @param {object} original
+ * @param {Copies} copies
+ */
+function standInForHiddenState(made, original, copies) {
   /**
-   * @param {Function} method
+   * @param {Function} read
    * @param {unknown[]} args
+   * @param {boolean} isWhole Whether it stands for the whole instance.
    */
-  function convert(method, args) {
-    if (!needsOriginal((receiver) => method.apply(receiver, args))) return method.apply(proxy, args);
-    if (!isDeepStrictEqual(fields, original)) throw new TypeError("it would undo what `clean` has changed");
-    return copy(method.apply(original, args));
+  function ask(read, args, isWhole) {
+    if (!needsOriginal(original, (receiver) => read.apply(receiver, args))) return read.apply(made, args);
+    if (isWhole && !isDeepStrictEqual(made, original)) throw new TypeError("it would undo what `clean` has changed");
+    return copy(read.apply(original, args), copies);
   }
 
-  /** @type {object} */
-  const proxy = new Proxy(fields, {
-    get(_, key) {
-      if (Object.hasOwn(fields, key)) return Reflect.get(fields, key);
-      const read = (/** @type {object} */ receiver) => Reflect.get(Object.getPrototypeOf(original), key, receiver);
-      const found = needsOriginal(read) ? copy(read(original)) : read(proxy);
-      if (typeof found !== "function" || key === "constructor") return found;
-      if (CONVERSIONS.has(key)) return (/** @type {unknown[]} */ ...args) => convert(found, args);
-      if (Reflect.ownKeys(original).length === 0) throw new TypeError("all that it holds is hidden");
-      return found;
-    },
-  });
-  return proxy;
+  const members = membersOf(original);
+  const isAllHidden = members.length > 0 && !builtInLike(original) && Reflect.ownKeys(original).length === 0;
+  for (const { key, source, descriptor } of members) {
+    if (Object.hasOwn(made, key)) continue;
+    const { get, value: method } = descriptor;
+    if (get) Object.defineProperty(made, key, { ...descriptor, enumerable: false, get: () => ask(get, [], false) });
+    else if (CONVERSIONS.has(key)) define(made, key, (/** @type {unknown[]} */ ...args) => ask(method, args, true));
+    else if (isAllHidden) define(made, key, refuse);
+    // The WeakMap may be only a cache, so the method is refused only if it comes back with nothing.
+    else if (WEAK_LOOKUP.test(source))
+      define(made, key, (/** @type {unknown[]} */ ...args) => method.apply(made, args) ?? refuse());
+  }
+}
+
+function refuse() {
+  throw new TypeError("it needs what is hidden in the original");
+}
+
+/**
+ * Whether another object with the very same fields gives another answer.
+ * @param {object} original
+ * @param {(receiver: object) => unknown} read
+ */
+function needsOriginal(original, read) {
+  try {
+    return !isDeepStrictEqual(read(fill(emptyLike(original), original, (item) => item)), read(original));
+  } catch {
+    return true;
+  }
 }

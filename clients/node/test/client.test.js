@@ -117,8 +117,16 @@ test("clean gets a copy of an instance, and can read what is hidden in it but no
     get weight() {
       return weights.get(this);
     }
+    get next() {
+      return this.items.shift();
+    }
     sort() {
       this.items.sort();
+    }
+  }
+  class Stateless {
+    unit() {
+      return "kg";
     }
   }
   class Purse {
@@ -139,6 +147,9 @@ test("clean gets a copy of an instance, and can read what is hidden in it but no
     key: [() => new Map([[new Order(), 1]]), (map) => [...map.keys()].map((order) => ++order.at)],
     weak: [() => new Order(), (order) => order.weight],
     getter: [() => new Purse(), (purse) => purse.coins.sort()],
+    twice: [() => new Purse(), (purse) => (purse.coins.sort(), purse.coins)],
+    taken: [() => new Order(), (order) => order.next],
+    stateless: [() => new Stateless(), (scale) => scale.unit()],
     method: [() => new Purse(), (purse) => purse.empty()],
     kept: [() => ({ purse: new Purse() }), ({ purse }) => purse],
     redacted: [() => new Purse(), (purse) => (delete purse.owner, purse)],
@@ -163,6 +174,9 @@ test("clean gets a copy of an instance, and can read what is hidden in it but no
       key: "[2]",
       weak: "7",
       getter: "[1,2]",
+      twice: "[1,2]",
+      taken: "2",
+      stateless: "kg",
       method: "error:clean",
       kept: '["Ann",2,1]',
       redacted: "error:serialize",
@@ -195,6 +209,29 @@ test("values that differ only in what a copy cannot see never agree", async (con
       return this.total;
     }
   }
+  class Priced {
+    currency = "EUR";
+    constructor(cents) {
+      hidden.set(this, cents);
+    }
+    read() {
+      return hidden.get(this);
+    }
+  }
+  class Ledger extends Map {
+    constructor(cents) {
+      super();
+      hidden.set(this, cents);
+    }
+    toJSON() {
+      return hidden.get(this);
+    }
+  }
+  class Zoned extends Date {
+    toJSON() {
+      return this.zone;
+    }
+  }
   const page = (total) => Object.assign(Page.of("item"), { total });
   const cases = {
     converted: [(cents) => [new Amount(cents)], ([amount]) => amount],
@@ -202,6 +239,9 @@ test("values that differ only in what a copy cannot see never agree", async (con
     method: [(cents) => new Amount(cents), (amount) => amount.read()],
     page: [page, undefined],
     cleanedPage: [page, (same) => same],
+    partly: [(cents) => new Priced(cents), (price) => price.read()],
+    map: [(cents) => new Ledger(cents), (same) => same],
+    date: [(zone) => Object.assign(new Zoned(0), { zone }), (same) => same],
   };
   for (const [name, [make, clean]] of Object.entries(cases)) {
     shadow.observe(name, "s", { old: () => make(1), new: () => make(2), clean });
@@ -209,7 +249,16 @@ test("values that differ only in what a copy cannot see never agree", async (con
   await shadow.close();
   assert.deepEqual(
     rows((row) => row.new),
-    { converted: "2", getter: "2", method: "error:clean", page: "2", cleanedPage: "2" },
+    {
+      converted: "2",
+      getter: "2",
+      method: "error:clean",
+      page: "2",
+      cleanedPage: "2",
+      partly: "error:clean",
+      map: "2",
+      date: "2",
+    },
   );
 });
 
