@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::loss_notes::{Note, unix_time};
-use super::senders::{SILENCE, Sender};
+use super::senders::{NotedSender, SILENCE, Sender, Unnoted};
 use crate::proc_stat::ProcStat;
 
 /// A healthy `assess` stores a call in a tenth of a second.
@@ -28,17 +28,24 @@ struct Progress {
     settled: u64,
     waiting_since: Option<SystemTime>,
     at: SystemTime,
+    /// The calls of the last tenth of a second or more, which is five times as long as a note lags.
+    recent: u64,
     /// When this file was made, if it is not the one that the client writes.
     copied: Option<SystemTime>,
 }
 
 impl Progress {
-    /// Whether some call has waited longer than a healthy `assess` takes. In a copy, the time stands still.
-    fn is_stalled(&self) -> bool {
+    /// In a copy, the time stands still.
+    fn is_long_ago(&self, time: SystemTime) -> bool {
         let now = self.copied.map_or_else(SystemTime::now, |copied| copied.max(self.at));
+        now.duration_since(time).is_ok_and(|wait| wait > STALLED)
+    }
+
+    /// Whether some call has waited longer than a healthy `assess` takes.
+    fn is_stalled(&self) -> bool {
         // A client keeps writing while it has calls under way, unless it is blocked or dead.
         let since = self.waiting_since.or((self.made > self.settled).then_some(self.at));
-        since.is_some_and(|since| now.duration_since(since).is_ok_and(|wait| wait > STALLED))
+        since.is_some_and(|since| self.is_long_ago(since))
     }
 }
 
@@ -75,13 +82,14 @@ impl Note {
             settled: 0,
             waiting_since: Some(SystemTime::UNIX_EPOCH),
             at: self.written,
+            recent: 0,
             copied: None,
         })
     }
 
     fn read_progress(&self) -> Option<Progress> {
         let (fields, file) = read_numbers(&self.path)?;
-        let [made, settled, since, at, inode] = fields.map(u64::from_le_bytes);
+        let [made, settled, since, at, inode, recent] = fields.map(u64::from_le_bytes);
         // Unlike the modification time, no tool carries this one over from the original.
         let changed = unix_time((file.ctime() * 1000 + file.ctime_nsec() / 1_000_000).unsigned_abs())?;
         Some(Progress {
@@ -89,6 +97,7 @@ impl Note {
             settled: settled.min(Note::MAX_COUNT),
             waiting_since: unix_time(since).filter(|_| since > 0),
             at: unix_time(at)?,
+            recent: recent.min(Note::MAX_COUNT),
             copied: (inode != file.ino()).then_some(changed),
         })
     }
@@ -100,16 +109,20 @@ impl Note {
 
     /// Whether a writer may take it away.
     pub(super) fn is_final(&self) -> bool {
+        let noted = self.progress();
+        let lacks_counter = noted.copied.is_none() && self.lacks_counter(&noted);
+        let silence = if lacks_counter { STALLED } else { SILENCE };
         match self.host() {
             Host::Running => false,
-            Host::Gone => true,
-            Host::Unknown => !self.is_served() && self.progress().at.elapsed().is_ok_and(|age| age > SILENCE),
+            // Its unnoted calls come on top of all that its `assess` may yet store.
+            Host::Gone => !(lacks_counter && self.is_served()),
+            Host::Unknown => !self.is_served() && noted.at.elapsed().is_ok_and(|age| age > silence),
         }
     }
 
     /// What it says of its client. While it runs and its `assess` keeps up, its calls are still on their way.
     /// A copy says how things stood when it was made, whatever has become of the client since.
-    pub(super) fn sender(&self) -> Sender {
+    pub(super) fn sender(&self) -> NotedSender {
         let noted = self.progress();
         let has_assess = if noted.copied.is_some() {
             // A host that lives for a moment has no time to note that `assess` is missing.
@@ -117,26 +130,57 @@ impl Note {
         } else {
             self.host() != Host::Gone && self.is_served()
         };
-        let sender = self.sender_by(&noted);
-        if has_assess && !noted.is_stalled() { Sender { made: 0, ..sender } } else { sender }
+        let found = self.sender_by(&noted);
+        if has_assess && !noted.is_stalled() {
+            NotedSender { sender: Sender { made: 0, ..found.sender }, unnoted: Unnoted::None }
+        } else {
+            found
+        }
     }
 
     /// For a writer that takes it away. No call is on its way to this log any more.
-    pub(super) fn final_sender(&self) -> Sender {
+    pub(super) fn final_sender(&self) -> NotedSender {
         self.sender_by(&self.progress())
     }
 
-    fn sender_by(&self, noted: &Progress) -> Sender {
+    fn sender_by(&self, noted: &Progress) -> NotedSender {
         // The log may have been copied earlier than the note.
         let settled = if noted.copied.is_some() { noted.settled } else { 0 };
-        let made = self.calls_made(noted);
-        Sender { id: self.id().to_owned(), kind: self.kind, made, settled, seen: noted.at.into() }
+        let made = noted.made.max(self.counted(noted).unwrap_or(0));
+        let unnoted = self.unnoted(noted);
+        // A host that was idle may have gone at any time since.
+        let was_idle = matches!(unnoted, Unnoted::Lost(_)) && noted.made <= noted.settled;
+        let seen = if was_idle { SystemTime::now() } else { noted.at }.into();
+        NotedSender {
+            sender: Sender { id: self.id().to_owned(), kind: self.kind, made, settled, seen },
+            unnoted,
+        }
     }
 
-    /// The counter is exact, but goes with the host's container. One on a disk may lack its last calls after a crash.
-    fn calls_made(&self, noted: &Progress) -> u64 {
-        let counted = self.counters(noted).find_map(|path| self.read_counter(&path));
-        noted.made.max(counted.unwrap_or(0))
+    /// The calls that a host may have made after its last note, such as the one whose candidate crashed it.
+    fn unnoted(&self, noted: &Progress) -> Unnoted {
+        let calls = noted.recent.max(1);
+        let may_have_gone = || match self.host() {
+            Host::Running => false,
+            Host::Gone => true,
+            Host::Unknown => !self.is_served(),
+        };
+        match noted.copied {
+            _ if !self.lacks_counter(noted) => Unnoted::None,
+            None if may_have_gone() => Unnoted::Lost(calls),
+            Some(_) if noted.is_long_ago(noted.at) => Unnoted::LostWithOthers(calls),
+            _ => Unnoted::None,
+        }
+    }
+
+    /// A client waits for the note of its first call, and at its end the note goes before the counter.
+    fn lacks_counter(&self, noted: &Progress) -> bool {
+        noted.made > 0 && !self.is_closed() && self.counted(noted).is_none() && self.path.exists()
+    }
+
+    /// The counter is exact, but goes with the host's container.
+    fn counted(&self, noted: &Progress) -> Option<u64> {
+        self.counters(noted).find_map(|path| self.read_counter(&path))
     }
 
     fn host_part(&self, place: usize) -> Option<&str> {
@@ -234,7 +278,7 @@ impl ClientNote {
         use std::os::unix::fs::FileExt;
 
         let noted = note.read_progress()?;
-        let made = Some(note.calls_made(&noted)).filter(|made| *made > noted.made)?;
+        let made = note.counted(&noted).filter(|made| *made > noted.made)?;
         let now = u64::try_from(SystemTime::UNIX_EPOCH.elapsed().ok()?.as_millis()).ok()?;
         let file = File::options().write(true).custom_flags(NO_LINK_OR_WAIT).open(&note.path).ok()?;
         file.write_all_at(&now.to_le_bytes(), 24).ok()?;
@@ -245,7 +289,7 @@ impl ClientNote {
     pub fn close(&self, settled: u64) {
         for note in self.find() {
             let noted = note.progress();
-            let made = note.calls_made(&noted);
+            let made = note.sender_by(&noted).given(settled).made;
             let closed = Note::name(note.kind, made, &self.id, SystemTime::now()) + "-host";
             if made <= settled {
                 note.remove();

@@ -171,7 +171,7 @@ impl LossNotes {
         let mut batch = Batch::default();
         for note in &self.notes {
             if note.is_a_clients() {
-                batch.senders.changed.push(note.final_sender());
+                batch.senders.gone.push(note.final_sender());
             } else {
                 batch.sums.lose(note.kind, note.count, note.written.into());
             }

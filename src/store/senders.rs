@@ -24,10 +24,40 @@ pub(super) struct Sender {
     pub seen: Time,
 }
 
+/// A sender as its note has it.
+pub(super) struct NotedSender {
+    pub sender: Sender,
+    pub unnoted: Unnoted,
+}
+
+/// An allowance for the calls that went with a host's counter.
+#[derive(Clone, Copy)]
+pub(super) enum Unnoted {
+    None,
+    Lost(u64),
+    /// A silent copy may be of a live host, and unpacked later. Only noted calls that the log lacks speak against that.
+    LostWithOthers(u64),
+}
+
+impl NotedSender {
+    /// Once it is known how many of its calls the log has settled, which may be more than were noted.
+    pub fn given(&self, settled: u64) -> Sender {
+        let (noted, settled) = (self.sender.made, settled.max(self.sender.settled));
+        let made = match self.unnoted {
+            Unnoted::Lost(calls) => noted.max(settled) + calls,
+            Unnoted::LostWithOthers(calls) if noted > settled => noted + calls,
+            _ => noted,
+        };
+        Sender { made, ..self.sender.clone() }
+    }
+}
+
 /// What a batch has to say of senders.
 #[derive(Default)]
 pub(super) struct Senders {
     pub changed: Vec<Sender>,
+    /// Those whose notes are being taken away.
+    pub gone: Vec<NotedSender>,
     /// The ids of all that have a note, if the notes were looked at.
     pub noted: Option<Vec<String>>,
 }
@@ -41,15 +71,21 @@ impl Sender {
     pub fn lost(&self) -> u64 {
         self.made.saturating_sub(self.settled)
     }
+
+    fn save(&self, transaction: &Transaction<'_>) -> Result<()> {
+        let Self { id, kind, made, settled, seen } = self;
+        let sql = "INSERT INTO senders VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE
+                   SET made = max(made, ?3), settled = max(settled, ?4), seen = max(seen, ?5)";
+        transaction.prepare_cached(sql)?.execute(params![id, kind, made, settled, seen]).map(drop)
+    }
 }
 
 impl Senders {
     /// Also turns the rows of those that are long gone into plain losses.
     pub fn save(&self, transaction: &Transaction<'_>) -> Result<()> {
-        for Sender { id, kind, made, settled, seen } in &self.changed {
-            let sql = "INSERT INTO senders VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE
-                       SET made = max(made, ?3), settled = max(settled, ?4), seen = max(seen, ?5)";
-            transaction.prepare_cached(sql)?.execute(params![id, kind, made, settled, seen])?;
+        self.changed.iter().try_for_each(|sender| sender.save(transaction))?;
+        for gone in &self.gone {
+            gone.given(settled_of(transaction, &gone.sender.id)?).save(transaction)?;
         }
         let Some(noted) = &self.noted else { return Ok(()) };
         let sql =
@@ -62,12 +98,16 @@ impl Senders {
     }
 }
 
+fn settled_of(transaction: &Transaction<'_>, sender: &str) -> Result<u64> {
+    transaction
+        .query_row("SELECT coalesce(max(settled), 0) FROM senders WHERE id = ?", [sender], |row| row.get(0))
+}
+
 #[cfg(feature = "cli")]
 impl super::Log {
     /// Takes the write lock, in case the sender's last process is still committing.
     pub(crate) fn settled_of(&mut self, sender: &str) -> anyhow::Result<u64> {
-        let sql = "SELECT coalesce(max(settled), 0) FROM senders WHERE id = ?";
-        self.write(|transaction, _| transaction.query_row(sql, [sender], |row| row.get(0)))
+        self.write(|transaction, _| settled_of(transaction, sender))
     }
 }
 
@@ -82,7 +122,12 @@ impl KnownSenders {
         each(log, "SELECT * FROM senders", [], |row| Sender::from_row(row).map(|sender| self.add(sender)))
     }
 
-    pub fn add(&mut self, sender: Sender) {
+    /// After every log has been read.
+    pub fn add_noted(&mut self, noted: &NotedSender) {
+        self.add(noted.given(self.0.get(&noted.sender.id).map_or(0, |known| known.settled)));
+    }
+
+    fn add(&mut self, sender: Sender) {
         let known = self.0.entry(sender.id.clone()).or_insert_with(|| sender.clone());
         known.made = known.made.max(sender.made);
         known.settled = known.settled.max(sender.settled);

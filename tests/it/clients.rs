@@ -32,7 +32,20 @@ fn for_each_host(close_ms: u32, test: fn(&mut Host)) {
     for_each_of(&HOSTS, close_ms, test);
 }
 
+/// The host is process 1, so its `assess` and its shared memory go when it does.
+fn for_each_container(test: fn(&mut Host)) {
+    let unshare = "unshare -rmpf --mount-proc --kill-child";
+    if can_test(Dir::new().sh(&format!("{unshare} true")).code == Some(0), "a process namespace") {
+        let start = ["sh", "-c", r#"mount -t tmpfs none /dev/shm && exec "$@""#, "sh"];
+        for_each_within(&unshare.split(' ').chain(start).collect::<Vec<_>>(), &HOSTS, PATIENT, test);
+    }
+}
+
 fn for_each_of(hosts: &[(&str, &str)], close_ms: u32, test: fn(&mut Host)) {
+    for_each_within(&["env"], hosts, close_ms, test);
+}
+
+fn for_each_within(wrapper: &[&str], hosts: &[(&str, &str)], close_ms: u32, test: fn(&mut Host)) {
     std::thread::scope(|scope| {
         for &(interpreter, script) in hosts.iter().filter(|host| is_installed(host.0)) {
             let run = move || {
@@ -40,7 +53,8 @@ fn for_each_of(hosts: &[(&str, &str)], close_ms: u32, test: fn(&mut Host)) {
                 dir.tick([]);
                 let program = dir.write("program", "#!/bin/sh\necho $$ >> started\nexec assess \"$@\"\n");
                 std::fs::set_permissions(&program, PermissionsExt::from_mode(0o755)).unwrap();
-                let mut command = dir.command(interpreter);
+                let mut command = dir.command(wrapper[0]);
+                command.args(&wrapper[1..]).arg(interpreter);
                 command.arg(project(script)).env("PYTHONPATH", project("clients/python"));
                 command.env("ASSESS_BIN", program).env("CLOSE_MS", close_ms.to_string());
                 let process = Background::start(command);
@@ -120,12 +134,21 @@ impl Host {
         self.dir.sh("ls assess.db.lost").stdout
     }
 
+    fn numbers(&self) -> Vec<u64> {
+        let read = self.dir.sh("od -An -v -tu8 assess.db.lost/record-*").stdout;
+        read.split_whitespace().map(|number| number.parse().unwrap()).collect()
+    }
+
+    fn has_no_recent_calls(&self) {
+        self.noted();
+        eventually("its note has no recent calls", || self.numbers()[5] == 0);
+    }
+
     /// Waits until its note has every call, and gives how many it has as acknowledged, and since when one waits.
     fn noted(&self) -> (u64, u64) {
         let mut numbers = Vec::new();
         eventually("its note has every call", || {
-            let read = self.dir.sh("od -An -v -tu8 assess.db.lost/record-*").stdout;
-            numbers = read.split_whitespace().map(|number| number.parse().unwrap()).collect();
+            numbers = self.numbers();
             numbers.first() == Some(&self.calls)
         });
         (numbers[1], numbers[2])
@@ -181,6 +204,18 @@ impl Host {
         self.process.send(&format!("{calls} die\n"));
         self.calls += calls;
         assert_eq!(self.process.finish().code(), None);
+    }
+
+    /// Makes a call whose candidate ends the host.
+    fn ends_in(&mut self, kind: &str) {
+        self.process.send(&format!("1 {kind}\n"));
+        assert!(!self.process.finish().success());
+    }
+
+    fn signal_container(&self, signal: Signal) {
+        let unshare = self.process.pid().as_raw_nonzero();
+        let first = self.dir.read(format!("/proc/{unshare}/task/{unshare}/children"));
+        kill_process(Pid::from_raw(first.trim().parse().unwrap()).unwrap(), signal).unwrap();
     }
 
     fn assess_ends(&self) {
@@ -341,21 +376,91 @@ fn an_idle_host_loses_nothing_and_leaves_nothing_however_it_ends() {
 }
 
 #[test]
-fn a_host_that_goes_with_its_counter_and_its_assess_loses_the_calls_in_its_note_and_no_others() {
-    fn goes_after(host: &mut Host, unstored: u64) {
+fn a_host_that_goes_with_its_counter_and_its_assess_loses_the_calls_in_its_note_and_an_allowance() {
+    fn goes_after(host: &mut Host, unstored: u64, keeps_assess: bool) {
         let assess = host.warm_up();
+        host.is_quiet();
         kill_process(assess, Signal::STOP).unwrap();
         host.call(unstored, "differ");
-        host.noted();
+        host.has_no_recent_calls();
         host.loses_its_counters();
         host.dies_after(0);
-        kill_process(assess, Signal::KILL).unwrap();
-        assert_eq!(host.reported_lost(), unstored);
+        kill_process(assess, if keeps_assess { Signal::CONT } else { Signal::KILL }).unwrap();
+        host.assess_ends();
+        let lost = host.calls - host.compared_and_lost().0 + 1;
+        assert_eq!(host.reported_lost(), lost);
         host.dir.tick([]);
-        assert_eq!((host.lost_in_a_copy(), host.notes().as_str()), (unstored, ""));
+        assert_eq!((host.lost_in_a_copy(), host.notes().as_str()), (lost, ""));
     }
-    for_each_host(PATIENT, |host| goes_after(host, 0));
-    for_each_host(PATIENT, |host| goes_after(host, 5000));
+    for_each_host(PATIENT, |host| goes_after(host, 0, false));
+    for_each_host(PATIENT, |host| goes_after(host, 5000, false));
+    for_each_host(PATIENT, |host| goes_after(host, 5000, true));
+}
+
+#[test]
+fn a_candidate_that_ends_its_host_is_exactly_one_loss() {
+    fn ends(host: &mut Host, kind: &str) {
+        host.warm_up();
+        host.ends_in(kind);
+        host.assess_ends();
+        assert_eq!((host.compared_and_lost().0, host.reported_lost()), (2, 1));
+    }
+    for_each_host(PATIENT, |host| ends(host, "crash"));
+    for_each_of(&HOSTS[1..], PATIENT, |host| ends(host, "quit"));
+}
+
+#[test]
+fn a_candidate_that_ends_its_container_is_a_loss_and_an_idle_container_has_none() {
+    for_each_container(|host| {
+        host.call(1, "differ");
+        host.has_its_note_locked();
+        host.is_quiet();
+        host.has_no_recent_calls();
+        let sql = "SELECT count(*) FROM senders";
+        eventually("its silence is longer than a stall", || {
+            host.dir.tick([]);
+            assert_eq!((host.reported_lost(), host.lost_in_a_copy(), host.dir.number(LOST)), (0, 0, 0));
+            host.dir.sh("find assess.db.lost -type f -newermt '-4 seconds'").ok().stdout.is_empty()
+        });
+        host.ends_in("crash");
+        // The call itself may just have been noted.
+        let lost = host.reported_lost();
+        assert!(matches!(lost, 1 | 2), "{lost}");
+        eventually("a writer has moved it into the log", || {
+            host.dir.tick([]);
+            !host.notes().contains("record")
+        });
+        assert_eq!((host.reported_lost(), host.lost_in_a_copy(), host.dir.number(sql)), (lost, lost, 1));
+    });
+}
+
+#[test]
+fn a_container_that_ends_in_its_first_call_has_a_loss_in_a_copy_too() {
+    for_each_container(|host| {
+        host.dir.pipe("record", r#"{"binding": 1, "surface": "price", "old": 1, "new": 1}"#).ok();
+        host.ends_in("crash");
+        assert_eq!(host.reported_lost(), 2);
+        assert!(host.lost_in_a_copy() > 0);
+        eventually("a later copy has the allowance", || host.lost_in_a_copy() == 2);
+    });
+}
+
+#[test]
+fn a_container_that_ends_while_it_is_busy_loses_as_many_more_as_it_had_just_made() {
+    for_each_container(|host| {
+        host.call(1, "differ");
+        host.settles();
+        eventually("it is stopped with recent calls in its note", || {
+            host.signal_container(Signal::CONT);
+            host.call(50, "differ");
+            host.noted();
+            host.signal_container(Signal::STOP);
+            host.numbers()[5] >= 50
+        });
+        host.signal_container(Signal::KILL);
+        host.process.finish();
+        assert_eq!(host.compared_and_lost().0 + host.reported_lost(), host.calls + host.numbers()[5].max(1));
+    });
 }
 
 #[test]
@@ -391,14 +496,33 @@ fn the_calls_of_a_host_that_went_with_its_assess_count_in_a_later_copy_and_in_on
         host.is_quiet();
         kill_process(assess, Signal::STOP).unwrap();
         host.call(70, "differ");
-        host.noted();
+        host.has_no_recent_calls();
         host.dies_after(0);
         kill_process(assess, Signal::KILL).unwrap();
         host.copy_notes("moved");
         host.copy_log("moved");
         host.dir.pipe("reconcile - --db moved/assess.db", r#"{"id": 1}"#).ok();
-        assert_eq!(host.lost_in("moved"), 70);
-        eventually("it shows in a copy", || host.lost_in_a_copy() == 70);
+        assert!(matches!(host.lost_in("moved"), 70 | 71));
+        eventually("it shows in a copy, which has no counter", || host.lost_in_a_copy() == 71);
+        assert_eq!(host.reported_lost(), 70);
+    });
+}
+
+#[test]
+fn a_copy_from_under_a_busy_host_that_is_unpacked_later_shows_no_losses() {
+    for_each_host(PATIENT, |host| {
+        let assess = host.warm_up();
+        kill_process(assess, Signal::STOP).unwrap();
+        host.call(70, "differ");
+        host.noted();
+        host.copy_notes("packed");
+        kill_process(assess, Signal::CONT).unwrap();
+        host.settles();
+        host.copy_log("packed");
+        let new_notes = "find packed/assess.db.lost -type f -newermt '-4 seconds'";
+        eventually("it is later than a stall", || host.dir.sh(new_notes).ok().stdout.is_empty());
+        host.dir.sh("cp -r packed unpacked").ok();
+        assert_eq!(host.lost_in("unpacked"), 0);
     });
 }
 
@@ -439,7 +563,7 @@ fn a_copy_counts_the_calls_of_a_host_that_has_never_had_one_stored() {
         host.call(5, "differ");
         host.noted();
         host.dies_after(0);
-        assert_eq!(host.lost_in_a_copy(), 5);
+        assert!(host.lost_in_a_copy() >= 5);
     });
 }
 
@@ -476,7 +600,8 @@ fn a_host_that_cannot_write_into_its_note_has_the_count_in_its_name() {
         });
         host.dies_after(0);
         kill_process(assess, Signal::KILL).unwrap();
-        assert_eq!(host.lost_in_a_copy(), 70);
+        // The limit takes Node's counter too, and so it gets an allowance of one.
+        assert!(matches!(host.lost_in_a_copy(), 70 | 71));
     });
 }
 
@@ -646,13 +771,14 @@ fn the_calls_that_a_blocked_node_host_still_holds_count_even_once_its_counter_is
     for_each_of(&HOSTS[1..], PATIENT, |host| {
         let assess = host.warm_up();
         host.is_quiet();
+        host.has_no_recent_calls();
         host.process.send("5 block\n");
         eventually("it shows", || host.reported_lost() == 5);
-        eventually("it shows in a copy", || host.lost_in_a_copy() == 5);
+        eventually("it shows in a copy", || host.lost_in_a_copy() == 5 + 1);
         host.loses_its_counters();
         kill_process(assess, Signal::KILL).unwrap();
         host.process.signal(Signal::KILL);
-        assert_eq!(host.reported_lost(), 5);
+        eventually("it has gone", || host.reported_lost() == 5 + 1);
     });
 }
 

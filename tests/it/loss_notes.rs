@@ -145,12 +145,14 @@ fn a_clients_loss_is_the_same_in_its_note_in_its_row_in_copies_and_once_it_is_lo
     let dir = Dir::with_policy(POLICY);
     dir.pipe("reconcile - --quiet --acknowledge --sender 00000000000000aa", lines(clean_run(0))).ok();
     let note = |made: u32, host: &str| {
-        let name = format!("reconcile-{made}-00000000000000aa-at$(date +%s)000-host{host}");
+        // However slow this test is, a host that is elsewhere must not have fallen silent.
+        let at = if host.is_empty() { "$(date +%s)" } else { "$(date +%s -d '1 minute')" };
+        let name = format!("reconcile-{made}-00000000000000aa-at{at}000-host{host}");
         dir.sh(&format!("mkdir -p assess.db.lost; touch assess.db.lost/{name}")).ok();
     };
     note(104, "1.1.elsewhere.1");
     dir.tick([]);
-    assert_eq!((notes(&dir).as_str(), lost(&dir, "assess.db")), ("reconcile-104\n", 100));
+    assert_eq!((notes(&dir).as_str(), lost(&dir, "assess.db")), ("reconcile-104\n", 100 + 1));
     dir.sh("mkdir -p logs/a logs/b; cp -r assess.db* logs/a; rm assess.db.lost/*").ok();
     for _ in 0..2 {
         note(10, "");

@@ -11,6 +11,7 @@ import {
   open,
   openSync,
   readFileSync,
+  readSync,
   readdirSync,
   realpathSync,
   rmSync,
@@ -21,12 +22,17 @@ import {
 } from "node:fs";
 import { chmod, mkdir, readdir, rm, stat } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
+import { performance } from "node:perf_hooks";
 import { clearInterval, setInterval } from "node:timers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 
 const RENEW_EVERY = 20;
 const RETRY_EVERY = 1000;
+/** If the counter goes with the host, the calls of this long stand in for those after the last renewal. */
+const RECENT = 100;
+/** The longest that the first call waits for its note. */
+const FIRST_WAIT = 100;
 /** In place of the time since when calls wait, if `assess` has failed on them. */
 const LONG_AGO = 1;
 const INODE_AT = 32;
@@ -114,6 +120,9 @@ export class Notes {
   /** What `queued` was at an earlier renewal, and when. Both stay until that many are settled. */
   #awaited = 0;
   #awaitedSince = 0;
+  /** How many calls had been made at two moments that are `RECENT` apart, and when the later one was. */
+  #marks = [0, 0];
+  #markedAt = 0;
   #kind;
   #folder;
   #report;
@@ -127,7 +136,7 @@ export class Notes {
   #note = -1;
   #inode = 0n;
   /** All writes share it, so their order does not matter. */
-  #progress = Buffer.alloc(40);
+  #progress = Buffer.alloc(48);
   #writes = 0;
   /** If the timer has not run by then, the host is not yielding to its event loop. */
   #lateAt = 0;
@@ -171,7 +180,7 @@ export class Notes {
     if (!this.#timer) {
       this.#timer = setInterval(this.#tick, RENEW_EVERY).unref();
       this.#lateAt = Date.now() + 2 * RENEW_EVERY;
-      if (this.#made === 1) this.#write();
+      if (this.#made === 1) this.#noteFirstCall();
     } else if (Date.now() >= this.#lateAt) {
       this.#renew();
     }
@@ -200,6 +209,17 @@ export class Notes {
     this.#late += calls;
   }
 
+  /** A note without calls stands for no loss, so it must have this one before a candidate can crash the host. */
+  #noteFirstCall() {
+    this.#write();
+    const [deadline, made] = [performance.now() + FIRST_WAIT, Buffer.alloc(1)];
+    const never = new Int32Array(new SharedArrayBuffer(4));
+    attempt(() => {
+      while (readSync(this.#note, made, 0, 1, 0) && !made[0] && performance.now() < deadline)
+        Atomics.wait(never, 0, 0, 0.1);
+    });
+  }
+
   #writeCounter() {
     if (this.#counter < 0) return;
     this.#bytes[0] = BigInt(this.#made);
@@ -224,7 +244,7 @@ export class Notes {
       return;
     }
     this.#renew();
-    if (this.settled < this.#made) return;
+    if (Math.min(this.settled, this.#marks[0]) < this.#made) return;
     clearInterval(this.#timer);
     this.#timer = undefined;
   };
@@ -290,7 +310,7 @@ export class Notes {
   }
 
   #progressNow() {
-    const fields = [this.#made, this.settled, this.#waitingSince(), Date.now(), this.#inode];
+    const fields = [this.#made, this.settled, this.#waitingSince(), Date.now(), this.#inode, this.#recent()];
     for (const [place, field] of fields.entries()) this.#progress.writeBigUInt64LE(BigInt(field), 8 * place);
     return this.#progress;
   }
@@ -303,6 +323,14 @@ export class Notes {
       this.#awaitedSince = Date.now();
     }
     return this.settled < this.#awaited ? this.#awaitedSince : 0;
+  }
+
+  #recent() {
+    if (performance.now() >= this.#markedAt + RECENT) {
+      this.#marks = [this.#marks[1], this.#made];
+      this.#markedAt = performance.now();
+    }
+    return this.#made - this.#marks[0];
   }
 
   /** @param {string} host */

@@ -5,18 +5,24 @@ import { createInterface } from "node:readline";
 import { Shadow } from "../index.js";
 
 const shadow = new Shadow({ db: "assess.db", timeout: 200, closeTimeout: Number(process.env.CLOSE_MS) });
+const sleep = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
+let asked;
 const candidates = {
   differ: () => 2,
   die: () => 2,
   block: () => 2,
+  // A first call waits only so long for its note. If the machine was too slow for that, the note gets more time.
+  crash: () => (sleep(performance.now() - asked > 90 ? 3000 : 0), process.reallyExit(9)),
+  quit: () => process.exit(9),
   throw: () => Promise.reject(Object.assign(new Error(), { name: "SystemExit" })),
   hang: () => new Promise(() => {}),
   opaque: () => new WeakMap(),
-  slow: () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 500),
+  slow: () => sleep(500),
   large: () => "x".repeat(25_000),
 };
 
 for await (const line of createInterface({ input: process.stdin })) {
+  asked = performance.now();
   const [calls, kind] = line.split(" ");
   if (kind === "exit") process.exit(Number(calls));
   if (kind === "close") {
@@ -41,7 +47,7 @@ for await (const line of createInterface({ input: process.stdin })) {
       total += shadow.observe(kind, "price", { old: () => 1, new: candidates[kind] });
     }
   }
-  if (kind === "block") Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
+  if (kind === "block") sleep(Infinity);
   if (kind === "die") process.kill(process.pid, "SIGKILL");
   console.log(kind, total);
 }

@@ -17,6 +17,8 @@ from ._command import default_log
 
 RENEW_EVERY = 0.02
 RETRY_EVERY = 1.0
+# If the counter goes with the host, the calls of this long stand in for those after the last renewal.
+RECENT = 0.1
 # In place of the time since when calls wait, if `assess` has failed on them.
 LONG_AGO = 1
 INODE_AT = 32
@@ -54,6 +56,9 @@ class Notes:
         # What `queued` was at an earlier renewal, and when. Both stay until that many are settled.
         self._awaited = 0
         self._awaited_since = 0
+        # How many calls had been made at two moments that are `RECENT` apart, and when the later one was.
+        self._marks = (0, 0)
+        self._marked_at = 0.0
         self._counter_path = ""
         # Open only if the counter is on a disk. A store into a mapped page there can raise SIGBUS when the disk is full.
         self._counter_file: io.FileIO | None = None
@@ -61,7 +66,7 @@ class Notes:
         self._path = ""
         self._note = -1
         self._opened: os.stat_result | None = None
-        self._noted = (0, 0, 0)
+        self._noted = (0, 0, 0, 0)
         self._thread: threading.Thread | None = None
         self._closing = threading.Event()
         self._has_left = False
@@ -136,8 +141,9 @@ class Notes:
 
     def _renew(self) -> bool:
         since = self._waiting_since()
-        progress = (self._made[0], self.settled, since)
-        if progress == self._noted and self.settled >= self._made[0]:
+        made = self._made[0]
+        progress = (made, self.settled, since, self._recent(made))
+        if progress == self._noted and self.settled >= made:
             return True
         try:
             try:
@@ -154,12 +160,13 @@ class Notes:
         self._noted = progress
         return True
 
-    def _write(self, progress: tuple[int, int, int]) -> None:
+    def _write(self, progress: tuple[int, int, int, int]) -> None:
         """In place, so that whoever is copying the folder finds the file that they listed."""
         opened = os.fstat(self._note)
         if not os.path.samestat(opened, os.stat(self._path)):
             raise FileNotFoundError(self._path)
-        os.pwrite(self._note, struct.pack("<5Q", *progress, now_in_ms(), opened.st_ino), 0)
+        *counts, recent = progress
+        os.pwrite(self._note, struct.pack("<6Q", *counts, now_in_ms(), opened.st_ino, recent), 0)
 
     def _let_go(self) -> None:
         """If the note was moved away, it is a copy from now on."""
@@ -178,6 +185,12 @@ class Notes:
             self._awaited = self.queued
             self._awaited_since = now_in_ms()
         return self._awaited_since if self.settled < self._awaited else 0
+
+    def _recent(self, made: int) -> int:
+        if time.monotonic() >= self._marked_at + RECENT:
+            self._marks = (self._marks[1], made)
+            self._marked_at = time.monotonic()
+        return made - self._marks[0]
 
     def _end(self) -> None:
         if self._counter_file:

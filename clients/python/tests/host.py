@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+import time
 
 # It is registered before the client's own handler, and so runs after it.
 last_calls = []
@@ -16,6 +17,8 @@ shadow = Shadow(db="assess.db", timeout=0.2, close_timeout=float(os.environ["CLO
 CANDIDATES = {
     "differ": lambda: 2,
     "die": lambda: 2,
+    # A first call waits only so long for its note. If the machine was too slow for that, the note gets more time.
+    "crash": lambda: (time.sleep(3 * (time.monotonic() - asked > 0.09)), os._exit(9)),
     "throw": sys.exit,
     "hang": threading.Event().wait,
     "opaque": object,
@@ -23,6 +26,7 @@ CANDIDATES = {
 }
 
 for line in sys.stdin:
+    asked = time.monotonic()
     calls, kind = line.split()
     if kind == "exit":
         sys.exit(int(calls))

@@ -17,7 +17,7 @@ use rusqlite::{Connection, OptionalExtension};
 pub(crate) use self::bindings::StoredBinding;
 pub(crate) use self::divergences::{Details, Filter};
 use super::loss_notes::{self, Note};
-use super::senders::{KnownSenders, Sender};
+use super::senders::{KnownSenders, NotedSender};
 use super::{Log, classes, explain};
 use crate::policy::Policy;
 use crate::policy::answer::Answer;
@@ -33,7 +33,7 @@ pub(crate) struct Logs {
     /// Losses that no writer has moved into its log yet.
     notes: Vec<Note>,
     /// What the notes of clients say.
-    senders: Vec<Sender>,
+    senders: Vec<NotedSender>,
 }
 
 pub(crate) struct LogFile {
@@ -103,7 +103,7 @@ impl Logs {
     }
 
     /// A log whose last write is in another is an earlier copy of it. Of two equal ones, the first stays.
-    fn drop_copies(&mut self, last_writes: &[LastWrite], senders: Vec<Vec<Sender>>) -> Result<()> {
+    fn drop_copies(&mut self, last_writes: &[LastWrite], senders: Vec<Vec<NotedSender>>) -> Result<()> {
         let mut families = HashMap::<&str, Vec<usize>>::default();
         for (place, last) in last_writes.iter().enumerate() {
             families.entry(&last.identity).or_default().push(place);
@@ -139,7 +139,7 @@ impl Logs {
             log.query(|log| senders.read(log))?;
         }
         for noted in &self.senders {
-            senders.add(noted.clone());
+            senders.add_noted(noted);
         }
         let of_clients = senders.0.values().map(|sender| (sender.kind, sender.lost(), sender.seen));
         let noted = self.notes.iter().map(|note| (note.kind, note.count, note.written.into()));
