@@ -37,7 +37,7 @@ pub(crate) struct StoredRow {
     pub folded: Option<Folded>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct RowPlace {
     /// A pruned row has no facts, and is not listed.
     pub is_pruned: bool,
@@ -124,22 +124,24 @@ impl Classes {
         }
     }
 
-    /// Judges `row` with the `related` rows of its binding and surface. `None` if one of those stands for it.
+    /// Judges `row` with the `related` rows that have its binding, surface and answers.
     /// `is_split` says that the binding may diverge in another log too. Nothing then says which observation came next.
     pub fn judge(
         &self,
-        row: StoredRow,
+        mut row: StoredRow,
         mut related: Vec<StoredRow>,
         is_split: bool,
         now: Time,
     ) -> Option<Divergence> {
-        related.retain(|other| other.old == row.old && other.new == row.new && other.place != row.place);
         let order = |row: &StoredRow| {
             (row.place.is_pruned, std::cmp::Reverse(row.sightings.seen.last_seen), row.place)
         };
-        if related.iter().any(|other| order(other) < order(&row)) {
-            return None;
+        for other in &mut related {
+            if order(other) < order(&row) {
+                std::mem::swap(other, &mut row);
+            }
         }
+        related.sort_by_key(|other| (other.place.log, other.place.is_pruned));
         let rows = || std::iter::once(&row).chain(&related);
         let unresolved = self.unresolved(rows(), now);
         let is_resolved = unresolved.is_none();

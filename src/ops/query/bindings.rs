@@ -6,7 +6,6 @@ use anyhow::Result;
 use compact_str::CompactString;
 use serde::Serialize;
 
-use super::divergences::DivergenceQuery;
 use super::holds;
 use crate::assessment::boundary::BoundaryState;
 use crate::assessment::gate::GateState;
@@ -17,8 +16,9 @@ use crate::compare::Lack;
 use crate::model::text::{Key, same_name};
 use crate::model::time::Time;
 use crate::model::traits::{Conditions, Traits};
+use crate::readiness::divergence::Divergence;
 use crate::readiness::triage::Status;
-use crate::store::read::{Catalog, Logs, StoredBinding};
+use crate::store::read::{Logs, Related, StoredBinding};
 
 pub(crate) struct BindingQuery {
     pub conditions: Conditions,
@@ -54,6 +54,8 @@ impl BindingQuery {
         let asks_for_holds = self.conditions.patterns().any(|pattern| pattern.name() == "hold");
         let dead = if asks_for_holds { holds::dead(logs)? } else { Default::default() };
         let catalog = logs.catalog()?;
+        let has_waivers = !catalog.classes.rulings.waivers.is_empty();
+        let waived = has_waivers.then(|| logs.related(&catalog, now)).transpose()?;
         logs.each_binding(|stored| {
             let mut traits = traits_of(&stored);
             if asks_for_holds && dead.contains(&Key::new(stored.binding.clone()).0) {
@@ -62,7 +64,7 @@ impl BindingQuery {
             if self.conditions.hold(&traits) != Some(true) {
                 return Ok(ControlFlow::Continue(()));
             }
-            let mut undecided = undecided(&stored, logs, &catalog, now)?;
+            let mut undecided = undecided(&stored, waived.as_ref())?;
             if let Some(wanted) = &self.undecided {
                 undecided.retain(|(surface, _)| same_name(surface, wanted));
                 if undecided.is_empty() {
@@ -102,33 +104,23 @@ fn traits_of(stored: &StoredBinding) -> Traits {
     all
 }
 
-fn undecided(
-    stored: &StoredBinding,
-    logs: &Logs,
-    catalog: &Catalog,
-    now: Time,
-) -> Result<Vec<(CompactString, Lack)>> {
+/// `waived` finds its divergences, if there are any waivers.
+fn undecided(stored: &StoredBinding, waived: Option<&Related<'_>>) -> Result<Vec<(CompactString, Lack)>> {
     let of_outcomes = stored
         .outcomes
         .iter()
         .filter_map(|(surface, outcomes)| Some((surface.clone(), outcomes.still_undecided()?.1)));
     let mut undecided: Vec<_> = of_outcomes.collect();
     // A divergence is undecided too, if waivers leave only its missing facts.
-    let may_have_one = !catalog.classes.rulings.waivers.is_empty() && !missing_facts(stored).is_empty();
-    if may_have_one && stored.outcomes.iter().any(|(_, outcomes)| outcomes.diverged > outcomes.agreed_at()) {
-        let query = DivergenceQuery {
-            statuses: vec![Status::Undecided],
-            ..DivergenceQuery::of_binding(&stored.binding)?
-        };
-        query.each(logs, catalog, now, |divergence| {
-            let (surface, at) =
-                (&catalog.classes.key(divergence.row.class).surface, divergence.sightings.seen.last_seen);
-            if stored.outcomes.iter().any(|(name, outcomes)| name == surface && outcomes.latest() == Some(at))
-            {
+    if let Some(related) = waived.filter(|_| !missing_facts(stored).is_empty()) {
+        for (surface, outcomes) in stored.outcomes.iter().filter(|(_, it)| it.diverged > it.agreed_at()) {
+            let is_undecided = |it: &Divergence| {
+                it.status == Status::Undecided && outcomes.latest() == Some(it.sightings.seen.last_seen)
+            };
+            if related.divergences_of(stored, surface)?.iter().any(is_undecided) {
                 undecided.push((surface.clone(), Lack::NewAnswer));
             }
-            Ok(ControlFlow::Continue(()))
-        })?;
+        }
     }
     undecided.sort_unstable();
     undecided.dedup_by(|left, right| left.0 == right.0);

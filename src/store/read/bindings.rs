@@ -1,14 +1,16 @@
 //! Reading bindings: one, or all in the order of their ids and a page at a time.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 use std::ops::ControlFlow;
 
 use anyhow::Result;
 use compact_str::CompactString;
 use foldhash::HashMap;
-use rusqlite::{Connection, Row, ToSql};
+use rusqlite::{Connection, Row};
+use smallvec::{SmallVec, smallvec};
 
-use super::Logs;
+use super::{Logs, each};
 use crate::assessment::Assessment;
 use crate::assessment::boundary::{Boundary, BoundaryState};
 use crate::assessment::gate::GateState;
@@ -18,9 +20,9 @@ use crate::compare::evidence::LastOutcomes;
 use crate::model::time::Time;
 use crate::model::traits::Traits;
 use crate::store::columns::text;
+use crate::store::layout;
 use crate::store::marks::Marks;
 use crate::store::states::States;
-use crate::store::{each, layout};
 
 const PAGE: usize = 256;
 
@@ -33,6 +35,8 @@ pub(crate) struct StoredBinding {
     pub audit: Option<(Time, Boundary)>,
     /// By surface.
     pub outcomes: Vec<(CompactString, LastOutcomes)>,
+    /// The places of the logs that have it.
+    pub(super) logs: SmallVec<[usize; 2]>,
 }
 
 pub(crate) struct BindingState {
@@ -55,19 +59,21 @@ impl StoredBinding {
             .max_by_key(|(at, _)| *at)
     }
 
-    fn merge(&mut self, other: Self) {
+    fn merge(mut self, other: Self) -> Self {
         self.last_seen = self.last_seen.max(other.last_seen);
         self.assessed = self.assessed.take().into_iter().chain(other.assessed).max_by_key(|state| state.at);
         self.audit = self.audit.take().into_iter().chain(other.audit).max_by_key(|(at, _)| *at);
+        self.logs.extend(other.logs);
         for (surface, outcomes) in other.outcomes {
             match self.outcomes.iter_mut().find(|known| known.0 == surface) {
                 Some(known) => known.1.merge(outcomes),
                 None => self.outcomes.push((surface, outcomes)),
             }
         }
+        self
     }
 
-    fn read(row: &Row<'_>, surfaces: &HashMap<i64, CompactString>) -> rusqlite::Result<Self> {
+    fn read(row: &Row<'_>, log: usize, surfaces: &HashMap<i64, CompactString>) -> rusqlite::Result<Self> {
         let (binding, last_seen) = (text(row, 0)?, row.get(1)?);
         let assessed = row.get_ref(3)?.as_blob_or_null()?.map(|bytes| {
             let (assessment, traits, behind) = layout::unpack(&binding, bytes)?;
@@ -93,11 +99,12 @@ impl StoredBinding {
             binding,
             last_seen,
             outcomes,
+            logs: smallvec![log],
         })
     }
 }
 
-fn select(log: &Connection, condition: &str, value: &dyn ToSql) -> rusqlite::Result<Vec<StoredBinding>> {
+fn select(log: &Connection, place: usize, condition: &str, id: &str) -> rusqlite::Result<Vec<StoredBinding>> {
     let mut surfaces = log.prepare_cached("SELECT id, name FROM surfaces")?;
     let surfaces =
         surfaces.query_map([], |row| Ok((row.get(0)?, text(row, 1)?)))?.collect::<Result<_, _>>()?;
@@ -105,54 +112,56 @@ fn select(log: &Connection, condition: &str, value: &dyn ToSql) -> rusqlite::Res
         "SELECT binding, last_seen, marks, packed, observed_at, worker_since, liveness_since, audited_at, audit
          FROM binding_ids CROSS JOIN assessments USING (binding, id) LEFT JOIN assessment_details USING (id) WHERE {condition}"
     );
-    log.prepare_cached(&sql)?.query_map([value], |row| StoredBinding::read(row, &surfaces))?.collect()
+    log.prepare_cached(&sql)?.query_map([id], |row| StoredBinding::read(row, place, &surfaces))?.collect()
+}
+
+fn merged(one: Option<StoredBinding>, other: Option<StoredBinding>) -> Option<StoredBinding> {
+    one.into_iter().chain(other).reduce(StoredBinding::merge)
 }
 
 impl Logs {
-    /// By id, with one that is in several logs merged.
-    fn bindings_where(&self, condition: &str, value: &dyn ToSql, limit: usize) -> Result<Vec<StoredBinding>> {
-        let mut all = Vec::new();
-        for log in &self.logs {
-            all.extend(log.query(|log| select(log, condition, value))?);
-            if self.logs.len() > 1 {
-                all.sort_by(|left: &StoredBinding, right| left.binding.cmp(&right.binding));
-                all = all.into_iter().fold(Vec::new(), |mut merged: Vec<StoredBinding>, next| {
-                    match merged.last_mut().filter(|last| last.binding == next.binding) {
-                        Some(last) => last.merge(next),
-                        None => merged.push(next),
-                    }
-                    merged
-                });
-                all.truncate(limit);
-            }
-        }
-        Ok(all)
-    }
-
     pub fn binding(&self, id: &str) -> Result<Option<StoredBinding>> {
-        Ok(self.bindings_where("binding = ?", &id, 1)?.pop())
+        let mut found = None;
+        for (place, log) in self.logs.iter().enumerate() {
+            found = merged(found, log.query(|log| select(log, place, "binding = ?", id))?.pop());
+        }
+        Ok(found)
     }
 
-    /// No lock is held while `visit` runs, so it may be slow.
+    /// By id, with one that is in several logs merged. No lock is held while `visit` runs, so it may be slow.
     pub fn each_binding(
         &self,
         mut visit: impl FnMut(StoredBinding) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
-        let mut after = CompactString::default();
-        loop {
-            let page = self.bindings_where(
-                &format!("binding > ? ORDER BY binding LIMIT {PAGE}"),
-                &after.as_str(),
-                PAGE,
-            )?;
-            let Some(last) = page.last() else { return Ok(()) };
-            after = last.binding.clone();
-            for binding in page {
-                if visit(binding)?.is_break() {
-                    return Ok(());
-                }
+        let condition =
+            format!("binding > ? ORDER BY binding LIMIT {}", PAGE.div_ceil(self.logs.len().max(1)));
+        let page_after = |place: usize, id: &str| {
+            let mut page = self.logs[place].query(|log| select(log, place, &condition, id))?;
+            page.shrink_to_fit();
+            anyhow::Ok(VecDeque::from(page))
+        };
+        let mut pages =
+            (0..self.logs.len()).map(|place| page_after(place, "")).collect::<Result<Vec<_>>>()?;
+        let head =
+            |page: &VecDeque<StoredBinding>, place| Some(Reverse((page.front()?.binding.clone(), place)));
+        let mut heads: BinaryHeap<_> =
+            pages.iter().zip(0..).filter_map(|(page, place)| head(page, place)).collect();
+        let mut found = None;
+        while let Some(Reverse((id, place))) = heads.pop() {
+            let page = &mut pages[place];
+            found = merged(found, page.pop_front());
+            if page.is_empty() {
+                *page = page_after(place, &id)?;
+            }
+            heads.extend(head(page, place));
+            let is_whole = heads.peek().is_none_or(|Reverse((next, _))| *next != id);
+            if let Some(binding) = found.take_if(|_| is_whole)
+                && visit(binding)?.is_break()
+            {
+                break;
             }
         }
+        Ok(())
     }
 
     /// How many bindings are in each state, by the answer's name and the state.

@@ -6,11 +6,10 @@ use anyhow::Result;
 use compact_str::CompactString;
 use foldhash::{HashMap, HashSet};
 
-use super::Logs;
+use super::{Logs, each};
 use crate::compare::sample::Cutoffs;
 use crate::readiness::replay::{KeptAgreement, StoredCase};
 use crate::store::columns::{Json, text};
-use crate::store::each;
 use crate::store::marks::Marks;
 use crate::store::trait_sets::TRAITS;
 

@@ -3,12 +3,11 @@
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 
-use super::Logs;
+use super::{Logs, each};
 use crate::compare::evidence::{LONGEST_RUN, Seen};
 use crate::model::text::hash;
 use crate::model::time::{DAY, Time};
 use crate::store::bindings::key;
-use crate::store::each;
 use crate::store::rows::DivergenceRow;
 
 /// What two divergences on a surface have in common if they may be of one binding.

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use rusqlite::{Connection, Result};
 
-use super::{Catalog, Logs};
+use super::{Catalog, Logs, each};
 use crate::compare::sample::{rank, rank_of_hash};
 use crate::model::time::Time;
 use crate::policy::Policy;
@@ -11,7 +11,6 @@ use crate::readiness::binding_counts::BindingCounts;
 use crate::readiness::divergence::Divergence;
 use crate::readiness::history::{History, LogHistory, Lost, Triage};
 use crate::store::columns::{tally, text};
-use crate::store::each;
 use crate::store::marks::Marks;
 
 impl Logs {
@@ -26,12 +25,12 @@ impl Logs {
         self.frozen(|| {
             let Catalog { classes, places } = self.catalog()?;
             let mut history = History::new(classes, now);
-            for ((log, folder), places) in self.logs.iter().zip(&self.folders).zip(&places) {
+            for (log, places) in self.logs.iter().zip(&places) {
                 let (last_seen, ahead) =
                     log.query(|connection| read_history(connection, places, &mut history))?;
                 let (path, folder) = (
                     log.path.display().to_string(),
-                    folder.as_ref().map(|folder| folder.display().to_string()),
+                    log.folder.as_ref().map(|folder| folder.display().to_string()),
                 );
                 history.logs.push(LogHistory { path, folder, last_seen, ahead, error: None });
             }
@@ -60,7 +59,8 @@ impl Logs {
             let mut below = i64::MAX;
             for log in &self.logs {
                 below = below.min(log.query(|log| {
-                    log.query_row("SELECT forgotten_below FROM log_state", [], |row| row.get(0))
+                    log.prepare_cached("SELECT forgotten_below FROM log_state")?
+                        .query_row([], |row| row.get(0))
                 })?);
             }
             counts.forgotten_share = below as f64 / i64::MAX as f64;

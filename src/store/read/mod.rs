@@ -4,30 +4,33 @@ mod bindings;
 mod cases;
 mod divergences;
 mod folded;
+mod gathered;
 mod history;
 mod open;
+mod related;
+mod source;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use foldhash::HashMap;
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::{Connection, Params, Row};
 
 pub(crate) use self::bindings::StoredBinding;
 pub(crate) use self::divergences::{Details, Filter};
+pub(crate) use self::related::Related;
+use self::source::{Opener, Source};
+use super::classes;
 use super::loss_notes::{self, Note};
 use super::senders::{KnownSenders, NotedSender};
-use super::{Log, classes, explain};
 use crate::policy::Policy;
 use crate::policy::answer::Answer;
 use crate::readiness::divergence::Classes;
 use crate::readiness::history::Lost;
 
 pub(crate) struct Logs {
-    logs: Vec<Log>,
-    /// For each, the folder that it was found in.
-    folders: Vec<Option<PathBuf>>,
+    logs: Vec<Source>,
     /// Logs in a folder that could not be opened, with why.
     pub unreadable: Vec<(String, String)>,
     /// Losses that no writer has moved into its log yet.
@@ -50,22 +53,17 @@ pub(crate) struct Catalog {
 
 impl Logs {
     pub fn open(files: Vec<LogFile>, policy: &Policy) -> Result<Self> {
-        open::allow_many_files(files.len());
-        let count = files.len();
-        let mut logs = Self {
-            logs: Vec::new(),
-            folders: Vec::new(),
-            unreadable: Vec::new(),
-            notes: Vec::new(),
-            senders: Vec::new(),
-        };
+        let opener = Opener::new(&files, policy)?;
+        let mut logs =
+            Self { logs: Vec::new(), unreadable: Vec::new(), notes: Vec::new(), senders: Vec::new() };
         let mut last_writes = Vec::new();
         let mut notes = BTreeMap::new();
         let mut senders_by_log = Vec::new();
-        for LogFile { path, folder } in files {
+        for (place, file) in files.iter().enumerate() {
+            let LogFile { path, folder } = file;
             // Before the log, since a writer removes a note once it has stored it.
-            let noted = loss_notes::all(&path)
-                .with_context(|| format!("cannot read {}", loss_notes::folder_of(&path).display()))?;
+            let noted = loss_notes::all(path)
+                .with_context(|| format!("cannot read {}", loss_notes::folder_of(path).display()))?;
             let is_only_notes = folder.is_some() && !noted.is_empty() && !path.exists();
             let (of_clients, noted): (Vec<_>, Vec<_>) = noted.into_iter().partition(Note::is_a_clients);
             let senders: Vec<_> = of_clients.iter().map(Note::sender).collect();
@@ -74,14 +72,7 @@ impl Logs {
                 logs.senders.extend(senders);
                 continue;
             }
-            let opened = Log::open_to_read(&path, policy).and_then(|log| {
-                log.share_cache(count)?;
-                if folder.is_some() {
-                    log.ensure_sound()?;
-                }
-                Ok((log.query(last_write)?, log))
-            });
-            match opened {
+            match opener.open(file, place)?.and_then(|log| Ok((log.query(last_write)?, log))) {
                 Ok((last_write, log)) => {
                     // Copies of a log may each have come with the same note.
                     for note in noted {
@@ -91,7 +82,6 @@ impl Logs {
                     senders_by_log.push(senders);
                     last_writes.push(last_write);
                     logs.logs.push(log);
-                    logs.folders.push(folder);
                 }
                 Err(error) if folder.is_none() => return Err(error),
                 Err(error) => logs.unreadable.push((path.display().to_string(), format!("{error:#}"))),
@@ -104,31 +94,34 @@ impl Logs {
 
     /// A log whose last write is in another is an earlier copy of it. Of two equal ones, the first stays.
     fn drop_copies(&mut self, last_writes: &[LastWrite], senders: Vec<Vec<NotedSender>>) -> Result<()> {
-        let mut families = HashMap::<&str, Vec<usize>>::default();
-        for (place, last) in last_writes.iter().enumerate() {
-            families.entry(&last.identity).or_default().push(place);
-        }
         let mut is_copy = vec![false; self.logs.len()];
+        // By identity, the place of the first log with each last write.
+        let mut families = HashMap::<&str, BTreeMap<(u64, i64), usize>>::default();
         for (place, last) in last_writes.iter().enumerate() {
-            for &other in &families[last.identity.as_str()] {
-                if !is_copy[place] && (last_writes[other].number, place) > (last.number, other) {
-                    let sql = "SELECT token FROM writes WHERE number = ?";
-                    let token = self.logs[other]
-                        .query(|log| log.query_row(sql, [last.number], |row| row.get(0)).optional())?;
-                    is_copy[place] = token == Some(last.token);
-                }
+            let family = families.entry(&last.identity).or_default();
+            is_copy[place] = *family.entry((last.number, last.token)).or_insert(place) != place;
+        }
+        for family in families.values().filter(|family| family.len() > 1) {
+            for ((last, _), place) in family {
+                self.logs[*place].query(|log| {
+                    each(log, "SELECT number, token FROM writes WHERE number < ?", [last], |row| {
+                        if let Some(earlier) = family.get(&row.try_into()?) {
+                            is_copy[*earlier] = true;
+                        }
+                        Ok(())
+                    })
+                })?;
             }
         }
         for ((senders, last), is_copy) in senders.into_iter().zip(last_writes).zip(&is_copy) {
             // A later copy knows what became of the clients that were running then.
-            let is_later = |other: &usize| last_writes[*other].number > last.number;
-            if !(*is_copy && families[last.identity.as_str()].iter().any(is_later)) {
+            let latest = families[last.identity.as_str()].keys().next_back();
+            if !(*is_copy && latest.is_some_and(|(number, _)| *number > last.number)) {
                 self.senders.extend(senders);
             }
         }
-        let logs = std::mem::take(&mut self.logs).into_iter().zip(std::mem::take(&mut self.folders));
-        (self.logs, self.folders) =
-            logs.zip(is_copy).filter(|(_, is_copy)| !is_copy).map(|(log, _)| log).unzip();
+        let mut is_copy = is_copy.into_iter();
+        self.logs.retain(|_| is_copy.next() == Some(false));
         Ok(())
     }
 
@@ -149,20 +142,18 @@ impl Logs {
 
     /// Runs `work` while every log stays as it is at one moment, so that no divergence slips in between two queries.
     pub fn frozen<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let free = self.logs.iter().filter(|log| log.connection.is_autocommit());
-        let begin =
-            |log: &'_ Log| log.connection.execute_batch("BEGIN").map_err(|error| explain(&log.path, &error));
-        let begun: Vec<_> = free.collect();
-        let result = begun.iter().try_for_each(|log| begin(log)).and_then(|()| work());
+        let begun: Vec<_> = self.logs.iter().filter(|log| log.may_change()).collect();
+        let run = |log: &Source, sql| log.query(|log| log.execute_batch(sql));
+        let result = begun.iter().try_for_each(|log| run(log, "BEGIN")).and_then(|()| work());
         for log in begun {
-            let _ = log.connection.execute_batch("ROLLBACK");
+            let _ = run(log, "ROLLBACK");
         }
         result
     }
 
     pub fn catalog(&self) -> Result<Catalog> {
         let mut classes = Classes::default();
-        let read = |log: &Log| {
+        let read = |log: &Source| {
             log.query(|connection| classes::read(connection, &log.path.display().to_string(), &mut classes))
         };
         let places = self.logs.iter().map(read).collect::<Result<_>>()?;
@@ -204,6 +195,16 @@ impl Catalog {
     }
 }
 
+/// Runs a query, and visits each of its rows. It is compiled once for all the logs that are gathered.
+fn each(
+    log: &Connection,
+    sql: &str,
+    values: impl Params,
+    visit: impl FnMut(&Row<'_>) -> rusqlite::Result<()>,
+) -> rusqlite::Result<()> {
+    log.prepare_cached(sql)?.query_map(values, visit)?.collect()
+}
+
 struct LastWrite {
     identity: String,
     number: u64,
@@ -216,10 +217,4 @@ fn last_write(log: &Connection) -> rusqlite::Result<LastWrite> {
             row.try_into()
         })?;
     Ok(LastWrite { identity: super::open::identity(log)?, number, token })
-}
-
-impl Log {
-    fn query<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        query(&self.connection).map_err(|error| explain(&self.path, &error))
-    }
 }

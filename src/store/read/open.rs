@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use rusqlite::Connection;
 use rustix::fs::{Access, access};
 
 use crate::policy::Policy;
@@ -36,10 +37,8 @@ impl Log {
         Ok(log)
     }
 
-    /// Limits the pages that it keeps in memory to its share among this many logs.
-    pub(super) fn share_cache(&self, logs: usize) -> Result<()> {
-        const KIB_FOR_ALL: usize = 16 << 10;
-        self.query(|log| log.execute_batch(&format!("PRAGMA cache_size = -{}", (KIB_FOR_ALL / logs).max(32))))
+    pub(super) fn limit_cache(&self, kib: usize) -> Result<()> {
+        self.query(|log| log.execute_batch(&format!("PRAGMA cache_size = -{kib}")))
     }
 
     /// A download that was cut short may well open, and lack the rows that matter.
@@ -49,15 +48,9 @@ impl Log {
         ensure!(check == "ok" && !is_empty, "{}: it is empty or damaged; restore it", self.path.display());
         Ok(())
     }
-}
 
-/// Each open log takes three descriptors, and the usual limit is 1,024.
-pub(super) fn allow_many_files(logs: usize) {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-    let limit = getrlimit(Resource::Nofile);
-    if limit.current.is_some_and(|current| current < 3 * logs as u64 + 64) {
-        // If it stays too low, opening a log says so.
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    fn query<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        query(&self.connection).map_err(|error| explain(&self.path, &error))
     }
 }
 

@@ -1,12 +1,13 @@
 //! Folders of logs, copies, and readers that are not the owner.
 
+use std::collections::BTreeSet;
 use std::os::unix::process::CommandExt;
 
 use serde_json::json;
 
-use super::{gate, tagged};
+use super::{failing, gate, tagged};
 use crate::readiness::{POLICY, clean_run};
-use crate::samples::{START, diverging, lines, pair};
+use crate::samples::{HOUR, START, diverging, lines, pair};
 use crate::support::{Dir, can_test, run};
 
 #[test]
@@ -48,6 +49,57 @@ fn a_damaged_or_newer_log_in_a_folder_is_named_and_nothing_is_ready() {
         dir.write("logs/bad.db", bad);
         let ran = dir.at(3, "readiness --db logs --check").exits(1).says("logs/bad.db");
         assert!(ran.stdout.contains("The log logs/bad.db cannot be read"), "{}", ran.stdout);
+    }
+}
+
+/// With that limit only two stay open, and without it all do.
+#[test]
+fn more_logs_than_can_be_open_at_once_give_the_same_answers() {
+    let dir = Dir::with_policy("retention.max_rows = 5");
+    let limited = |command: &str| dir.sh(&format!("ulimit -n 40; assess {command} --db team.db --db logs"));
+    for log in 0..13 {
+        let (db, hour) = (format!("--db logs/{log}.db"), log % 5);
+        let own = (0..log).map(|id| {
+            gate(format!("{log}-{id}"), hour, id % 3 > 0, failing(["e2e", "lint"][id as usize % 2]))
+        });
+        let lacks_facts =
+            json!({"mergeable": "UNKNOWN", "statusCheckRollup": failing("e2e")["statusCheckRollup"]});
+        let shared = [gate("shared", 5 + hour, true, lacks_facts), gate(log % 3, 5 + hour, true, json!({}))];
+        dir.pipe(&format!("reconcile - {db}"), lines(own.chain(shared))).ok();
+        dir.pipe(&format!("record {db} --now {}", START + log), lines([pair("order", 1, 1 + log % 3)])).ok();
+        if log == 7 {
+            dir.sh("cp logs/7.db logs/early.db").ok();
+            dir.waive(&format!("--surface price --binding order {db}"));
+        }
+    }
+    // One has a write that is only in its WAL, and another that is not finished.
+    let writer = rusqlite::Connection::open(dir.path("logs/9.db")).unwrap();
+    writer.execute_batch("BEGIN; SELECT * FROM assessments").unwrap();
+    dir.pipe("reconcile - --db logs/9.db", lines([diverging("late", START + 20 * HOUR)])).ok();
+    writer.execute_batch("COMMIT; BEGIN; UPDATE classes SET count = count + 100").unwrap();
+    dir.write("logs/bad.db", "garbage");
+
+    limited("waiver add --surface gate --when check.failed=e2e --reason flaky").ok();
+    let now = format!("--now {}", START + 21 * HOUR);
+    for (command, expected) in [
+        ("readiness --json", "unreadable_log"),
+        ("why --json", "checks_failed"),
+        ("divergences --json", "late"),
+        ("divergences --json --binding '1?-*'", "12-11"),
+        ("divergences --group --json", "waived"),
+        ("bindings --json", "12-11"),
+        ("bindings --json --undecided gate", "shared"),
+        ("show shared --json", r#""count":13"#),
+        ("replay --json", "gate"),
+        ("metrics", "assess_bindings"),
+        ("waiver list --json", "logs/7.db"),
+    ] {
+        let all_open = dir.sh(&format!("assess {command} {now} --db team.db --db logs")).ok().stdout;
+        assert!(all_open.contains(expected), "{command}: {all_open}");
+        let gathered = limited(&format!("{command} {now}")).ok().says("logs/bad.db").stdout;
+        // Metrics come in no order.
+        let [gathered, all_open] = [&gathered, &all_open].map(|text| text.lines().collect::<BTreeSet<_>>());
+        assert_eq!(gathered, all_open, "{command}");
     }
 }
 
