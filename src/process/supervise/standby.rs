@@ -43,7 +43,11 @@ impl Standby {
 
     pub(super) fn start(&self) -> Option<Pid> {
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", SCRIPT, "sh", &self.mark.to_string()]).args(&self.note);
+        // The command's `pgrep -f` could match the script or the log's path, so neither is an argument. And our
+        // environment could change what a shell does: with `TMOUT`, bash stops waiting.
+        shell.args(["-c", r#"eval "$s""#]).env_clear().env("s", SCRIPT).env("mark", self.mark.to_string());
+        shell.env("note", self.note.clone().unwrap_or_default());
+        shell.env("PATH", std::env::var_os("PATH").unwrap_or_default());
         // Its own group, so that it outlives a SIGKILL to ours.
         shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
         let shell = shell.spawn().ok()?;

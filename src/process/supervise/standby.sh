@@ -1,6 +1,7 @@
-# shellcheck shell=sh disable=SC2086
+# shellcheck shell=sh disable=SC2086,SC2154
 trap '' HUP INT TERM
-mark=$1 note=$2 last=
+# The job may be able to write to the folders that come first in its PATH.
+PATH=/usr/bin:/bin:$PATH last=
 # Nothing is ever sent. The pipe ends when its writer dies.
 read -r _
 

@@ -13,6 +13,8 @@ use crate::proc_stat::ProcStat;
 
 /// A process that is stuck in the kernel, or belongs to root, may never go.
 const KILL_TIMEOUT: Duration = Duration::from_secs(10);
+/// About how many processes that have ended are remembered before they are all forgotten.
+const ENDED_KEPT: usize = 64;
 
 /// Makes a process that loses its parent our child, so that none leaves the tree by forking twice or by `setsid`.
 pub(super) fn adopt_orphans() -> io::Result<()> {
@@ -51,8 +53,8 @@ pub(super) struct Tree {
     earlier: HashSet<Pid>,
     standby: Option<Pid>,
     reaped_cpu: Duration,
-    /// The own time of each process that was ever measured, and the sum. If a parent ignores SIGCHLD, nothing else
-    /// keeps its children's.
+    /// The own time of each process when it was last measured, and the sum over all that ever were. If a parent ignores
+    /// SIGCHLD, nothing else keeps its children's.
     seen_ticks: HashMap<(Pid, u64), u64>,
     all_seen_ticks: u64,
 }
@@ -101,6 +103,10 @@ impl Tree {
             let more = process.own_cpu_ticks.saturating_sub(*seen);
             *seen += more;
             self.all_seen_ticks += more;
+        }
+        if self.seen_ticks.len() > 2 * members.len() + ENDED_KEPT {
+            // A scan can miss a process, which would then be counted again.
+            self.seen_ticks.retain(|(pid, started), _| read(*pid).is_some_and(|it| it.started == *started));
         }
         let time =
             |ticks: u64| Duration::from_millis(ticks.saturating_mul(1000) / clock_ticks_per_second().max(1));

@@ -148,6 +148,21 @@ fn a_run_that_ends_by_itself_notes_no_loss() {
     assert_eq!(losses(&dir), 0);
 }
 
+/// A job may look for another copy of itself by its folder's name. Where `sh` is bash, `TMOUT` would end the wait.
+#[test]
+fn the_shell_that_stands_by_shows_no_path_and_takes_no_settings() {
+    let dir = sample();
+    let siblings = "for it in $(grep -ls \"^PPid:.$PPID$\" /proc/[0-9]*/status); do
+        grep -qs ^Name:.sh $it && [ $it != /proc/$$/status ] || continue
+        cat ${it%/*}/cmdline >.git/arguments; cat ${it%/*}/environ >.git/environment
+    done; :";
+    let mut run = command(&dir, "--shadow --read-only", siblings);
+    run.env("TMOUT", "1");
+    crate::support::run(run, "").ok();
+    assert_eq!(dir.read(".git/arguments"), "/bin/sh\0-c\0eval \"$s\"\0");
+    assert!(!dir.read(".git/environment").contains("TMOUT"));
+}
+
 #[test]
 fn the_command_inherits_what_it_would_have_inherited() {
     let dir = sample();
