@@ -24,7 +24,7 @@ Examples:
   assess purge --binding 'TEST-*' --yes"
 )]
 pub(super) struct Args {
-    /// A binding's id; * and ? are wildcards
+    /// A binding's id; * and ? are wildcards. Its runs (ID@TIME) and its late verdict (ID/late) go too
     #[arg(long, value_name = "GLOB")]
     binding: Wildcard,
     /// Confirm a purge by wildcard

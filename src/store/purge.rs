@@ -20,6 +20,7 @@ use super::{Log, each, explain, sweep};
 use crate::compare::sample::rank;
 use crate::compare::sightings::Part;
 use crate::model::glob::Wildcard;
+use crate::model::time::Time;
 use crate::model::traits::Traits;
 
 /// What a purge takes.
@@ -29,8 +30,19 @@ pub(crate) struct Purged {
     pub divergences: u64,
 }
 
+/// The binding that `id` was split from: a task, for its run `TASK@TIME`, or a conversation, for its late verdict.
+fn origin(id: &str) -> Option<&str> {
+    let is_time = |text: &str| text.parse::<Time>().is_ok_and(|time| time.to_string() == text);
+    let task = || id.rsplit_once('@').filter(|(_, at)| is_time(at)).map(|(task, _)| task);
+    id.strip_suffix(Log::LATE_ENDING).or_else(task)
+}
+
 impl Log {
-    /// Takes the matching bindings' assessments, divergences and facts; under `dry_run`, only counts them.
+    /// Ends the binding of a verdict on a conversation that had no snapshot from its start.
+    pub const LATE_ENDING: &str = "/late";
+
+    /// Takes the assessments, divergences and facts of the matching bindings, and of those that were split from them.
+    /// Under `dry_run`, only counts them.
     pub fn purge(&mut self, glob: &Wildcard, dry_run: bool) -> anyhow::Result<Purged> {
         let purged = self.write(|transaction, _| {
             let sql = "SELECT binding FROM assessments UNION SELECT binding FROM assessment_divergences
@@ -44,7 +56,9 @@ impl Log {
             each(transaction, sql, [], |row| {
                 let id = text(row, 0)?;
                 unnamed.remove(&key(&id));
-                bindings.extend(glob.matches(&id).then_some(id));
+                if glob.matches(&id) || origin(&id).is_some_and(|origin| glob.matches(origin)) {
+                    bindings.push(id);
+                }
                 Ok(())
             })?;
             let mut purged = Purged { bindings: bindings.len() as u64, divergences: 0 };
@@ -53,7 +67,9 @@ impl Log {
                 purged.divergences += transaction.prepare_cached(&sql)?.query_row([&**binding], |row| row.get::<_, u64>(0))?;
             }
             if !dry_run {
-                bindings.extend((glob.is_literal() && !glob.prefix().is_empty()).then(|| glob.prefix().into()));
+                if glob.is_literal() && !glob.prefix().is_empty() {
+                    bindings.extend(["", Self::LATE_ENDING].map(|ending| CompactString::from(glob.prefix()) + ending));
+                }
                 erase(transaction, &bindings, &unnamed, !glob.is_literal() && glob.as_str().trim_matches('*').is_empty())?;
             }
             Ok(purged)

@@ -207,7 +207,7 @@ impl Hook<'_> {
         let judged = JudgedBoundary {
             // A late verdict has its own binding, so that no pass in another worktree or under other options replaces
             // it.
-            binding: &(binding(id) + if is_late(boundary) { "/late" } else { "" }),
+            binding: &(binding(id) + if is_late(boundary) { Log::LATE_ENDING } else { "" }),
             surface: AGENT,
             recurs: false,
             old: Some(Legacy::new("pass")),

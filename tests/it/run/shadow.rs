@@ -158,3 +158,17 @@ fn a_shadow_that_hangs_steps_aside_and_notes_one_loss() {
         assert_eq!(losses(&dir), 1, "{options}");
     }
 }
+
+#[test]
+fn purging_a_task_takes_its_runs_and_no_other_binding() {
+    let dir = sample();
+    let repeat = "for job in true true 'touch stray'; do assess run --shadow --manifest .git/payroll.json -- $job; done";
+    dir.write(".git/payroll.json", crate::manifest::manifest(&json!({"task_id": "payroll"})));
+    dir.sh(repeat).ok();
+    assert_eq!(dir.assess("purge --binding payroll").ok().stdout, "purged 3 bindings and 1 divergence\n");
+    assert_not_logged(&dir, "payroll");
+    for id in ["a@home", "a@1780272000"] {
+        dir.assess(&format!("run --shadow --read-only --binding {id} -- true")).ok();
+    }
+    assert_eq!(dir.assess("purge --binding a").ok().stdout, "purged 0 bindings and 0 divergences\n");
+}
