@@ -17,6 +17,7 @@ use crate::cli::render::out::Out;
 use crate::de::read::duration;
 use crate::disk::path::resolved;
 use crate::git::discover::worktree_root;
+use crate::git::managers::or_note_loss;
 use crate::input::agent_event::{Event, EventName, WRITING_TOOLS};
 use crate::model::text::{cut, hash, printable, shell_word};
 use crate::ops::agent::{EventVerdict, Hook, Terms};
@@ -58,7 +59,7 @@ pub(super) struct Args {
 impl Args {
     pub fn run(self, repo: Option<&Path>, context: &Context, out: &mut Out) -> Result<Exit> {
         if self.settings {
-            return self.print_settings(repo.unwrap_or(Path::new(".")), context, out).map(|()| Exit::Yes);
+            return self.print_settings(repo, context, out).map(|()| Exit::Yes);
         }
         let terms = |context: &Context, root: &Path| {
             let declared = self.scope.declared(context, root)?;
@@ -78,7 +79,10 @@ impl Args {
     }
 
     /// The scope is checked here, since the shadow will say nothing of a bad one.
-    fn print_settings(&self, repo: &Path, context: &Context, out: &mut Out) -> Result<()> {
+    fn print_settings(&self, repo: Option<&Path>, context: &Context, out: &mut Out) -> Result<()> {
+        let folder =
+            repo.map_or(r#""${CLAUDE_PROJECT_DIR:-.}""#.into(), |it| shell_word(&it.to_string_lossy()));
+        let repo = repo.unwrap_or(Path::new("."));
         if let Ok(root) = worktree_root(repo) {
             let is_there = root == resolved(Path::new("."));
             ensure!(is_there, "the hook's paths will start at {}; run this there", root.display());
@@ -89,9 +93,12 @@ impl Args {
         let arguments = std::env::args_os().skip(1).filter(|argument| argument != "--settings");
         let words: Vec<_> = arguments.map(|argument| shell_word(&argument.to_string_lossy())).collect();
         let command = format!("assess {}", words.join(" "));
+        let names_log = words.iter().any(|word| word.trim_start_matches('\'').starts_with("--db"));
+        let log = names_log.then(|| context.first_log_path()).transpose()?;
+        let log = log.as_deref().map(Path::to_string_lossy);
+        let quietly = format!(" 2>/dev/null{}", or_note_loss(Some(&folder), log.as_deref()));
         // These endings are for an `assess` that is missing or is killed. At a stop, status 2 would never let the agent go.
-        let (ending, before_a_write) =
-            if self.enforce { ("", " || exit 2") } else { (" 2>/dev/null || true", " 2>/dev/null || true") };
+        let (ending, before_a_write) = if self.enforce { ("", " || exit 2") } else { (&*quietly, &*quietly) };
         let timeout = self.timeout.as_secs().saturating_add(AGENTS_EXTRA_SECONDS);
         let run = |ending| json!([{"type": "command", "command": format!("{command}{ending}"), "timeout": timeout}]);
         let hooks = json!({

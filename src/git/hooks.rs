@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::history::RepoHistory;
-use super::managers::{Manager, as_words, generator_of, goes_by_its_name};
+use super::managers::{Manager, as_words, generator_of, goes_by_its_name, named_log};
 use crate::diagnostics::Diagnostics;
 use crate::disk::draft::Draft;
 use crate::disk::open::is_there;
@@ -124,7 +124,7 @@ impl Hooks {
         make_room: impl FnOnce() -> std::io::Result<()>,
     ) -> Result<()> {
         let options = as_words(call.options);
-        let log = call.options.iter().find_map(|option| option.strip_prefix("--db="));
+        let log = named_log(call.options);
         let fill = |line: &str| match line.split_once('=') {
             Some(("assess_enforce", _)) => {
                 format!("assess_enforce={}\n", if call.enforce { "--enforce" } else { "''" })

@@ -162,9 +162,10 @@ impl Manager {
     /// `options` are those of `assess hook pre-push`. The shadow's entry succeeds even if `assess` is missing.
     pub fn entry(&self, options: &[String], enforce: bool) -> String {
         let call = format!("assess hook pre-push{}", as_words(options));
+        let or_else = or_note_loss(None, named_log(options));
         let check = |arguments: &str| match enforce {
             true => format!("{call} --enforce{arguments}"),
-            false => format!("{call}{arguments} || true"),
+            false => format!("{call}{arguments}{or_else}"),
         };
         // JSON is YAML too.
         let scalar = |text: String| serde_json::Value::from(text).to_string();
@@ -187,21 +188,36 @@ impl Manager {
                 let command = shell_word(&format!("check() {{ {}; }}; check", check(" -- \"$@\"")));
                 format!("git config hook.assess.event pre-push\ngit config hook.assess.command {command}")
             }
-            Self::Husky(_) | Self::Script(_) => script_line(&call, enforce),
+            Self::Husky(_) | Self::Script(_) => script_line(&call, &or_else, enforce),
         }
     }
 }
 
 /// The rest of the script still gets its input. The shadow waits for the script's status, as the old answer.
-fn script_line(call: &str, enforce: bool) -> String {
+fn script_line(call: &str, or_else: &str, enforce: bool) -> String {
     let check = |mode| format!(r#"{call} {mode} -- "$@" <"$assess_refs""#);
     let (keep, remove) = (r#"assess_refs=$(mktemp) && cat >"$assess_refs""#, r#"rm -f "$assess_refs""#);
     if enforce {
         format!(r#"{keep} && {} || exit 1; exec <"$assess_refs"; {remove}"#, check("--enforce"))
     } else {
-        let last = shell_word(&format!("{} || true; {remove}", check("--legacy-status $?")));
+        let last = shell_word(&format!("{}{or_else}; {remove}", check("--legacy-status $?")));
         format!(r#"if {keep}; then exec <"$assess_refs"; trap {last} EXIT; fi"#)
     }
+}
+
+/// Ends a shadow's line of shell, which then succeeds even if `assess` is missing or killed, and notes that as a loss.
+/// Paths start at the root of the worktree around `folder`, which is shell text. Without a log it notes nothing, since
+/// the line is shared with people who do not use `assess`.
+pub(crate) fn or_note_loss(folder: Option<&str>, log: Option<&str>) -> String {
+    let enter = folder.map(|folder| format!(r#"cd "$(git -C {folder} rev-parse --show-toplevel)" && "#));
+    let usual = r#""${ASSESS_DB:-$(git rev-parse --git-common-dir)/assess/assess.db}""#;
+    let (enter, log) = (enter.unwrap_or_default(), log.map_or_else(|| usual.to_owned(), shell_word));
+    let note = r#"test -f "$log" && mkdir -p "$log.lost" && mktemp "$log.lost/repository-1-XXXXXX""#;
+    format!(" || ({enter}log={log} && {note}) >/dev/null 2>&1 || true")
+}
+
+pub(super) fn named_log(options: &[String]) -> Option<&str> {
+    options.iter().find_map(|option| option.strip_prefix("--db="))
 }
 
 /// Quotes each option for the shell, with a space before it.

@@ -426,6 +426,12 @@ fn the_printed_settings_work_also_from_a_subfolder_and_when_assess_is_missing() 
         }
     }
     assert_eq!(logged(&dir), ["agent breach:outside_scope"]);
+    // At the first event there was no log yet.
+    assert_eq!(dir.assess("readiness --json").json()["surfaces"][0]["lost_observations"]["count"], 2);
+    for program in ["not-installed", "assess", "not-installed"] {
+        play("--db .git/other.db", "PreToolUse", program).ok();
+    }
+    assert_eq!(dir.path(".git/other.db.lost").read_dir().unwrap().count(), 1);
     has(play("--enforce", "PreToolUse", "assess").ok().stdout, "docs/new.md is outside the scope");
     play("--enforce", "PreToolUse", "not-installed").exits(2).says("not found");
     play("--enforce", "Stop", "not-installed").exits(127);
@@ -548,6 +554,8 @@ fn a_pass_in_one_worktree_does_not_hide_that_another_had_no_snapshot() {
     Agent { cwd: trees.path("other"), ..Agent::new(&dir, SHADOW) }.stops();
     agent.stops();
     assert_eq!(dir.assess("readiness --json").json()["surfaces"][0]["undecided_bindings"]["count"], 1);
+    has(dir.assess(&format!("purge --binding {}", agent.session)).ok().stdout, "purged 2 bindings");
+    crate::hook::assert_not_logged(&dir, &agent.session);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Pushes through the real pre-commit, lefthook and husky, and through hooks in git's configuration.
 
 use crate::commits::commit;
-use crate::hook::{clone, divergences, push, rows, script};
+use crate::hook::{clone, divergences, losses, push, rows, script};
 use crate::support::{Dir, Ran};
 use crate::tools::{path_with, tool};
 
@@ -125,7 +125,9 @@ fn installed_before_us(manager: Manager, tools: &[&str]) {
         assert_eq!(counts, [if matches!(manager, Manager::Husky) { "120" } else { "003" }]);
         script(&clone.dir, ".git/broken/assess", "exit 9");
         commit(&clone.dir, "[task:t1]", "src/a");
+        assert_eq!(losses(&clone.dir), 0);
         clone.push("PATH=$PWD/.git/broken:$PATH").ok();
+        assert_eq!(losses(&clone.dir), 1);
     }
 }
 
