@@ -22,10 +22,10 @@ use crate::de::words::words;
 use crate::model::facts::Facts;
 use crate::model::glob::{normal, readings};
 use crate::model::maybe::{all, any};
-use crate::model::pull::{MergeState, Mergeable, Pull, ReviewDecision};
+use crate::model::pull::{FileGap, MergeState, Mergeable, Pull, ReviewDecision};
 use crate::model::text::Token;
-use crate::policy::Policy;
 use crate::policy::gate::{Decider, GateRules};
+use crate::policy::{FILE_NAME, Policy};
 
 words! {
     /// The gate's answer, for a binding or for one pull.
@@ -194,7 +194,7 @@ fn judge(
     let paths: Paths = if reads_paths { pull.paths().map(normal).collect() } else { Paths::new() };
     let rollup = Rollup::new(pull, settings);
     let reviews = Reviews::new(pull, settings, [&policy.file.teams, &facts.teams]);
-    let rules = rules::judge(facts, pull, &paths, policy, &rollup, &reviews);
+    let mut rules = rules::judge(facts, pull, &paths, policy, &rollup, &reviews);
     let code_owners = code_owners::judge(pull, &paths, settings, &reviews);
     let checks = rollup.summarize(&rules.checks);
     let (decision, because) = decide::decider(pull, &paths, policy, mode).unzip();
@@ -209,6 +209,15 @@ fn judge(
     let approved_by = decision
         .filter(|_| is_decided == Some(true))
         .map(|_| if by_user() == Some(true) { Decider::User } else { Decider::Project });
+
+    // A change to the policy needs the user, and may be in the part of the list that was cut off.
+    if decision.is_none()
+        && rules.unknown.is_empty()
+        && pull.file_gap() == Some(FileGap::Short)
+        && by_user() != Some(true)
+    {
+        rules.unknown.push(format!("owner review of {FILE_NAME}"));
+    }
 
     let is_approved = reviews.has(settings.min_approvals(), Asked::Anyone);
     let requests_changes = reviews.requests_changes();
