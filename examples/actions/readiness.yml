@@ -32,7 +32,26 @@ jobs:
               gh api "repos/$GITHUB_REPOSITORY/actions/artifacts/$id/zip" >"$RUNNER_TEMP/log.zip"
               unzip -qo "$RUNNER_TEMP/log.zip" -d "$RUNNER_TEMP/logs/$id"
             done
+      - name: Find the logs with open divergences
+        run: |
+          rulings=()
+          if [ -f ci/waivers.db ]; then
+            cp ci/waivers.db "$RUNNER_TEMP/logs"
+            rulings=(--db "$RUNNER_TEMP/logs/waivers.db")
+          fi
+          mkdir "$RUNNER_TEMP/open"
+          find "$RUNNER_TEMP/logs" -name assess.db | while read -r log; do
+            open=$(assess divergences "${rulings[@]}" --db "$log" --status open --json | jq length)
+            if [ "$open" != 0 ]; then cp -r "${log%/*}" "$RUNNER_TEMP/open"; fi
+          done
+      # Artifacts expire, and a divergence must stay until it is resolved or waived.
+      - name: Keep them
+        uses: actions/upload-artifact@v4
+        with:
+          name: assess-log-open-${{ github.run_id }}-${{ github.run_attempt }}
+          path: ${{ runner.temp }}/open
+          if-no-files-found: ignore
+          retention-days: 30
       - name: Report
         run: |
-          if [ -f ci/waivers.db ]; then cp ci/waivers.db "$RUNNER_TEMP/logs"; fi
           assess readiness --db "$RUNNER_TEMP/logs" --surface run --format markdown >>"$GITHUB_STEP_SUMMARY"

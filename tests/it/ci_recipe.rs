@@ -57,12 +57,24 @@ impl GitHub {
     }
 
     /// The summary page, if the job succeeded.
-    fn report(&self) -> Option<String> {
+    fn report(&mut self) -> Option<String> {
         let (steps, runner) = (steps("readiness.yml"), Dir::new());
         self.artifacts.write("list.json", json!({"artifacts": self.listed}).to_string());
         let succeeds =
             |name: &&str| self.step(steps[*name]["run"].as_str().unwrap(), &runner).code == Some(0);
-        ["Download the logs", "Report"].iter().all(succeeds).then(|| runner.read("summary"))
+        if !["Download the logs", "Find the logs with open divergences", "Report"].iter().all(succeeds) {
+            return None;
+        }
+        let (upload, id) = (&steps["Keep them"]["with"], self.listed.len());
+        let folder = upload["path"].as_str().unwrap().replace("${{ runner.temp }}", "$RUNNER_TEMP");
+        // With no files there is no artifact.
+        if self.step(&format!("cd {folder}; zip -qr $ARTIFACTS/{id}.zip ."), &runner).code == Some(0) {
+            let workflow_run = json!({"repository_id": 1, "head_repository_id": 1});
+            self.listed.push(
+                json!({"id": id, "name": upload["name"], "expired": false, "workflow_run": workflow_run}),
+            );
+        }
+        Some(runner.read("summary"))
     }
 }
 
@@ -78,7 +90,7 @@ fn a_hundred_runs_of_one_task_make_it_ready() {
     github.checkout.write("refresh-prices.sh", "#!/bin/sh\nexec sh .git/job");
     github.checkout.write("assess.toml", "readiness.clean_for = '0s'");
     github.checkout.sh("chmod +x refresh-prices.sh; git add -A; git commit -qm 'Add the job'").ok();
-    let verdict = |github: &GitHub| {
+    let verdict = |github: &mut GitHub| {
         let page = github.report().unwrap();
         let found = ["diverging", "insufficient", "✅ ready"].into_iter().find(|word| page.contains(word));
         found.unwrap_or_else(|| panic!("{page}"))
@@ -90,17 +102,24 @@ fn a_hundred_runs_of_one_task_make_it_ready() {
         github.refresh(good, 1);
     }
     github.refresh(stray, 2);
-    assert_eq!(verdict(&github), "insufficient");
+    assert_eq!(verdict(&mut github), "insufficient");
     github.checkout.sh("rm -rf tmp").ok();
     github.refresh(stray, 1);
-    assert_eq!(verdict(&github), "diverging");
+    assert_eq!(verdict(&mut github), "diverging");
+    // The run's artifact expires, and then the first report's.
+    for expired in [11, 12] {
+        github.listed[expired]["expired"] = json!(true);
+        assert_eq!(verdict(&mut github), "diverging");
+    }
 
     let waiver = crate::docs::blocks("docs/ci.md", "sh").concat();
     github.checkout.sh(&format!("rm -rf tmp; {waiver}git add ci/waivers.db; git commit -qm Waive")).ok();
     for _ in 0..88 {
         github.refresh(good, 1);
     }
-    assert_eq!(verdict(&github), "✅ ready");
+    let artifacts = github.listed.len();
+    assert_eq!(verdict(&mut github), "✅ ready");
+    assert_eq!(github.listed.len(), artifacts);
     std::fs::remove_file(github.artifacts.path("5.zip")).unwrap();
     assert_eq!(github.report(), None);
 }
