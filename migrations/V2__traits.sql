@@ -214,7 +214,7 @@ CREATE TABLE folded_bindings (
     last_seen  INTEGER NOT NULL
 ) STRICT;
 
--- With ABORT, SQLite would keep a journal for every statement that raises a count.
+-- With ABORT, SQLite would keep a journal for every statement that raises a count. With BEFORE, it would find the row twice.
 CREATE TRIGGER divergences_keep_their_identity
 BEFORE UPDATE OF id, binding, surface, old, new, direction ON assessment_divergences
 BEGIN
@@ -222,7 +222,7 @@ BEGIN
 END;
 
 CREATE TRIGGER divergences_only_grow
-BEFORE UPDATE OF count, first_seen, last_seen ON assessment_divergences
+AFTER UPDATE OF count, first_seen, last_seen ON assessment_divergences
 WHEN NEW.count < OLD.count OR NEW.first_seen > OLD.first_seen OR NEW.last_seen < OLD.last_seen
 BEGIN
     SELECT RAISE(ROLLBACK, 'assessment_divergences is append-only: a count or a span of time never shrinks');

@@ -1,6 +1,7 @@
 //! What is known of all the sightings of one divergence: enough to say later whether a ruling covers each.
 
 use compact_str::CompactString;
+use serde::de::value::SeqAccessDeserializer;
 use smallvec::{SmallVec, smallvec};
 
 use super::Comparison;
@@ -60,7 +61,7 @@ impl Part {
             match part {
                 Self::Reason(code) => json.extend(["\"", code, "\""]),
                 Self::Difference(Difference { pointer, change }) => {
-                    let pointer = serde_json::Value::from(&**pointer).to_string();
+                    let pointer = serde_json::to_string(pointer).unwrap_or_default();
                     json.extend(["[", &pointer, ",\"", change.as_str(), "\"]"]);
                 }
                 Self::Rest => json.push_str("null"),
@@ -70,18 +71,33 @@ impl Part {
     }
 
     pub fn from_stored(json: &str) -> serde_json::Result<Parts> {
-        #[derive(serde::Deserialize)]
-        #[serde(untagged)]
-        enum Stored {
-            Reason(CompactString),
-            Difference(Difference),
+        serde_json::from_str(json)
+    }
+}
+
+/// By hand, as serde's untagged enums are several times slower.
+impl<'de> serde::Deserialize<'de> for Part {
+    fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        struct PartVisitor;
+
+        impl<'de> serde::de::Visitor<'de> for PartVisitor {
+            type Value = Part;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("a reason, a difference or null")
+            }
+            fn visit_unit<E>(self) -> Result<Part, E> {
+                Ok(Part::Rest)
+            }
+            fn visit_str<E>(self, code: &str) -> Result<Part, E> {
+                Ok(Part::Reason(code.into()))
+            }
+            fn visit_seq<A: serde::de::SeqAccess<'de>>(self, pair: A) -> Result<Part, A::Error> {
+                serde::Deserialize::deserialize(SeqAccessDeserializer::new(pair)).map(Part::Difference)
+            }
         }
-        let part = |stored| match stored {
-            Some(Stored::Reason(code)) => Self::Reason(code),
-            Some(Stored::Difference(difference)) => Self::Difference(difference),
-            None => Self::Rest,
-        };
-        Ok(serde_json::from_str::<SmallVec<[_; 1]>>(json)?.into_iter().map(part).collect())
+
+        input.deserialize_any(PartVisitor)
     }
 }
 

@@ -138,7 +138,8 @@ impl Answers {
 
 impl Assessed<'_> {
     /// `given` is the answer from the host, its command or GitHub. Without one, a stock predicate is computed.
-    pub fn answers(&self, surface: &Surface, given: Option<(Origin, Legacy)>) -> Option<Answers> {
+    #[inline]
+    pub fn answers(&self, surface: &Surface, given: Option<(Origin, &Legacy)>) -> Option<Answers> {
         let new = NewAnswer::of(self.assessment, surface.answer?);
         let Some((origin, old)) = given else {
             let old = stock::compute(new.and(surface.stock)?, self)?;
@@ -148,8 +149,8 @@ impl Assessed<'_> {
             surface.meaning(&answer.word).map_or(answer.word.as_str().into(), |meaning| meaning.word.clone())
         };
         let has_moved =
-            self.facts.legacy_again.get(&surface.name).is_some_and(|again| word(again) != word(&old));
-        Some(Answers { origin, old, new, has_moved })
+            self.facts.legacy_again.get(&surface.name).is_some_and(|again| word(again) != word(old));
+        Some(Answers { origin, old: old.clone(), new, has_moved })
     }
 }
 

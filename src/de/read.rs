@@ -92,7 +92,7 @@ impl<'de, T: Read> Deserialize<'de> for Required<T> {
     }
 }
 
-/// Anything but a list, an object or null.
+/// Anything but a list, an object or null. Its methods are inlined, as the processor stalls on copying their results.
 #[derive(Clone, Copy)]
 pub(crate) enum Scalar<'a> {
     Bool(bool),
@@ -103,7 +103,7 @@ pub(crate) enum Scalar<'a> {
 
 impl<'a> Scalar<'a> {
     /// The text, unless it is blank.
-    #[inline]
+    #[inline(always)]
     pub fn text(self) -> Result<Option<&'a str>, String> {
         match self {
             Self::Text(text) => Ok((!text.trim_ascii_start().is_empty()).then_some(text)),
@@ -112,13 +112,13 @@ impl<'a> Scalar<'a> {
     }
 
     /// Text, or a whole number as text.
-    #[inline]
+    #[inline(always)]
     pub fn id(self) -> Result<Option<CompactString>, String> {
         self.with_id(|text| text.into())
     }
 
     /// What `read` makes of [`Self::id`], which then need not be copied.
-    #[inline]
+    #[inline(always)]
     pub fn with_id<T>(self, read: impl FnOnce(&str) -> T) -> Result<Option<T>, String> {
         const EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
         let digits;

@@ -93,6 +93,6 @@ fn from_pull(mut pull: Pull) -> Result<Facts, String> {
         return Err("number: is missing, and so is url; add `number,url` to gh's --json".to_owned());
     };
     pull.number.get_or_insert(number);
-    let id = Id::new(format_compact!("{repository}#{number}")).map_err(|why| format!("url: {why}"))?;
+    let id = Id::new(&format_compact!("{repository}#{number}")).map_err(|why| format!("url: {why}"))?;
     Ok(Facts { id, pulls: vec![pull], ..Facts::default() })
 }

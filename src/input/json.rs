@@ -5,6 +5,7 @@ use std::io::{self, Read};
 
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
+use simdutf8::compat::from_utf8;
 
 use super::files::{Stream, decode};
 use super::frame::{Frame, MAX_DEPTH, MAX_VALUES};
@@ -14,7 +15,7 @@ use super::not_finite::with_stand_ins;
 pub(super) const MAX_RECORD: usize = 16 << 20;
 /// Used to estimate how many records were lost. It is low, so that the estimate errs high.
 const TYPICAL_RECORD: usize = 128;
-const CHUNK: usize = 512 << 10;
+const CHUNK: usize = 1 << 20;
 
 /// Why one record could not be used.
 #[derive(Debug)]
@@ -272,7 +273,7 @@ impl Records {
             self.start = 0;
         }
         // It starts small, as most inputs are.
-        let room = self.buffer.len().clamp(CHUNK / 32, CHUNK);
+        let room = self.buffer.len().clamp(CHUNK / 64, CHUNK);
         self.buffer.resize(self.buffer.len().max(self.end + room + room.min(CHUNK - room)), 0);
         loop {
             match bytes.read(&mut self.buffer[self.end..]) {
@@ -290,7 +291,7 @@ impl Records {
 /// The record at the start, and its length. Checking UTF-8 once is much faster than once per string.
 #[inline]
 fn parse_first<T: DeserializeOwned>(bytes: &[u8]) -> Option<(T, usize)> {
-    let text = str::from_utf8(bytes).or_else(|error| str::from_utf8(&bytes[..error.valid_up_to()])).ok()?;
+    let text = from_utf8(bytes).or_else(|error| from_utf8(&bytes[..error.valid_up_to()])).ok()?;
     let mut parser = serde_json::Deserializer::from_str(text).into_iter();
     Some((parser.next()?.ok()?, parser.byte_offset()))
 }

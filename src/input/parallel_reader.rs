@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use super::files::Stream;
 use super::json::{Records, Rejection};
 
-const CHUNK_BYTES: usize = 128 << 10;
+const CHUNK_BYTES: usize = 256 << 10;
 /// Chunks that may be under way or waiting.
 const QUEUE: usize = 8;
 /// Smaller inputs are done before more threads could start.
@@ -32,6 +32,8 @@ pub(crate) struct Chunk<R> {
 pub(crate) trait Results: Send + 'static {
     fn with_capacity(expected: usize) -> Self;
     fn reject(&mut self, rejection: Rejection);
+    /// Frees what only that thread needed.
+    fn finish(&mut self) {}
 }
 
 impl<T: Send + 'static> Results for Vec<Result<T, Rejection>> {
@@ -109,6 +111,7 @@ impl<R: Send + 'static> Reader<R> {
         if (before..self.bytes).contains(&PARALLEL_FROM) {
             let threads =
                 std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS));
+            yield_to_other_threads();
             self.pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().ok();
         }
         self.send(Ok(chunk))?;
@@ -123,25 +126,36 @@ impl<R: Send + 'static> Reader<R> {
     }
 }
 
+/// Whoever takes the results is a single thread, and must not wait for a core. New threads inherit this.
+fn yield_to_other_threads() {
+    // Elsewhere it would hold for the whole process.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::nice(5);
+}
+
 fn chunk<In: DeserializeOwned, R: Results>(
     records: &mut Records,
     work: impl Fn(In, &Records, &mut R) -> Result<(), String>,
 ) -> Result<Option<Chunk<R>>> {
-    let Some(mut record) = records.next()? else { return Ok(None) };
+    let Some(first) = records.next()? else { return Ok(None) };
     let expected = records.buffered().min(CHUNK_BYTES) / records.raw().len().max(32) + 2;
-    let mut chunk = Chunk { results: R::with_capacity(expected), records: 0, bytes: 0 };
-    loop {
+    let mut chunk = Chunk { results: R::with_capacity(expected), records: 1, bytes: records.raw().len() };
+    let take = |record, records: &Records, results: &mut R| {
+        if let Err(why) = work(record, records, results) {
+            results.reject(records.reject_or_count(why));
+        }
+    };
+    match first {
+        Ok(record) => take(record, records, &mut chunk.results),
+        Err(rejection) => chunk.results.reject(rejection),
+    }
+    while chunk.bytes < CHUNK_BYTES
+        && let Some(record) = records.next_if_ready()
+    {
         chunk.records += 1;
         chunk.bytes += records.raw().len();
-        let results = &mut chunk.results;
-        let done = record
-            .and_then(|record| work(record, records, results).map_err(|why| records.reject_or_count(why)));
-        if let Err(rejection) = done {
-            results.reject(rejection);
-        }
-        match (chunk.bytes < CHUNK_BYTES).then(|| records.next_if_ready()).flatten() {
-            Some(next) => record = Ok(next),
-            None => return Ok(Some(chunk)),
-        }
+        take(record, records, &mut chunk.results);
     }
+    chunk.results.finish();
+    Ok(Some(chunk))
 }

@@ -1,5 +1,7 @@
 //! A comparison that a host made itself.
 
+use std::hash::{Hash, Hasher};
+
 use compact_str::CompactString;
 use serde_json::value::RawValue;
 
@@ -44,36 +46,54 @@ row! {
     }
 }
 
-/// A record's surface, its version, and the value that both of its sides have.
-pub(crate) type SameValue = (CompactString, Option<CompactString>, CompactString);
+/// The part of a record that has no bearing on how its sides compare.
+pub(crate) struct Call {
+    pub binding: CompactString,
+    pub at: Option<Time>,
+    pub old_ms: Option<f64>,
+    pub new_ms: Option<f64>,
+}
 
 impl Record {
-    /// All that its comparison depends on, if its sides are the same to the letter and it has nothing more to judge.
-    pub fn same_value(&self) -> Option<SameValue> {
-        // Every field is named, so that a new one cannot be overlooked.
-        let Self {
-            binding,
-            surface,
-            old,
-            new,
-            old_error,
-            new_error,
-            old_again,
-            old_again_error,
-            tags,
-            version,
-            old_ms: _,
-            new_ms: _,
-            at: _,
-            inputs: _,
-        } = self;
-        let is_plain = old == new
-            && !binding.0.is_empty()
-            && [old_error, new_error, old_again_error].iter().all(|error| error.is_none())
-            && old_again.0.is_none()
-            && *tags == Tags::default();
-        let value = new.0.as_ref().filter(|_| is_plain)?;
-        Some((surface.0.clone(), version.as_ref().map(|version| version.0.clone()), value.clone()))
+    /// Leaves only what its judgement depends on. An error starts with the field at fault.
+    #[inline(always)]
+    pub fn take_call(&mut self) -> Result<Call, String> {
+        if self.binding.0.is_empty() || self.surface.0.is_empty() {
+            let field = if self.surface.0.is_empty() { "surface" } else { "binding" };
+            return Err(format!(
+                "{field}: is missing; each line needs `binding`, `surface`, `old` and `new`"
+            ));
+        }
+        // Only a divergence keeps its inputs.
+        if self.inputs.0.is_some() && self.is_same_to_the_letter() {
+            self.inputs = AnyJson::default();
+        }
+        Ok(Call {
+            binding: std::mem::take(&mut self.binding.0),
+            at: self.at.take(),
+            old_ms: self.old_ms.take(),
+            new_ms: self.new_ms.take(),
+        })
+    }
+
+    /// Whether neither side failed, and both are written alike.
+    pub fn is_same_to_the_letter(&self) -> bool {
+        self.old_error.is_none() && self.new_error.is_none() && self.old == self.new
+    }
+}
+
+/// A timing is never NaN.
+impl Eq for Record {}
+
+impl Hash for Record {
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let values = [&self.old, &self.new, &self.old_again, &self.inputs].map(AnyJson::text);
+        let keys = [&self.old_error, &self.new_error, &self.old_again_error, &self.version];
+        hasher.write(self.surface.0.as_bytes());
+        values.into_iter().flatten().for_each(|json| hasher.write(json.as_bytes()));
+        keys.into_iter().flatten().for_each(|key| key.hash(hasher));
+        self.tags.hash(hasher);
     }
 }
 

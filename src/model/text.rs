@@ -39,7 +39,7 @@ scalar!(Token, "text", |value| value.with_id(Token::new));
 schema!(Token, { "type": ["string", "integer"] });
 
 /// As a [`Token`], but letter case counts: a worker's id, a spec's hash.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub(crate) struct Key(pub CompactString);
 
 impl Key {
@@ -101,17 +101,17 @@ schema!(Login, { "type": "string" });
 pub(crate) struct Id(pub CompactString);
 
 impl Id {
-    #[inline]
-    pub fn new(text: CompactString) -> Result<Self, String> {
+    #[inline(always)]
+    pub fn new(text: &str) -> Result<Self, String> {
         match text.len() {
             0 => Err("is empty; give it a name".to_owned()),
-            1..=MAX_ID => Ok(Self(text)),
+            1..=MAX_ID => Ok(Self(text.into())),
             _ => Err(format!("is longer than {MAX_ID} bytes; use a shorter name")),
         }
     }
 }
 
-scalar!(Id, "text or a number", |value| value.id()?.map(Id::new).transpose());
+scalar!(Id, "text or a number", |value| value.with_id(Id::new)?.transpose());
 schema!(Id, { "type": ["string", "integer"], "maxLength": MAX_ID });
 crate::de::row::defaulted!(Id);
 

@@ -22,7 +22,7 @@ use crate::ops::context::Context;
 use crate::panic_guard::{self, lock};
 use crate::policy::Policy;
 use crate::store::append::{AppendSettings, Totals};
-use crate::store::batch::Batch;
+use crate::store::batch::{Addition, Batch};
 use crate::store::observations::{Evidence, Observation, Observations, Source};
 use crate::store::{Log, notes_folder};
 
@@ -59,7 +59,7 @@ pub(crate) fn log(
         let (mut batch, mut refused) = (Batch::default(), Vec::new());
         for judged in verdicts {
             match observations(judged, &policy, at) {
-                Ok(observations) => batch.add(observations),
+                Ok(observations) => batch.add(Addition::Observations(observations)),
                 Err(error) => refused.push(error),
             }
         }
@@ -78,7 +78,7 @@ pub(crate) fn log(
 }
 
 fn observations(judged: &JudgedBoundary<'_>, policy: &Policy, at: Time) -> Result<Observations> {
-    let id = Id::new(judged.binding.into()).map_err(|why| anyhow!("the binding's id {why}"))?;
+    let id = Id::new(judged.binding).map_err(|why| anyhow!("the binding's id {why}"))?;
     let surface = policy.recorded_surface(judged.surface);
     let refused = judged.refusal.map(|_| Boundary::empty(BoundaryState::Breach));
     let new = NewAnswer::of_boundary(refused.as_ref().unwrap_or(judged.boundary));

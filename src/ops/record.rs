@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::context::Context;
 use crate::clock::Clock;
+use crate::compare::Outcome;
 use crate::compare::evidence::Loss;
 use crate::compare::recorded::Recorder;
 use crate::de::read::Required;
@@ -17,15 +18,17 @@ use crate::input::files;
 use crate::input::json::{Records, Rejection};
 use crate::input::parallel_reader::{self, Chunk, Results};
 use crate::input::policy::PolicySource;
-use crate::model::record::{Record, SameValue};
-use crate::model::time::Time;
+use crate::model::record::Record;
 use crate::store::append::{AppendSettings, Counts};
-use crate::store::observations::{Observation, Observations};
+use crate::store::batch::Addition;
+use crate::store::records::JudgedCalls;
 use crate::store::writer::{Acknowledge, BackgroundWriter, Finished, Input, WriterMode, WriterSettings};
 use crate::store::{LOCK_TIMEOUT, Log};
 
 /// How long the last write may take.
 const FINISH: Duration = Duration::from_mins(2);
+/// More judged values would only crowd the cache, where they do not repeat.
+const MAX_KNOWN: usize = 512;
 
 #[derive(Default, Serialize)]
 pub(crate) struct RecordSummary {
@@ -65,11 +68,9 @@ impl Ending {
 
 /// What became of a chunk of lines.
 struct JudgedChunk {
-    observations: Observations,
-    /// For each of them, the time that its line gave.
-    times: Vec<Option<Time>>,
-    /// Most lines repeat a few values, such as `true`. This has the observation in which each was judged.
-    same_values: HashMap<SameValue, usize>,
+    calls: JudgedCalls,
+    /// Most lines repeat a few values, such as `true`. These were judged, with that outcome and place among the judgements.
+    known: HashMap<Box<Record>, (Outcome, u32)>,
     counts: Counts,
     rejections: Vec<Rejection>,
 }
@@ -77,9 +78,8 @@ struct JudgedChunk {
 impl Results for JudgedChunk {
     fn with_capacity(expected: usize) -> Self {
         Self {
-            observations: Observations::with_capacity(expected),
-            times: Vec::with_capacity(expected),
-            same_values: HashMap::default(),
+            calls: JudgedCalls::with_capacity(expected),
+            known: HashMap::default(),
             counts: Counts::default(),
             rejections: Vec::new(),
         }
@@ -87,6 +87,32 @@ impl Results for JudgedChunk {
 
     fn reject(&mut self, rejection: Rejection) {
         self.rejections.push(rejection);
+    }
+
+    fn finish(&mut self) {
+        self.known = HashMap::default();
+    }
+}
+
+impl JudgedChunk {
+    fn add(&mut self, mut record: Box<Record>, recorder: &Recorder) -> Result<(), String> {
+        let call = record.take_call()?;
+        let (outcome, judgement) = if let Some(known) = self.known.get(&record) {
+            *known
+        } else {
+            let Some(judged) = recorder.judge(&record)? else {
+                self.counts.skipped += 1;
+                return Ok(());
+            };
+            let known = (judged.comparison.outcome, self.calls.add_judgement(judged));
+            if self.known.len() < MAX_KNOWN {
+                self.known.insert(record, known);
+            }
+            known
+        };
+        self.counts.add(outcome);
+        self.calls.push(call, judgement);
+        Ok(())
     }
 }
 
@@ -143,26 +169,11 @@ impl Recording {
         let (mut counts, rejections) = (Counts::default(), diagnostics.limited(50));
         let mut progress = diagnostics.progress(files::total_size(&paths).filter(|_| !quiet));
         let (recorder, started) = (Recorder::new(source.policy), clock.now());
-        let judge = move |Required::<Box<Record>>(mut record), _: &Records, chunk: &mut JudgedChunk| {
+        let judge = move |Required::<Box<Record>>(record), _: &Records, chunk: &mut JudgedChunk| {
             if let Some(at) = record.at {
                 clock.admit(at, started).map_err(|why| format!("at: {why}"))?;
             }
-            let same_value = record.same_value();
-            if let Some(earlier) = same_value.as_ref().and_then(|value| chunk.same_values.get(value)) {
-                chunk.times.push(record.at);
-                chunk.counts.add(chunk.observations.push_like(*earlier, &mut record, started));
-                return Ok(());
-            }
-            let Some(judged) = recorder.judge(&record)? else {
-                chunk.counts.skipped += 1;
-                return Ok(());
-            };
-            chunk.same_values.extend(same_value.map(|value| (value, chunk.observations.len())));
-            chunk.counts.add(judged.comparison.outcome);
-            chunk.times.push(record.at);
-            // It is built here, since the thread that gathers the results is the busiest. That one stamps it.
-            chunk.observations.push(Observation::recorded(record.binding.0, started, judged));
-            Ok(())
+            chunk.add(record, &recorder)
         };
         let mut read = Ok(());
         for chunk in parallel_reader::read(files::streams(paths), judge)? {
@@ -174,19 +185,15 @@ impl Recording {
                     if is_acknowledging { break } else { continue }
                 }
             };
-            let JudgedChunk { mut observations, times, counts: more, rejections: rejected, .. } = results;
+            let JudgedChunk { calls, counts: more, rejections: rejected, .. } = results;
             let mut input = Input { accepted: records - rejected.len(), lost: 0 };
             for rejection in rejected {
                 summary.rejected += 1;
                 input.lost += rejection.records;
                 rejections.say(Level::Error, rejection);
             }
-            let now = clock.now();
-            for (time, given) in observations.times_mut().zip(times) {
-                *time = given.unwrap_or(now);
-            }
             counts.merge(more);
-            writer.add_from_input(input, observations);
+            writer.add_from_input(input, Addition::Calls(calls, clock.now()));
             progress(bytes);
         }
 

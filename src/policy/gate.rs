@@ -146,7 +146,7 @@ impl Serialize for CheckName {
 
 scalar!(CheckName, "a check's name", |value| value
     .id()?
-    .map(|name| CheckName::new(Id::new(name)?))
+    .map(|name| CheckName::new(Id::new(&name)?))
     .transpose());
 schema!(CheckName, { "type": ["string", "integer"], "examples": ["test", "lint (*)"] });
 

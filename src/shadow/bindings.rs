@@ -19,6 +19,7 @@ use crate::model::time::Time;
 use crate::panic_guard::{self, contain};
 use crate::store::append::AppendSettings;
 use crate::store::assessed::AssessedBinding;
+use crate::store::batch::Addition;
 use crate::store::observations::Observations;
 use crate::store::writer::BackgroundWriter;
 
@@ -89,7 +90,7 @@ impl Thread {
     fn run(&self, bindings: &Receiver<(Time, ReadFacts)>, _ending: Sender<()>) {
         for (now, read) in bindings {
             match contain(|| self.observe(now, read)).unwrap_or_else(|| Err("it panicked".to_owned())) {
-                Ok(observations) => self.writer.add_from_input(Default::default(), observations),
+                Ok(observations) => self.writer.add(Addition::Observations(observations)),
                 Err(why) => {
                     self.writer.lose(1);
                     self.failures.failed(format_args!("a binding was rejected: {why}"));

@@ -18,7 +18,8 @@ use crate::model::record::{AnyJson, Record};
 use crate::model::text::{Id, Key, count};
 use crate::model::traits::Tags;
 use crate::panic_guard::{self, contain, lock};
-use crate::store::observations::Observation;
+use crate::store::batch::Addition;
+use crate::store::records::JudgedCalls;
 use crate::store::writer::BackgroundWriter;
 
 /// A thread cannot be killed. Past this many that hang, none is replaced until one returns.
@@ -42,8 +43,8 @@ impl Call {
     fn into_record(self) -> Result<Record, String> {
         let tags = self.tags.into_iter().map(|(key, value)| (key, Key::new(value)));
         Ok(Record {
-            binding: Id::new(self.binding).map_err(|why| format!("binding: {why}"))?,
-            surface: Id::new(self.surface).map_err(|why| format!("surface: {why}"))?,
+            binding: Id::new(&self.binding).map_err(|why| format!("binding: {why}"))?,
+            surface: Id::new(&self.surface).map_err(|why| format!("surface: {why}"))?,
             tags: Tags::new(tags).map_err(|why| format!("tags: {why}"))?,
             old_ms: self.old_time.map(milliseconds),
             at: Some(Clock::default().now()),
@@ -168,16 +169,18 @@ impl Pool {
     }
 
     fn log(&self, record: Record, (new, new_error): Side) {
-        let record = Record { new, new_error, version: self.settings.version.clone(), ..record };
+        let mut record = Record { new, new_error, version: self.settings.version.clone(), ..record };
         if let Some(kind) = record.new_error.as_ref().or(record.old_error.as_ref()) {
             self.failures.failed(format_args!("{} on {}: {}", record.surface.0, record.binding.0, kind.0));
         }
-        match self.recorder.judge(&record) {
-            Ok(Some(judged)) => {
-                let at = record.at.unwrap_or_else(|| Clock::default().now());
-                self.writer.add([Observation::recorded(record.binding.0, at, judged)]);
+        match record.take_call().and_then(|call| Ok((call, self.recorder.judge(&record)?))) {
+            Ok((call, Some(judged))) => {
+                let mut calls = JudgedCalls::with_capacity(1);
+                let judgement = calls.add_judgement(judged);
+                calls.push(call, judgement);
+                self.writer.add(Addition::Calls(calls, Clock::default().now()));
             }
-            Ok(None) => {}
+            Ok((_, None)) => {}
             Err(why) => self.reject(why),
         }
     }

@@ -11,9 +11,10 @@ use super::columns::{Json, text};
 use super::divergences::Target;
 use super::facts::FactsTable;
 use super::home::Home;
-use super::inserts::{Inserts, bind};
+use super::inserts::Inserts;
 use super::observations::Evidence;
-use super::trait_sets::{TRAITS, TraitSets};
+use super::trait_sets::TraitSets;
+use super::values::bind;
 use super::{each, sweep};
 use crate::compare::sample::{Cutoffs, MAX_AGREEMENTS, rank, stratum};
 use crate::compare::{Comparison, Origin, Outcome, RulesFingerprint, group_of};
@@ -196,10 +197,10 @@ impl Sample {
         facts: &mut FactsTable<'_>,
         trait_sets: &mut TraitSets<'_>,
     ) -> Result<()> {
-        let mut select = transaction.prepare_cached(&format!(
-            "SELECT facts_id, last_seen, logic = ?5 AND {TRAITS} = ?6 AND recorded IS ?7, traits_id FROM agreements
-             WHERE (surface_id, rank, old, new) = (?1, ?2, ?3, ?4)"
-        ))?;
+        let mut select = transaction.prepare_cached(
+            "SELECT facts_id, last_seen, logic = ?5 AND recorded IS ?6, traits_id FROM agreements
+             WHERE (surface_id, rank, old, new) = (?1, ?2, ?3, ?4)",
+        )?;
         let mut delete = transaction
             .prepare_cached("DELETE FROM agreements WHERE (surface_id, rank, old, new) = (?, ?, ?, ?)")?;
         let mut inserts = Inserts::new(transaction, "INSERT OR FAIL INTO agreements", 12);
@@ -228,29 +229,30 @@ impl Sample {
                 let recorded = evidence.as_ref().and_then(|evidence| evidence.recorded.as_deref());
                 let json = evidence.as_ref().and_then(|evidence| evidence.facts.as_ref());
                 let facts_id = facts.store(Home::Row(*home), json)?;
-                let key = params![id, rank, &**old, &**new, logic.1, traits.as_stored(), recorded];
+                let key = params![id, rank, &**old, &**new, logic.1, recorded];
                 let stored = if before > 0 {
                     select.query_row(key, |row| <(Option<i64>, Time, bool, i64)>::try_from(row)).optional()?
                 } else {
                     None
                 };
                 let traits = std::slice::from_ref(traits);
-                match stored {
-                    Some((stored_facts, last_seen, is_alike, traits_id)) => {
-                        let is_same = is_alike && stored_facts == facts_id;
+                let traits_id = match stored {
+                    Some((stored_facts, last_seen, is_alike, stored_traits)) => {
+                        let traits_id = trait_sets.replace(stored_traits, traits)?;
+                        let is_same = is_alike && (stored_facts, stored_traits) == (facts_id, traits_id);
                         // A fleet that stands still is written once a day, which keeps it from ageing out.
                         if is_same && last_seen.floor(DAY) == at.floor(DAY) {
                             continue;
                         }
-                        if is_alike {
-                            trait_sets.remember(traits, traits_id);
-                        }
                         released += u64::from(!is_same);
                         delete.execute(&key[..4])?;
+                        traits_id
                     }
-                    None => rows += 1,
-                }
-                let traits_id = trait_sets.store(traits)?;
+                    None => {
+                        rows += 1;
+                        trait_sets.store(traits)?
+                    }
+                };
                 bind!(inserts.row()?; id, rank, &**old, &**new, stratum, at, &**binding, origin, &logic.1, facts_id, traits_id, recorded);
             }
             if std::mem::take(&mut sample.is_thinned) {

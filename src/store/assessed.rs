@@ -83,9 +83,9 @@ impl AssessedBinding {
         self.given.sort_unstable_by_key(|(place, ..)| *place);
         let seen = Assessed { facts, policy, at: self.at, assessment };
         let (rank, mut needs_evidence) = (rank(facts.id()), false);
-        let mut given = self.given.drain(..).peekable();
+        let mut given = self.given.iter().peekable();
         for (place, surface) in policy.surfaces.iter().enumerate() {
-            let given = given.next_if(|(own, ..)| *own == place).map(|(_, origin, answer)| (origin, answer));
+            let given = given.next_if(|(own, ..)| *own == place).map(|(_, origin, answer)| (*origin, answer));
             if (given.is_some() || (surface.stock.is_some() && !surface.rules.retired))
                 && let Some(answers) = seen.answers(surface, given)
             {

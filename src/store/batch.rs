@@ -1,6 +1,7 @@
 //! What gathers while the writer is busy.
 
-use super::observations::{Observations, Source};
+use super::observations::Observations;
+use super::records::JudgedCalls;
 use super::senders::Senders;
 use super::sums::Sums;
 use crate::model::time::Time;
@@ -13,6 +14,22 @@ pub(crate) struct Rejected {
     pub at: Option<Time>,
     /// Tells a file that is only loaded again, whose bad lines must not count twice.
     pub digest: u64,
+}
+
+/// What is added to a batch at once.
+pub(crate) enum Addition {
+    /// With the time of those that gave none.
+    Calls(JudgedCalls, Time),
+    Observations(Observations),
+}
+
+impl Addition {
+    pub fn count(&self) -> u64 {
+        match self {
+            Self::Calls(judged, _) => judged.calls.len() as u64,
+            Self::Observations(observations) => observations.len() as u64,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -28,13 +45,12 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
-    /// They are all records, or none is.
-    pub fn add(&mut self, observations: Observations) {
-        self.observations += observations.len() as u64;
-        match observations.entries().first().map(|entry| &entry.source) {
-            None => {}
-            Some(Source::Record { .. }) => self.sums.add_records(&observations),
-            Some(_) => {
+    pub fn add(&mut self, addition: Addition) {
+        self.observations += addition.count();
+        match addition {
+            _ if addition.count() == 0 => {}
+            Addition::Calls(judged, now) => self.sums.add_calls(&judged, now),
+            Addition::Observations(observations) => {
                 self.waiting_bytes += observations.bytes();
                 self.waiting.push(observations);
             }

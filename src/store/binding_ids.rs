@@ -7,7 +7,8 @@ use rusqlite::{Result, Transaction};
 
 use super::bindings::key;
 use super::each;
-use super::inserts::{Inserts, bind};
+use super::inserts::Inserts;
+use super::values::bind;
 
 /// One search takes as long as reading this many names in order.
 const NAMES_PER_SEARCH: i64 = 8;

@@ -4,11 +4,12 @@ use rusqlite::{CachedStatement, OptionalExtension, Result, Row, Transaction};
 
 use super::binding_ids::{BindingIds, KnownKeys};
 use super::home::Home;
-use super::inserts::{Inserts, bind};
+use super::inserts::Inserts;
 use super::layout;
 use super::marks::Marks;
 use super::observations::Summary;
 use super::states::States;
+use super::values::bind;
 use crate::assessment::boundary::Boundary;
 use crate::clock::Clock;
 use crate::compare::surfaces::Judgeable;

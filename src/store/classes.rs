@@ -8,6 +8,7 @@ use rusqlite::{Connection, OptionalExtension, Result, Transaction};
 
 use super::columns::{self, Json, text};
 use super::each;
+use super::sums::Map;
 use crate::compare::Direction;
 use crate::compare::difference::{Difference, ValueClass};
 use crate::compare::evidence::{ClassKey, OVERFLOW, Seen};
@@ -20,11 +21,21 @@ const MAX_CLASSES: u64 = 1000;
 /// One transaction's additions.
 #[derive(Default)]
 pub(super) struct ClassSums {
-    ids: HashMap<(i64, CompactString, CompactString, Vec<Difference>), i64>,
+    ids: Map<(i64, CompactString, CompactString, Vec<Difference>), i64>,
     /// By surface.
     counts: HashMap<i64, u64>,
     sums: BTreeMap<i64, (Seen, Direction)>,
     days: BTreeMap<(Time, i64), u64>,
+}
+
+/// A key of [`ClassSums::ids`], which hashes as that does.
+#[derive(Hash)]
+struct BorrowedKey<'a>(i64, &'a str, &'a str, &'a [Difference]);
+
+impl indexmap::Equivalent<(i64, CompactString, CompactString, Vec<Difference>)> for BorrowedKey<'_> {
+    fn equivalent(&self, key: &(i64, CompactString, CompactString, Vec<Difference>)) -> bool {
+        (self.0, self.1, self.2, self.3) == (key.0, &key.1, &key.2, &key.3)
+    }
 }
 
 impl ClassSums {
@@ -38,19 +49,14 @@ impl ClassSums {
         at: Time,
     ) -> Result<i64> {
         let [old, new] = values.map_or(answers, |class| [&class.old, &class.new]);
-        let key = (
-            surface,
-            old.into(),
-            new.into(),
-            values.map_or_else(Vec::new, |class| class.differences.clone()),
-        );
-        if let Some(id) = self.ids.get(&key) {
+        let differences = values.map_or(&[][..], |class| &class.differences);
+        if let Some(id) = self.ids.get(&BorrowedKey(surface, old, new, differences)) {
             return Ok(*id);
         }
         let sql = "SELECT id FROM classes WHERE (surface_id, old, new, differs) = (?, ?, ?, ?)";
         let id = match transaction
             .prepare_cached(sql)?
-            .query_row((surface, old, new, Json(&key.3)), |row| row.get(0))
+            .query_row((surface, old, new, Json(differences)), |row| row.get(0))
             .optional()?
         {
             Some(id) => id,
@@ -60,10 +66,10 @@ impl ClassSums {
             None => {
                 let sql = "INSERT INTO classes (surface_id, old, new, differs, direction, count, first_seen, last_seen)
                            VALUES (?1, ?2, ?3, ?4, 'error', 0, ?5, ?5)";
-                transaction.prepare_cached(sql)?.insert((surface, old, new, Json(&key.3), at))?
+                transaction.prepare_cached(sql)?.insert((surface, old, new, Json(differences), at))?
             }
         };
-        self.ids.insert(key, id);
+        self.ids.insert((surface, old.into(), new.into(), differences.to_vec()), id);
         Ok(id)
     }
 

@@ -3,16 +3,18 @@
 use std::borrow::Cow;
 
 use compact_str::CompactString;
-use rusqlite::{CachedStatement, OptionalExtension, Result, Transaction};
+use rusqlite::{CachedStatement, Result, Transaction};
 
 use super::classes::ClassSums;
 use super::facts::FactsTable;
 use super::home::Home;
-use super::inserts::{Inserts, Values, bind};
+use super::inserts::Inserts;
+use super::open_rows::OpenRows;
 use super::rows::{self, DivergenceRow, NewRow, SIGHTINGS};
-use super::sums::{RowDelta, RowKey};
+use super::sums::{RowDelta, Sighted};
 use super::sweep;
-use super::trait_sets::{TRAITS, TraitSets};
+use super::trait_sets::TraitSets;
+use super::values::{Values, bind};
 use crate::compare::Direction;
 use crate::compare::evidence::Seen;
 use crate::compare::sightings::{Sequel, Sightings};
@@ -35,9 +37,9 @@ pub(super) struct Divergences<'a> {
     write: u64,
     any_pruned: bool,
     classes: ClassSums,
-    select: CachedStatement<'a>,
+    open: OpenRows<'a>,
     update: CachedStatement<'a>,
-    set_sequel: CachedStatement<'a>,
+    update_values: Values,
     inserts: Inserts<'a>,
     pub facts: FactsTable<'a>,
     pub traits: TraitSets<'a>,
@@ -65,22 +67,23 @@ impl<'a> Divergences<'a> {
             write,
             any_pruned,
             classes: ClassSums::default(),
-            select: transaction.prepare_cached(&format!(
-                "SELECT {SIGHTINGS}, {TRAITS}, id, class_id, resolved, facts_id
-                 FROM assessment_divergences WHERE (home, surface, old, new) = (?, ?, ?, ?)"
-            ))?,
+            open: OpenRows::new(transaction)?,
             update: transaction.prepare_cached(&format!(
                 "UPDATE OR FAIL assessment_divergences SET ({SIGHTINGS}) = (?, ?, ?, ?, ?, ?, ?, ?), resolved = false,
                  origin = coalesce(?, origin), recorded = coalesce(?, recorded), facts_id = ? WHERE id = ?"
             ))?,
-            set_sequel: transaction.prepare_cached(
-                "UPDATE OR FAIL assessment_divergences SET sequel = ? WHERE home = ? AND surface = ? AND (sequel = 'pending' OR sequel = ?)",
-            )?,
+            update_values: Values::default(),
             inserts: NewRow::inserts(transaction),
             facts: FactsTable::new(transaction)?,
             traits: TraitSets::new(transaction),
             released: 0,
         })
+    }
+
+    /// Reads a binding's rows, on which the methods that take a target then work. It does not find those that were
+    /// added since [`Self::flush`].
+    pub fn open(&mut self, home: Home<'_>) -> Result<()> {
+        self.open.open(home, &mut self.traits)
     }
 
     /// Gives the stored sighting that is waiting for one its sequel.
@@ -95,8 +98,7 @@ impl<'a> Divergences<'a> {
 
     /// Sets it in the rows in which it is pending, or is `also`.
     fn set_sequel(&mut self, target: Target<'_>, sequel: Sequel, also: Sequel) -> Result<()> {
-        self.inserts.flush()?;
-        self.set_sequel.execute((sequel, target.home, target.surface, also))?;
+        self.open.set_sequel(target.surface, sequel, also);
         if self.any_pruned {
             let sql = "UPDATE OR FAIL pruned_divergences SET sequel = ? WHERE binding = ? AND surface = ? AND (sequel = 'pending' OR sequel = ?)";
             self.transaction.prepare_cached(sql)?.execute((sequel, target.binding, target.surface, also))?;
@@ -108,80 +110,69 @@ impl<'a> Divergences<'a> {
     ///
     /// An outdated sighting raises no count, but it is never ignored: it is logged once if it is new, and
     /// otherwise noted as reported again.
-    pub fn save(&mut self, target: Target<'_>, key: &RowKey, delta: &RowDelta) -> Result<bool> {
-        let (reported_at, write) = (self.now, self.write);
-        let reported = || Sightings { reported_at, write, ..delta.sightings.clone() };
-        let read = |row: &rusqlite::Row<'_>| {
-            let ids = (row.get::<_, i64>(9)?, row.get(10)?, row.get(7)?, row.get(12)?);
-            Ok((rows::sightings(row, 0)?, row.get(11)?, ids))
-        };
-        let identity = (target.home, target.surface, &*key.old, &*key.new);
-        let stored =
-            if target.home.is_new() { None } else { self.select.query_row(identity, read).optional()? };
-        let Some((mut stored, is_resolved, (id, class, old_traits, old_facts))) = stored else {
-            if key.is_outdated && self.any_pruned && self.report_pruned(target, key, delta, reported())? {
+    pub fn save(&mut self, target: Target<'_>, sighted: Sighted<'_>) -> Result<bool> {
+        let Sighted { old, new, is_outdated, delta } = sighted;
+        let Some(place) = self.open.find([target.surface, old, new]) else {
+            if is_outdated && self.any_pruned && self.report_pruned(target, sighted)? {
                 return Ok(false);
             }
-            return self.insert(target, key, delta).map(|()| true);
+            return self.insert(target, sighted).map(|()| true);
         };
 
-        self.traits.remember(&stored.traits, old_traits);
-        let mut sightings = reported();
-        if key.is_outdated {
-            self.outdate(target, delta, &mut sightings, stored.seen)?;
-        }
-        self.classes.add(
-            class,
-            sightings.seen,
-            delta.direction,
-            if key.is_outdated { &[] } else { &delta.days },
-        );
+        let outdated = is_outdated.then(|| self.outdate(target, delta, self.open.rows[place].sightings.seen));
+        let outdated = outdated.transpose()?;
+        let sightings = outdated.as_ref().unwrap_or(&delta.sightings);
+        let row = &mut self.open.rows[place];
+        let stored = &mut row.sightings;
+        let days = if is_outdated { &[] } else { &delta.days[..] };
+        self.classes.add(row.class_id, sightings.seen, delta.direction, days);
         // Facts that are dated in the writer's future must not keep the true ones out.
         let is_latest = sightings.seen.last_seen >= stored.seen.last_seen || stored.seen.last_seen > self.now;
-        if is_resolved {
-            stored = Sightings { seen: stored.seen, reported_at: stored.reported_at, ..sightings.clone() };
+        let reported_at = stored.reported_at.max(self.now);
+        if std::mem::take(&mut row.is_resolved) {
+            *stored = Sightings { seen: stored.seen, ..sightings.clone() };
         }
-        stored.merge(&sightings);
+        stored.merge(sightings);
+        (stored.reported_at, stored.write) = (reported_at, self.write);
         let (origin, recorded) =
             is_latest.then_some((delta.origin, delta.evidence.recorded.as_deref())).unzip();
-        let facts_id =
-            if is_latest { self.facts.store(target.home, delta.evidence.facts.as_ref())? } else { old_facts };
-        let traits_id = self.traits.store(&stored.traits)?;
-        self.released += u64::from(facts_id != old_facts || traits_id != old_traits);
-        let mut values = Values::of(&mut self.update);
-        rows::bind_sightings(&mut values, &stored, (stored.reported_at, stored.write), traits_id)?;
-        bind!(values; origin, recorded.flatten(), facts_id, id);
-        self.update.raw_execute()?;
+        let before = (row.facts_id, row.traits_id);
+        if is_latest {
+            row.facts_id = self.facts.store(target.home, delta.evidence.facts.as_ref())?;
+        }
+        row.traits_id = self.traits.replace(row.traits_id, &stored.traits)?;
+        self.released += u64::from((row.facts_id, row.traits_id) != before);
+        let values = &mut self.update_values;
+        rows::bind_sightings(values, stored, (stored.reported_at, stored.write), row.traits_id)?;
+        bind!(values; origin, recorded.flatten(), row.facts_id, row.id);
+        values.execute(&mut self.update)?;
+        row.has_new_sequel = false;
         Ok(false)
     }
 
     /// Makes outdated sightings fit to merge with those that are `known`.
-    fn outdate(
-        &mut self,
-        target: Target<'_>,
-        delta: &RowDelta,
-        sightings: &mut Sightings,
-        known: Seen,
-    ) -> Result<()> {
+    fn outdate(&mut self, target: Target<'_>, delta: &RowDelta, known: Seen) -> Result<Sightings> {
+        let mut sightings = Sightings { reported_at: self.now, write: self.write, ..delta.sightings.clone() };
         let ends = [known.first_seen, known.last_seen];
         let is_reloaded =
             ends.contains(&sightings.seen.first_seen) && ends.contains(&sightings.seen.last_seen);
         sightings.seen.count = 0;
         sightings.sequel = if is_reloaded && !delta.is_repeated { Sequel::Agreed } else { Sequel::Diverged };
-        if is_reloaded { Ok(()) } else { self.doubt_sequels(target) }
+        if !is_reloaded {
+            self.doubt_sequels(target)?;
+        }
+        Ok(sightings)
     }
 
     /// Whether the divergence is among the pruned ones.
     fn report_pruned(
         &mut self,
         target: Target<'_>,
-        key: &RowKey,
-        delta: &RowDelta,
-        mut sightings: Sightings,
+        Sighted { old, new, delta, .. }: Sighted<'_>,
     ) -> Result<bool> {
-        let identity = [target.binding, target.surface, &key.old, &key.new];
+        let identity = [target.binding, target.surface, old, new];
         let Some(row) = DivergenceRow::find(self.transaction, true, identity)? else { return Ok(false) };
-        self.outdate(target, delta, &mut sightings, row.sightings.seen)?;
+        let sightings = self.outdate(target, delta, row.sightings.seen)?;
         self.classes.add(row.class_id, sightings.seen, delta.direction, &[]);
         self.released += 1;
         DivergenceRow { sightings, ..row }
@@ -189,10 +180,14 @@ impl<'a> Divergences<'a> {
             .map(|()| true)
     }
 
-    fn insert(&mut self, target: Target<'_>, key: &RowKey, delta: &RowDelta) -> Result<()> {
+    fn insert(
+        &mut self,
+        target: Target<'_>,
+        Sighted { old, new, is_outdated, delta }: Sighted<'_>,
+    ) -> Result<()> {
         let mut sightings = Cow::Borrowed(&delta.sightings);
         let once = [(sightings.seen.last_seen.floor(DAY), 1)];
-        if key.is_outdated {
+        if is_outdated {
             sightings.to_mut().seen.count = 1;
             sightings.to_mut().sequel = Sequel::Diverged;
             self.doubt_sequels(target)?;
@@ -201,7 +196,7 @@ impl<'a> Divergences<'a> {
         let class_id = self.classes.find(
             self.transaction,
             target.surface_id,
-            [&key.old, &key.new],
+            [old, new],
             evidence.class.as_ref(),
             sightings.seen.last_seen,
         )?;
@@ -209,11 +204,11 @@ impl<'a> Divergences<'a> {
             class_id,
             sightings.seen,
             delta.direction,
-            if key.is_outdated { &once } else { &delta.days },
+            if is_outdated { &once } else { &delta.days },
         );
         let row = NewRow {
             home: target.home,
-            identity: [target.binding, target.surface, &key.old, &key.new],
+            identity: [target.binding, target.surface, old, new],
             direction: delta.direction,
             origin: delta.origin,
             class_id,
@@ -225,8 +220,8 @@ impl<'a> Divergences<'a> {
         row.add_to(&mut self.inserts, &mut self.traits)
     }
 
-    /// Until this is called, [`Self::save`] does not find the rows that it added.
     pub fn flush(&mut self) -> Result<()> {
+        self.open.close()?;
         self.inserts.flush()?;
         self.facts.flush()
     }

@@ -3,7 +3,8 @@
 use rusqlite::{CachedStatement, OptionalExtension, Result, Transaction};
 
 use super::home::Home;
-use super::inserts::{Inserts, bind};
+use super::inserts::Inserts;
+use super::values::bind;
 use crate::model::text::hash;
 
 /// With its hash, which is cheapest to take on the thread that made the text.

@@ -1,6 +1,6 @@
 //! Folding divergences: they lose their binding and values, and keep the status that the log's rulings give them.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rusqlite::{Result, Transaction};
 
 use super::bindings::key;
@@ -18,11 +18,14 @@ pub(super) struct Folder<'a> {
     folded: Vec<DivergenceRow>,
     /// By the class's id.
     places: HashMap<i64, Vec<usize>>,
+    /// The place of a folded row, and the hash of traits that it has taken in. Doing that again would change nothing.
+    taken_in: HashSet<(usize, u64)>,
 }
 
 impl<'a> Folder<'a> {
     pub fn new(transaction: &'a Transaction<'a>) -> Self {
-        Self { transaction, classes: None, folded: Vec::new(), places: HashMap::default() }
+        let (folded, places, taken_in) = Default::default();
+        Self { transaction, classes: None, folded, places, taken_in }
     }
 
     /// `is_pruned` says which table it is from.
@@ -79,7 +82,10 @@ impl<'a> Folder<'a> {
 
         let of_class = self.places.entry(row.class_id).or_default();
         match of_class.iter().find(|place| self.folded[**place].folded == row.folded) {
-            Some(place) => self.folded[*place].merge(&row),
+            Some(place) => {
+                row.sightings.traits.retain(|traits| self.taken_in.insert((*place, traits.hash())));
+                self.folded[*place].merge(&row);
+            }
             None => {
                 of_class.push(self.folded.len());
                 self.folded.push(row);

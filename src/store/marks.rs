@@ -18,10 +18,13 @@ pub(super) struct Marks(pub SmallVec<[(i64, LastOutcomes); 4]>);
 /// The column is a run of these in postcard's stable format. Times are microseconds before the row's `last_seen`.
 type Packed = (i64, Option<(u64, u16)>, Option<u64>, Option<(u64, u8, u64)>);
 
+/// Of a packed entry.
+const USUAL_BYTES: usize = 5;
+
 impl Marks {
     pub fn unpack(mut bytes: &[u8], last_seen: Time) -> Result<Self> {
         let time = |age| before(last_seen, age);
-        let mut marks = Self::default();
+        let mut marks = Self(SmallVec::with_capacity(bytes.len() / USUAL_BYTES));
         while !bytes.is_empty() {
             let ((surface, agreed, diverged, undecided), rest): (Packed, _) =
                 postcard::take_from_bytes(bytes).map_err(damaged)?;

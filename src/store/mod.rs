@@ -21,10 +21,12 @@ pub(crate) mod loss_notes;
 mod marks;
 pub(crate) mod observations;
 mod open;
+mod open_rows;
 mod prune;
 mod purge;
 #[cfg(feature = "cli")]
 pub(crate) mod read;
+pub(crate) mod records;
 mod row_counts;
 mod rows;
 mod rulings;
@@ -36,6 +38,7 @@ mod sweep;
 mod trait_sets;
 mod unanswered;
 mod upgrade;
+mod values;
 pub(crate) mod writer;
 
 use std::hash::{BuildHasher, RandomState};

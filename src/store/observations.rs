@@ -13,14 +13,12 @@ use super::states::States;
 use super::sums::Map;
 use crate::assessment::Assessment;
 use crate::assessment::boundary::Boundary;
+use crate::compare::Comparison;
 use crate::compare::difference::ValueClass;
-use crate::compare::recorded::JudgedRecord;
 use crate::compare::surfaces::Answers;
-use crate::compare::{Comparison, Outcome};
-use crate::model::record::Record;
 use crate::model::text::hash;
 use crate::model::time::Time;
-use crate::model::traits::{SharedTraits, Traits};
+use crate::model::traits::SharedTraits;
 use crate::policy::Policy;
 
 /// One binding at one time, with at most one comparison. A tick's has more, and is built in its list.
@@ -33,8 +31,6 @@ pub(crate) struct Observation {
 }
 
 pub(crate) enum Source {
-    /// The host computed both answers. Every one counts.
-    Record { old_ms: Option<f64>, new_ms: Option<f64>, noisy: Box<[CompactString]> },
     /// It counts only if it is newer than the binding's stored assessment.
     Tick(Summary),
     /// An audit, a push or a run, which knows nothing of the binding but its boundary.
@@ -88,28 +84,6 @@ impl Summary {
     }
 }
 
-impl Observation {
-    pub fn recorded(binding: CompactString, at: Time, judged: JudgedRecord) -> Self {
-        let JudgedRecord { comparison, inputs, class, traits, values, noisy, old_ms, new_ms } = judged;
-        let has_evidence = class.is_some() || values.is_some() || traits != Traits::default();
-        let evidence = has_evidence.then(|| {
-            Arc::new(Evidence {
-                traits: traits.into(),
-                facts: inputs.map(Into::into),
-                recorded: values,
-                class,
-            })
-        });
-        Self {
-            binding,
-            at,
-            source: Source::Record { old_ms, new_ms, noisy: noisy.into() },
-            comparison: Some(comparison),
-            evidence,
-        }
-    }
-}
-
 impl Evidence {
     /// Roughly the memory that it holds.
     pub(super) fn bytes(&self) -> usize {
@@ -158,16 +132,6 @@ impl Observations {
         self.push_entry(binding, at, source, evidence);
     }
 
-    /// Adds a record that was judged just as the one at this place in the list was. Returns its outcome.
-    pub fn push_like(&mut self, earlier: usize, record: &mut Record, at: Time) -> Outcome {
-        let Entry { compared, evidence, .. } = &self.entries[earlier];
-        let (place, evidence) = (self.compared[compared.start as usize], evidence.clone());
-        self.compared.push(place);
-        let source = Source::Record { old_ms: record.old_ms, new_ms: record.new_ms, noisy: Box::default() };
-        self.push_entry(std::mem::take(&mut record.binding.0), at, source, evidence);
-        self.comparisons.keys()[place as usize].outcome
-    }
-
     /// Adds the comparison of these answers to the next entry, and returns its highest rank.
     pub(super) fn push_answers(
         &mut self,
@@ -204,11 +168,6 @@ impl Observations {
 
     pub fn len(&self) -> usize {
         self.entries.len()
-    }
-
-    /// Each one's time, in order.
-    pub fn times_mut(&mut self) -> impl Iterator<Item = &mut Time> {
-        self.entries.iter_mut().map(|entry| &mut entry.at)
     }
 
     pub(super) fn entries(&self) -> &[Entry] {

@@ -150,8 +150,8 @@ fn prepare(connection: &mut Connection, path: &Path, policy: &Policy, first: Fir
     let is_empty =
         found == Format::Older && connection.query_row("PRAGMA page_count", [], |row| row.get(0)) == Ok(0);
     let lacks_wal = is_empty && first == FirstWrite::Large;
-    // An empty file has nothing to lose to a power cut, and the first checkpoint flushes it.
-    connection.pragma_update(None, "synchronous", if is_empty && !lacks_wal { "OFF" } else { "NORMAL" })?;
+    // An empty file has nothing to lose to a power cut. The first checkpoint flushes it, or else the last commit here.
+    connection.pragma_update(None, "synchronous", if is_empty { "OFF" } else { "NORMAL" })?;
     if found == Format::Older {
         connection.execute_batch("PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL;")?;
     }
@@ -161,6 +161,9 @@ fn prepare(connection: &mut Connection, path: &Path, policy: &Policy, first: Fir
     }
     if found == Format::Older {
         migrations::runner().set_grouped(true).run(connection)?;
+    }
+    if lacks_wal {
+        connection.pragma_update(None, "synchronous", "NORMAL")?;
     }
     if found != Format::Current {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -250,7 +253,7 @@ mod tests {
         let mut found: Vec<_> =
             runner.get_migrations().iter().map(|one| (i64::from(one.version()), one.checksum())).collect();
         found.sort_unstable();
-        assert_eq!(found, [(1, 3379182732782182974), (2, 9766893984487362870)]);
+        assert_eq!(found, [(1, 3379182732782182974), (2, 6446733710845875527)]);
         assert_eq!(found.len() as i64, super::VERSION);
     }
 }

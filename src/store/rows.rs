@@ -7,8 +7,9 @@ use rusqlite::{OptionalExtension, Result, Row, Transaction};
 
 use super::columns::{damaged, seen, text};
 use super::home::{HOME_OF_PARAMETER_1, Home};
-use super::inserts::{Inserts, Values, bind};
-use super::trait_sets::{self, TRAITS, TraitSets};
+use super::inserts::Inserts;
+use super::trait_sets::{self, Sets, TRAITS, TraitSets};
+use super::values::{Values, bind};
 use crate::compare::sightings::{Part, Sightings};
 use crate::compare::{Direction, Origin};
 use crate::model::time::Time;
@@ -33,27 +34,27 @@ pub(super) fn select(is_pruned: bool) -> String {
     format!("SELECT id, {IDENTITY}, {SIGHTINGS}, {TRAITS}, {rest} FROM {}", table(is_pruned))
 }
 
-/// From the columns of [`SIGHTINGS`], and then [`TRAITS`].
-pub(super) fn sightings(row: &Row<'_>, first: usize) -> Result<Sightings> {
+/// From the columns of [`SIGHTINGS`].
+pub(super) fn sightings(row: &Row<'_>, first: usize, traits: Sets) -> Result<Sightings> {
     Ok(Sightings {
         seen: seen(row, first)?,
         reported_at: row.get(first + 3)?,
         write: row.get(first + 4)?,
         sequel: row.get(first + 5)?,
         parts: Part::from_stored(row.get_ref(first + 6)?.as_str()?).map_err(damaged)?,
-        traits: trait_sets::parse(row.get_ref(first + 8)?.as_str()?),
+        traits,
     })
 }
 
 /// Binds the columns of [`SIGHTINGS`], with this time and write for the last report.
 pub(super) fn bind_sightings(
-    values: &mut Values<'_, '_>,
+    values: &mut Values,
     sightings: &Sightings,
     (reported_at, write): (Time, u64),
     traits_id: i64,
 ) -> Result<()> {
     let Sightings { seen, sequel, parts, .. } = sightings;
-    bind!(*values; seen.count, seen.first_seen, seen.last_seen, reported_at, write, sequel, &*Part::store(parts), traits_id);
+    bind!(values; seen.count, seen.first_seen, seen.last_seen, reported_at, write, sequel, &*Part::store(parts), traits_id);
     Ok(())
 }
 
@@ -91,8 +92,8 @@ impl NewRow<'_> {
             ..
         } = self;
         let traits_id = traits.store(&self.sightings.traits)?;
-        let mut values = inserts.row()?;
-        bind_sightings(&mut values, self.sightings, self.reported, traits_id)?;
+        let values = inserts.row()?;
+        bind_sightings(values, self.sightings, self.reported, traits_id)?;
         bind!(values; binding, surface, old, new, direction, origin, class_id, facts_id, recorded, home);
         Ok(())
     }
@@ -127,7 +128,7 @@ impl DivergenceRow {
             direction: row.get(5)?,
             origin: row.get(6)?,
             class_id: row.get(7)?,
-            sightings: sightings(row, 8)?,
+            sightings: sightings(row, 8, trait_sets::parse(row.get_ref(16)?.as_str()?))?,
             rows: row.get(17)?,
             folded: folded.map(|(_, folded)| folded),
         })
@@ -187,16 +188,15 @@ impl DivergenceRow {
             self.merge(&stored);
         }
         let Self { binding, surface, old, new, direction, origin, class_id, rows, sightings, .. } = &self;
-        let mut replace = transaction.prepare_cached(&REPLACE)?;
-        let mut values = Values::of(&mut replace);
+        let values = &mut Values::default();
         bind_sightings(
-            &mut values,
+            values,
             sightings,
             (sightings.reported_at, sightings.write),
             traits.store(&sightings.traits)?,
         )?;
         bind!(values; &**binding, &**surface, &**old, &**new, direction, origin, class_id, rows, folded);
-        replace.raw_execute().map(drop)
+        values.execute(&mut *transaction.prepare_cached(&REPLACE)?)
     }
 
     pub fn merge(&mut self, other: &Self) {

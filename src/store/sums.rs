@@ -4,21 +4,22 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use compact_str::CompactString;
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use smallvec::{SmallVec, smallvec};
 
 use super::agreements::{Agreement, Kind, Kinds};
-use super::observations::{Entry, Evidence, Observations, Source};
+use super::observations::{Entry, Evidence, Observations};
+use super::records::{JudgedCalls, Judgement};
 use super::surfaces::SurfaceDelta;
 use crate::compare::evidence::{LastOutcomes, Loss, Seen, answer_id, earliest};
-use crate::compare::sightings::{Part, Sequel, Sightings};
-use crate::compare::timing::Side;
+use crate::compare::sightings::{Part, Parts, Sequel, Sightings};
 use crate::compare::{Comparison, Direction, Origin, Outcome, group_of};
 use crate::model::time::{DAY, HOUR, Time};
 use crate::model::traits::Traits;
 
 /// A binding's entry, with its share of the room that growing lists leave empty and of what saving it takes.
 const BINDING_BYTES: usize = 384;
+const CALLS_AT_ONCE: usize = 64;
 
 pub(super) type Map<K, V> = IndexMap<K, V, foldhash::fast::RandomState>;
 
@@ -28,7 +29,9 @@ pub(super) struct Sums {
     pub bindings: Map<CompactString, BindingDelta>,
     pub surfaces: Map<CompactString, SurfaceDelta>,
     cells: Vec<Cell>,
-    pub rows: Map<RowKey, RowDelta>,
+    rows: Map<RowKey, RowDelta>,
+    /// The old and new answers of the rows.
+    answers: IndexSet<[CompactString; 2], foldhash::fast::RandomState>,
     /// A tick's that the sample may want, each with the places of its binding and surface.
     pub agreements: Vec<(usize, usize, Agreement)>,
     pub kinds: Kinds,
@@ -46,7 +49,9 @@ pub(super) struct BindingDelta {
     cells: SmallVec<[(u32, u32); 4]>,
 }
 
-/// One binding on one surface.
+/// One binding on one surface. It takes two lines of the cache, and its first and last field fetch them.
+#[derive(Default)]
+#[repr(C, align(64))]
 pub(super) struct Cell {
     pub surface: usize,
     pub outcomes: LastOutcomes,
@@ -61,13 +66,21 @@ pub(super) struct Cell {
 }
 
 #[derive(PartialEq, Eq, Hash)]
-pub(super) struct RowKey {
-    pub binding: usize,
-    pub surface: usize,
-    pub old: CompactString,
-    pub new: CompactString,
-    /// Of outdated observations, which raise no count.
+struct RowKey {
+    binding: u32,
+    surface: u32,
+    answers: u32,
+    is_outdated: bool,
+}
+
+/// The sightings of one divergence.
+#[derive(Clone, Copy)]
+pub(super) struct Sighted<'a> {
+    pub old: &'a str,
+    pub new: &'a str,
+    /// They are of outdated observations, which raise no count.
     pub is_outdated: bool,
+    pub delta: &'a RowDelta,
 }
 
 pub(super) struct RowDelta {
@@ -78,6 +91,8 @@ pub(super) struct RowDelta {
     pub days: SmallVec<[(Time, u64); 1]>,
     /// Of the last sighting.
     pub evidence: Arc<Evidence>,
+    /// Of the largest that it has had.
+    evidence_bytes: usize,
     /// It was reported again as the binding's current state.
     pub is_repeated: bool,
 }
@@ -89,6 +104,8 @@ pub(super) struct Shared<'a> {
     surface: Option<usize>,
     old_answer: u16,
     kind: Option<Arc<Kind>>,
+    /// Of a divergence: the place of its answers, and its parts.
+    divergence: Option<(u32, Parts)>,
     /// How often it was counted at this time.
     untallied: Option<(Time, u64)>,
 }
@@ -99,7 +116,12 @@ impl<'a> Shared<'a> {
             Outcome::Agreed => answer_id(&group_of(comparison.answer, comparison.agreed_old())),
             _ => 0,
         };
-        Self { comparison, surface: None, old_answer, kind: None, untallied: None }
+        Self { comparison, surface: None, old_answer, kind: None, divergence: None, untallied: None }
+    }
+
+    #[inline]
+    fn kind(&mut self, kinds: &mut Kinds) -> &Arc<Kind> {
+        self.kind.get_or_insert_with(|| kinds.of(self.comparison))
     }
 
     pub fn all_of(observations: &'a Observations) -> Vec<Self> {
@@ -125,6 +147,7 @@ impl Sums {
         self.bindings.clear();
         self.cells.clear();
         self.rows.clear();
+        self.answers.clear();
         self.agreements.clear();
     }
 
@@ -132,9 +155,28 @@ impl Sums {
         binding.cells.iter().map(|(_, place)| &self.cells[*place as usize])
     }
 
-    fn find_cell(&self, binding: usize, surface: usize) -> Option<usize> {
-        let cells = &self.bindings[binding].cells;
-        cells.iter().find(|(own, _)| *own as usize == surface).map(|(_, place)| *place as usize)
+    /// Each with the places of its binding and surface.
+    pub fn divergences(&self) -> impl Iterator<Item = (usize, usize, Sighted<'_>)> {
+        self.rows.iter().map(|(key, delta)| {
+            let [old, new] = &self.answers[key.answers as usize];
+            let sighted = Sighted { old, new, is_outdated: key.is_outdated, delta };
+            (key.binding as usize, key.surface as usize, sighted)
+        })
+    }
+
+    #[inline]
+    fn cell(&mut self, binding: usize, surface: usize) -> usize {
+        let cells = &mut self.bindings[binding].cells;
+        // Where it is cannot be foreseen, so looking at all is faster than stopping there.
+        let found = cells.iter().fold(u32::MAX, |found, (own, place)| {
+            std::hint::select_unpredictable(*own as usize == surface, *place, found)
+        });
+        if found != u32::MAX {
+            return found as usize;
+        }
+        cells.push((surface as u32, self.cells.len() as u32));
+        self.cells.push(Cell { surface, ..Cell::default() });
+        self.cells.len() - 1
     }
 
     pub fn binding(&mut self, id: &str) -> usize {
@@ -158,48 +200,63 @@ impl Sums {
         self.latest = Some(at).max(self.latest);
     }
 
-    pub fn add_records(&mut self, records: &Observations) {
-        // Each record's binding is somewhere else in memory. In short loops, the processor fetches many at once.
-        let places: Vec<_> = records.entries().iter().map(|seen| self.binding(&seen.binding)).collect();
-        let mut shared = Shared::all_of(records);
-        for shared in &mut shared {
-            shared.surface = Some(self.surface(shared.comparison));
-        }
-        for (seen, binding) in records.entries().iter().zip(&places) {
-            let surface = records.compared(seen).next().and_then(|place| shared[place].surface);
-            if let Some(cell) = surface.and_then(|surface| self.find_cell(*binding, surface)) {
-                let cell = &self.cells[cell];
-                std::hint::black_box((cell.surface, cell.outcomes.agreed, cell.agreement.is_some()));
+    /// `now` is the time of those that gave none.
+    pub fn add_calls(&mut self, JudgedCalls { calls, judgements }: &JudgedCalls, now: Time) {
+        let surfaces: Vec<_> = judgements.iter().map(|judged| self.surface(&judged.comparison)).collect();
+        let mut shared: Vec<_> = judgements.iter().map(|judged| Shared::new(&judged.comparison)).collect();
+        // Each call's binding is somewhere else in memory. In short loops, the processor fetches many at once.
+        for calls in calls.chunks(CALLS_AT_ONCE) {
+            let mut places = [(0, 0); CALLS_AT_ONCE];
+            for (call, (binding, _)) in calls.iter().zip(&mut places) {
+                *binding = self.binding(&call.binding);
             }
-        }
-        for (seen, binding) in records.entries().iter().zip(places) {
-            self.touch(binding, seen.at);
-            for place in records.compared(seen) {
-                self.add_record(binding, seen, &mut shared[place]);
+            for (call, (binding, cell)) in calls.iter().zip(&mut places) {
+                self.touch(*binding, call.at.unwrap_or(now));
+                *cell = self.cell(*binding, surfaces[call.judgement as usize]);
+            }
+            for (_, cell) in &places[..calls.len()] {
+                let cell = &self.cells[*cell];
+                std::hint::black_box((cell.surface, cell.agreement.is_some()));
+            }
+            for (call, (binding, cell)) in calls.iter().zip(places) {
+                let (at, place) = (call.at.unwrap_or(now), call.judgement as usize);
+                let (Judgement { evidence, noisy, .. }, shared) = (&judgements[place], &mut shared[place]);
+                let surface = self.count_in(cell, binding, at, shared, evidence.as_ref());
+                self.bytes += self.surfaces[surface].add_details(at, call.timings, noisy);
+                if shared.comparison.outcome == Outcome::Agreed {
+                    self.keep_agreement(cell, at, shared, evidence.as_ref());
+                }
             }
         }
         shared.iter_mut().for_each(|shared| self.tally(shared));
     }
 
-    fn add_record(&mut self, binding: usize, seen: &Entry, shared: &mut Shared<'_>) {
-        let (surface, cell) = self.count(binding, seen.at, shared, seen.evidence.as_ref());
-        if let Source::Record { old_ms, new_ms, noisy } = &seen.source {
-            let timings = [(Side::Old, *old_ms), (Side::New, *new_ms)];
-            self.bytes += self.surfaces[surface].add_details(seen.at, timings, noisy);
-        }
-        if shared.comparison.outcome == Outcome::Agreed {
-            let agreement = self.agreement(seen, shared);
-            let size =
-                |agreement: &Agreement| agreement.evidence.as_ref().map_or(0, |evidence| evidence.bytes());
-            self.bytes += size(&agreement);
-            let replaced = self.cells[cell].agreement.replace(agreement);
-            self.bytes -= replaced.as_ref().map_or(0, size);
+    #[inline]
+    fn keep_agreement(
+        &mut self,
+        cell: usize,
+        at: Time,
+        shared: &mut Shared<'_>,
+        evidence: Option<&Arc<Evidence>>,
+    ) {
+        let kind = shared.kind(&mut self.kinds);
+        match &mut self.cells[cell].agreement {
+            Some(known)
+                if Arc::ptr_eq(&known.kind, kind) && known.evidence.is_none() && evidence.is_none() =>
+            {
+                known.at = at;
+            }
+            known => {
+                let replaced =
+                    known.replace(Agreement { at, kind: kind.clone(), evidence: evidence.cloned() });
+                self.bytes += evidence.map_or(0, |evidence| evidence.bytes());
+                self.bytes -= replaced.and_then(|it| it.evidence).map_or(0, |evidence| evidence.bytes());
+            }
         }
     }
 
     pub fn agreement(&mut self, seen: &Entry, shared: &mut Shared<'_>) -> Agreement {
-        let kind = shared.kind.get_or_insert_with(|| self.kinds.of(shared.comparison)).clone();
-        Agreement { at: seen.at, kind, evidence: seen.evidence.clone() }
+        Agreement { at: seen.at, kind: shared.kind(&mut self.kinds).clone(), evidence: seen.evidence.clone() }
     }
 
     pub fn tally(&mut self, shared: &mut Shared<'_>) {
@@ -215,35 +272,41 @@ impl Sums {
         self.tally(&mut shared);
     }
 
-    /// Returns the place of the surface, and of the cell.
+    /// Returns the place of the surface.
     pub fn count(
         &mut self,
         binding: usize,
         at: Time,
         shared: &mut Shared<'_>,
         evidence: Option<&Arc<Evidence>>,
-    ) -> (usize, usize) {
-        let comparison = shared.comparison;
-        let surface = *shared.surface.get_or_insert_with(|| self.surface(comparison));
+    ) -> usize {
+        let surface = *shared.surface.get_or_insert_with(|| self.surface(shared.comparison));
+        let cell = self.cell(binding, surface);
+        self.count_in(cell, binding, at, shared, evidence)
+    }
+
+    #[inline]
+    fn count_in(
+        &mut self,
+        place: usize,
+        binding: usize,
+        at: Time,
+        shared: &mut Shared<'_>,
+        evidence: Option<&Arc<Evidence>>,
+    ) -> usize {
+        let (comparison, surface) = (shared.comparison, self.cells[place].surface);
+        shared.surface = Some(surface);
         if shared.untallied.is_some_and(|(time, _)| time != at) {
             self.tally(shared);
         }
         shared.untallied.get_or_insert((at, 0)).1 += 1;
-        let row = self.sight((binding, surface), at, comparison, evidence, false);
+        let row = match comparison.outcome {
+            Outcome::Diverged(direction) => {
+                Some(self.sight((binding, surface), at, (shared, direction), evidence, false))
+            }
+            _ => None,
+        };
 
-        let place = self.find_cell(binding, surface).unwrap_or_else(|| {
-            self.bindings[binding].cells.push((surface as u32, self.cells.len() as u32));
-            let outcomes = LastOutcomes::default();
-            self.cells.push(Cell {
-                surface,
-                outcomes,
-                first: None,
-                is_disordered: false,
-                pending: None,
-                agreement: None,
-            });
-            self.cells.len() - 1
-        });
         let cell = &mut self.cells[place];
         if row.is_some() || comparison.outcome == Outcome::Agreed {
             let sequel = if row.is_some() { Sequel::Diverged } else { Sequel::Agreed };
@@ -262,7 +325,7 @@ impl Sums {
             }
         }
         cell.outcomes.merge(LastOutcomes::of(comparison.outcome, at, shared.old_answer, comparison.lacks));
-        (surface, place)
+        surface
     }
 
     /// `is_current` says that it has the very time of the binding's stored assessment.
@@ -273,54 +336,47 @@ impl Sums {
         comparisons: impl Iterator<Item = &'a Comparison>,
         is_current: bool,
     ) {
-        for comparison in comparisons.filter(|it| matches!(it.outcome, Outcome::Diverged(_))) {
-            let surface = self.surface(comparison);
-            if let Some(row) =
-                self.sight((binding, surface), seen.at, comparison, seen.evidence.as_ref(), true)
-            {
-                self.rows[row as usize].is_repeated |= is_current;
-            }
+        for comparison in comparisons {
+            let Outcome::Diverged(direction) = comparison.outcome else { continue };
+            let (surface, shared) = (self.surface(comparison), &mut Shared::new(comparison));
+            let row =
+                self.sight((binding, surface), seen.at, (shared, direction), seen.evidence.as_ref(), true);
+            self.rows[row as usize].is_repeated |= is_current;
         }
     }
 
-    /// Notes the comparison if it diverged, and returns its row.
-    #[inline]
+    /// Notes a comparison that diverged, and returns its row.
     fn sight(
         &mut self,
         (binding, surface): (usize, usize),
         at: Time,
-        comparison: &Comparison,
+        (shared, direction): (&mut Shared<'_>, Direction),
         evidence: Option<&Arc<Evidence>>,
         is_outdated: bool,
-    ) -> Option<u32> {
-        let Outcome::Diverged(direction) = comparison.outcome else { return None };
+    ) -> u32 {
+        let comparison = shared.comparison;
         let evidence = evidence.cloned().unwrap_or_else(|| {
             Arc::new(Evidence { traits: Traits::unknown().into(), ..Evidence::default() })
         });
-        let parts = Part::all_of(comparison, evidence.class.as_ref());
-        let key = RowKey {
-            binding,
-            surface,
-            old: comparison.old.clone(),
-            new: comparison.new.clone(),
-            is_outdated,
-        };
-        let entry = self.rows.entry(key);
+        let (answers, parts) = shared.divergence.get_or_insert_with(|| {
+            let (place, is_new) = self.answers.insert_full([comparison.old.clone(), comparison.new.clone()]);
+            let size = size_of::<[CompactString; 3]>() + comparison.old.len() + comparison.new.len();
+            self.bytes += if is_new { size } else { 0 };
+            (place as u32, Part::all_of(comparison, evidence.class.as_ref()))
+        });
+        let key = RowKey { binding: binding as u32, surface: surface as u32, answers: *answers, is_outdated };
+        let (entry, evidence_bytes) = (self.rows.entry(key), evidence.bytes());
         let place = entry.index();
         let row = match entry {
             indexmap::map::Entry::Vacant(entry) => {
-                self.bytes += size_of::<(RowKey, RowDelta)>()
-                    + comparison.old.len()
-                    + comparison.new.len()
-                    + evidence.bytes();
-                self.bytes += size_of_val(&parts[1..]);
+                self.bytes += size_of::<(RowKey, RowDelta)>() + evidence_bytes + size_of_val(&parts[1..]);
                 let traits = smallvec![evidence.traits.clone()];
                 let sightings = Sightings {
                     seen: Seen::once(at),
                     reported_at: at,
                     write: 0,
                     sequel: Sequel::Agreed,
-                    parts,
+                    parts: parts.clone(),
                     traits,
                 };
                 entry.insert(RowDelta {
@@ -329,15 +385,17 @@ impl Sums {
                     sightings,
                     days: SmallVec::new(),
                     evidence,
+                    evidence_bytes,
                     is_repeated: false,
                 })
             }
             indexmap::map::Entry::Occupied(entry) => {
                 let row = entry.into_mut();
-                row.sightings.add_parts(&parts);
+                row.sightings.add_parts(parts);
                 row.sightings.add_traits(&evidence.traits);
                 if at >= row.sightings.seen.last_seen {
-                    self.bytes += evidence.bytes().saturating_sub(row.evidence.bytes());
+                    self.bytes += evidence_bytes.saturating_sub(row.evidence_bytes);
+                    row.evidence_bytes = row.evidence_bytes.max(evidence_bytes);
                     row.evidence = evidence;
                     row.origin = comparison.origin;
                 }
@@ -352,6 +410,6 @@ impl Sums {
                 row.days.push((at.floor(DAY), 1));
             }
         }
-        Some(place as u32)
+        place as u32
     }
 }

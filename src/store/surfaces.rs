@@ -7,7 +7,7 @@ use rusqlite::{OptionalExtension, Result, Transaction, params};
 
 use super::columns;
 use crate::compare::evidence::{Loss, MAX_SURFACES, Sighted, Tally};
-use crate::compare::timing::{Side, bucket};
+use crate::compare::timing::Side;
 use crate::compare::{Comparison, Origin, Outcome, RulesFingerprint, word_of};
 use crate::model::time::{DAY, HOUR, Time};
 use crate::policy::answer::Answer;
@@ -90,16 +90,12 @@ impl SurfaceDelta {
     }
 
     /// Those of a record. Returns the bytes that this added.
-    pub fn add_details(
-        &mut self,
-        at: Time,
-        timings: [(Side, Option<f64>); 2],
-        noisy: &[CompactString],
-    ) -> usize {
+    #[inline]
+    pub fn add_details(&mut self, at: Time, buckets: [Option<i32>; 2], noisy: &[CompactString]) -> usize {
         let before = self.timings.len();
-        for (side, milliseconds) in timings {
-            if let Some(milliseconds) = milliseconds {
-                *self.timings.entry((at.floor(DAY), side, bucket(milliseconds))).or_default() += 1;
+        for (side, bucket) in [Side::Old, Side::New].into_iter().zip(buckets) {
+            if let Some(bucket) = bucket {
+                *self.timings.entry((at.floor(DAY), side, bucket)).or_default() += 1;
             }
         }
         for pointer in noisy {

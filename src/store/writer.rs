@@ -8,9 +8,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 
 use super::append::{AppendSettings, Totals};
-use super::batch::{Batch, Rejected};
+use super::batch::{Addition, Batch, Rejected};
 use super::loss_notes::LossNotes;
-use super::observations::{Observation, Observations};
 use super::open::FirstWrite;
 use super::senders::Sender;
 use super::{LOCK_TIMEOUT, Log};
@@ -159,12 +158,12 @@ impl BackgroundWriter {
     }
 
     /// While the batch is full, this waits for a write that is making progress, and otherwise drops and counts.
-    pub fn add(&self, observations: impl IntoIterator<Item = Observation>) {
-        self.add_from_input(Input::default(), observations.into_iter().collect());
+    pub fn add(&self, addition: Addition) {
+        self.add_from_input(Input::default(), addition);
     }
 
     /// As [`Self::add`], for all that came of a part of the input. One transaction stores the whole part.
-    pub fn add_from_input(&self, input: Input, observations: Observations) {
+    pub fn add_from_input(&self, input: Input, addition: Addition) {
         let mode = self.0.settings.mode;
         let (ready, full) = mode.batch_bytes();
         let is_stuck = |(since, failed): (Instant, bool)| match mode {
@@ -174,7 +173,7 @@ impl BackgroundWriter {
             }
         };
         let mut state = self.lock();
-        let count = observations.len() as u64;
+        let count = addition.count();
         while count > 0 && state.batch.bytes() > full && !state.ended && !state.writing.is_some_and(is_stuck)
         {
             self.0.changed.notify_all();
@@ -185,7 +184,7 @@ impl BackgroundWriter {
             self.lose(count);
         } else {
             state.added += count;
-            state.batch.add(observations);
+            state.batch.add(addition);
         }
         self.lose(input.lost);
         state.read += input.accepted as u64 + input.lost;
@@ -293,10 +292,13 @@ impl Drop for Thread {
 
 impl Thread {
     fn run(mut self) {
-        let WriterSettings { mode, acknowledge, .. } = self.writer.0.settings;
+        let WriterSettings { mode, acknowledge, files, .. } = self.writer.0.settings;
         let is_tick = matches!(mode, WriterMode::Tick { .. });
         let is_of_records = matches!(mode, WriterMode::Stream { of: Loss::Record, .. });
         let mut acknowledged = 0;
+        if is_of_records && files.is_some() {
+            self.open_early();
+        }
         loop {
             let (batch, mut last) =
                 self.writer.take(acknowledge.map_or(mode.flush_every(), |_| ACKNOWLEDGE_EVERY));
@@ -328,6 +330,16 @@ impl Thread {
                 drop(self);
                 return;
             }
+        }
+    }
+
+    /// A large file is written once it is read. Making the log waits for the disk, which can be done meanwhile.
+    fn open_early(&mut self) {
+        let (writer, settings) = (&self.writer, &self.writer.0.settings);
+        let bytes = writer.wait(writer.lock(), LINGER, |state| !state.closing).batch.bytes();
+        if bytes > LARGE_BATCH {
+            self.log =
+                Log::create_for(FirstWrite::Large, &settings.log, LOCK_TIMEOUT, &settings.append.policy).ok();
         }
     }
 

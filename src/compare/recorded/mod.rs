@@ -45,8 +45,6 @@ pub(crate) struct JudgedRecord {
     pub inputs: Option<Box<str>>,
     /// The general pointers at which the old code differed from itself.
     pub noisy: Vec<CompactString>,
-    pub old_ms: Option<f64>,
-    pub new_ms: Option<f64>,
 }
 
 impl Recorder {
@@ -60,12 +58,6 @@ impl Recorder {
     /// `None` on a retired surface. An error starts with the field at fault.
     pub fn judge(&self, record: &Record) -> Result<Option<JudgedRecord>, String> {
         let name = &record.surface.0;
-        if record.binding.0.is_empty() || name.is_empty() {
-            let field = if name.is_empty() { "surface" } else { "binding" };
-            return Err(format!(
-                "{field}: is missing; each line needs `binding`, `surface`, `old` and `new`"
-            ));
-        }
         let (surface, noise) = self.rules_of(name);
         if surface.rules.retired {
             return Ok(None);
@@ -115,12 +107,10 @@ fn compare(surface: &Surface, noise: &Noise, record: &Record) -> Result<JudgedRe
         values: None,
         inputs: None,
         noisy,
-        old_ms: record.old_ms,
-        new_ms: record.new_ms,
     };
     let is_unknown = new.is_ok() && surface.answer.is_some() && judged.comparison.new == "unknown";
     // Most pairs are the same to the letter, and then the old value need not be read.
-    if new.is_err() || record.old_error.is_some() || record.old != record.new {
+    if !record.is_same_to_the_letter() {
         let old = side(&noise, "old", &record.old, &record.old_error)?;
         tell_apart(surface, &noise, record, [old, new], &mut judged)?;
     } else if !judged.noisy.is_empty() && !new.is_ok_and(|new| new.has_content()) {

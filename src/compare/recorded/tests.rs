@@ -123,10 +123,8 @@ fn errors_noise_and_unusual_values_are_judged() {
 
 #[test]
 fn traits_name_the_version_the_tags_and_the_differences() {
-    let judged =
-        judge("", r#""old": {"a": 1}, "new": {}, "version": "v2", "tags": {"EU": true}, "new_ms": 2"#);
+    let judged = judge("", r#""old": {"a": 1}, "new": {}, "version": "v2", "tags": {"EU": true}"#);
     assert_eq!(judged.traits.as_stored(), "version=v2\ntag.eu=true\ndiffers=/a\nchange=removed\n");
-    assert_eq!((judged.old_ms, judged.new_ms), (None, Some(2.0)));
 
     let wide: BTreeMap<_, _> = (1..40).map(|length| ("k".repeat(length), 1)).collect();
     let judged = judge("", &format!(r#""old": {}, "new": {{}}"#, json!(wide)));

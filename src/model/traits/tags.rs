@@ -13,7 +13,7 @@ const MAX_TAGS: usize = 32;
 const MAX_KEY: usize = 40;
 
 /// Keys are in lower case, sorted and distinct. A value that is no short, plain word is kept as its hash.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub(crate) struct Tags(Vec<(CompactString, Key)>);
 
 impl Tags {

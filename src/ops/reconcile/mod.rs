@@ -24,7 +24,7 @@ use crate::model::time::Time;
 use crate::ops::assessor::Assessor;
 use crate::process::stop;
 use crate::store::append::{AppendSettings, Counts};
-use crate::store::batch::Rejected;
+use crate::store::batch::{Addition, Rejected};
 use crate::store::observations::Observations;
 use crate::store::writer::{Acknowledge, BackgroundWriter, Finished, Input, WriterMode, WriterSettings};
 use crate::store::{LOCK_TIMEOUT, NewDivergence};
@@ -285,6 +285,6 @@ impl Reading<'_> {
 
     fn send(&mut self, input: Input, observations: Observations) {
         self.summary.bindings += observations.len() as u64;
-        self.writer.add_from_input(input, observations);
+        self.writer.add_from_input(input, Addition::Observations(observations));
     }
 }

@@ -49,7 +49,6 @@ impl Append<'_> {
                     }
                 }
                 Source::Repository(boundary) => row.audit(seen.at, boundary),
-                Source::Record { .. } => {}
             }
             sums.touch(place, seen.at);
             let rank = seen.evidence.as_ref().map(|_| rank(&seen.binding));
@@ -57,7 +56,7 @@ impl Append<'_> {
                 let shared = &mut shared[compared];
                 let Comparison { outcome, .. } = shared.comparison;
                 counts.add(*outcome);
-                let (surface, _) = sums.count(place, seen.at, shared, seen.evidence.as_ref());
+                let surface = sums.count(place, seen.at, shared, seen.evidence.as_ref());
                 if *outcome == Outcome::Agreed && rank.is_some_and(|rank| rank <= highest_ranks[compared]) {
                     let agreement = sums.agreement(seen, shared);
                     sums.agreements.push((place, surface, agreement));

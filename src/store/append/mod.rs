@@ -226,6 +226,7 @@ mod tests {
     use super::*;
     use crate::assessment::boundary::{Boundary, BoundaryState};
     use crate::store::LOCK_TIMEOUT;
+    use crate::store::batch::Addition;
     use crate::store::observations::{Observation, Source};
 
     #[test]
@@ -237,7 +238,7 @@ mod tests {
             let at = Clock::default().now();
             let seen = Observation { binding: binding.into(), at, source, comparison: None, evidence: None };
             let mut batch = Batch::default();
-            batch.add([seen].into_iter().collect());
+            batch.add(Addition::Observations([seen].into_iter().collect()));
             let settings = AppendSettings::new(&policy, Clock::default());
             log.append(&batch, std::iter::empty(), || false, &settings, &mut Totals::default()).unwrap();
         };

@@ -9,13 +9,19 @@ use crate::store::batch::Rejected;
 use crate::store::bindings::BindingRow;
 use crate::store::divergences::{NewDivergence, Target};
 use crate::store::home::Home;
-use crate::store::sums::{RowDelta, RowKey, Sums};
+use crate::store::sums::{Sighted, Sums};
 use crate::store::surfaces;
 
 /// How many new divergences are described; the rest are only counted.
 const DESCRIBED: usize = 50;
-/// More divergences are sorted as the log's index is, so that its pages are visited in turn.
-const WORTH_SORTING: usize = 4096;
+
+/// What is done to the divergences of a binding on a surface.
+#[derive(Clone, Copy)]
+enum Step<'a> {
+    Follow(Sequel),
+    Save(Sighted<'a>),
+    Doubt,
+}
 
 impl Append<'_> {
     /// `rows` has the rows of the first bindings, as far as they were already read.
@@ -45,7 +51,7 @@ impl Append<'_> {
 
         let mut rows = rows.into_iter();
         let (mut homes, mut disordered) = (Vec::with_capacity(sums.bindings.len()), Vec::new());
-        let mut recorded = Vec::new();
+        let (mut steps, mut recorded) = (Vec::new(), Vec::new());
         for (place, (binding, delta)) in sums.bindings.iter().enumerate() {
             let mut row = rows.next().map_or_else(|| self.bindings.load(binding), Ok)?;
             let home = row.home(binding);
@@ -67,12 +73,12 @@ impl Append<'_> {
                         .flatten()
                         .any(|at| at <= self.true_horizon);
                 if cell.is_disordered || is_skewed || (is_late && cell.outcomes.diverged.is_some()) {
-                    disordered.push((place, cell.surface));
+                    disordered.push((place, cell.surface, Step::Doubt));
                 } else if let Some((_, sequel)) = cell.first
                     && stored.diverged.is_some_and(|at| Some(at) >= stored.agreed_at())
                     && cell.outcomes.decided_at() >= stored.diverged
                 {
-                    self.divergences.follow(target, sequel)?;
+                    steps.push((place, cell.surface, Step::Follow(sequel)));
                 }
                 stored.merge(cell.outcomes);
                 recorded.extend(cell.agreement.as_ref().map(|agreement| (place, cell.surface, agreement)));
@@ -88,42 +94,66 @@ impl Append<'_> {
             }
         }
 
-        let mut divergences: Vec<_> = sums.rows.iter().collect();
-        if divergences.len() > WORTH_SORTING {
-            divergences.sort_by_key(|(key, _)| homes[key.binding].id());
-        }
-        // With outdated sightings a divergence can come twice, and must be found the second time.
-        let may_repeat = sums.rows.keys().any(|key| key.is_outdated);
-        for (key, delta) in divergences {
-            let home = &mut homes[key.binding];
-            if let Some(target) = target(key.binding, *home, key.surface) {
-                self.save_divergence(target, key, delta)?;
-            }
-            if may_repeat {
-                self.divergences.flush()?;
-                *home = home.id().map_or(*home, Home::Row);
-            }
-        }
-        self.divergences.flush()?;
-        let mut disordered =
-            disordered.into_iter().filter_map(|(place, surface)| target(place, homes[place], surface));
-        disordered.try_for_each(|target| self.divergences.doubt_sequels(target))
+        steps.extend(
+            sums.divergences().map(|(place, surface, sighted)| (place, surface, Step::Save(sighted))),
+        );
+        self.take_steps(&steps, &mut homes, target)?;
+        self.take_steps(&disordered, &mut homes, target)
     }
 
-    fn save_divergence(&mut self, target: Target<'_>, key: &RowKey, delta: &RowDelta) -> Result<()> {
-        if self.divergences.save(target, key, delta)? {
+    /// Each step has the places of its binding and surface. One binding's are taken in their order.
+    fn take_steps<'b>(
+        &mut self,
+        steps: &[(usize, usize, Step<'_>)],
+        homes: &mut [Home<'b>],
+        target: impl Fn(usize, Home<'b>, usize) -> Option<Target<'b>>,
+    ) -> Result<()> {
+        // Bindings go in the order of the log's index, so that its pages are visited in turn.
+        let mut order: Vec<_> =
+            steps.iter().zip(0..).map(|(step, at)| (homes[step.0].id(), step.0, at)).collect();
+        order.sort_unstable();
+        // With outdated sightings a divergence can come twice, and must be found the second time.
+        let may_repeat =
+            steps.iter().any(|step| matches!(step.2, Step::Save(sighted) if sighted.is_outdated));
+        for of_binding in order.chunk_by(|left, right| left.1 == right.1) {
+            let home = &mut homes[of_binding[0].1];
+            let with_rows = home.id().map_or(*home, Home::Row);
+            self.divergences.open(*home)?;
+            for (binding, surface, step) in of_binding.iter().map(|(.., at): &(_, _, usize)| steps[*at]) {
+                let Some(target) = target(binding, *home, surface) else { continue };
+                match step {
+                    Step::Follow(sequel) => self.divergences.follow(target, sequel)?,
+                    Step::Doubt => self.divergences.doubt_sequels(target)?,
+                    Step::Save(sighted) => {
+                        if self.save_divergence(target, sighted)? && may_repeat {
+                            self.divergences.flush()?;
+                            *home = with_rows;
+                            self.divergences.open(*home)?;
+                        }
+                    }
+                }
+            }
+            *home = with_rows;
+        }
+        self.divergences.flush()
+    }
+
+    /// Returns whether it is new.
+    fn save_divergence(&mut self, target: Target<'_>, sighted: Sighted<'_>) -> Result<bool> {
+        let is_new = self.divergences.save(target, sighted)?;
+        if is_new {
             self.totals.new_divergences += 1;
             if self.totals.new.len() < DESCRIBED {
                 self.totals.new.push(NewDivergence {
                     binding: target.binding.into(),
                     surface: target.surface.into(),
-                    old: key.old.clone(),
-                    new: key.new.clone(),
-                    direction: delta.direction,
+                    old: sighted.old.into(),
+                    new: sighted.new.into(),
+                    direction: sighted.delta.direction,
                 });
             }
         }
-        Ok(())
+        Ok(is_new)
     }
 
     /// Saves all that is not by binding. The comparisons on a surface that the log has no room for are counted as lost.

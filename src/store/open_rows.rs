@@ -1,0 +1,89 @@
+//! The stored divergences of the binding that is being saved. One query reads them all, and each is written once.
+
+use compact_str::CompactString;
+use rusqlite::{CachedStatement, Result, Transaction};
+
+use super::columns::text;
+use super::home::Home;
+use super::rows::{self, SIGHTINGS};
+use super::trait_sets::TraitSets;
+use crate::compare::sightings::{Sequel, Sightings};
+
+pub(super) struct OpenRows<'a> {
+    select: CachedStatement<'a>,
+    set_sequel: CachedStatement<'a>,
+    /// In the order of their surfaces and answers.
+    pub rows: Vec<OpenRow>,
+}
+
+pub(super) struct OpenRow {
+    pub id: i64,
+    identity: [CompactString; 3],
+    pub class_id: i64,
+    pub is_resolved: bool,
+    pub facts_id: Option<i64>,
+    pub traits_id: i64,
+    pub sightings: Sightings,
+    /// Its sequel is not yet the stored one.
+    pub has_new_sequel: bool,
+}
+
+impl<'a> OpenRows<'a> {
+    pub fn new(transaction: &'a Transaction<'a>) -> Result<Self> {
+        Ok(Self {
+            select: transaction.prepare_cached(&format!(
+                "SELECT {SIGHTINGS}, id, surface, old, new, class_id, resolved, facts_id
+                 FROM assessment_divergences WHERE home = ? ORDER BY surface, old, new"
+            ))?,
+            set_sequel: transaction
+                .prepare_cached("UPDATE OR FAIL assessment_divergences SET sequel = ? WHERE id = ?")?,
+            rows: Vec::new(),
+        })
+    }
+
+    /// Closes the last binding's first.
+    pub fn open(&mut self, home: Home<'_>, traits: &mut TraitSets<'_>) -> Result<()> {
+        self.close()?;
+        if home.is_new() {
+            return Ok(());
+        }
+        let mut found = self.select.query([home])?;
+        while let Some(row) = found.next()? {
+            let traits_id = row.get(7)?;
+            self.rows.push(OpenRow {
+                id: row.get(8)?,
+                identity: [text(row, 9)?, text(row, 10)?, text(row, 11)?],
+                class_id: row.get(12)?,
+                is_resolved: row.get(13)?,
+                facts_id: row.get(14)?,
+                traits_id,
+                sightings: rows::sightings(row, 0, traits.load(traits_id)?.clone())?,
+                has_new_sequel: false,
+            });
+        }
+        Ok(())
+    }
+
+    pub fn close(&mut self) -> Result<()> {
+        for row in self.rows.iter().filter(|row| row.has_new_sequel) {
+            self.set_sequel.execute((row.sightings.sequel, row.id))?;
+        }
+        self.rows.clear();
+        Ok(())
+    }
+
+    /// The place of the row with this surface, old answer and new answer.
+    pub fn find(&self, identity: [&str; 3]) -> Option<usize> {
+        self.rows.binary_search_by(|row| row.identity.each_ref().map(|text| &**text).cmp(&identity)).ok()
+    }
+
+    /// Sets it in the surface's rows in which it is pending, or is `also`.
+    pub fn set_sequel(&mut self, surface: &str, sequel: Sequel, also: Sequel) {
+        for row in &mut self.rows {
+            if [Sequel::Pending, also].contains(&row.sightings.sequel) && row.identity[0] == surface {
+                row.sightings.sequel = sequel;
+                row.has_new_sequel = true;
+            }
+        }
+    }
+}
