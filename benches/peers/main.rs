@@ -5,9 +5,11 @@
 
 mod agent;
 mod audit;
+mod bare_tick;
 mod clients;
 mod commits;
 mod fleet;
+mod floor;
 mod harness;
 mod observe;
 mod patterns;
@@ -20,10 +22,15 @@ mod why;
 use anyhow::Result;
 use harness::{Bench, Size};
 
+/// As in the command, for the bare tick.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 type Case = fn(&Bench) -> Result<()>;
 
 const CASES: &[(&str, Case)] = &[
     ("tick", tick::bench),
+    ("floor", floor::bench),
     ("patterns", patterns::bench),
     ("record", record::bench),
     ("clients", clients::bench),
@@ -39,6 +46,11 @@ const CASES: &[(&str, Case)] = &[
 
 fn main() -> Result<()> {
     let words: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    if let [command, parser, input, database] = &words[..]
+        && command == bare_tick::COMMAND
+    {
+        return bare_tick::run(parser, input, database);
+    }
     let sizes = [("small", Size::Small), ("usual", Size::Usual), ("large", Size::Large)];
     println!(
         "| Work | assess | Peak memory | Peer | Its time | Ratio | Goal |\n|---|--:|--:|---|--:|--:|--:|"

@@ -1,12 +1,23 @@
 //! `reconcile` beside a Python script and a DuckDB query, which both do far less.
 
+use std::process::Command;
+
 use anyhow::Result;
 
 use crate::fleet::{self, binding};
 use crate::harness::{Bench, Size, report};
 
 const PYTHON: (&str, &str) = ("Python", concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers/tick.py"));
-const DUCKDB: (&str, &str) = ("DuckDB", concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers/tick_duckdb.py"));
+pub const DUCKDB: (&str, &str) =
+    ("DuckDB", concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers/tick_duckdb.py"));
+
+/// A peer in Python.
+pub fn script(bench: &Bench, path: &str, input: &str, fresh: bool) -> Result<Command> {
+    bench.remove_log("peer.db", fresh);
+    let mut command = bench.command(&bench.python()?, "");
+    command.args([path, input, "peer.db"]);
+    Ok(command)
+}
 
 pub fn bench(bench: &Bench) -> Result<()> {
     let (size, runs) = (bench.scale(1, 100_000), bench.runs(21, 9));
@@ -14,7 +25,7 @@ pub fn bench(bench: &Bench) -> Result<()> {
     // So that ten times the fleet is ten times the work for both, and neither prunes.
     std::fs::write(bench.path("assess.toml"), "retention.max_rows = 10000000")?;
     let race = |work: &str,
-                (name, script): (&str, &str),
+                (name, path): (&str, &str),
                 input: &str,
                 options: &str,
                 fresh: bool,
@@ -24,12 +35,7 @@ pub fn bench(bench: &Bench) -> Result<()> {
             bench.remove_log("assess.db", fresh);
             Ok(bench.assess(&format!("reconcile {input} --quiet {options}")))
         };
-        let peer = || {
-            bench.remove_log("peer.db", fresh);
-            let mut command = bench.command(&bench.python()?, "");
-            command.args([script, input, "peer.db"]);
-            Ok(command)
-        };
+        let peer = || script(bench, path, input, fresh);
         let [ours, peer] = bench.race(runs, [&ours, &peer])?;
         report(&format!("tick of {size}, {work}"), ours, Some((name, peer)), goal);
         Ok(())
