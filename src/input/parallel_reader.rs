@@ -32,8 +32,6 @@ pub(crate) struct Chunk<R> {
 pub(crate) trait Results: Send + 'static {
     fn with_capacity(expected: usize) -> Self;
     fn reject(&mut self, rejection: Rejection);
-    /// Frees what only that thread needed.
-    fn finish(&mut self) {}
 }
 
 impl<T: Send + 'static> Results for Vec<Result<T, Rejection>> {
@@ -156,6 +154,5 @@ fn chunk<In: DeserializeOwned, R: Results>(
         chunk.bytes += records.raw().len();
         take(record, records, &mut chunk.results);
     }
-    chunk.results.finish();
     Ok(Some(chunk))
 }

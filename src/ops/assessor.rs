@@ -119,6 +119,7 @@ impl Assessor {
             if needs_files && pull.file_gap() == Some(FileGap::RenamesHidden) {
                 self.hid_renames.store(true, Relaxed);
             }
+            let has_unknown_rule = lacks(Missing::RulesUnknown) && !self.policy.file.gate.rules.is_empty();
             let fields = [
                 ("isDraft", lacks(Missing::DraftUnknown)),
                 ("mergeable", pull.mergeable.is_none()),
@@ -127,7 +128,7 @@ impl Assessor {
                 ("headRefOid", lacks(Missing::ReviewsUnknown) && pull.head_ref_oid.is_none()),
                 ("labels", lacks(Missing::LabelsUnknown)),
                 ("files", pull.files.is_none() && needs_files),
-                ("baseRefName", lacks(Missing::RulesUnknown) && pull.base_ref_name.is_none()),
+                ("baseRefName", has_unknown_rule && pull.base_ref_name.is_none()),
                 ("mergeStateStatus", lacks(Missing::BehindUnknown) && pull.merge_state_status.is_none()),
                 (THREADS, lacks(Missing::ThreadsUnknown) && pull.review_threads.is_none()),
             ];

@@ -19,7 +19,7 @@ use crate::model::text::{Id, Key, count};
 use crate::model::traits::Tags;
 use crate::panic_guard::{self, contain, lock};
 use crate::store::batch::Addition;
-use crate::store::records::JudgedCalls;
+use crate::store::records::{JudgedCalls, Judgement};
 use crate::store::writer::BackgroundWriter;
 
 /// A thread cannot be killed. Past this many that hang, none is replaced until one returns.
@@ -176,7 +176,7 @@ impl Pool {
         match record.take_call().and_then(|call| Ok((call, self.recorder.judge(&record)?))) {
             Ok((call, Some(judged))) => {
                 let mut calls = JudgedCalls::with_capacity(1);
-                let judgement = calls.add_judgement(judged);
+                let judgement = calls.add_judgement(Judgement::new(judged));
                 calls.push(call, judgement);
                 self.writer.add(Addition::Calls(calls, Clock::default().now()));
             }

@@ -46,3 +46,43 @@ impl<'a> Inserts<'a> {
         if is_full { self.values.execute(statement) } else { self.values.execute_each(statement) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use rusqlite::types::Value;
+
+    use super::*;
+    use crate::store::values::bind;
+
+    /// Few enough that a row is often like the one that was last in its place.
+    fn value() -> impl Strategy<Value = Value> {
+        let texts = ["", "a", "b"].map(|text| [Value::Text(text.into()), Value::Blob(text.into())]);
+        let others = [Value::Null, Value::Integer(0), Value::Integer(1), Value::Real(0.5)];
+        proptest::sample::select([texts.as_flattened(), &others].concat())
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn every_row_is_stored_as_it_was_given(
+            runs in prop::collection::vec(prop::collection::vec((value(), value()), 0..3 * ROWS), 1..5),
+        ) {
+            let mut log = rusqlite::Connection::open_in_memory()?;
+            let transaction = log.transaction()?;
+            transaction.execute_batch("CREATE TABLE pairs (one, other)")?;
+            let mut inserts = Inserts::new(&transaction, "INSERT INTO pairs", 2);
+            for run in &runs {
+                for (one, other) in run {
+                    bind!(inserts.row()?; one, other);
+                }
+                inserts.flush()?;
+            }
+            let mut select = transaction.prepare("SELECT * FROM pairs")?;
+            let stored: Vec<(Value, Value)> = select.query_map([], |row| row.try_into())?.collect::<Result<_>>()?;
+            prop_assert_eq!(stored, runs.concat());
+        }
+    }
+}

@@ -15,7 +15,7 @@ use crate::model::traits::Traits;
 /// Calls in their order. Those that had the same values can share a judgement.
 pub(crate) struct JudgedCalls {
     pub(super) calls: Vec<JudgedCall>,
-    pub(super) judgements: Vec<Judgement>,
+    pub(super) judgements: Vec<Arc<Judgement>>,
 }
 
 pub(super) struct JudgedCall {
@@ -27,19 +27,14 @@ pub(super) struct JudgedCall {
     pub timings: [Option<i32>; 2],
 }
 
-pub(super) struct Judgement {
+pub(crate) struct Judgement {
     pub comparison: Comparison,
-    pub evidence: Option<Arc<Evidence>>,
-    pub noisy: Vec<CompactString>,
+    pub(super) evidence: Option<Arc<Evidence>>,
+    pub(super) noisy: Vec<CompactString>,
 }
 
-impl JudgedCalls {
-    pub fn with_capacity(calls: usize) -> Self {
-        Self { calls: Vec::with_capacity(calls), judgements: Vec::new() }
-    }
-
-    /// Returns its place.
-    pub fn add_judgement(&mut self, judged: JudgedRecord) -> u32 {
+impl Judgement {
+    pub fn new(judged: JudgedRecord) -> Arc<Self> {
         let JudgedRecord { comparison, inputs, class, traits, values, noisy } = judged;
         let has_evidence = class.is_some() || values.is_some() || traits != Traits::default();
         let evidence = has_evidence.then(|| {
@@ -50,7 +45,18 @@ impl JudgedCalls {
                 class,
             })
         });
-        self.judgements.push(Judgement { comparison, evidence, noisy });
+        Arc::new(Self { comparison, evidence, noisy })
+    }
+}
+
+impl JudgedCalls {
+    pub fn with_capacity(calls: usize) -> Self {
+        Self { calls: Vec::with_capacity(calls), judgements: Vec::new() }
+    }
+
+    /// Returns its place.
+    pub fn add_judgement(&mut self, judgement: Arc<Judgement>) -> u32 {
+        self.judgements.push(judgement);
         self.judgements.len() as u32 - 1
     }
 

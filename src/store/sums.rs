@@ -220,7 +220,7 @@ impl Sums {
             }
             for (call, (binding, cell)) in calls.iter().zip(places) {
                 let (at, place) = (call.at.unwrap_or(now), call.judgement as usize);
-                let (Judgement { evidence, noisy, .. }, shared) = (&judgements[place], &mut shared[place]);
+                let (Judgement { evidence, noisy, .. }, shared) = (&*judgements[place], &mut shared[place]);
                 let surface = self.count_in(cell, binding, at, shared, evidence.as_ref());
                 self.bytes += self.surfaces[surface].add_details(at, call.timings, noisy);
                 if shared.comparison.outcome == Outcome::Agreed {

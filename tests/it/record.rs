@@ -355,3 +355,27 @@ fn a_line_that_repeats_a_value_is_still_judged_by_all_that_it_has() {
     assert_eq!(kept, "0price 1price 6pricetag.team=red\n 7priceversion=v2\n 8tax");
     assert_eq!(dir.number("SELECT sum(count) FROM timings"), 1);
 }
+
+#[test]
+fn divergences_with_the_same_values_keep_their_own_inputs() {
+    let dir = Dir::new();
+    let inputs = |id: u64, inputs| with(pair(id, 1, 2), json!({"inputs": inputs}));
+    dir.pipe(
+        "record",
+        lines([inputs(0, json!({"n": 1})), inputs(1, json!({"n": 2})), inputs(2, json!(null))]),
+    )
+    .ok();
+    let sql = "SELECT group_concat(binding || inputs, ' ' ORDER BY binding) FROM divergences_view";
+    let kept: String = dir.db().query_row(sql, [], |row| row.get(0)).unwrap();
+    assert_eq!(kept, r#"0{"n":1} 1{"n":2} 2{}"#);
+}
+
+#[test]
+fn no_line_gets_anothers_values_when_more_are_repeated_than_can_be_remembered() {
+    let dir = Dir::new();
+    let value = |id: u64| id / 2 % 1500;
+    dir.write("pairs.jsonl", lines((0..6000).map(|id| pair(id, value(id), value(id) + value(id) % 2))));
+    dir.assess("record pairs.jsonl").ok();
+    assert_eq!(dir.number("SELECT count(*) FROM divergences_view"), 3000);
+    assert_eq!(dir.number("SELECT count(*) FROM divergences_view WHERE old + 0 = binding / 2 % 1500"), 3000);
+}

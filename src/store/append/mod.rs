@@ -13,6 +13,7 @@ use super::binding_ids::KnownKeys;
 use super::bindings::BindingsTable;
 use super::checkpoint::Checkpoint;
 use super::divergences::{Divergences, NewDivergence};
+use super::observations::Observations;
 use super::prune::{self, Pruned};
 use super::sums::Sums;
 use super::unanswered::Unanswered;
@@ -99,7 +100,7 @@ impl Log {
     pub fn append(
         &mut self,
         first: &Batch,
-        mut more: impl Iterator<Item = Batch>,
+        more: impl Iterator<Item = Batch>,
         prunes: impl FnOnce() -> bool,
         settings: &AppendSettings,
         totals: &mut Totals,
@@ -128,8 +129,16 @@ impl Log {
                 totals: &mut after,
             };
             let mut running = Running::default();
-            append.batch(first, &mut running)?;
-            more.try_for_each(|batch| append.batch(&batch, &mut running))?;
+            first.waiting.iter().try_for_each(|waiting| append.observations(waiting, &mut running))?;
+            append.rest_of(first)?;
+            for mut batch in more {
+                // Each is freed while it is in the processor's cache.
+                batch
+                    .waiting
+                    .drain(..)
+                    .try_for_each(|waiting| append.observations(&waiting, &mut running))?;
+                append.rest_of(&batch)?;
+            }
             append.save_surfaces(&running.sums, &running.ids)?;
             let prunes = prunes();
             if prunes {
@@ -195,16 +204,23 @@ impl<'a> Append<'a> {
         self.sample.save(self.transaction, &mut self.divergences.facts, &mut self.divergences.traits)
     }
 
-    fn batch(&mut self, batch: &Batch, Running { sums, ids }: &mut Running) -> Result<()> {
-        for observations in &batch.waiting {
-            let Totals { first, counts, .. } = &mut *self.totals;
-            self.unanswered.learn(self.transaction, observations, *first, sums, counts)?;
-            self.save_bindings(sums, ids, Vec::new())?;
-            sums.clear_bindings();
-            let rows = self.add_up(observations, sums)?;
-            self.save_bindings(sums, ids, rows)?;
-            sums.clear_bindings();
-        }
+    fn observations(
+        &mut self,
+        observations: &Observations,
+        Running { sums, ids }: &mut Running,
+    ) -> Result<()> {
+        let Totals { first, counts, .. } = &mut *self.totals;
+        self.unanswered.learn(self.transaction, observations, *first, sums, counts)?;
+        self.save_bindings(sums, ids, Vec::new())?;
+        sums.clear_bindings();
+        let rows = self.add_up(observations, sums)?;
+        self.save_bindings(sums, ids, rows)?;
+        sums.clear_bindings();
+        Ok(())
+    }
+
+    /// All of a batch but the observations that wait in it.
+    fn rest_of(&mut self, batch: &Batch) -> Result<()> {
         let mut recorded_ids = SurfaceIds::new();
         self.save_bindings(&batch.sums, &mut recorded_ids, Vec::new())?;
         self.save_surfaces(&batch.sums, &recorded_ids)?;

@@ -1,34 +1,32 @@
 //! `assess record`: a stream of the host's own comparisons, into the log.
 
+mod chunk;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use foldhash::HashMap;
 use serde::Serialize;
 
+use self::chunk::JudgedChunk;
 use super::context::Context;
 use crate::clock::Clock;
-use crate::compare::Outcome;
 use crate::compare::evidence::Loss;
 use crate::compare::recorded::Recorder;
 use crate::de::read::Required;
 use crate::diagnostics::{Diagnostics, Level};
 use crate::input::files;
-use crate::input::json::{Records, Rejection};
-use crate::input::parallel_reader::{self, Chunk, Results};
+use crate::input::json::Records;
+use crate::input::parallel_reader::{self, Chunk};
 use crate::input::policy::PolicySource;
 use crate::model::record::Record;
 use crate::store::append::{AppendSettings, Counts};
 use crate::store::batch::Addition;
-use crate::store::records::JudgedCalls;
 use crate::store::writer::{Acknowledge, BackgroundWriter, Finished, Input, WriterMode, WriterSettings};
 use crate::store::{LOCK_TIMEOUT, Log};
 
 /// How long the last write may take.
 const FINISH: Duration = Duration::from_mins(2);
-/// More judged values would only crowd the cache, where they do not repeat.
-const MAX_KNOWN: usize = 512;
 
 #[derive(Default, Serialize)]
 pub(crate) struct RecordSummary {
@@ -63,56 +61,6 @@ impl Ending {
             Log::note_loss_of(log, *files, Loss::Record, self.writer.untold(&finished));
         }
         finished
-    }
-}
-
-/// What became of a chunk of lines.
-struct JudgedChunk {
-    calls: JudgedCalls,
-    /// Most lines repeat a few values, such as `true`. These were judged, with that outcome and place among the judgements.
-    known: HashMap<Box<Record>, (Outcome, u32)>,
-    counts: Counts,
-    rejections: Vec<Rejection>,
-}
-
-impl Results for JudgedChunk {
-    fn with_capacity(expected: usize) -> Self {
-        Self {
-            calls: JudgedCalls::with_capacity(expected),
-            known: HashMap::default(),
-            counts: Counts::default(),
-            rejections: Vec::new(),
-        }
-    }
-
-    fn reject(&mut self, rejection: Rejection) {
-        self.rejections.push(rejection);
-    }
-
-    fn finish(&mut self) {
-        self.known = HashMap::default();
-    }
-}
-
-impl JudgedChunk {
-    fn add(&mut self, mut record: Box<Record>, recorder: &Recorder) -> Result<(), String> {
-        let call = record.take_call()?;
-        let (outcome, judgement) = if let Some(known) = self.known.get(&record) {
-            *known
-        } else {
-            let Some(judged) = recorder.judge(&record)? else {
-                self.counts.skipped += 1;
-                return Ok(());
-            };
-            let known = (judged.comparison.outcome, self.calls.add_judgement(judged));
-            if self.known.len() < MAX_KNOWN {
-                self.known.insert(record, known);
-            }
-            known
-        };
-        self.counts.add(outcome);
-        self.calls.push(call, judgement);
-        Ok(())
     }
 }
 
@@ -169,11 +117,11 @@ impl Recording {
         let (mut counts, rejections) = (Counts::default(), diagnostics.limited(50));
         let mut progress = diagnostics.progress(files::total_size(&paths).filter(|_| !quiet));
         let (recorder, started) = (Recorder::new(source.policy), clock.now());
-        let judge = move |Required::<Box<Record>>(record), _: &Records, chunk: &mut JudgedChunk| {
+        let judge = move |Required::<Box<Record>>(record), records: &Records, chunk: &mut JudgedChunk| {
             if let Some(at) = record.at {
                 clock.admit(at, started).map_err(|why| format!("at: {why}"))?;
             }
-            chunk.add(record, &recorder)
+            chunk.add(record, records.raw().len(), &recorder)
         };
         let mut read = Ok(());
         for chunk in parallel_reader::read(files::streams(paths), judge)? {

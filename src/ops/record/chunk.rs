@@ -1,0 +1,94 @@
+//! Judging a chunk of records. Most repeat a few values, such as `true`, and each thread judges those once.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use crate::compare::Outcome;
+use crate::compare::recorded::Recorder;
+use crate::input::json::Rejection;
+use crate::input::parallel_reader::Results;
+use crate::model::record::Record;
+use crate::store::append::Counts;
+use crate::store::records::{JudgedCalls, Judgement};
+
+/// Past this many, a thread starts afresh. More would crowd the cache where values do not repeat.
+const MAX_KNOWN: usize = 1024;
+/// The values of a longer line are not remembered.
+const MAX_KNOWN_BYTES: usize = 1024;
+
+type Known = IndexMap<Box<Record>, Arc<Judgement>, foldhash::fast::RandomState>;
+
+thread_local! {
+    /// The threads that read an input end with it, so all of these were judged under one policy.
+    static KNOWN: RefCell<Known> = RefCell::default();
+}
+
+pub(super) struct JudgedChunk {
+    pub calls: JudgedCalls,
+    pub counts: Counts,
+    pub rejections: Vec<Rejection>,
+    /// For each of the thread's known judgements that `calls` has, its outcome and its place there.
+    shared: Vec<Option<(Outcome, u32)>>,
+}
+
+impl Results for JudgedChunk {
+    fn with_capacity(expected: usize) -> Self {
+        Self {
+            calls: JudgedCalls::with_capacity(expected),
+            counts: Counts::default(),
+            rejections: Vec::new(),
+            shared: vec![None; MAX_KNOWN],
+        }
+    }
+
+    fn reject(&mut self, rejection: Rejection) {
+        self.rejections.push(rejection);
+    }
+}
+
+impl JudgedChunk {
+    /// `bytes` is the length of its line.
+    pub fn add(&mut self, mut record: Box<Record>, bytes: usize, recorder: &Recorder) -> Result<(), String> {
+        let call = record.take_call()?;
+        let judged = if bytes > MAX_KNOWN_BYTES {
+            recorder.judge(&record)?.map(|judged| add_to(&mut self.calls, Judgement::new(judged)))
+        } else {
+            KNOWN.with_borrow_mut(|known| self.judge_once(record, known, recorder))?
+        };
+        match judged {
+            Some((outcome, judgement)) => {
+                self.counts.add(outcome);
+                self.calls.push(call, judgement);
+            }
+            None => self.counts.skipped += 1,
+        }
+        Ok(())
+    }
+
+    /// `None` on a retired surface.
+    fn judge_once(
+        &mut self,
+        record: Box<Record>,
+        known: &mut Known,
+        recorder: &Recorder,
+    ) -> Result<Option<(Outcome, u32)>, String> {
+        if known.len() == MAX_KNOWN {
+            known.clear();
+            self.shared.fill(None);
+        }
+        let place = match known.get_index_of(&record) {
+            Some(place) => place,
+            None => {
+                let Some(judged) = recorder.judge(&record)? else { return Ok(None) };
+                known.insert_full(record, Judgement::new(judged)).0
+            }
+        };
+        Ok(Some(*self.shared[place].get_or_insert_with(|| add_to(&mut self.calls, known[place].clone()))))
+    }
+}
+
+fn add_to(calls: &mut JudgedCalls, judgement: Arc<Judgement>) -> (Outcome, u32) {
+    (judgement.comparison.outcome, calls.add_judgement(judgement))
+}
