@@ -2,6 +2,7 @@
 
 mod add_up;
 mod save;
+mod steps;
 
 use std::sync::Arc;
 

@@ -1,25 +1,27 @@
 //! Comparisons added up in memory, so that a transaction writes each row once however often it was seen.
 
+mod calls;
+mod rows;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use compact_str::CompactString;
 use indexmap::{IndexMap, IndexSet};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
+use self::rows::RowKey;
+pub(super) use self::rows::{RowDelta, Sighted};
 use super::agreements::{Agreement, Kind, Kinds};
 use super::observations::{Entry, Evidence, Observations};
-use super::records::{JudgedCalls, Judgement};
 use super::surfaces::SurfaceDelta;
 use crate::compare::evidence::{LastOutcomes, Loss, Seen, answer_id, earliest};
-use crate::compare::sightings::{Part, Parts, Sequel, Sightings};
-use crate::compare::{Comparison, Direction, Origin, Outcome, group_of};
-use crate::model::time::{DAY, HOUR, Time};
-use crate::model::traits::Traits;
+use crate::compare::sightings::{Parts, Sequel};
+use crate::compare::{Comparison, Outcome, group_of};
+use crate::model::time::{HOUR, Time};
 
 /// A binding's entry, with its share of the room that growing lists leave empty and of what saving it takes.
 const BINDING_BYTES: usize = 384;
-const CALLS_AT_ONCE: usize = 64;
 
 pub(super) type Map<K, V> = IndexMap<K, V, foldhash::fast::RandomState>;
 
@@ -63,38 +65,6 @@ pub(super) struct Cell {
     pending: Option<u32>,
     /// Its latest recorded one.
     pub agreement: Option<Agreement>,
-}
-
-#[derive(PartialEq, Eq, Hash)]
-struct RowKey {
-    binding: u32,
-    surface: u32,
-    answers: u32,
-    is_outdated: bool,
-}
-
-/// The sightings of one divergence.
-#[derive(Clone, Copy)]
-pub(super) struct Sighted<'a> {
-    pub old: &'a str,
-    pub new: &'a str,
-    /// They are of outdated observations, which raise no count.
-    pub is_outdated: bool,
-    pub delta: &'a RowDelta,
-}
-
-pub(super) struct RowDelta {
-    pub direction: Direction,
-    pub origin: Origin,
-    /// The writer sets `reported_at` and `write`.
-    pub sightings: Sightings,
-    pub days: SmallVec<[(Time, u64); 1]>,
-    /// Of the last sighting.
-    pub evidence: Arc<Evidence>,
-    /// Of the largest that it has had.
-    evidence_bytes: usize,
-    /// It was reported again as the binding's current state.
-    pub is_repeated: bool,
 }
 
 /// A comparison that is counted for many bindings, with what need only be worked out once.
@@ -155,15 +125,6 @@ impl Sums {
         binding.cells.iter().map(|(_, place)| &self.cells[*place as usize])
     }
 
-    /// Each with the places of its binding and surface.
-    pub fn divergences(&self) -> impl Iterator<Item = (usize, usize, Sighted<'_>)> {
-        self.rows.iter().map(|(key, delta)| {
-            let [old, new] = &self.answers[key.answers as usize];
-            let sighted = Sighted { old, new, is_outdated: key.is_outdated, delta };
-            (key.binding as usize, key.surface as usize, sighted)
-        })
-    }
-
     #[inline]
     fn cell(&mut self, binding: usize, surface: usize) -> usize {
         let cells = &mut self.bindings[binding].cells;
@@ -198,61 +159,6 @@ impl Sums {
         delta.last_seen = Some(at).max(delta.last_seen);
         self.earliest = earliest(self.earliest, Some(at));
         self.latest = Some(at).max(self.latest);
-    }
-
-    /// `now` is the time of those that gave none.
-    pub fn add_calls(&mut self, JudgedCalls { calls, judgements }: &JudgedCalls, now: Time) {
-        let surfaces: Vec<_> = judgements.iter().map(|judged| self.surface(&judged.comparison)).collect();
-        let mut shared: Vec<_> = judgements.iter().map(|judged| Shared::new(&judged.comparison)).collect();
-        // Each call's binding is somewhere else in memory. In short loops, the processor fetches many at once.
-        for calls in calls.chunks(CALLS_AT_ONCE) {
-            let mut places = [(0, 0); CALLS_AT_ONCE];
-            for (call, (binding, _)) in calls.iter().zip(&mut places) {
-                *binding = self.binding(&call.binding);
-            }
-            for (call, (binding, cell)) in calls.iter().zip(&mut places) {
-                self.touch(*binding, call.at.unwrap_or(now));
-                *cell = self.cell(*binding, surfaces[call.judgement as usize]);
-            }
-            for (_, cell) in &places[..calls.len()] {
-                let cell = &self.cells[*cell];
-                std::hint::black_box((cell.surface, cell.agreement.is_some()));
-            }
-            for (call, (binding, cell)) in calls.iter().zip(places) {
-                let (at, place) = (call.at.unwrap_or(now), call.judgement as usize);
-                let (Judgement { evidence, noisy, .. }, shared) = (&*judgements[place], &mut shared[place]);
-                let surface = self.count_in(cell, binding, at, shared, evidence.as_ref());
-                self.bytes += self.surfaces[surface].add_details(at, call.timings, noisy);
-                if shared.comparison.outcome == Outcome::Agreed {
-                    self.keep_agreement(cell, at, shared, evidence.as_ref());
-                }
-            }
-        }
-        shared.iter_mut().for_each(|shared| self.tally(shared));
-    }
-
-    #[inline]
-    fn keep_agreement(
-        &mut self,
-        cell: usize,
-        at: Time,
-        shared: &mut Shared<'_>,
-        evidence: Option<&Arc<Evidence>>,
-    ) {
-        let kind = shared.kind(&mut self.kinds);
-        match &mut self.cells[cell].agreement {
-            Some(known)
-                if Arc::ptr_eq(&known.kind, kind) && known.evidence.is_none() && evidence.is_none() =>
-            {
-                known.at = at;
-            }
-            known => {
-                let replaced =
-                    known.replace(Agreement { at, kind: kind.clone(), evidence: evidence.cloned() });
-                self.bytes += evidence.map_or(0, |evidence| evidence.bytes());
-                self.bytes -= replaced.and_then(|it| it.evidence).map_or(0, |evidence| evidence.bytes());
-            }
-        }
     }
 
     pub fn agreement(&mut self, seen: &Entry, shared: &mut Shared<'_>) -> Agreement {
@@ -326,90 +232,5 @@ impl Sums {
         }
         cell.outcomes.merge(LastOutcomes::of(comparison.outcome, at, shared.old_answer, comparison.lacks));
         surface
-    }
-
-    /// `is_current` says that it has the very time of the binding's stored assessment.
-    pub fn add_outdated<'a>(
-        &mut self,
-        binding: usize,
-        seen: &Entry,
-        comparisons: impl Iterator<Item = &'a Comparison>,
-        is_current: bool,
-    ) {
-        for comparison in comparisons {
-            let Outcome::Diverged(direction) = comparison.outcome else { continue };
-            let (surface, shared) = (self.surface(comparison), &mut Shared::new(comparison));
-            let row =
-                self.sight((binding, surface), seen.at, (shared, direction), seen.evidence.as_ref(), true);
-            self.rows[row as usize].is_repeated |= is_current;
-        }
-    }
-
-    /// Notes a comparison that diverged, and returns its row.
-    fn sight(
-        &mut self,
-        (binding, surface): (usize, usize),
-        at: Time,
-        (shared, direction): (&mut Shared<'_>, Direction),
-        evidence: Option<&Arc<Evidence>>,
-        is_outdated: bool,
-    ) -> u32 {
-        let comparison = shared.comparison;
-        let evidence = evidence.cloned().unwrap_or_else(|| {
-            Arc::new(Evidence { traits: Traits::unknown().into(), ..Evidence::default() })
-        });
-        let (answers, parts) = shared.divergence.get_or_insert_with(|| {
-            let (place, is_new) = self.answers.insert_full([comparison.old.clone(), comparison.new.clone()]);
-            let size = size_of::<[CompactString; 3]>() + comparison.old.len() + comparison.new.len();
-            self.bytes += if is_new { size } else { 0 };
-            (place as u32, Part::all_of(comparison, evidence.class.as_ref()))
-        });
-        let key = RowKey { binding: binding as u32, surface: surface as u32, answers: *answers, is_outdated };
-        let (entry, evidence_bytes) = (self.rows.entry(key), evidence.bytes());
-        let place = entry.index();
-        let row = match entry {
-            indexmap::map::Entry::Vacant(entry) => {
-                self.bytes += size_of::<(RowKey, RowDelta)>() + evidence_bytes + size_of_val(&parts[1..]);
-                let traits = smallvec![evidence.traits.clone()];
-                let sightings = Sightings {
-                    seen: Seen::once(at),
-                    reported_at: at,
-                    write: 0,
-                    sequel: Sequel::Agreed,
-                    parts: parts.clone(),
-                    traits,
-                };
-                entry.insert(RowDelta {
-                    direction,
-                    origin: comparison.origin,
-                    sightings,
-                    days: SmallVec::new(),
-                    evidence,
-                    evidence_bytes,
-                    is_repeated: false,
-                })
-            }
-            indexmap::map::Entry::Occupied(entry) => {
-                let row = entry.into_mut();
-                row.sightings.add_parts(parts);
-                row.sightings.add_traits(&evidence.traits);
-                if at >= row.sightings.seen.last_seen {
-                    self.bytes += evidence_bytes.saturating_sub(row.evidence_bytes);
-                    row.evidence_bytes = row.evidence_bytes.max(evidence_bytes);
-                    row.evidence = evidence;
-                    row.origin = comparison.origin;
-                }
-                row.sightings.seen.merge(Seen::once(at));
-                row
-            }
-        };
-        match row.days.last_mut() {
-            Some((day, count)) if *day == at.floor(DAY) => *count += 1,
-            _ => {
-                self.bytes += size_of::<(Time, u64)>();
-                row.days.push((at.floor(DAY), 1));
-            }
-        }
-        place as u32
     }
 }
