@@ -90,7 +90,7 @@ fn each(
     values: impl Params,
     visit: impl FnMut(&Row<'_>) -> rusqlite::Result<()>,
 ) -> rusqlite::Result<()> {
-    log.prepare(sql)?.query_map(values, visit)?.collect()
+    log.prepare_cached(sql)?.query_map(values, visit)?.collect()
 }
 
 fn explain(path: &Path, error: &rusqlite::Error) -> anyhow::Error {

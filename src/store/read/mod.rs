@@ -15,15 +15,15 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use foldhash::HashMap;
-use rusqlite::{Connection, Params, Row};
+use rusqlite::Connection;
 
 pub(crate) use self::bindings::StoredBinding;
 pub(crate) use self::divergences::{Details, Filter};
 pub(crate) use self::related::Related;
 use self::source::{Opener, Source};
-use super::classes;
 use super::loss_notes::{self, Note};
 use super::senders::{KnownSenders, NotedSender};
+use super::{classes, each};
 use crate::policy::Policy;
 use crate::policy::answer::Answer;
 use crate::readiness::divergence::Classes;
@@ -193,16 +193,6 @@ impl Catalog {
             .map(|(id, _)| *id)
             .collect()
     }
-}
-
-/// Runs a query, and visits each of its rows. It is compiled once for all the logs that are gathered.
-fn each(
-    log: &Connection,
-    sql: &str,
-    values: impl Params,
-    visit: impl FnMut(&Row<'_>) -> rusqlite::Result<()>,
-) -> rusqlite::Result<()> {
-    log.prepare_cached(sql)?.query_map(values, visit)?.collect()
 }
 
 struct LastWrite {
