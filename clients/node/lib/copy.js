@@ -2,17 +2,16 @@
 
 import { isDeepStrictEqual, types } from "node:util";
 
-import { isPlain } from "./encode.js";
+import { hasPrivateFields, isPlain } from "./encode.js";
 
 /** @typedef {Map<object, unknown>} Copies Those made so far, by their originals. */
-/** @typedef {{ key: string | symbol, source: string, descriptor: PropertyDescriptor }} Member */
+/** @typedef {{ key: string | symbol, descriptor: PropertyDescriptor }} Member */
 
 /** @type {Set<string | symbol>} The methods that only ever read. */
 const CONVERSIONS = new Set(["toJSON", "toString", "valueOf", Symbol.toPrimitive]);
 const NATIVE = "[native code]";
 /** A function that only names fields of `this` finds them all in a copy. This matches any other. */
 const MAY_NEED_MORE = /\bthis\b(?!\.[\w$]+[^\w$(])|\bsuper\b|\[native code\]/;
-const WEAK_LOOKUP = /\.(?:get|has)\(this\)/;
 
 /** @type {WeakMap<object, Member[]>} By prototype. */
 const knownMembers = new WeakMap();
@@ -32,11 +31,17 @@ export function copy(value, copies = new Map()) {
   if (value instanceof URL) return new URL(value);
   if (value instanceof URLSearchParams) return new URLSearchParams(value);
 
-  const made = emptyLike(value);
+  const made = Object.setPrototypeOf(builtInLike(value) ?? {}, Object.getPrototypeOf(value));
   copies.set(value, made);
   fill(made, value, (item) => copy(item, copies));
-  if (!isPlain(value)) standInForHiddenState(made, value, copies);
+  if (hasHiddenState(value)) standInForHiddenState(made, value, copies);
   return made;
+}
+
+/** @param {object} value */
+function hasHiddenState(value) {
+  if (isPlain(value)) return false;
+  return hasPrivateFields(value.constructor) || (!builtInLike(value) && Reflect.ownKeys(value).length === 0);
 }
 
 /**
@@ -49,14 +54,6 @@ function builtInLike(value) {
   if (types.isMap(value)) return new Map();
   if (types.isDate(value)) return new Date(value);
   return types.isRegExp(value) ? new RegExp(value) : undefined;
-}
-
-/**
- * @param {object} value
- * @returns {object}
- */
-function emptyLike(value) {
-  return Object.setPrototypeOf(builtInLike(value) ?? {}, Object.getPrototypeOf(value));
 }
 
 /**
@@ -78,7 +75,6 @@ function fill(made, value, take) {
       to[key] = take(from[key]);
     }
   }
-  return made;
 }
 
 /**
@@ -125,8 +121,8 @@ function membersOf(value) {
       const descriptor = Object.getOwnPropertyDescriptor(prototype, key) ?? {};
       const code = descriptor.get ?? descriptor.value;
       const source = typeof code === "function" ? Function.prototype.toString.call(code) : "";
-      if (MAY_NEED_MORE.test(source) && !(source.includes(NATIVE) && builtInLike(value)))
-        members.push({ key, source, descriptor });
+      const isBuiltIn = source.includes(NATIVE) && builtInLike(value);
+      if (MAY_NEED_MORE.test(source) && !isBuiltIn) members.push({ key, descriptor });
     }
   }
   knownMembers.set(own, members);
@@ -135,7 +131,7 @@ function membersOf(value) {
 
 /**
  * Private fields, and those in a WeakMap, cannot be copied. So the original answers for the getters and conversions
- * that need them. Any other method that needs them throws, as it might change them.
+ * that may need them. Any other method that may need them throws, as it might change them.
  * @param {object} made
  * @param {object} original
  * @param {Copies} copies
@@ -147,38 +143,19 @@ function standInForHiddenState(made, original, copies) {
    * @param {boolean} isWhole Whether it stands for the whole instance.
    */
   function ask(read, args, isWhole) {
-    if (!needsOriginal(original, (receiver) => read.apply(receiver, args))) return read.apply(made, args);
     if (isWhole && !isDeepStrictEqual(made, original)) throw new TypeError("it would undo what `clean` has changed");
     return copy(read.apply(original, args), copies);
   }
 
-  const members = membersOf(original);
-  const isAllHidden = members.length > 0 && !builtInLike(original) && Reflect.ownKeys(original).length === 0;
-  for (const { key, source, descriptor } of members) {
+  for (const { key, descriptor } of membersOf(original)) {
     if (Object.hasOwn(made, key)) continue;
     const { get, value: method } = descriptor;
     if (get) Object.defineProperty(made, key, { ...descriptor, enumerable: false, get: () => ask(get, [], false) });
     else if (CONVERSIONS.has(key)) define(made, key, (/** @type {unknown[]} */ ...args) => ask(method, args, true));
-    else if (isAllHidden) define(made, key, refuse);
-    // The WeakMap may be only a cache, so the method is refused only if it comes back with nothing.
-    else if (WEAK_LOOKUP.test(source))
-      define(made, key, (/** @type {unknown[]} */ ...args) => method.apply(made, args) ?? refuse());
+    else define(made, key, refuse);
   }
 }
 
 function refuse() {
   throw new TypeError("it needs what is hidden in the original");
-}
-
-/**
- * Whether another object with the very same fields gives another answer.
- * @param {object} original
- * @param {(receiver: object) => unknown} read
- */
-function needsOriginal(original, read) {
-  try {
-    return !isDeepStrictEqual(read(fill(emptyLike(original), original, (item) => item)), read(original));
-  } catch {
-    return true;
-  }
 }

@@ -10,6 +10,9 @@ const NEEDS_ESCAPE = /[^ !#-[\]-~]/;
 /** An object that has one such field and no other would be taken for one of our stand-ins. */
 const STAND_IN_FIELD = /^"\$(?:set":\[|map":\{"\$set":|(?:numberDecimal|numberDouble|bytes)":")/;
 
+/** A private field, state in a WeakMap, or what a compiler makes of the first. */
+const HIDES_STATE = /this\.#|(?:\.set|[Pp]rivate\w*)\(this,/;
+
 /** @type {WeakMap<object, boolean>} */
 const privateFields = new WeakMap();
 
@@ -118,14 +121,14 @@ function fields(value, isCompared, depth) {
 }
 
 /**
- * Only a class's source shows them.
+ * Only a class's source shows them. Those in a WeakMap count.
  * @param {unknown} type
  * @returns {boolean}
  */
-function hasPrivateFields(type) {
+export function hasPrivateFields(type) {
   if (typeof type !== "function") return false;
   if (!privateFields.has(type))
-    privateFields.set(type, String(type).includes("this.#") || hasPrivateFields(Object.getPrototypeOf(type)));
+    privateFields.set(type, HIDES_STATE.test(String(type)) || hasPrivateFields(Object.getPrototypeOf(type)));
   return privateFields.get(type) === true;
 }
 

@@ -142,8 +142,18 @@ test("clean gets a copy of an instance, and can read what is hidden in it but no
       return [this.owner, ...this.#coins];
     }
   }
+  class Cart {
+    items = [2, 1];
+    sorted() {
+      return this.items.sort();
+    }
+    get cheapest() {
+      return this.sorted()[0];
+    }
+  }
   const cases = {
-    fields: [() => new Order(), (order) => (order.sort(), delete order.at, delete order.self, order)],
+    helped: [() => new Cart(), (cart) => cart.cheapest],
+    fields: [() => new Order(), (order) => (order.sort(), delete order.at, delete order.self, { ...order })],
     key: [() => new Map([[new Order(), 1]]), (map) => [...map.keys()].map((order) => ++order.at)],
     weak: [() => new Order(), (order) => order.weight],
     getter: [() => new Purse(), (purse) => purse.coins.sort()],
@@ -170,6 +180,7 @@ test("clean gets a copy of an instance, and can read what is hidden in it but no
   assert.deepEqual(
     rows((row) => row.old),
     {
+      helped: "1",
       fields: '{"items":[1,2]}',
       key: "[2]",
       weak: "7",
@@ -217,6 +228,9 @@ test("values that differ only in what a copy cannot see never agree", async (con
     read() {
       return hidden.get(this);
     }
+    format() {
+      return `${this.read()} ${this.currency}`;
+    }
   }
   class Ledger extends Map {
     constructor(cents) {
@@ -240,6 +254,8 @@ test("values that differ only in what a copy cannot see never agree", async (con
     page: [page, undefined],
     cleanedPage: [page, (same) => same],
     partly: [(cents) => new Priced(cents), (price) => price.read()],
+    formatted: [(cents) => new Priced(cents), (price) => price.format()],
+    whole: [(cents) => new Priced(cents), undefined],
     map: [(cents) => new Ledger(cents), (same) => same],
     date: [(zone) => Object.assign(new Zoned(0), { zone }), (same) => same],
   };
@@ -256,6 +272,8 @@ test("values that differ only in what a copy cannot see never agree", async (con
       page: "2",
       cleanedPage: "2",
       partly: "error:clean",
+      formatted: "error:clean",
+      whole: "error:serialize",
       map: "2",
       date: "2",
     },
