@@ -38,7 +38,8 @@ const FINISH_ON_SIGNAL: Duration = Duration::from_secs(3);
 /// A class names a word of up to 24 letters, _, - and :. It has * for every key of an object with
 /// over 256. Past 32 differences it is cut, and no waiver by pointer or change then covers it.
 ///
-/// Every line counts, and one that comes through a pipe is stored within a second.
+/// Every line counts, and one that comes through a pipe is stored within a second. A line with a
+/// faulty tag or timing is rejected, but its divergence is still logged.
 /// While the log is broken or locked, about 32 MB of results wait for it. Further lines are dropped
 /// and counted as lost, and at that moment a write to the pipe may wait two seconds.
 ///

@@ -25,6 +25,8 @@ pub(crate) struct Rejection {
     pub why: String,
     /// How many records are lost with it: one, or an estimate where their ends cannot be found.
     pub records: u64,
+    /// The record, if it was within the limits and could not be parsed.
+    pub text: Option<Box<[u8]>>,
 }
 
 impl fmt::Display for Rejection {
@@ -118,7 +120,7 @@ impl Records {
 
     /// Rejects the last record.
     pub fn reject(&self, why: impl Into<String>) -> Rejection {
-        Rejection { file: self.name.clone(), line: self.last.0, why: why.into(), records: 1 }
+        Rejection { file: self.name.clone(), line: self.last.0, why: why.into(), records: 1, text: None }
     }
 
     /// Rejects the last record, which cannot be used. If it is `{"lost": 12}`, it stands for twelve.
@@ -172,8 +174,12 @@ impl Records {
         let in_array = self.array.is_some();
         let mut record = self.frame()?.and_then(|()| {
             let mended = with_stand_ins(self.raw());
-            parse(mended.as_deref().unwrap_or(self.raw()))
-                .map_err(|(line, why)| Rejection { line: self.last.0 + line - 1, ..self.reject(why) })
+            let text = mended.as_deref().unwrap_or(self.raw());
+            parse(text).map_err(|(line, why)| Rejection {
+                line: self.last.0 + line - 1,
+                text: Some(text.into()),
+                ..self.reject(why)
+            })
         });
         if let Err(rejection) = &mut record
             && in_array

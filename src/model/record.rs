@@ -46,6 +46,23 @@ row! {
     }
 }
 
+row! {
+    /// A record without its tags and timings.
+    struct Sides: Open {
+        binding: Id,
+        surface: Id,
+        old: AnyJson,
+        new: AnyJson,
+        old_error: Option<Key>,
+        new_error: Option<Key>,
+        old_again: AnyJson,
+        old_again_error: Option<Key>,
+        at: Option<Time>,
+        version: Option<Key>,
+        inputs: AnyJson,
+    }
+}
+
 /// The part of a record that has no bearing on how its sides compare.
 pub(crate) struct Call {
     pub binding: CompactString,
@@ -55,6 +72,38 @@ pub(crate) struct Call {
 }
 
 impl Record {
+    /// For a line whose tags or timings may be at fault.
+    pub fn without_details(json: &[u8]) -> Option<Self> {
+        let Sides {
+            binding,
+            surface,
+            old,
+            new,
+            old_error,
+            new_error,
+            old_again,
+            old_again_error,
+            at,
+            version,
+            inputs,
+        } = serde_json::from_slice(json).ok()?;
+        let details = Self::default();
+        Some(Self {
+            binding,
+            surface,
+            old,
+            new,
+            old_error,
+            new_error,
+            old_again,
+            old_again_error,
+            at,
+            version,
+            inputs,
+            ..details
+        })
+    }
+
     /// Leaves only what its judgement depends on. An error starts with the field at fault.
     #[inline(always)]
     pub fn take_call(&mut self) -> Result<Call, String> {
@@ -85,6 +134,7 @@ impl Record {
 /// A timing is never NaN.
 impl Eq for Record {}
 
+/// A field that is left out here only makes records that differ in it slower to find.
 impl Hash for Record {
     #[inline]
     fn hash<H: Hasher>(&self, hasher: &mut H) {

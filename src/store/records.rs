@@ -65,4 +65,9 @@ impl JudgedCalls {
         let timings = [old_ms.map(bucket), new_ms.map(bucket)];
         self.calls.push(JudgedCall { binding, at, judgement, timings });
     }
+
+    pub fn push_first(&mut self, call: Call, judgement: u32) {
+        self.push(call, judgement);
+        self.calls.rotate_right(1);
+    }
 }

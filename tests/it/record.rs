@@ -379,3 +379,19 @@ fn no_line_gets_anothers_values_when_more_are_repeated_than_can_be_remembered() 
     assert_eq!(dir.number("SELECT count(*) FROM divergences_view"), 3000);
     assert_eq!(dir.number("SELECT count(*) FROM divergences_view WHERE old + 0 = binding / 2 % 1500"), 3000);
 }
+
+#[test]
+fn a_line_with_a_faulty_tag_or_timing_is_rejected_and_its_divergence_is_still_logged() {
+    let dir = Dir::new();
+    let faults = [json!({"tags": {"coupons": ["X"]}}), json!({"tags": {"a b": 1}}), json!({"new_ms": -1})];
+    let faulty = faults
+        .iter()
+        .enumerate()
+        .flat_map(|(id, fault)| [with(pair(id, 1, 2), fault.clone()), with(pair(id, 1, 1), fault.clone())]);
+    let summary = dir.pipe("record --json", lines(faulty)).json();
+    assert_eq!(["rejected", "diverged", "agreed"].map(|count| summary[count].clone()), [6, 3, 0]);
+    // It may have had the tag.
+    dir.assess("waiver add --surface price --old (number) --new (number) --unless tag.coupons=X --reason r")
+        .ok();
+    assert_eq!(dir.assess("divergences --status open --json").json().as_array().unwrap().len(), 3);
+}

@@ -10,6 +10,8 @@ use crate::compare::recorded::Recorder;
 use crate::input::json::Rejection;
 use crate::input::parallel_reader::Results;
 use crate::model::record::Record;
+use crate::model::time::Time;
+use crate::model::traits::Traits;
 use crate::store::append::Counts;
 use crate::store::records::{JudgedCalls, Judgement};
 
@@ -65,6 +67,23 @@ impl JudgedChunk {
             None => self.counts.skipped += 1,
         }
         Ok(())
+    }
+
+    /// A fault in a line's tags or timings must not hide its divergence. Any of its traits may then be missing.
+    /// Such a line is the first of its chunk, as only that can fail to be parsed.
+    pub fn add_rejected_divergence(
+        &mut self,
+        recorder: &Recorder,
+        is_admitted: impl Fn(Time) -> bool,
+    ) -> Option<()> {
+        let mut record = Record::without_details(self.rejections.first()?.text.as_ref()?)?;
+        let call = record.take_call().ok().filter(|call| call.at.is_none_or(is_admitted))?;
+        let mut judged = recorder.judge(&record).ok()?.filter(|judged| judged.class.is_some())?;
+        judged.traits.extend(&Traits::unknown());
+        let (outcome, judgement) = add_to(&mut self.calls, Judgement::new(judged));
+        self.counts.add(outcome);
+        self.calls.push_first(call, judgement);
+        Some(())
     }
 
     /// `None` on a retired surface.

@@ -3,6 +3,7 @@
 mod chunk;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -116,16 +117,17 @@ impl Recording {
         };
         let (mut counts, rejections) = (Counts::default(), diagnostics.limited(50));
         let mut progress = diagnostics.progress(files::total_size(&paths).filter(|_| !quiet));
-        let (recorder, started) = (Recorder::new(source.policy), clock.now());
+        let (recorder, started) = (Arc::new(Recorder::new(source.policy)), clock.now());
+        let readers_recorder = recorder.clone();
         let judge = move |Required::<Box<Record>>(record), records: &Records, chunk: &mut JudgedChunk| {
             if let Some(at) = record.at {
                 clock.admit(at, started).map_err(|why| format!("at: {why}"))?;
             }
-            chunk.add(record, records.raw().len(), &recorder)
+            chunk.add(record, records.raw().len(), &readers_recorder)
         };
         let mut read = Ok(());
         for chunk in parallel_reader::read(files::streams(paths), judge)? {
-            let Chunk { results, records, bytes } = match chunk {
+            let Chunk { mut results, records, bytes } = match chunk {
                 Ok(chunk) => chunk,
                 Err(error) => {
                     read = Err(error);
@@ -133,6 +135,7 @@ impl Recording {
                     if is_acknowledging { break } else { continue }
                 }
             };
+            results.add_rejected_divergence(&recorder, |at| clock.admit(at, started).is_ok());
             let JudgedChunk { calls, counts: more, rejections: rejected, .. } = results;
             let mut input = Input { accepted: records - rejected.len(), lost: 0 };
             for rejection in rejected {
