@@ -45,8 +45,25 @@ pub fn bench(bench: &Bench) -> Result<()> {
     )?;
     let goal = (bench.size == Size::Usual).then_some(1.0);
     report(&format!("`readiness` of {size}"), ours, Some(("a tick of that fleet", tick)), goal);
+    other_commands(bench, size, &now)?;
     small_writes(bench)?;
     many_logs(bench)
+}
+
+/// Each runs once, as the later ones change the log.
+fn other_commands(bench: &Bench, size: usize, now: &str) -> Result<()> {
+    let binding = fleet::id(1);
+    for (command, options) in [
+        ("show", binding.clone()),
+        ("metrics", now.to_owned()),
+        ("waiver add", format!("--surface gate --new unmet:checks_failed --reason known {now}")),
+        ("resolve", format!("--surface gate --all {now}")),
+        ("purge", format!("--binding {binding}")),
+    ] {
+        let ours = time(bench.assess(&format!("{command} {options}")))?;
+        report(&format!("`{command}` in {size}"), ours, None, None);
+    }
+    Ok(())
 }
 
 fn pair(binding: usize) -> serde_json::Value {
