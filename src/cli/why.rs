@@ -19,8 +19,9 @@ use crate::why::plan::Plan;
 
 /// Name the causes of the open divergences, each with a policy fix and a waiver
 ///
-/// A fix's counts cover every surface, even with --surface. "In part" counts the divergences that
-/// would lose one reason or pointer and keep another.
+/// A fix's counts cover every surface, even with --surface. "Partly fixes" counts the divergences
+/// that would need another edit too. With --write, a divergence counts as fixed by the last edit
+/// that it needs, and an edit that fixes 0 keeps the others from breaking something.
 ///
 /// In a large log it studies a sample of 20,000 divergences and 30,000 agreements, which keeps small
 /// classes whole. A cause then has "about" so many bindings, and a fix's counts are "in a sample".
@@ -39,7 +40,7 @@ use crate::why::plan::Plan;
 ///                   word            an old word that `means` lacks
 ///                   form, rounding  values that differ only in order, case, spacing, the spelling
 ///                                   of a time, or rounding
-///                   always          a pointer that differs in nine of ten comparisons or more
+///                   always          ids, times or other noise that differ in nine of ten comparisons
 ///   when, unless  its traits
 ///   tested        whether it was tested against chance
 ///   agreeing      the count of agreeing bindings that have it too, of those it was set against
@@ -48,10 +49,13 @@ use crate::why::plan::Plan;
 /// What is unexplained also has:
 ///   because       no_trait              send tags with whatever else the old check reads
 ///                 too_few, none_agreed  let it run longer, or read an example with `assess show`
+///                 always                it nearly always differs: fix the new code, or send old_again
+///                 same_pair             all have the same two values: fix the new code, or waive it
 ///                 already_fixed         they agree under this policy: put it live and resolve them
 ///                 pruned                wait for fresh rows, and raise max_age or max_rows
 ///                 overflow              fix and resolve the surface's other classes
 ///   brief         how many of them agreed when they were next seen
+///   pair          for always and same_pair, an old and a new value as JSON text, or null if absent
 /// With --write, written has the edits, each like a fix, and their total counts. For refused runs,
 /// scopes has each task's binding, the manifest keys to add, the same as flags, and any warnings.
 #[derive(clap::Args)]

@@ -15,6 +15,9 @@ use crate::model::traits::Conditions;
 pub(crate) struct CauseReport {
     pub causes: Vec<GroupCause>,
     pub unexplained: Vec<Unexplained>,
+    /// Some edit helps, if only together with others.
+    #[serde(skip)]
+    pub has_edits: bool,
 }
 
 /// Some of a group: the open divergences that have two answers and one reason, or one differing pointer.
@@ -70,7 +73,7 @@ words! {
         /// Recorded values differ only in form, as in order or letter case.
         Form = "form",
         Rounding = "rounding",
-        /// The pointer differs nearly always.
+        /// The pointer differs nearly always, and holds ids, times or other noise.
         Always = "always",
     }
 }
@@ -121,6 +124,15 @@ pub(crate) struct Unexplained {
     pub because: Obstacle,
     /// How many of them agreed at their next observation, each time.
     pub brief: u64,
+    /// An example, for the obstacles `Always` and `SamePair`.
+    pub pair: Option<ValuePair>,
+}
+
+/// Two recorded values as JSON, cut if they are long. A side that lacks the key or the item is `None`.
+#[derive(Serialize)]
+pub(crate) struct ValuePair {
+    pub old: Option<CompactString>,
+    pub new: Option<CompactString>,
 }
 
 words! {
@@ -129,6 +141,10 @@ words! {
         NoTrait = "no_trait",
         TooFew = "too_few",
         NoneAgreed = "none_agreed",
+        /// The pointer differs nearly always, and nothing shows that to be noise.
+        Always = "always",
+        /// They all have one old and one new value.
+        SamePair = "same_pair",
         /// They agree under the policy that was given.
         AlreadyFixed = "already_fixed",
         Pruned = "pruned",

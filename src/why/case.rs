@@ -72,6 +72,18 @@ impl Case {
         stored.facts.get_or_init(|| serde_json::from_str(&stored.json).ok()).as_deref()
     }
 
+    pub fn values(&self) -> Option<serde_json::Value> {
+        serde_json::from_str(&self.stored.as_ref()?.json).ok()
+    }
+
+    /// By rank, and then by what it holds, so that its place in the log counts for nothing.
+    pub fn order(&self) -> impl Ord {
+        let class = self.diverged.as_ref().map(|it| &it.class);
+        let stored = self.stored.as_ref().map(|it| &it.json);
+        let answers = (&self.surface, &self.old, &self.new, class);
+        (self.rank, self.at, answers, self.span, self.traits.as_stored(), stored)
+    }
+
     pub fn sightings(&self) -> Option<&Sightings> {
         self.diverged.as_ref()?.sightings.as_deref()
     }

@@ -15,6 +15,7 @@ pub(crate) mod edit;
 mod group;
 pub(crate) mod learn;
 mod noise;
+mod places;
 pub(crate) mod plan;
 mod propose;
 pub(crate) mod report;

@@ -1,4 +1,4 @@
-//! The noise in recorded values: what differs only in form, and what differs nearly always.
+//! The noise in recorded values: what differs only in form, and what each run makes up.
 
 use std::rc::Rc;
 
@@ -8,11 +8,12 @@ use super::case::{Case, bindings, first, those};
 use super::causes::Finding;
 use super::edit::{Edit, Operation, Setting};
 use super::group::{Group, Survey};
+use super::places::{Place, are_made_up};
 use super::trial::{Judged, Trial, Trials};
 use crate::compare::difference::{Difference, ValueChange};
 use crate::compare::sightings::Part;
 use crate::policy::file::Unordered;
-use crate::readiness::cause::Basis;
+use crate::readiness::cause::{Basis, Obstacle, ValuePair};
 use crate::readiness::selector::matches_pointer;
 
 /// Fewer say nothing about what happens nearly always.
@@ -76,22 +77,46 @@ pub(super) fn find<'a>(group: &Group<'a>, survey: &Survey<'a>, trials: &Trials<'
         finding.fix = finding.fix.filter(hides_nothing);
         return Some(finding);
     }
-    if !is_form && count >= FEWEST && differs_nearly_always(pointer, survey) {
+    if *change == ValueChange::Value && !pointer.is_empty() && differs_nearly_always(group, survey) {
         let ignored = [&rules.ignore[..], &[pointer.to_string()]].concat();
         // If nothing else is compared, it is the answer that is wrong.
-        if sample
+        let leaves_more = sample
             .iter()
-            .filter_map(|case| values(case))
-            .all(|it| it.get("old").is_none_or(|old| has_more(old, "", &ignored)))
-            && !pointer.is_empty()
-        {
-            return Some(finding(
-                Basis::Always,
-                if_it_works(setting("ignore").loosen(Operation::Add(pointer.to_string()))),
-            ));
+            .filter_map(|case| case.values())
+            .all(|it| it.get("old").is_none_or(|old| has_more(old, "", &ignored)));
+        let is_noisy = survey.noisy.contains(&pointer.as_str());
+        if leaves_more && are_made_up(&places(group, TRIED_ON), sample.len(), pointer, is_noisy) {
+            // An id that is sometimes missing or null is a fault, which `ignore` would hide too.
+            let would_hide = |other: &Group<'_>| {
+                other.difference().is_some_and(|it| {
+                    matches!(it.change, ValueChange::Added | ValueChange::Removed | ValueChange::Type)
+                        && matches_pointer(pointer, &it.pointer)
+                })
+            };
+            let fix = if_it_works(setting("ignore").loosen(Operation::Add(pointer.to_string())));
+            return Some(finding(Basis::Always, fix.filter(|_| !survey.groups.iter().any(would_hide))));
         }
     }
     is_form.then(|| finding(Basis::Form, None))
+}
+
+/// What the values say about cases that have no cause, with the first old and new value.
+pub(super) fn pattern(
+    left: &[&Case],
+    group: &Group<'_>,
+    survey: &Survey<'_>,
+) -> Option<(Obstacle, ValuePair)> {
+    let difference = group.difference()?;
+    let example = Place::all_in(left.first()?, difference).into_iter().next()?;
+    let is_alike = |case: &&Case| {
+        let places = Place::all_in(case, difference);
+        !places.is_empty() && places.iter().all(|place| *place == example)
+    };
+    if bindings(left) > 1 && left.iter().all(is_alike) {
+        return Some((Obstacle::SamePair, example.shown()));
+    }
+    let is_most = 2 * left.len() > group.diverging.len();
+    (is_most && differs_nearly_always(group, survey)).then(|| (Obstacle::Always, example.shown()))
 }
 
 /// A rare one may be real, as when one total in a thousand is a cent off.
@@ -102,7 +127,8 @@ fn is_common(group: &Group<'_>, survey: &Survey<'_>) -> bool {
 }
 
 /// In nine of ten bindings and comparisons. An agreement does not say how often it was seen, so both must hold.
-fn differs_nearly_always(pointer: &str, survey: &Survey<'_>) -> bool {
+fn differs_nearly_always(group: &Group<'_>, survey: &Survey<'_>) -> bool {
+    let Some(Difference { pointer, .. }) = group.difference() else { return false };
     let differs = |case: &Case| {
         case.parts.iter().any(|part| matches!(part, Part::Difference(it) if it.pointer == pointer))
     };
@@ -111,22 +137,19 @@ fn differs_nearly_always(pointer: &str, survey: &Survey<'_>) -> bool {
         cases.iter().map(|case| case.weight * case.sightings().map_or(1, |it| it.seen.count) as f64).sum()
     };
     let agreed = those(&without, |case| case.diverged.is_none());
-    bindings(&with) >= 9 * bindings(&agreed) && sightings(&with) >= 9.0 * sightings(&without)
+    bindings(&group.diverging) >= FEWEST
+        && bindings(&with) >= 9 * bindings(&agreed)
+        && sightings(&with) >= 9.0 * sightings(&without)
 }
 
-/// The old and the new number at each of the group's places, in up to `limit` cases.
+/// Those of up to `limit` cases.
+fn places(group: &Group<'_>, limit: usize) -> Vec<Place> {
+    let Some(difference) = group.difference() else { return Vec::new() };
+    first(&group.diverging, limit).iter().flat_map(|case| Place::all_in(case, difference)).collect()
+}
+
 fn numbers(group: &Group<'_>, limit: usize) -> Vec<(f64, f64)> {
-    let Some(Difference { pointer, change }) = group.difference() else { return Vec::new() };
-    let is_ours = |place: &&Json| {
-        place["change"] == change.as_str()
-            && place["pointer"].as_str().is_some_and(|it| matches_pointer(pointer, it))
-    };
-    let mut numbers = Vec::new();
-    for values in first(&group.diverging, limit).iter().filter_map(|case| values(case)) {
-        let places = values["differences"].as_array().into_iter().flatten().filter(is_ours);
-        numbers.extend(places.filter_map(|place| place["old"].as_f64().zip(place["new"].as_f64())));
-    }
-    numbers
+    places(group, limit).iter().filter_map(Place::numbers).collect()
 }
 
 /// Whether the numbers differ as little as a sum does that is taken in another order.
@@ -145,10 +168,6 @@ fn tolerance(group: &Group<'_>) -> Option<f64> {
     let widest = gaps.iter().copied().filter(|gap| *gap <= 1000.0 * usual).fold(usual, f64::max);
     let mut steps = (-9..=0).flat_map(|power| [1, 2, 5].map(|digit| format!("{digit}e{power}")));
     steps.find_map(|step| step.parse().ok().filter(|step: &f64| widest <= step * 1.000_001))
-}
-
-fn values(case: &Case) -> Option<Json> {
-    serde_json::from_str(&case.stored.as_ref()?.json).ok()
 }
 
 /// Whether the value, which is at this pointer, holds anything that is not ignored.

@@ -21,7 +21,7 @@ const LOOK_AHEAD: usize = 3;
 pub(crate) struct Plan {
     #[serde(skip)]
     pub draft: PolicyDraft,
-    /// Each with what it does after those before it.
+    /// Each with its share of the effect.
     pub edits: Vec<Fix>,
     /// Of them all.
     #[serde(flatten)]
@@ -61,18 +61,19 @@ pub(crate) fn plan(evidence: &CaseSample, draft: &PolicyDraft, only: Option<&Wil
         }
     }
 
-    let mut plan = Plan { draft: draft.clone(), edits: Vec::new(), effect };
+    let (mut draft, mut steps, mut written) = (draft.clone(), vec![base], Vec::new());
     for edit in edits {
-        let Some(edited) = plan.draft.with(&edit) else { continue };
-        let toml = edit.as_toml(&edited);
-        let before = Trial::new(std::mem::replace(&mut plan.draft, edited.clone()));
-        plan.edits.push(Fix {
-            toml,
-            effect: Trial::new(edited).effect_on(&evidence.cases, &before),
-            looser: edit.looser,
-        });
+        let Some(edited) = draft.with(&edit) else { continue };
+        written.push((edit.as_toml(&edited), edit.looser));
+        steps.push(Trial::new(edited.clone()));
+        draft = edited;
     }
-    plan
+    let shares = written.into_iter().zip(Trial::shares(&steps, &evidence.cases));
+    Plan {
+        draft,
+        edits: shares.map(|((toml, looser), effect)| Fix { toml, effect, looser }).collect(),
+        effect,
+    }
 }
 
 impl Stage {
@@ -96,7 +97,8 @@ impl Stage {
     fn after(&self, edit: &Edit) -> Option<Self> {
         let (base, edited) = (Trial::new(self.draft.clone()), Trial::new(self.draft.with(edit)?));
         let cases = self.evidence.cases.iter().map(|case| edited.rewrite(case, &base)).collect();
-        let evidence = CaseSample { cases, waivers: self.evidence.waivers.clone(), ..CaseSample::default() };
+        let (waivers, noisy) = (self.evidence.waivers.clone(), self.evidence.noisy.clone());
+        let evidence = CaseSample { cases, waivers, noisy, ..CaseSample::default() };
         Some(Self {
             draft: edited.draft,
             evidence,

@@ -7,6 +7,7 @@ use super::causes::{self, Finding, Inquiry};
 use super::collect::CaseSample;
 use super::edit::PolicyDraft;
 use super::group::{Group, Survey, surveys};
+use super::noise;
 use super::trial::Trials;
 use crate::compare::Direction;
 use crate::compare::evidence::ClassKey;
@@ -32,6 +33,7 @@ pub(crate) fn explain(evidence: &CaseSample, draft: &PolicyDraft, only: Option<&
         for Inquiry { group, findings, left, obstacle, .. } in causes::find(survey, &trials) {
             place += 1;
             for finding in &findings {
+                explanation.has_edits |= finding.fix.is_some();
                 explanation.causes.push(cause(
                     finding,
                     portion(group, &finding.members, place),
@@ -40,13 +42,17 @@ pub(crate) fn explain(evidence: &CaseSample, draft: &PolicyDraft, only: Option<&
                     &trials,
                 ));
             }
-            for (cases, because) in [(&left, obstacle), (&group.fixed, Obstacle::AlreadyFixed)] {
+            let (pattern, pair) = noise::pattern(&left, group, survey).unzip();
+            for (cases, because, pair) in
+                [(&left, pattern.unwrap_or(obstacle), pair), (&group.fixed, Obstacle::AlreadyFixed, None)]
+            {
                 let brief =
                     those(cases, |case| case.sightings().is_some_and(|it| it.sequel == Sequel::Agreed));
                 let rest = || Unexplained {
                     portion: portion(group, cases, place),
                     because,
                     brief: bindings(&brief),
+                    pair,
                 };
                 explanation.unexplained.extend((!cases.is_empty()).then(rest));
             }
@@ -70,7 +76,12 @@ pub(crate) fn explain(evidence: &CaseSample, draft: &PolicyDraft, only: Option<&
             class: class.clone(),
             group: place,
         };
-        explanation.unexplained.push(Unexplained { portion, because: Obstacle::Pruned, brief: 0 });
+        explanation.unexplained.push(Unexplained {
+            portion,
+            because: Obstacle::Pruned,
+            brief: 0,
+            pair: None,
+        });
     }
     explanation
 }

@@ -1,4 +1,5 @@
 //! A bounded sample that keeps small strata whole, and the lowest ranks of the large ones.
+//! What is kept does not depend on the order in which it was offered.
 
 use std::collections::BTreeMap;
 
@@ -9,10 +10,12 @@ pub(super) struct Sampler<K, T> {
     strata: BTreeMap<K, Stratum<T>>,
     kept: usize,
     limit: usize,
+    /// How many were kept after the last thinning.
+    left: usize,
 }
 
 struct Stratum<T> {
-    offered: u64,
+    offered: usize,
     cutoff: i64,
     items: Vec<(i64, T)>,
 }
@@ -27,7 +30,7 @@ pub(super) struct Sampled<T> {
 
 impl<K: Ord, T> Sampler<K, T> {
     pub fn new(limit: usize) -> Self {
-        Self { strata: BTreeMap::new(), kept: 0, limit }
+        Self { strata: BTreeMap::new(), kept: 0, limit, left: 0 }
     }
 
     pub fn offer(&mut self, key: K, rank: i64, make: impl FnOnce() -> T) {
@@ -37,26 +40,38 @@ impl<K: Ord, T> Sampler<K, T> {
         if rank < stratum.cutoff {
             stratum.items.push((rank, make()));
             self.kept += 1;
-            if self.kept > 2 * self.limit {
+            if self.kept > 2 * self.limit.max(self.left) {
                 self.thin();
             }
         }
     }
 
-    fn thin(&mut self) {
-        let mut strata: Vec<_> = self.strata.values_mut().collect();
-        strata.sort_by_key(|stratum| stratum.items.len());
-        let count = strata.len();
-        self.kept = 0;
-        for (index, stratum) in strata.into_iter().enumerate() {
-            let room = (self.limit.saturating_sub(self.kept) / (count - index)).max(FEWEST);
-            if stratum.items.len() > room {
-                stratum.cutoff = stratum.items.select_nth_unstable_by_key(room, |(rank, _)| *rank).1.0;
-                stratum.items.truncate(room);
+    /// How many each large stratum may keep. It only falls as more are offered.
+    fn room(&self) -> usize {
+        let mut sizes: Vec<_> = self.strata.values().map(|stratum| stratum.offered).collect();
+        sizes.sort_unstable();
+        let mut free = self.limit;
+        for (index, size) in sizes.iter().enumerate() {
+            let room = free / (sizes.len() - index);
+            if *size > room {
+                return room.max(FEWEST);
             }
-            self.kept += stratum.items.len();
+            free -= size;
         }
-        self.limit = self.limit.max(self.kept);
+        usize::MAX
+    }
+
+    fn thin(&mut self) {
+        let room = self.room();
+        for Stratum { cutoff, items, .. } in self.strata.values_mut().filter(|it| it.items.len() > room) {
+            let (lower, (next, _), _) = items.select_nth_unstable_by_key(room, |(rank, _)| *rank);
+            // The items of one rank stay or go together, and those of the lowest stay.
+            let lowest = lower.iter().map(|(rank, _)| *rank).fold(*next, i64::min);
+            *cutoff = (*next).max(lowest + 1);
+            items.retain(|(rank, _)| rank < cutoff);
+        }
+        self.kept = self.strata.values().map(|stratum| stratum.items.len()).sum();
+        self.left = self.kept;
     }
 
     pub fn finish(mut self) -> impl Iterator<Item = Sampled<T>> {

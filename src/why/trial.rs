@@ -16,7 +16,7 @@ use crate::compare::{Comparison, Outcome, group_of};
 use crate::readiness::cause::Effect;
 use crate::readiness::replay::compare_again;
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) enum Judged {
     Agreed,
     Diverged(Rc<[Part]>),
@@ -96,18 +96,36 @@ impl Trial {
             if case.diverged.is_none() && matches!(after, Judged::Agreed) {
                 continue;
             }
-            match (base.judge(case), after) {
-                (Judged::Agreed, Judged::Diverged(_)) if case.diverged.is_none() => effect.broken += 1,
-                (Judged::Diverged(_), Judged::Agreed) => effect.fixed += 1,
-                (Judged::Diverged(before), Judged::Diverged(after)) if case.diverged.is_some() => {
-                    effect.partly_fixed +=
-                        u64::from(before.iter().any(|part| is_gone(part, &before, &after)));
-                }
-                (Judged::Agreed | Judged::Diverged(_), Judged::Undecided) => effect.undecided += 1,
-                _ => {}
-            }
+            count(&mut effect, case, &base.judge(case), &after);
         }
         effect
+    }
+
+    /// What each policy adds to the one before it. A case counts for the last that changes it, so the counts add up
+    /// to those of the whole. Each earlier one that changes a case which ends up better has partly fixed it.
+    pub fn shares(steps: &[Self], cases: &[Case]) -> Vec<Effect> {
+        let mut shares = vec![Effect::default(); steps.len() - 1];
+        let mut concerned = HashMap::<_, Vec<_>>::default();
+        for case in cases {
+            let places = concerned.entry(&case.surface).or_insert_with(|| {
+                (0..shares.len()).filter(|place| steps[place + 1].differs_on(&steps[*place], case)).collect()
+            });
+            let Some(start) = places.first().map(|place| steps[*place].judge(case)) else { continue };
+            let (mut end, mut changes) = (start.clone(), Vec::new());
+            for &place in &*places {
+                shares[place].sampled |= case.weight > 1.0;
+                let after = steps[place + 1].judge(case);
+                changes.extend((after != end).then_some(place));
+                end = after;
+            }
+            let Some((&last, earlier)) = changes.split_last() else { continue };
+            let gain = |effect: &Effect| effect.fixed + effect.partly_fixed;
+            let before = gain(&shares[last]);
+            count(&mut shares[last], case, &start, &end);
+            let gained = gain(&shares[last]) - before;
+            earlier.iter().for_each(|place| shares[*place].partly_fixed += gained);
+        }
+        shares
     }
 
     /// The case as it would have been logged under this policy, if it was logged under `base`.
@@ -164,6 +182,18 @@ impl Trial {
             }),
         };
         again
+    }
+}
+
+fn count(effect: &mut Effect, case: &Case, before: &Judged, after: &Judged) {
+    match (before, after) {
+        (Judged::Agreed, Judged::Diverged(_)) if case.diverged.is_none() => effect.broken += 1,
+        (Judged::Diverged(_), Judged::Agreed) => effect.fixed += 1,
+        (Judged::Diverged(before), Judged::Diverged(after)) if case.diverged.is_some() => {
+            effect.partly_fixed += u64::from(before.iter().any(|part| is_gone(part, before, after)));
+        }
+        (Judged::Agreed | Judged::Diverged(_), Judged::Undecided) => effect.undecided += 1,
+        _ => {}
     }
 }
 

@@ -6,8 +6,9 @@ use super::screen::{Screen, Tone};
 use crate::compare::Direction;
 use crate::compare::difference::ValueChange;
 use crate::model::text::{count, shell_word};
-use crate::model::traits::TraitPattern;
-use crate::readiness::cause::{Basis, CauseReport, Effect, Fix, GroupCause, Obstacle, Portion, Unexplained};
+use crate::readiness::cause::{
+    Basis, CauseReport, Effect, Fix, GroupCause, Obstacle, Portion, Unexplained, ValuePair,
+};
 use crate::readiness::selector::{Selector, option};
 use crate::why::learn::ScopeAdvice;
 use crate::why::plan::Plan;
@@ -36,33 +37,23 @@ fn amount(portion: &Portion) -> String {
 /// What marks the bindings of a cause, and how it was told.
 pub(super) fn sentence(cause: &GroupCause, quote: Quote) -> String {
     let GroupCause { portion, conditions, agreeing, .. } = cause;
-    let is_one = portion.bindings == 1;
     let has_failed = portion.direction == Direction::Error && portion.new.starts_with("error");
     let others = if portion.change.is_some() || has_failed {
         "others".to_owned()
     } else {
         format!("that agreed on {}", quote(&portion.new))
     };
-    let against = |verb: &str| match (agreeing.count, agreeing.of) {
-        (_, 0) if portion.change.is_none() => format!("none agreed on {}", quote(&portion.new)),
-        (0, of) => format!("none of the {of} {others} {verb}"),
-        (count, of) => format!("so {verb} {count} of the {of} {others}"),
-    };
-    let list = |patterns: &[TraitPattern], joint| {
-        patterns.iter().map(|it| quote(it.as_str())).collect::<Vec<_>>().join(joint)
+    let against = match (agreeing.count, agreeing.of) {
+        (_, 0) if portion.change.is_none() => format!("; none agreed on {}", quote(&portion.new)),
+        (count, of) => format!(", and in {count} of {of} {others}"),
     };
     let untested = if cause.tested { "" } else { " (too few to test)" };
     match cause.basis {
         Basis::Traits => {
-            let (when, unless) = (list(&conditions.when, " and "), list(&conditions.unless, " and "));
-            let [have, lack] = if is_one { ["has", "lacks"] } else { ["have", "lack"] };
-            let marks = match (when.is_empty(), unless.is_empty()) {
-                (false, true) => format!("{have} {when}"),
-                (true, _) => format!("{lack} {unless}"),
-                (false, false) => format!("{have} {when} and {lack} {unless}"),
-            };
-            let verb = if agreeing.count == 1 { "does" } else { "do" };
-            format!("{} {marks}; {}{untested}", amount(portion), against(verb))
+            let present = conditions.when.iter().map(|it| quote(it.as_str()));
+            let absent = conditions.unless.iter().map(|it| format!("no {}", quote(it.as_str())));
+            let marks = present.chain(absent).collect::<Vec<_>>().join(" and ");
+            format!("{marks} in {} that diverged{against}{untested}", amount(portion))
         }
         Basis::Fix => format!("{} would agree after one edit, though no trait marks them", amount(portion)),
         Basis::Answer if agreeing.of == 0 => {
@@ -72,7 +63,9 @@ pub(super) fn sentence(cause: &GroupCause, quote: Quote) -> String {
             format!("the old check agreed with {} only {}", quote(&portion.new), count(agreeing.of, "time"))
         }
         Basis::Word => format!("the policy does not say what {} means", quote(&portion.old)),
-        Basis::Always => "it differs in nearly every comparison, as an id or a time does".to_owned(),
+        Basis::Always => {
+            "it differs in nearly every comparison, and looks like noise such as an id or a time".to_owned()
+        }
         Basis::Rounding => "the numbers differ only by rounding".to_owned(),
         Basis::Form => match portion.change {
             Some(ValueChange::Case) => "the texts differ only in letter case",
@@ -87,19 +80,33 @@ pub(super) fn sentence(cause: &GroupCause, quote: Quote) -> String {
 /// Such as "fixes 10, breaks 8".
 pub(super) fn effect(effect: Effect, is_looser: bool) -> String {
     let Effect { fixed, partly_fixed, broken, undecided, sampled } = effect;
-    let partly = if partly_fixed > 0 { format!(" and {partly_fixed} in part") } else { String::new() };
-    let undecided = if undecided > 0 { format!(", leaves {undecided} undecided") } else { String::new() };
-    let sampled = if sampled { " in a sample" } else { "" };
+    let counts = [
+        (fixed > 0 || partly_fixed == 0).then(|| format!("fixes {fixed}")),
+        (partly_fixed > 0).then(|| format!("partly fixes {partly_fixed}")),
+        Some(format!("breaks {broken}")),
+        (undecided > 0).then(|| format!("leaves {undecided} undecided")),
+    ];
+    let counts = counts.into_iter().flatten().collect::<Vec<_>>().join(", ");
     format!(
-        "fixes {fixed}{partly}, breaks {broken}{undecided}{sampled}{}",
+        "{counts}{}{}",
+        if sampled { " in a sample" } else { "" },
         if is_looser { " (looser)" } else { "" }
     )
+}
+
+/// Such as `"" → null`.
+fn pair(ValuePair { old, new }: &ValuePair) -> String {
+    let [old, new] = [old, new].map(|side| side.as_deref().unwrap_or("(absent)"));
+    format!("{old} → {new}")
 }
 
 /// Why there is no cause, and what to do.
 pub(super) fn obstacle(rest: &Unexplained) -> String {
     let amount = amount(&rest.portion);
+    let pair = |lead: &str| rest.pair.as_ref().map(|it| format!("{lead}{}", pair(it))).unwrap_or_default();
     let text = match rest.because {
+        Obstacle::Always => format!("{amount} unexplained: it differs in nearly every comparison{}. Fix the new code, or send old_again if it is noise", pair(", as in ")),
+        Obstacle::SamePair => format!("{amount} unexplained: always the same two values{}. Fix the new code, or waive the change", pair(", ")),
         Obstacle::NoTrait => format!("{amount} unexplained: no trait sets them apart. Send tags with what else the two sides read"),
         Obstacle::TooFew => format!("{amount} unexplained: too few to test. Let it run longer, or read an example with assess show"),
         Obstacle::NoneAgreed => format!("{amount} unexplained: none like them agreed, so there is nothing to set them against. Read an example with assess show"),
@@ -183,11 +190,14 @@ pub(crate) fn render(screen: Screen, explanation: &CauseReport, is_filtered: boo
     if let more @ 1.. = groups.len().saturating_sub(GROUPS) {
         blocks.push(format!("And {more} more: narrow it with --surface, or list them all with --json."));
     }
-    if explanation.causes.iter().any(|cause| cause.fix.is_some()) {
-        blocks.push(
+    if explanation.has_edits {
+        let mut advice =
             "Waive what is intended. Then `assess why --write FILE` writes the fixes that break nothing."
-                .to_owned(),
-        );
+                .to_owned();
+        if explanation.causes.iter().any(|cause| cause.fix.is_none() && cause.basis == Basis::Traits) {
+            advice += "\nIt also tries edits together, which may fix a cause that has no fix here.";
+        }
+        blocks.push(advice);
     }
     blocks.join("\n\n")
 }

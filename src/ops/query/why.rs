@@ -67,7 +67,7 @@ impl Study {
         let text = source.path.as_deref().map(read_text_to_edit).transpose()?.unwrap_or_default();
         let draft = PolicyDraft::new(&text, source.policy.clone())
             .with_context(|| format!("cannot read {}", source.name()))?;
-        Ok(Self { evidence: collector.finish(), draft, scopes: Vec::new() })
+        Ok(Self { evidence: collector.finish(logs.noisy_pointers()?), draft, scopes: Vec::new() })
     }
 
     pub fn explain(&self, only: Option<&Wildcard>) -> CauseReport {
@@ -116,7 +116,10 @@ pub(crate) fn readiness(
     logs.frozen(|| {
         let (mut report, history) =
             super::judge(&source, logs, only, now, |divergence| collector.add_divergence(divergence))?;
-        report.explain(Study::finish(collector, &history.classes, logs, &source)?.explain(only));
+        let mut causes = Study::finish(collector, &history.classes, logs, &source)?.explain(only);
+        // This report is passed around, so it holds no recorded values.
+        causes.unexplained.iter_mut().for_each(|rest| rest.pair = None);
+        report.explain(causes);
         Ok(report)
     })
 }

@@ -77,6 +77,32 @@ fn write_keeps_comments_leaves_what_is_waived_and_replaces_no_file() {
 }
 
 #[test]
+fn a_cause_without_a_fix_points_to_write_whose_counts_add_up() {
+    let dir = Dir::with_policy("");
+    let unstable = |id: u64, conclusion: &str| {
+        let checks = [json!({"name": "lint", "status": "COMPLETED", "conclusion": conclusion})];
+        let changes = json!({"statusCheckRollup": checks, "reviews": [], "mergeStateStatus": "UNSTABLE"});
+        json!({"id": id, "pulls": [with(pull(1), changes)], "legacy": {"gate": true}})
+    };
+    dir.tick((0..4).map(|id| unstable(id, if id < 3 { "FAILURE" } else { "SUCCESS" })));
+    let hints = || dir.assess("why").ok().stdout.contains("tries edits together");
+    assert!(!hints());
+    let draft = with(pull(1), json!({"isDraft": true}));
+    dir.tick([json!({"id": 4, "pulls": [draft], "legacy": {"gate": true}})]);
+    assert!(hints());
+    let written = &dir.assess("why --json --write new.toml").ok().json()["written"];
+    let edits = written["edits"].as_array().unwrap();
+    assert_eq!((edits.len(), &written["fixed"]), (2, &json!(4)), "{written}");
+    for key in ["fixed", "broken", "undecided"] {
+        assert_eq!(
+            written[key],
+            edits.iter().map(|edit| edit[key].as_u64().unwrap()).sum::<u64>(),
+            "{written}"
+        );
+    }
+}
+
+#[test]
 fn write_keeps_a_byte_order_mark_and_crlf() {
     let dir = sample_fleet();
     let as_on_windows = |text: String| format!("\u{feff}{}", text.replace('\n', "\r\n"));

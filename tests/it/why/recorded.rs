@@ -70,6 +70,110 @@ fn an_answer_that_is_always_wrong_is_never_ignored() {
     }
 }
 
+/// Orders that differ only in this field, which is absent where it is `"ABSENT"`.
+fn differing_in(key: &str, sides: impl Fn(u64) -> [Value; 2]) -> Dir {
+    let dir = Dir::new();
+    dir.record((0..70).map(|id| {
+        let [old, new] = sides(id).map(|value| with(json!({"sku": id, key: 0}), json!({key: value})));
+        pair(id, old, new)
+    }));
+    dir
+}
+
+fn is_ignored(dir: &Dir) -> bool {
+    dir.assess("why --write new.toml").ok();
+    dir.read("new.toml").contains("ignore")
+}
+
+fn random(id: u64) -> [u64; 2] {
+    let mut luck = Luck(id + 1);
+    [luck.below(1 << 40), luck.below(1 << 40)]
+}
+
+type Sides = fn(u64) -> [Value; 2];
+
+#[test]
+#[rustfmt::skip]
+fn a_field_that_is_always_wrong_is_never_ignored() {
+    let wrong: [(&str, Sides, &str); 13] = [
+        ("total", |id| [json!(100 + id), json!(0)], "nearly every comparison, as in 1"),
+        ("total", |id| [json!(100 + id), json!(99 + id)], "nearly every comparison"),
+        ("total", |id| random(id).map(|it| json!(it % 100_000)), "nearly every comparison"),
+        ("micros", |id| [0, 7].map(|fee| json!(START + id + fee)), "nearly every comparison"),
+        ("allowed", |_| [json!(false), json!(true)], "the same two values, false → true."),
+        ("tax", |id| [json!(id), json!("ABSENT")], " → (absent)."),
+        ("path", |_| [json!(""), Value::Null], r#"the same two values, "" → null."#),
+        ("trace_id", |id| [json!(format!("t{id}")), json!("t999")], r#" → "t999"."#),
+        ("code", |id| [json!(format!("inv-{id}")), json!(format!("inv{id:04}"))], "nearly every comparison"),
+        ("width", |id| [id, id + 1].map(|it| json!(format!("{it}px"))), "nearly every comparison"),
+        ("due_at", |id| [9, 10].map(|hour| json!(format!("2026-06-04T{hour:02}:00:00.{id:03}Z"))), "nearly every comparison"),
+        ("due_at", |id| [1, 1000].map(|unit| json!((START + id) * unit)), "nearly every comparison"),
+        ("trace_id", |id| [json!(format!("a{id}")), if id == 7 { Value::Null } else { json!(format!("b{id}")) }], "looks like noise"),
+    ];
+    for (key, sides, expected) in wrong {
+        let dir = differing_in(key, sides);
+        let printed = dir.assess("why").ok().stdout;
+        assert!(!is_ignored(&dir) && printed.contains(expected), "{key}: {printed}");
+    }
+}
+
+#[test]
+fn ids_and_times_are_ignored() {
+    let noise: [(&str, Sides); 4] = [
+        ("etag", |id| random(id).map(|it| json!(format!("{it:010x}")))),
+        ("trace_id", |id| ["old", "new"].map(|side| json!(format!("{side}-{id}")))),
+        ("seen", |id| [1, 2].map(|second| json!(format!("2026-06-04T09:00:0{second}.{id:03}Z")))),
+        ("updatedAt", |id| [0, 1].map(|later| json!(START + id + later))),
+    ];
+    for (key, sides) in noise {
+        assert!(is_ignored(&differing_in(key, sides)), "{key}");
+    }
+}
+
+#[test]
+fn plain_numbers_are_ignored_once_old_again_shows_noise_unless_they_are_always_off_one_way() {
+    for (more, expected) in [(0, true), (1000, false)] {
+        let dir =
+            differing_in("took", |id| [json!(random(id)[0] % 1000), json!(random(id)[1] % 1000 + more)]);
+        let run = |took: u64| json!({"sku": 1, "took": took});
+        dir.record([with(pair("again", run(1), run(3)), json!({"old_again": run(2)}))]);
+        assert_eq!(is_ignored(&dir), expected);
+    }
+}
+
+#[test]
+fn one_pair_among_agreements_is_shown_by_why_and_by_no_report() {
+    let dir = differing_in("card", |id| [json!("4111 1111"), json!(if id < 38 { "" } else { "4111 1111" })]);
+    let rest = &dir.assess("why --json").ok().json()["unexplained"][0];
+    let pair = json!({"old": "\"4111 1111\"", "new": "\"\""});
+    assert_eq!((&rest["because"], &rest["pair"]), (&json!("same_pair"), &pair));
+    for format in ["table", "json", "markdown", "html"] {
+        let report = dir.assess(&format!("readiness --format {format}")).ok().stdout;
+        assert!(report.contains("same") && !report.contains("4111 1111"), "{report}");
+    }
+}
+
+#[test]
+fn the_order_of_the_rows_changes_no_estimate_and_no_example() {
+    let line = |index: u64| {
+        let (id, turn) = (index / 3, index % 3);
+        let key = if turn == 0 && id % 4 == 0 { "tax" } else { "total" };
+        let new = with(json!({"total": id + 1 + turn, "tax": 0}), json!({key: id + 5 + turn}));
+        let (old, tags) = (json!({"total": id, "tax": 0}), json!({"eu": id < 300}));
+        with(pair(id, old.clone(), if id < 700 { new } else { old }), json!({"tags": tags, "at": START}))
+    };
+    let [forward, backward] = [(0..2700).collect::<Vec<_>>(), (0..2700).rev().collect()].map(|order| {
+        let dir = Dir::new();
+        dir.record(order.into_iter().map(line));
+        let report = dir.assess("readiness --json").ok().json();
+        let classes = report["surfaces"][0]["classes"].as_array().unwrap().iter();
+        let causes: Vec<_> = classes.map(|it| [it["causes"].clone(), it["unexplained"].clone()]).collect();
+        (causes, dir.assess("why").ok().stdout)
+    });
+    assert!(json!(forward.0).to_string().contains(r#""estimated":true"#));
+    assert_eq!(forward, backward);
+}
+
 #[test]
 fn a_tag_explains_a_difference_but_not_one_that_only_goes_with_the_answer() {
     let dir = Dir::new();

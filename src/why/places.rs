@@ -1,0 +1,105 @@
+//! The old and the new value at each place where a group differs, and whether each run makes them up.
+
+use foldhash::HashSet;
+use serde_json::Value as Json;
+
+use super::case::Case;
+use crate::compare::difference::Difference;
+use crate::model::text::cut;
+use crate::model::time::Time;
+use crate::readiness::cause::ValuePair;
+use crate::readiness::selector::matches_pointer;
+
+const SHOWN: usize = 60;
+/// A smaller number is likelier an amount than an id or a Unix time.
+const LARGE: f64 = 1e9;
+
+/// A side is `None` where it lacks the key or the item.
+#[derive(PartialEq)]
+pub(super) struct Place {
+    old: Option<Json>,
+    new: Option<Json>,
+}
+
+impl Place {
+    pub fn all_in(case: &Case, Difference { pointer, change }: &Difference) -> Vec<Self> {
+        let is_ours = |place: &&Json| {
+            place["change"] == change.as_str()
+                && place["pointer"].as_str().is_some_and(|it| matches_pointer(pointer, it))
+        };
+        let values = case.values().unwrap_or_default();
+        let places = values["differences"].as_array().into_iter().flatten().filter(is_ours);
+        places.map(|place| Self { old: place.get("old").cloned(), new: place.get("new").cloned() }).collect()
+    }
+
+    pub fn numbers(&self) -> Option<(f64, f64)> {
+        self.old.as_ref()?.as_f64().zip(self.new.as_ref()?.as_f64())
+    }
+
+    fn texts(&self) -> Option<(&str, &str)> {
+        self.old.as_ref()?.as_str().zip(self.new.as_ref()?.as_str())
+    }
+
+    pub fn shown(&self) -> ValuePair {
+        let show = |side: &Option<Json>| side.as_ref().map(|value| cut(&value.to_string(), SHOWN));
+        ValuePair { old: show(&self.old), new: show(&self.new) }
+    }
+}
+
+/// Whether these values of so many cases are noise, and not just wrong. `is_noisy` says that the old code has
+/// differed from itself at this pointer.
+pub(super) fn are_made_up(places: &[Place], cases: usize, pointer: &str, is_noisy: bool) -> bool {
+    let variety = |side: fn(&Place) -> &Option<Json>| places.iter().map(side).collect::<HashSet<_>>().len();
+    let variety = variety(|place| &place.old).min(variety(|place| &place.new));
+    let is_filled = |place: &Place| {
+        place.numbers().is_some()
+            || place.texts().is_some_and(|(old, new)| !old.is_empty() && !new.is_empty())
+    };
+    if variety <= 2 || !places.iter().all(is_filled) {
+        return false;
+    }
+    let numbers: Vec<_> = places.iter().filter_map(Place::numbers).collect();
+    let higher = numbers.iter().filter(|(old, new)| new > old).count();
+    let goes_both_ways = 10 * higher.min(numbers.len() - higher) >= numbers.len();
+    if is_noisy && goes_both_ways {
+        return true;
+    }
+    let is_named = is_named_as_id_or_time(pointer);
+    let is_made_up = |place: &&Place| match (place.texts(), place.numbers()) {
+        (Some((old, new)), _) => match (old.parse::<Time>(), new.parse::<Time>()) {
+            // Whole minutes are a wrong zone or a wrong term, and no later reading of the clock.
+            (Ok(old), Ok(new)) => (old.micros() - new.micros()) % 60_000_000 != 0,
+            // With the same number in it, it is one id in two spellings.
+            _ => is_id(old) && is_id(new) && (is_named || !digits(old).eq(digits(new))),
+        },
+        (_, Some((old, new))) => {
+            let (low, high) = (old.min(new), old.max(new));
+            let is_random = goes_both_ways && high - low > low / 100.0;
+            let is_later = is_named && high < 2.0 * low && (high - low) % 60.0 != 0.0;
+            low >= LARGE && (is_random || is_later)
+        }
+        _ => false,
+    };
+    2 * variety >= cases && 5 * places.iter().filter(is_made_up).count() >= 4 * places.len()
+}
+
+/// Such as `/trace_id`, `/items/*/updatedAt` or `/timestamp`.
+fn is_named_as_id_or_time(pointer: &str) -> bool {
+    let key = pointer.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
+    let last_word = key.rsplit(['_', '-']).next().unwrap_or_default();
+    ["id", "uuid", "trace", "nonce", "at", "ts", "time", "timestamp"].contains(&last_word)
+        || ["Id", "ID", "At", "Time"].iter().any(|end| pointer.ends_with(end))
+}
+
+/// Such as `req-17` or a UUID, but not `12px`, `19.99` or a sentence.
+fn is_id(text: &str) -> bool {
+    let has = |is_so: fn(&u8) -> bool| text.as_bytes().iter().any(is_so);
+    text.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b':' | b'='))
+        && has(u8::is_ascii_digit)
+        && has(u8::is_ascii_alphabetic)
+        && (text.len() >= 8 || text.starts_with(char::is_alphabetic))
+}
+
+fn digits(text: &str) -> impl Iterator<Item = u8> {
+    text.bytes().filter(u8::is_ascii_digit).skip_while(|digit| *digit == b'0')
+}
