@@ -35,14 +35,14 @@ pub(super) struct Isolation {
     /// makes the note LOG.lost/KIND-COUNT-ID-atMS-hostPID.START.BOOT.NS. COUNT is its calls so far, MS the Unix time, START
     /// field 22 of /proc/self/stat, BOOT the first 8 digits of the boot id, and NS the inode of /proc/self/ns/pid.
     ///
-    /// It keeps six little-endian numbers of 8 bytes up to date in the note: the calls made, those acknowledged, the MS since
+    /// It keeps seven little-endian numbers of 8 bytes up to date in the note: the calls made, those acknowledged, the MS since
     /// when one has waited (0 if none does, 1 if assess has failed on it), the MS now, the note's inode, which tells it from a
-    /// copy, and the calls of the last 100 to 200 ms. It rewrites them every 20 ms while calls are recent or under way. If it
-    /// cannot, it makes a new note, and zeroes the old one's inode. A call is counted before its candidate runs, and the first
-    /// is noted by then too.
+    /// copy, the calls of the last 100 to 200 ms, and the MS again, as a sign of life that assess renews too. It rewrites them
+    /// every 20 ms while calls are recent or under way, and else every second. If it cannot, it makes a new note, and zeroes the
+    /// old one's inode. A call is counted before its candidate runs. The first is noted by then too, and starts assess.
     ///
-    /// Once a call has waited three seconds, or the host has gone, the calls that are not stored count as lost. If the counter
-    /// has gone too, the sixth number is added for the calls after the last note, and always at least one.
+    /// Once a call has waited three seconds, or the host has gone, the calls that are not stored count as lost. While a note has
+    /// no counter and no sign of life for three seconds, the sixth number is added for its last calls, and always at least one.
     ///
     /// A client that closes removes both files. If calls are left, it first makes a note with the exact COUNT that ends in `-host`.
     #[arg(long, value_name = "ID", requires = "acknowledge", value_parser = |id: &str| u64::from_str_radix(id, 16))]

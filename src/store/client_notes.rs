@@ -7,18 +7,19 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::loss_notes::{Note, unix_time};
-use super::senders::{NotedSender, SILENCE, Sender, Unnoted};
+use super::senders::{NotedSender, SILENCE, Sender};
 use crate::proc_stat::ProcStat;
 
-/// A healthy `assess` stores a call in a tenth of a second.
+/// A healthy `assess` stores a call in a tenth of a second, and a note has a sign of life every second.
 const STALLED: Duration = Duration::from_secs(3);
 const NO_LINK_OR_WAIT: i32 = libc::O_NOFOLLOW | libc::O_NONBLOCK;
 
 #[derive(PartialEq)]
 enum Host {
     Running,
+    /// It will make no more calls, and nothing more can be learnt of those that it made.
     Gone,
-    /// In another container or on another machine.
+    /// In another container, on another machine, or hidden from this user.
     Unknown,
 }
 
@@ -30,6 +31,8 @@ struct Progress {
     at: SystemTime,
     /// The calls of the last tenth of a second or more, which is five times as long as a note lags.
     recent: u64,
+    /// The last sign of life, from the client or its `assess`.
+    alive: SystemTime,
     /// When this file was made, if it is not the one that the client writes.
     copied: Option<SystemTime>,
 }
@@ -54,7 +57,7 @@ impl Note {
         self.field("host").is_some()
     }
 
-    fn host(&self) -> Host {
+    fn host(&self, noted: &Progress) -> Host {
         let [Some(pid), Some(started), Some(boot), Some(namespace)] =
             [0, 1, 2, 3].map(|at| self.host_part(at))
         else {
@@ -65,8 +68,10 @@ impl Note {
             Host::Unknown
         } else if start_of(pid).as_deref() == Some(started) {
             Host::Running
-        } else {
+        } else if noted.copied.is_some() || self.counted(noted).is_some() {
             Host::Gone
+        } else {
+            Host::Unknown
         }
     }
 
@@ -83,13 +88,14 @@ impl Note {
             waiting_since: Some(SystemTime::UNIX_EPOCH),
             at: self.written,
             recent: 0,
+            alive: self.written,
             copied: None,
         })
     }
 
     fn read_progress(&self) -> Option<Progress> {
         let (fields, file) = read_numbers(&self.path)?;
-        let [made, settled, since, at, inode, recent] = fields.map(u64::from_le_bytes);
+        let [made, settled, since, at, inode, recent, alive] = fields.map(u64::from_le_bytes);
         // Unlike the modification time, no tool carries this one over from the original.
         let changed = unix_time((file.ctime() * 1000 + file.ctime_nsec() / 1_000_000).unsigned_abs())?;
         Some(Progress {
@@ -98,6 +104,7 @@ impl Note {
             waiting_since: unix_time(since).filter(|_| since > 0),
             at: unix_time(at)?,
             recent: recent.min(Note::MAX_COUNT),
+            alive: unix_time(alive)?,
             copied: (inode != file.ino()).then_some(changed),
         })
     }
@@ -107,16 +114,13 @@ impl Note {
         !open(&self.path).is_ok_and(|note| note.try_lock_shared().is_ok())
     }
 
-    /// Whether a writer may take it away.
+    /// Whether a writer may take it away. Until then a host that was taken for dead can still renew or remove it.
     pub(super) fn is_final(&self) -> bool {
         let noted = self.progress();
-        let lacks_counter = noted.copied.is_none() && self.lacks_counter(&noted);
-        let silence = if lacks_counter { STALLED } else { SILENCE };
-        match self.host() {
+        match self.host(&noted) {
             Host::Running => false,
-            // Its unnoted calls come on top of all that its `assess` may yet store.
-            Host::Gone => !(lacks_counter && self.is_served()),
-            Host::Unknown => !self.is_served() && noted.at.elapsed().is_ok_and(|age| age > silence),
+            Host::Gone => true,
+            Host::Unknown => !self.is_served() && noted.alive.elapsed().is_ok_and(|age| age > SILENCE),
         }
     }
 
@@ -128,14 +132,13 @@ impl Note {
             // A host that lives for a moment has no time to note that `assess` is missing.
             noted.settled > 0
         } else {
-            self.host() != Host::Gone && self.is_served()
+            self.host(&noted) != Host::Gone && self.is_served()
         };
-        let found = self.sender_by(&noted);
-        if has_assess && !noted.is_stalled() {
-            NotedSender { sender: Sender { made: 0, ..found.sender }, unnoted: Unnoted::None }
-        } else {
-            found
+        let mut found = self.sender_by(&noted);
+        if has_assess && !noted.is_stalled() && found.unnoted == 0 {
+            found.sender.made = 0;
         }
+        found
     }
 
     /// For a writer that takes it away. No call is on its way to this log any more.
@@ -146,31 +149,21 @@ impl Note {
     fn sender_by(&self, noted: &Progress) -> NotedSender {
         // The log may have been copied earlier than the note.
         let settled = if noted.copied.is_some() { noted.settled } else { 0 };
-        let made = noted.made.max(self.counted(noted).unwrap_or(0));
-        let unnoted = self.unnoted(noted);
-        // A host that was idle may have gone at any time since.
-        let was_idle = matches!(unnoted, Unnoted::Lost(_)) && noted.made <= noted.settled;
-        let seen = if was_idle { SystemTime::now() } else { noted.at }.into();
+        let (id, made) = (self.id().to_owned(), self.made(noted));
         NotedSender {
-            sender: Sender { id: self.id().to_owned(), kind: self.kind, made, settled, seen },
-            unnoted,
+            sender: Sender { id, kind: self.kind, made, settled, seen: noted.alive.into() },
+            // It may have made calls after its last note, such as the one whose candidate crashed it.
+            unnoted: if self.died_with_its_counter(noted) { noted.recent.max(1) } else { 0 },
         }
     }
 
-    /// The calls that a host may have made after its last note, such as the one whose candidate crashed it.
-    fn unnoted(&self, noted: &Progress) -> Unnoted {
-        let calls = noted.recent.max(1);
-        let may_have_gone = || match self.host() {
-            Host::Running => false,
-            Host::Gone => true,
-            Host::Unknown => !self.is_served(),
-        };
-        match noted.copied {
-            _ if !self.lacks_counter(noted) => Unnoted::None,
-            None if may_have_gone() => Unnoted::Lost(calls),
-            Some(_) if noted.is_long_ago(noted.at) => Unnoted::LostWithOthers(calls),
-            _ => Unnoted::None,
-        }
+    fn made(&self, noted: &Progress) -> u64 {
+        noted.made.max(self.counted(noted).unwrap_or(0))
+    }
+
+    fn died_with_its_counter(&self, noted: &Progress) -> bool {
+        let is_running = || noted.copied.is_none() && self.host(noted) == Host::Running;
+        noted.is_long_ago(noted.alive) && self.lacks_counter(noted) && !is_running()
     }
 
     /// A client waits for the note of its first call, and at its end the note goes before the counter.
@@ -254,13 +247,13 @@ impl ClientNote {
         notes.into_iter().filter(|note| note.is_a_clients() && note.id() == self.id)
     }
 
-    /// Keeps it locked, and up with the counter, for as long as this process lives.
+    /// Keeps it locked, alive and up with the counter, for as long as this process lives.
     pub fn vouch(&self) -> ! {
         loop {
             if let Some((note, locked)) = self.find().find_map(Self::lock) {
                 let inode = |file: io::Result<Metadata>| file.ok().map(|file| file.ino());
                 while inode(note.path.metadata()) == inode(locked.metadata()) {
-                    Self::follow_counter(&note);
+                    Self::renew(&note);
                     std::thread::sleep(Duration::from_secs(1));
                 }
             }
@@ -273,23 +266,29 @@ impl ClientNote {
         Some((note, locked))
     }
 
-    /// A host that is blocked, such as Node in `execSync`, cannot note its last calls itself.
-    fn follow_counter(note: &Note) -> Option<()> {
+    /// A host that is blocked, such as Node in `execSync`, cannot note its last calls itself, or that it lives.
+    fn renew(note: &Note) -> Option<()> {
         use std::os::unix::fs::FileExt;
 
         let noted = note.read_progress()?;
-        let made = note.counted(&noted).filter(|made| *made > noted.made)?;
         let now = u64::try_from(SystemTime::UNIX_EPOCH.elapsed().ok()?.as_millis()).ok()?;
         let file = File::options().write(true).custom_flags(NO_LINK_OR_WAIT).open(&note.path).ok()?;
-        file.write_all_at(&now.to_le_bytes(), 24).ok()?;
-        file.write_all_at(&made.to_le_bytes(), 0).ok()
+        let write = |place: u64, number: u64| file.write_all_at(&number.to_le_bytes(), place * 8).ok();
+        write(6, now)?;
+        let made = note.counted(&noted).filter(|made| *made > noted.made)?;
+        write(3, now)?;
+        write(0, made)
     }
 
     /// For when the client has closed its pipe or died. What is lost no longer depends on the counter.
     pub fn close(&self, settled: u64) {
         for note in self.find() {
             let noted = note.progress();
-            let made = note.sender_by(&noted).given(settled).made;
+            if note.lacks_counter(&noted) {
+                // Only the client knows the count. If it has died, the note's silence will show that.
+                continue;
+            }
+            let made = note.made(&noted);
             let closed = Note::name(note.kind, made, &self.id, SystemTime::now()) + "-host";
             if made <= settled {
                 note.remove();

@@ -27,28 +27,18 @@ pub(super) struct Sender {
 /// A sender as its note has it.
 pub(super) struct NotedSender {
     pub sender: Sender,
-    pub unnoted: Unnoted,
-}
-
-/// An allowance for the calls that went with a host's counter.
-#[derive(Clone, Copy)]
-pub(super) enum Unnoted {
-    None,
-    Lost(u64),
-    /// A silent copy may be of a live host, and unpacked later. Only noted calls that the log lacks speak against that.
-    LostWithOthers(u64),
+    /// An allowance for the calls that went with a dead host's counter, and otherwise 0.
+    pub unnoted: u64,
 }
 
 impl NotedSender {
     /// Once it is known how many of its calls the log has settled, which may be more than were noted.
-    pub fn given(&self, settled: u64) -> Sender {
-        let (noted, settled) = (self.sender.made, settled.max(self.sender.settled));
-        let made = match self.unnoted {
-            Unnoted::Lost(calls) => noted.max(settled) + calls,
-            Unnoted::LostWithOthers(calls) if noted > settled => noted + calls,
-            _ => noted,
-        };
-        Sender { made, ..self.sender.clone() }
+    fn given(&self, settled: u64) -> Sender {
+        let mut sender = self.sender.clone();
+        if self.unnoted > 0 {
+            sender.made = sender.made.max(settled) + self.unnoted;
+        }
+        sender
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::PathBuf;
 
 use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
@@ -34,10 +34,14 @@ fn for_each_host(close_ms: u32, test: fn(&mut Host)) {
 
 /// The host is process 1, so its `assess` and its shared memory go when it does.
 fn for_each_container(test: fn(&mut Host)) {
+    for_each_container_of(&HOSTS, test);
+}
+
+fn for_each_container_of(hosts: &[(&str, &str)], test: fn(&mut Host)) {
     let unshare = "unshare -rmpf --mount-proc --kill-child";
     if can_test(Dir::new().sh(&format!("{unshare} true")).code == Some(0), "a process namespace") {
         let start = ["sh", "-c", r#"mount -t tmpfs none /dev/shm && exec "$@""#, "sh"];
-        for_each_within(&unshare.split(' ').chain(start).collect::<Vec<_>>(), &HOSTS, PATIENT, test);
+        for_each_within(&unshare.split(' ').chain(start).collect::<Vec<_>>(), hosts, PATIENT, test);
     }
 }
 
@@ -69,6 +73,15 @@ fn for_each_within(wrapper: &[&str], hosts: &[(&str, &str)], close_ms: u32, test
             std::thread::Builder::new().name(interpreter.into()).spawn_scoped(scope, run).unwrap();
         }
     });
+}
+
+/// Checks again and again, for longer than a stall or a silence takes to show.
+fn keeps(mut check: impl FnMut()) {
+    let started = std::time::Instant::now();
+    while started.elapsed().as_secs() < 5 {
+        check();
+        std::thread::sleep(std::time::Duration::from_millis(100));
+    }
 }
 
 /// They are outside the test's folder, and no writer will come for them.
@@ -212,10 +225,44 @@ impl Host {
         assert!(!self.process.finish().success());
     }
 
+    /// Its first call, whose candidate blocks it until there is a file `go`.
+    fn waits_in_a_candidate(&mut self) {
+        self.has_the_surface();
+        self.process.send("1 wait\n");
+        self.expected_output += "wait 1\n";
+        self.calls += 1;
+        self.noted();
+    }
+
+    fn has_the_surface(&self) {
+        self.dir.pipe("record", r#"{"binding": 1, "surface": "price", "old": 1, "new": 1}"#).ok();
+    }
+
+    fn idles(&mut self) {
+        self.call(1, "differ");
+        self.has_its_note_locked();
+        self.is_quiet();
+        self.has_no_recent_calls();
+    }
+
+    fn child_of(&self, parent: Pid) -> Pid {
+        let children = self.dir.sh(&format!("cat /proc/{}/task/*/children", parent.as_raw_nonzero())).stdout;
+        Pid::from_raw(children.trim().parse().unwrap()).unwrap()
+    }
+
     fn signal_container(&self, signal: Signal) {
-        let unshare = self.process.pid().as_raw_nonzero();
-        let first = self.dir.read(format!("/proc/{unshare}/task/{unshare}/children"));
-        kill_process(Pid::from_raw(first.trim().parse().unwrap()).unwrap(), signal).unwrap();
+        kill_process(self.child_of(self.process.pid()), signal).unwrap();
+    }
+
+    fn signal_assess_in_container(&self, signal: Signal) {
+        kill_process(self.child_of(self.child_of(self.process.pid())), signal).unwrap();
+    }
+
+    fn container_dies(&mut self) {
+        // It could otherwise outlive the host by the moment that it needs to note the exact count.
+        self.signal_assess_in_container(Signal::STOP);
+        self.signal_container(Signal::KILL);
+        self.process.finish();
     }
 
     fn assess_ends(&self) {
@@ -388,9 +435,9 @@ fn a_host_that_goes_with_its_counter_and_its_assess_loses_the_calls_in_its_note_
         kill_process(assess, if keeps_assess { Signal::CONT } else { Signal::KILL }).unwrap();
         host.assess_ends();
         let lost = host.calls - host.compared_and_lost().0 + 1;
-        assert_eq!(host.reported_lost(), lost);
+        eventually("its silence shows", || host.reported_lost() == lost);
         host.dir.tick([]);
-        assert_eq!((host.lost_in_a_copy(), host.notes().as_str()), (lost, ""));
+        assert_eq!(host.lost_in_a_copy(), lost);
     }
     for_each_host(PATIENT, |host| goes_after(host, 0, false));
     for_each_host(PATIENT, |host| goes_after(host, 5000, false));
@@ -412,36 +459,124 @@ fn a_candidate_that_ends_its_host_is_exactly_one_loss() {
 #[test]
 fn a_candidate_that_ends_its_container_is_a_loss_and_an_idle_container_has_none() {
     for_each_container(|host| {
-        host.call(1, "differ");
-        host.has_its_note_locked();
-        host.is_quiet();
-        host.has_no_recent_calls();
-        let sql = "SELECT count(*) FROM senders";
-        eventually("its silence is longer than a stall", || {
+        host.idles();
+        keeps(|| {
             host.dir.tick([]);
             assert_eq!((host.reported_lost(), host.lost_in_a_copy(), host.dir.number(LOST)), (0, 0, 0));
-            host.dir.sh("find assess.db.lost -type f -newermt '-4 seconds'").ok().stdout.is_empty()
         });
+        host.signal_assess_in_container(Signal::STOP);
         host.ends_in("crash");
         // The call itself may just have been noted.
-        let lost = host.reported_lost();
-        assert!(matches!(lost, 1 | 2), "{lost}");
-        eventually("a writer has moved it into the log", || {
+        let lost = host.numbers()[0] - 1 + host.numbers()[5].max(1);
+        eventually("its silence shows", || host.reported_lost() == lost);
+    });
+}
+
+#[test]
+fn a_container_that_dies_idle_is_a_loss_in_a_copy_and_a_day_later_in_the_log() {
+    for_each_container(|host| {
+        host.idles();
+        host.container_dies();
+        eventually("a copy shows it, with no writer", || host.lost_in_a_copy() == 1);
+
+        let name = host.notes().lines().find(|note| note.starts_with("record")).unwrap().to_owned();
+        let note = File::options().write(true).open(host.dir.path("assess.db.lost").join(name)).unwrap();
+        let yesterday = host.numbers()[6] - 86_401_000;
+        for place in [3, 6] {
+            note.write_all_at(&yesterday.to_le_bytes(), place * 8).unwrap();
+        }
+        host.dir.tick([]);
+        assert_eq!((host.dir.number(LOST), host.notes().contains("record")), (1, false));
+    });
+}
+
+#[test]
+fn a_container_that_is_blocked_in_its_first_call_is_not_taken_for_dead() {
+    for_each_container(|host| {
+        host.waits_in_a_candidate();
+        keeps(|| {
             host.dir.tick([]);
-            !host.notes().contains("record")
+            // The call itself may count while it waits.
+            assert!(host.reported_lost() <= 1 && host.lost_in_a_copy() <= 1);
         });
-        assert_eq!((host.reported_lost(), host.lost_in_a_copy(), host.dir.number(sql)), (lost, lost, 1));
+        host.dir.write("go", "");
+        host.exits_unchanged();
+        assert_eq!((host.reported_lost(), host.notes().as_str()), (0, ""));
+    });
+}
+
+#[test]
+fn an_idle_container_without_an_assess_is_not_taken_for_dead() {
+    for_each_container(|host| {
+        host.idles();
+        host.signal_assess_in_container(Signal::KILL);
+        keeps(|| {
+            host.dir.tick([]);
+            assert_eq!((host.reported_lost(), host.lost_in_a_copy()), (0, 0));
+        });
+        host.exits_unchanged();
+        assert_eq!((host.reported_lost(), host.notes().as_str()), (0, ""));
+    });
+}
+
+#[test]
+fn a_container_that_was_taken_for_dead_has_no_loss_once_it_goes_on_or_closes() {
+    for_each_container(|host| {
+        host.idles();
+        host.signal_assess_in_container(Signal::KILL);
+        let pause = |host: &Host| {
+            host.signal_container(Signal::STOP);
+            eventually("its silence shows", || host.lost_in_a_copy() == 1);
+            host.dir.tick([]);
+            assert_eq!(host.reported_lost(), 1);
+            host.signal_container(Signal::CONT);
+        };
+        pause(host);
+        eventually("it is withdrawn", || host.reported_lost() == 0);
+        pause(host);
+        host.exits_unchanged();
+        assert_eq!((host.reported_lost(), host.notes().as_str()), (0, ""));
+    });
+}
+
+#[test]
+fn a_first_call_is_noted_while_nodes_thread_pool_is_taken() {
+    for_each_container_of(&HOSTS[1..], |host| {
+        host.dir.sh("mkfifo never").ok();
+        host.process.send("4 take-threads\n");
+        host.waits_in_a_candidate();
+        host.container_dies();
+        eventually("it is lost", || host.reported_lost() > 0);
+    });
+}
+
+#[test]
+fn a_reader_that_can_see_neither_a_host_nor_its_counter_does_not_take_it_for_dead() {
+    for_each_host(PATIENT, |host| {
+        if !can_test(host.dir.sh("unshare -rm true").code == Some(0), "a mount namespace") {
+            return;
+        }
+        host.idles();
+        let hidden = format!(
+            "unshare -rm sh -ec 'mount -t tmpfs none /proc/{}; mount -t tmpfs none /dev/shm
+             assess readiness --json --surface price'",
+            host.process.pid().as_raw_nonzero()
+        );
+        keeps(|| {
+            assert_eq!(host.dir.sh(&hidden).ok().json()["surfaces"][0]["lost_observations"]["count"], 0)
+        });
+        host.exits_unchanged();
     });
 }
 
 #[test]
 fn a_container_that_ends_in_its_first_call_has_a_loss_in_a_copy_too() {
     for_each_container(|host| {
-        host.dir.pipe("record", r#"{"binding": 1, "surface": "price", "old": 1, "new": 1}"#).ok();
+        host.has_the_surface();
+        std::fs::remove_file(host.dir.path("program")).unwrap();
         host.ends_in("crash");
-        assert_eq!(host.reported_lost(), 2);
-        assert!(host.lost_in_a_copy() > 0);
-        eventually("a later copy has the allowance", || host.lost_in_a_copy() == 2);
+        assert!(host.reported_lost() > 0 && host.lost_in_a_copy() > 0);
+        eventually("both have the allowance", || (host.reported_lost(), host.lost_in_a_copy()) == (2, 2));
     });
 }
 
@@ -457,9 +592,9 @@ fn a_container_that_ends_while_it_is_busy_loses_as_many_more_as_it_had_just_made
             host.signal_container(Signal::STOP);
             host.numbers()[5] >= 50
         });
-        host.signal_container(Signal::KILL);
-        host.process.finish();
-        assert_eq!(host.compared_and_lost().0 + host.reported_lost(), host.calls + host.numbers()[5].max(1));
+        host.container_dies();
+        let all = host.calls + host.numbers()[5].max(1);
+        eventually("its silence shows", || host.compared_and_lost().0 + host.reported_lost() == all);
     });
 }
 
@@ -509,20 +644,16 @@ fn the_calls_of_a_host_that_went_with_its_assess_count_in_a_later_copy_and_in_on
 }
 
 #[test]
-fn a_copy_from_under_a_busy_host_that_is_unpacked_later_shows_no_losses() {
+fn a_copy_that_is_unpacked_later_errs_towards_a_loss() {
     for_each_host(PATIENT, |host| {
-        let assess = host.warm_up();
-        kill_process(assess, Signal::STOP).unwrap();
-        host.call(70, "differ");
-        host.noted();
+        host.idles();
         host.copy_notes("packed");
-        kill_process(assess, Signal::CONT).unwrap();
-        host.settles();
         host.copy_log("packed");
-        let new_notes = "find packed/assess.db.lost -type f -newermt '-4 seconds'";
-        eventually("it is later than a stall", || host.dir.sh(new_notes).ok().stdout.is_empty());
-        host.dir.sh("cp -r packed unpacked").ok();
-        assert_eq!(host.lost_in("unpacked"), 0);
+        eventually("its host counts as dead", || {
+            host.dir.sh("rm -rf unpacked; cp -a packed unpacked").ok();
+            host.lost_in("unpacked") == 1
+        });
+        assert_eq!((host.lost_in("packed"), host.reported_lost()), (0, 0));
     });
 }
 
@@ -558,7 +689,7 @@ fn whoever_may_list_the_notes_can_read_them() {
 #[test]
 fn a_copy_counts_the_calls_of_a_host_that_has_never_had_one_stored() {
     for_each_host(PATIENT, |host| {
-        host.dir.pipe("record", r#"{"binding": 1, "surface": "price", "old": 1, "new": 1}"#).ok();
+        host.has_the_surface();
         host.dir.write("program", "#!/bin/sh\ncat > /dev/null; exit\n");
         host.call(5, "differ");
         host.noted();
@@ -574,7 +705,9 @@ fn a_note_that_is_removed_or_restored_from_a_copy_is_made_again() {
         host.is_quiet();
         host.copy_notes("copy");
         for change in ["rm -r assess.db.lost", "rm -r assess.db.lost; mv copy/assess.db.lost ."] {
+            host.process.signal(Signal::STOP);
             host.dir.sh(change).ok();
+            host.process.signal(Signal::CONT);
             host.call(1, "differ");
             host.is_quiet();
         }
@@ -740,11 +873,10 @@ fn a_busy_host_whose_assess_keeps_up_shows_no_losses() {
     for_each_host(PATIENT, |host| {
         host.warm_up();
         host.is_quiet();
-        let (notes, started) = (host.notes(), std::time::Instant::now());
-        eventually("it has gone on for longer than a stall takes to show", || {
+        let notes = host.notes();
+        keeps(|| {
             host.call(20, "differ");
             assert_eq!((host.reported_lost(), host.lost_in_a_copy()), (0, 0));
-            started.elapsed().as_secs() > 4
         });
         assert_eq!(host.notes(), notes, "a file that is renamed escapes rsync");
     });
@@ -774,7 +906,7 @@ fn the_calls_that_a_blocked_node_host_still_holds_count_even_once_its_counter_is
         host.has_no_recent_calls();
         host.process.send("5 block\n");
         eventually("it shows", || host.reported_lost() == 5);
-        eventually("it shows in a copy", || host.lost_in_a_copy() == 5 + 1);
+        eventually("it shows in a copy", || host.lost_in_a_copy() == 5);
         host.loses_its_counters();
         kill_process(assess, Signal::KILL).unwrap();
         host.process.signal(Signal::KILL);

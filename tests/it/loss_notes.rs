@@ -152,7 +152,7 @@ fn a_clients_loss_is_the_same_in_its_note_in_its_row_in_copies_and_once_it_is_lo
     };
     note(104, "1.1.elsewhere.1");
     dir.tick([]);
-    assert_eq!((notes(&dir).as_str(), lost(&dir, "assess.db")), ("reconcile-104\n", 100 + 1));
+    assert_eq!((notes(&dir).as_str(), lost(&dir, "assess.db")), ("reconcile-104\n", 100));
     dir.sh("mkdir -p logs/a logs/b; cp -r assess.db* logs/a; rm assess.db.lost/*").ok();
     for _ in 0..2 {
         note(10, "");

@@ -27,12 +27,16 @@ import { clearInterval, setInterval } from "node:timers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 
+import { blockUntil } from "./wait.js";
+
 const RENEW_EVERY = 20;
+/** A note that falls silent is taken for that of a dead host. */
+const IDLE_RENEW_EVERY = 1000;
 const RETRY_EVERY = 1000;
 /** If the counter goes with the host, the calls of this long stand in for those after the last renewal. */
 const RECENT = 100;
-/** The longest that the first call waits for its note. */
-const FIRST_WAIT = 100;
+/** The longest that the first call waits for its note, which is time for `assess` to start. */
+const FIRST_WAIT = 500;
 /** In place of the time since when calls wait, if `assess` has failed on them. */
 const LONG_AGO = 1;
 const INODE_AT = 32;
@@ -136,12 +140,13 @@ export class Notes {
   #note = -1;
   #inode = 0n;
   /** All writes share it, so their order does not matter. */
-  #progress = Buffer.alloc(48);
+  #progress = Buffer.alloc(56);
   #writes = 0;
   /** If the timer has not run by then, the host is not yielding to its event loop. */
   #lateAt = 0;
   /** @type {NodeJS.Timeout | undefined} */
   #timer;
+  #isIdle = true;
   #isClosed = false;
   /** Calls that came after closing. */
   #late = 0;
@@ -151,7 +156,7 @@ export class Notes {
    * @param {string} kind
    * @param {string} folder
    * @param {(message: string) => void} report
-   * @param {() => void} catchUp Reads the acknowledgements that have come.
+   * @param {() => void} catchUp Starts `assess`, and reads the acknowledgements that have come.
    */
   constructor(kind, folder, report, catchUp) {
     this.#kind = kind;
@@ -177,8 +182,8 @@ export class Notes {
   count() {
     this.#made += 1;
     this.#writeCounter();
-    if (!this.#timer) {
-      this.#timer = setInterval(this.#tick, RENEW_EVERY).unref();
+    if (this.#isIdle) {
+      this.#setPace(false);
       this.#lateAt = Date.now() + 2 * RENEW_EVERY;
       if (this.#made === 1) this.#noteFirstCall();
     } else if (Date.now() >= this.#lateAt) {
@@ -209,15 +214,15 @@ export class Notes {
     this.#late += calls;
   }
 
-  /** A note without calls stands for no loss, so it must have this one before a candidate can crash the host. */
+  /**
+   * A note without calls stands for no loss, so it must have this one before a candidate can crash the host. A write
+   * from here could hang on the disk. So the thread pool makes it, or `assess` if the host's work has taken the pool.
+   */
   #noteFirstCall() {
     this.#write();
-    const [deadline, made] = [performance.now() + FIRST_WAIT, Buffer.alloc(1)];
-    const never = new Int32Array(new SharedArrayBuffer(4));
-    attempt(() => {
-      while (readSync(this.#note, made, 0, 1, 0) && !made[0] && performance.now() < deadline)
-        Atomics.wait(never, 0, 0, 0.1);
-    });
+    this.#catchUp();
+    const made = Buffer.alloc(1);
+    attempt(() => blockUntil(() => !readSync(this.#note, made, 0, 1, 0) || made[0], FIRST_WAIT));
   }
 
   #writeCounter() {
@@ -244,10 +249,16 @@ export class Notes {
       return;
     }
     this.#renew();
-    if (Math.min(this.settled, this.#marks[0]) < this.#made) return;
-    clearInterval(this.#timer);
-    this.#timer = undefined;
+    if (Math.min(this.settled, this.#marks[0]) >= this.#made) this.#setPace(true);
   };
+
+  /** @param {boolean} isIdle */
+  #setPace(isIdle) {
+    clearInterval(this.#timer);
+    this.#isIdle = isIdle;
+    if (this.#isClosed) return;
+    this.#timer = setInterval(this.#tick, isIdle ? IDLE_RENEW_EVERY : RENEW_EVERY).unref();
+  }
 
   #renew() {
     this.#lateAt = Date.now() + 2 * RENEW_EVERY;
@@ -310,7 +321,8 @@ export class Notes {
   }
 
   #progressNow() {
-    const fields = [this.#made, this.settled, this.#waitingSince(), Date.now(), this.#inode, this.#recent()];
+    const now = Date.now();
+    const fields = [this.#made, this.settled, this.#waitingSince(), now, this.#inode, this.#recent(), now];
     for (const [place, field] of fields.entries()) this.#progress.writeBigUInt64LE(BigInt(field), 8 * place);
     return this.#progress;
   }

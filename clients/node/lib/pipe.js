@@ -5,6 +5,7 @@ import { clearTimeout, setImmediate, setTimeout } from "node:timers";
 
 import { byLine, start } from "./command.js";
 import { Notes } from "./notes.js";
+import { steadyNow } from "./wait.js";
 
 const MAX_BYTES = 32 << 20;
 /** Lines are joined into one buffer once they are this long, even if the host never yields to its event loop. */
@@ -194,7 +195,9 @@ export class Pipe {
     try {
       this.#queueText();
       this.#lengthSinceStep = 0;
-      if (!this.#child && this.#hasMore() && performance.now() >= this.#retryAt) this.#start();
+      // The first one starts before there is a line, as it keeps the note while the host is blocked.
+      const isWanted = this.#hasMore() || !(this.#failures || this.#isClosing);
+      if (!this.#child && isWanted && steadyNow() >= this.#retryAt) this.#start();
       this.#read();
       this.#write();
     } catch (error) {
@@ -333,7 +336,7 @@ export class Pipe {
       this.#isResuming = true;
     }
     this.#child = undefined;
-    this.#retryAt = performance.now() + Math.min(FIRST_RETRY * 2 ** this.#failures, LAST_RETRY);
+    this.#retryAt = steadyNow() + Math.min(FIRST_RETRY * 2 ** this.#failures, LAST_RETRY);
     this.#failures += 1;
     this.#notes.failedOn = this.#notes.queued;
     if (why && !hasFinished) this.#report(why);

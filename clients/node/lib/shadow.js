@@ -11,6 +11,7 @@ import { copy } from "./copy.js";
 import { TooLarge, encode, quote } from "./encode.js";
 import { noteAtOnce, notesFolder } from "./notes.js";
 import { Pipe } from "./pipe.js";
+import { blockUntil, steadyNow } from "./wait.js";
 
 /** @typedef {import("../index.js").Experiment<unknown>} Experiment */
 /** @typedef {(hasFailed: boolean, result: unknown) => void} Then */
@@ -203,9 +204,9 @@ export class Shadow {
   }
 
   async close() {
-    const started = performance.now();
+    const started = steadyNow();
     const hasTime = (/** @type {number} */ share) =>
-      performance.now() - started < this.#options.closeTimeout * share;
+      steadyNow() - started < this.#options.closeTimeout * share;
     while (this.#pending.size && hasTime(0.5)) await sleep(2);
     while (!this.#tryToFinish() && hasTime(1)) await sleep(2);
     this.#end();
@@ -213,9 +214,7 @@ export class Shadow {
 
   /** At exit, nothing asynchronous runs any more. */
   #closeNow = () => {
-    const deadline = performance.now() + this.#options.closeTimeout;
-    const never = new Int32Array(new SharedArrayBuffer(4));
-    while (!this.#tryToFinish() && performance.now() < deadline) Atomics.wait(never, 0, 0, 1);
+    blockUntil(() => this.#tryToFinish(), this.#options.closeTimeout);
     this.#end();
   };
 

@@ -394,6 +394,29 @@ test("values are captured at the call, and clean, again, sample and tags work", 
   assert.ok(tags.includes("tag.currency=EUR") && tags.includes("version=v2"), String(tags));
 });
 
+test("no wait reaches a host that lacks shared buffers, or whose clock stands still", async (context) => {
+  const { shadow, folder } = setUp(context);
+  await shadow.close();
+  execFileSync("mkfifo", [join(folder, "never")]);
+  writeFileSync(join(folder, "mute"), "#!/bin/sh\nwhile kill -0 $PPID; do sleep 0.1; done", { mode: 0o755 });
+  const host = `import { Shadow } from "${new URL("../index.js", import.meta.url)}";
+    import { open, openSync } from "node:fs";
+    performance.now = () => 0;
+    for (let thread = 0; thread < 4; thread++) open("never", () => {});
+    const shadow = new Shadow({ db: "assess.db", closeTimeout: 100 });
+    const value = shadow.observe("A", "s", { old: () => 7, new: () => 1 });
+    process.on("exit", () => openSync("never", "r+"));
+    process.exit(value);`;
+  for (const flags of [[], ["--no-harmony-sharedarraybuffer"]]) {
+    const ran = spawnSync(process.execPath, [...flags, "--input-type=module", "-e", host], {
+      cwd: folder,
+      env: { ...process.env, ASSESS_BIN: join(folder, "mute") },
+      timeout: 30_000,
+    });
+    assert.deepEqual([ran.status, String(ran.stderr)], [7, ""]);
+  }
+});
+
 test("successive observations of a binding all count", async (context) => {
   const { shadow, rows } = setUp(context);
   for (let call = 0; call < 50; call++) shadow.reconcile({ id: "A", legacy: { worker: "running" } });

@@ -1,5 +1,6 @@
 // A host for the fault tests. For each line of input, such as `100 differ`, it makes that many calls.
 
+import { existsSync, open } from "node:fs";
 import { createInterface } from "node:readline";
 
 import { Shadow } from "../index.js";
@@ -18,6 +19,9 @@ const candidates = {
   hang: () => new Promise(() => {}),
   opaque: () => new WeakMap(),
   slow: () => sleep(500),
+  wait: () => {
+    while (!existsSync("go")) sleep(20);
+  },
   large: () => "x".repeat(25_000),
 };
 
@@ -27,6 +31,10 @@ for await (const line of createInterface({ input: process.stdin })) {
   if (kind === "exit") process.exit(Number(calls));
   if (kind === "close") {
     await shadow.close();
+    continue;
+  }
+  if (kind === "take-threads") {
+    for (let thread = 0; thread < Number(calls); thread++) open("never", () => {});
     continue;
   }
   if (kind === "umask") {

@@ -29,6 +29,7 @@ class Call:
     candidate: Callable[[], object]
     finish: Callable[[object, BaseException | None, int], None]
     size: int
+    timeout: float
     started: int | None = None
     task: asyncio.Future[None] | None = None
     context: contextvars.Context = field(default_factory=contextvars.copy_context)
@@ -41,8 +42,7 @@ class Timeout(Exception):
 class Candidates:
     """Each call ends once: with its result, with a timeout, or as lost."""
 
-    def __init__(self, timeout: float, lose: Callable[[int], None]) -> None:
-        self._timeout_ns = timeout * 1e9
+    def __init__(self, lose: Callable[[int], None]) -> None:
         self._lose = lose
         self._lock = threading.RLock()
         self._pending: set[Call] = set()
@@ -136,8 +136,10 @@ class Candidates:
                         self._queue.put(None)
                     return
                 self._add_threads()
-                limit = time.perf_counter_ns() - self._timeout_ns
-                late = [call for call in self._pending if call.started and call.started < limit]
+                now = time.perf_counter_ns()
+                late = [
+                    call for call in self._pending if call.started and now - call.started > call.timeout * 1e9
+                ]
             for call in late:
                 self._end(call, None, Timeout())
                 if call.task and not call.task.get_loop().is_closed():

@@ -16,6 +16,8 @@ from pathlib import Path
 from ._command import default_log
 
 RENEW_EVERY = 0.02
+# A note that falls silent is taken for that of a dead host.
+IDLE_RENEW_EVERY = 1.0
 RETRY_EVERY = 1.0
 # If the counter goes with the host, the calls of this long stand in for those after the last renewal.
 RECENT = 0.1
@@ -67,6 +69,7 @@ class Notes:
         self._note = -1
         self._opened: os.stat_result | None = None
         self._noted = (0, 0, 0, 0)
+        self._due_at = 0.0
         self._thread: threading.Thread | None = None
         self._closing = threading.Event()
         self._has_left = False
@@ -143,7 +146,7 @@ class Notes:
         since = self._waiting_since()
         made = self._made[0]
         progress = (made, self.settled, since, self._recent(made))
-        if progress == self._noted and self.settled >= made:
+        if progress == self._noted and self.settled >= made and time.monotonic() < self._due_at:
             return True
         try:
             try:
@@ -158,6 +161,7 @@ class Notes:
         except OSError:
             return False
         self._noted = progress
+        self._due_at = time.monotonic() + IDLE_RENEW_EVERY
         return True
 
     def _write(self, progress: tuple[int, int, int, int]) -> None:
@@ -166,7 +170,8 @@ class Notes:
         if not os.path.samestat(opened, os.stat(self._path)):
             raise FileNotFoundError(self._path)
         *counts, recent = progress
-        os.pwrite(self._note, struct.pack("<6Q", *counts, now_in_ms(), opened.st_ino, recent), 0)
+        now = now_in_ms()
+        os.pwrite(self._note, struct.pack("<7Q", *counts, now, opened.st_ino, recent, now), 0)
 
     def _let_go(self) -> None:
         """If the note was moved away, it is a copy from now on."""

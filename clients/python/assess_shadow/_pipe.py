@@ -86,7 +86,9 @@ class Pipe:
                 self._notes.leave_at_exit(1)
                 return False
             self._notes.count()
-            return True
+        if not self._has_started:
+            self._start()
+        return True
 
     def send(self, line: str) -> None:
         with self._counting:
@@ -96,8 +98,8 @@ class Pipe:
             self._bytes += len(line) + LINE_OVERHEAD
             self._waiting.append(line)
             self._notes.queued += 1
-        if self.writes_at_once or not self._has_started:
-            self._push()
+        if self.writes_at_once:
+            self._try_step()
 
     def lose(self, calls: int) -> None:
         with self._counting:
@@ -106,8 +108,6 @@ class Pipe:
                 return
             self._unreported += calls
             self._notes.queued += calls
-        if calls and not self._has_started:
-            self._push()
 
     def close(self, deadline: float) -> None:
         """Waits until all is stored, or until `deadline`."""
@@ -123,8 +123,7 @@ class Pipe:
         finally:
             self._stepping.release()
 
-    def _push(self) -> None:
-        """The first time, starts the thread."""
+    def _start(self) -> None:
         with self._counting:
             is_first = not self._has_started and not self._is_closed
             self._has_started = True
@@ -158,7 +157,9 @@ class Pipe:
     def _step(self) -> None:
         """Does all that can be done without waiting."""
         try:
-            if not self._child and self._has_more() and time.monotonic() >= self._retry_at:
+            # The first one starts before there is a line, as it keeps the note while the host is blocked.
+            is_wanted = self._has_more() or not (self._failures or self._is_closed)
+            if not self._child and is_wanted and time.monotonic() >= self._retry_at:
                 resume = [f"--resume={self._notes.settled}"] if self._is_resuming else []
                 self._child = Child([*self._arguments, f"--sender={self._notes.id}", *resume], self._folder)
             if self._child:

@@ -44,8 +44,8 @@ class Shadow:
     """Logs how new code differs from old code. Nothing that it does or suffers reaches the caller.
 
     `sample` is the share of calls that are compared, `again` runs the old code twice to find its noise, `clean`
-    gets a copy of each value and returns what to compare, and `background` puts candidates on threads. Each can
-    also be given to one call. `timeout` is for candidates that the caller does not wait for, in seconds.
+    gets a copy of each value and returns what to compare, `background` puts candidates on threads, and `timeout`
+    is for candidates that the caller does not wait for, in seconds. Each can also be given to one call.
     Failures go to `on_failure`, or else to the `assess_shadow` logger.
     """
 
@@ -81,7 +81,7 @@ class Shadow:
     def _begin(self) -> None:
         self._records = Pipe(["record", *self._options], self._folder, self._log, self._report)
         self._bindings = Pipe(["reconcile", "-", *self._options], self._folder, self._log, self._report)
-        self._candidates = Candidates(self._timeout, self._records.lose)
+        self._candidates = Candidates(self._records.lose)
         self._is_in_use = False
 
     def observe(
@@ -97,6 +97,7 @@ class Shadow:
         again: bool | None = None,
         clean: Clean | None = None,
         background: bool | None = None,
+        timeout: float | None = None,
     ) -> T:
         """Returns what `old` returns, or raises what it raises. `new` runs after it, and is only compared."""
         share = self._sample if sample is None else sample
@@ -107,10 +108,10 @@ class Shadow:
             value = old()
         except Exception as error:
             line = self._start_line(binding, surface, tags, inputs, None, error, started, clean)
-            self._run_the_rest(line, old, new, again, clean, background)
+            self._run_the_rest(line, old, new, again, clean, background, timeout)
             raise
         line = self._start_line(binding, surface, tags, inputs, value, None, started, clean)
-        self._run_the_rest(line, old, new, again, clean, background)
+        self._run_the_rest(line, old, new, again, clean, background, timeout)
         return value
 
     async def observe_async(
@@ -126,6 +127,7 @@ class Shadow:
         again: bool | None = None,
         clean: Clean | None = None,
         background: bool | None = None,
+        timeout: float | None = None,
     ) -> T:
         """As `observe`, but awaits `old`. `new` becomes a task of its own, which the caller never waits for."""
         if _random.random() >= (self._sample if sample is None else sample):
@@ -143,7 +145,7 @@ class Shadow:
                     self._records.lose(1)
                     raise
             if line:
-                self._defer(line, new, clean, in_loop)
+                self._defer(line, new, clean, timeout, in_loop)
 
         started = perf_counter_ns()
         try:
@@ -257,6 +259,7 @@ class Shadow:
         again: bool | None,
         clean: Clean | None,
         background: bool | None,
+        timeout: float | None,
     ) -> None:
         if not line:
             return
@@ -264,13 +267,14 @@ class Shadow:
             if self._again if again is None else again:
                 line += self._side("old_again", *attempt(old), clean)
             if self._background if background is None else background:
-                self._defer(line, new, clean, in_loop=False)
+                self._defer(line, new, clean, timeout, in_loop=False)
                 return
             started = perf_counter_ns()
             value, error = attempt(new)
             took = perf_counter_ns() - started
             if type(value) is CoroutineType or issubclass(type(value), asyncio.Future):
-                self._defer(line, Started(value), clean, in_loop=asyncio._get_running_loop() is not None)
+                in_loop = asyncio._get_running_loop() is not None
+                self._defer(line, Started(value), clean, timeout, in_loop)
                 return
             line = self._end_line(line, value, error, took, clean)
         except BaseException:
@@ -283,12 +287,15 @@ class Shadow:
     ) -> str:
         return f'{line},"new_ms":{took}e-6{self._side("new", value, error, clean)}{self._ending}'
 
-    def _defer(self, line: str, new: Callable[[], object], clean: Clean | None, in_loop: bool) -> None:
+    def _defer(
+        self, line: str, new: Callable[[], object], clean: Clean | None, timeout: float | None, in_loop: bool
+    ) -> None:
         def finish(value: object, error: BaseException | None, took: int) -> None:
             self._records.send(self._end_line(line, value, error, took, clean))
 
+        call = Call(new, finish, len(line), self._timeout if timeout is None else timeout)
         try:
-            has_started = self._candidates.start(Call(new, finish, len(line)), in_loop)
+            has_started = self._candidates.start(call, in_loop)
         except RuntimeError:
             has_started = False
         if not has_started:

@@ -14,6 +14,13 @@ atexit.register(lambda: [shadow.observe(call, "price", lambda: 1, lambda: 2) for
 from assess_shadow import Shadow
 
 shadow = Shadow(db="assess.db", timeout=0.2, close_timeout=float(os.environ["CLOSE_MS"]) / 1000)
+
+
+def wait():
+    while not os.path.exists("go"):
+        time.sleep(0.02)
+
+
 CANDIDATES = {
     "differ": lambda: 2,
     "die": lambda: 2,
@@ -21,6 +28,7 @@ CANDIDATES = {
     "crash": lambda: (time.sleep(3 * (time.monotonic() - asked > 0.09)), os._exit(9)),
     "throw": sys.exit,
     "hang": threading.Event().wait,
+    "wait": wait,
     "opaque": object,
     "large": lambda: "x" * 25_000,
 }

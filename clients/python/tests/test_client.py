@@ -227,6 +227,16 @@ class Observing(Case):
             },
         )
 
+    def test_a_call_may_have_its_own_timeout(self):
+        async def main():
+            shadow = self.shadow(timeout=1000)
+            shadow.observe("plain", "s", int, asyncio.Event().wait, timeout=0)
+            await shadow.observe_async("async", "s", int, asyncio.Event().wait, timeout=0)
+            await shadow.aclose()
+
+        asyncio.run(main())
+        self.assertEqual([row["new"] for row in self.rows().values()], ["error:timeout"] * 2)
+
     def test_a_candidate_that_its_loop_left_behind_is_lost(self):
         shadow = self.shadow()
         asyncio.run(shadow.observe_async("A", "s", lambda: 1, asyncio.Event().wait))
