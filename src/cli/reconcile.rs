@@ -26,6 +26,9 @@ const GRACE: Duration = Duration::from_secs(2);
 
 /// Assess bindings, compare with the old checks' answers, and log where they differ
 ///
+/// A binding without observed_at is taken as of now. If no input file was written in the last hour,
+/// and there is no --now, it is taken as of the newest file's time.
+///
 /// It exits 0 whatever diverged, and 2 if it failed or rejected a record.
 ///
 /// --json prints these counts:
@@ -138,8 +141,8 @@ impl Args {
             out.line(summary::tick(Screen::detect(), tick))?;
         }
         out.flush()?;
-        if let Some(advice) = tick.advice().filter(|_| !self.summary.quiet) {
-            messages::note(advice);
+        if !self.summary.quiet {
+            tick.notes().for_each(messages::note);
         }
         Ok(())
     }

@@ -4,12 +4,15 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
 use super::parallel_reader::Streams;
+use crate::clock::Clock;
 use crate::model::text::hash;
+use crate::model::time::{HOUR, Time, YEAR_2000};
 
 /// Settings and specs are a few kilobytes.
 const MAX_TEXT_MIB: u64 = 1;
@@ -38,6 +41,40 @@ pub(crate) fn stamp(path: &Path) -> u64 {
 /// One [`stamp`] for all of these files. `None` as for [`total_size`].
 pub(crate) fn identity(paths: &[PathBuf]) -> Option<u64> {
     total_size(paths).map(|_| paths.iter().map(|path| stamp(path)).fold(0, u64::wrapping_add))
+}
+
+/// Files that nothing has written for an hour, as when their exporter has died. What they say was true then, and
+/// reading it again must not make a clean run longer.
+pub(crate) struct StaleFiles {
+    written: Time,
+    has_dated: AtomicBool,
+}
+
+impl StaleFiles {
+    /// `None` under `--now`, for a pipe, and for files whose time a tool has zeroed.
+    pub fn find(paths: &[PathBuf], clock: Clock) -> Option<Self> {
+        let written = |path: &PathBuf| metadata(path).filter(fs::Metadata::is_file)?.modified().ok();
+        let written = Time::from(paths.iter().map(written).collect::<Option<Vec<_>>>()?.into_iter().max()?);
+        (clock.0.is_none() && written.micros() >= YEAR_2000 && clock.now().since(written) > HOUR)
+            .then(|| Self { written, has_dated: AtomicBool::new(false) })
+    }
+
+    /// The time of a line that gives none.
+    pub fn date(&self) -> Time {
+        self.has_dated.store(true, Ordering::Relaxed);
+        self.written
+    }
+
+    /// What to tell the user, if a line was dated.
+    pub fn note(&self) -> Option<String> {
+        self.has_dated.load(Ordering::Relaxed).then(|| {
+            format!(
+                "the input was last written at {} UTC, so its lines without a time count as of then; check what \
+                 should rewrite it, or give --now",
+                self.written.utc().format("%Y-%m-%d %H:%M")
+            )
+        })
+    }
 }
 
 fn metadata(path: &Path) -> Option<fs::Metadata> {

@@ -32,7 +32,7 @@ const MILLISECONDS_FROM: f64 = 1e11;
 const END_MICROS: f64 = 253_402_300_800e6;
 
 const YEAR_2: i64 = -62_104_060_800_000_000;
-const YEAR_2000: i64 = 946_684_800_000_000;
+pub(crate) const YEAR_2000: i64 = 946_684_800_000_000;
 
 impl Time {
     pub(crate) const MAX: Self = Self(NonZeroU64::MAX);

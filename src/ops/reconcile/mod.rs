@@ -16,10 +16,11 @@ use crate::clock::Clock;
 use crate::compare::evidence::Loss;
 use crate::diagnostics::{Diagnostics, Level, Progress, RateLimited};
 use crate::input::bindings::Format;
+use crate::input::files::StaleFiles;
 use crate::input::json::Rejection;
 use crate::input::parallel_reader::{Chunk, Streams};
 use crate::input::policy::PolicySource;
-use crate::model::text::hash;
+use crate::model::text::{hash, quoted};
 use crate::model::time::Time;
 use crate::ops::assessor::Assessor;
 use crate::process::stop;
@@ -59,6 +60,8 @@ pub(crate) struct Reconciler<'a> {
     failed: Option<(Time, u64)>,
     /// The identity of the files that this tick reads, if they can be loaded again.
     files: Option<u64>,
+    /// Those files, if they were written long ago.
+    stale: Option<StaleFiles>,
 }
 
 #[derive(Default, Serialize)]
@@ -77,6 +80,12 @@ pub(crate) struct TickSummary {
     /// The first failure to read a file.
     #[serde(skip)]
     unreadable: Option<String>,
+    /// The note that lines were dated by their file.
+    #[serde(skip)]
+    stale: Option<String>,
+    /// The surfaces that the policy has retired.
+    #[serde(skip)]
+    retired: Vec<String>,
 }
 
 impl TickSummary {
@@ -91,23 +100,36 @@ impl TickSummary {
             .map_or_else(|| super::none_rejected(self.rejected), |why| Err(anyhow!("{why}")))
     }
 
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        self.stale.clone().into_iter().chain(self.advice())
+    }
+
     /// Why a tick that did nothing did nothing.
-    pub fn advice(&self) -> Option<&'static str> {
+    fn advice(&self) -> Option<String> {
         let Counts { agreed, diverged, undecided, .. } = self.counts;
         if self.is_all_outdated() {
-            Some(
+            self.stale.is_none().then(|| {
                 "every observation is outdated: the log has one as new or newer of each binding, so no count was \
-                  raised; send a later `observed_at`, or none",
-            )
+                  raised; send a later `observed_at`, or none".to_owned()
+            })
         } else if self.bindings == 0 && self.check().is_ok() {
-            Some("the input is empty, so nothing was compared; check the command that should have filled it")
-        } else if self.bindings > 0 && agreed + diverged + undecided == 0 {
+            Some(
+                "the input is empty, so nothing was compared; check the command that should have filled it"
+                    .to_owned(),
+            )
+        } else if self.bindings == 0 || agreed + diverged + undecided > 0 {
+            None
+        } else if self.retired.is_empty() {
             Some(
                 "nothing was compared; give legacy answers in each binding's `legacy` map, with a surface's \
-                  `command`, as the mergeStateStatus of open pulls under `--from gh`, or with `[legacy] stock = [\"*\"]`",
+                  `command`, as the mergeStateStatus of open pulls under `--from gh`, or with `[legacy] stock = [\"*\"]`".to_owned(),
             )
         } else {
-            None
+            Some(format!(
+                "nothing was compared, and the policy has retired {}; stop this loop, unless another check is to \
+                 get legacy answers",
+                self.retired.join(", ")
+            ))
         }
     }
 }
@@ -123,6 +145,7 @@ impl<'a> Reconciler<'a> {
             lost: 0,
             failed: None,
             files: None,
+            stale: None,
         }
     }
 
@@ -148,6 +171,7 @@ impl<'a> Reconciler<'a> {
             assessor,
             clock,
             (!is_pipe).then_some(now),
+            self.stale.take(),
             append.sample.clone(),
         ));
         let mode = if is_pipe {
@@ -195,11 +219,14 @@ impl<'a> Reconciler<'a> {
         }
         self.lost = 0;
         self.failed = None;
+        let retired = source.policy.surfaces.iter().filter(|surface| surface.rules.retired);
         read.map(|()| TickSummary {
             counts: totals.counts,
             new_divergences: totals.new_divergences,
             pruned: totals.pruned.divergences,
             new: totals.new,
+            stale: observer.stale.as_ref().and_then(StaleFiles::note),
+            retired: retired.map(|surface| quoted(&surface.name)).collect(),
             ..summary
         })
     }

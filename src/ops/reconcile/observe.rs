@@ -12,6 +12,7 @@ use crate::compare::Origin;
 use crate::compare::surfaces::{NewAnswer, github_verdict};
 use crate::diagnostics::Diagnostics;
 use crate::input::bindings::Format;
+use crate::input::files::StaleFiles;
 use crate::input::json::{Records, Rejection};
 use crate::input::parallel_reader::Results;
 use crate::input::policy::PolicySource;
@@ -45,6 +46,7 @@ pub(super) struct Observer {
     clock: Clock,
     /// The time of bindings that have none. In a pipe, that is when each is read.
     now: Option<Time>,
+    pub stale: Option<StaleFiles>,
     /// The places of the surfaces that have a command or GitHub's verdict.
     commands: Vec<usize>,
     asker: Asker,
@@ -76,6 +78,7 @@ impl Observer {
         assessor: Assessor,
         clock: Clock,
         now: Option<Time>,
+        stale: Option<StaleFiles>,
         sample: SampleFilter,
     ) -> Self {
         let format = assessor.format;
@@ -90,6 +93,7 @@ impl Observer {
             found: (!source.named).then(|| source.name()),
             clock,
             now,
+            stale,
             commands: places(&|surface| surface.rules.command.is_some()),
             asker: Asker::default(),
             github: places(&is_github).pop(),
@@ -114,8 +118,13 @@ impl Observer {
         chunk: &mut ObservedChunk,
     ) -> Result<(), String> {
         let now = self.now.unwrap_or_else(|| self.clock.now());
-        let at = facts.observed_at.unwrap_or(now);
-        let live = facts.observed_at.or(self.clock.0).is_none();
+        // Of a line that names a worktree and has no old answer, both sides are found out now.
+        let is_read_afresh = facts.worktree.is_some() && facts.legacy.0.is_empty();
+        let dated = facts
+            .observed_at
+            .or_else(|| self.stale.as_ref().filter(|_| !is_read_afresh).map(StaleFiles::date));
+        let at = dated.unwrap_or(now);
+        let live = dated.or(self.clock.0).is_none();
         self.clock.admit(at, now).map_err(|why| format!("observed_at: {why}"))?;
         let assessment = self.assessor.assess(&mut facts, at, records)?;
         let mut binding = AssessedBinding::new(facts, assessment, at, self.policy(), |name| {

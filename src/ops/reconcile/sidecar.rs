@@ -11,7 +11,7 @@ use anyhow::{Context as _, Result, bail};
 use super::{Reconciler, TickSettings, TickSummary};
 use crate::compare::evidence::Loss;
 use crate::diagnostics::Level;
-use crate::input::files::{self, Stream};
+use crate::input::files::{self, StaleFiles, Stream};
 use crate::input::policy::PolicySource;
 use crate::ops::context::Context;
 use crate::ops::github::GitHubSource;
@@ -71,6 +71,7 @@ impl Feed {
                 }
                 let size = files::total_size(&fresh);
                 reconciler.files = files::identity(&fresh);
+                reconciler.stale = StaleFiles::find(&fresh, reconciler.settings.clock);
                 let again = std::mem::replace(tried, stamps.clone()) == stamps;
                 let summary = reconciler.tick(policy, files::streams(fresh), size, again)?;
                 *counted = stamps.into_iter().collect();

@@ -16,7 +16,7 @@ use crate::compare::evidence::Loss;
 use crate::compare::recorded::Recorder;
 use crate::de::read::Required;
 use crate::diagnostics::{Diagnostics, Level};
-use crate::input::files;
+use crate::input::files::{self, StaleFiles};
 use crate::input::json::Records;
 use crate::input::parallel_reader::{self, Chunk};
 use crate::input::policy::PolicySource;
@@ -119,9 +119,13 @@ impl Recording {
         let mut progress = diagnostics.progress(files::total_size(&paths).filter(|_| !quiet));
         let (recorder, started) = (Arc::new(Recorder::new(source.policy)), clock.now());
         let readers_recorder = recorder.clone();
-        let judge = move |Required::<Box<Record>>(record), records: &Records, chunk: &mut JudgedChunk| {
+        let stale = StaleFiles::find(&paths, clock).map(Arc::new);
+        let dates = stale.clone();
+        let judge = move |Required::<Box<Record>>(mut record), records: &Records, chunk: &mut JudgedChunk| {
             if let Some(at) = record.at {
                 clock.admit(at, started).map_err(|why| format!("at: {why}"))?;
+            } else if let Some(stale) = &dates {
+                record.at = Some(stale.date());
             }
             chunk.add(record, records.raw().len(), &readers_recorder)
         };
@@ -155,6 +159,9 @@ impl Recording {
         let Finished { totals, unstored, .. } = finished;
         if let Some(warning) = totals.pruned.warning().filter(|_| !quiet) {
             diagnostics.warn(warning);
+        }
+        if let Some(note) = stale.and_then(|stale| stale.note()).filter(|_| !quiet) {
+            diagnostics.note(note);
         }
         let Counts { agreed, diverged, undecided, skipped, .. } = counts;
         read.map(|()| RecordSummary {
