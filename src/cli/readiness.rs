@@ -15,7 +15,8 @@ use crate::ops::query::why;
 ///
 /// --json prints ready, logs and surfaces. Among the keys of a surface are:
 ///   verdict, blockers, clean_since, retires, next
-///   bindings, waived_bindings, undecided_bindings
+///   bindings, waived_bindings, undecided_bindings, undecided_comparisons, lost_observations
+///   leniency                       its ignore, unordered, tolerance and errors
 ///   old_answers, answers, reasons  what the clean run has seen
 ///   classes                        its classes of divergence, with their causes
 ///   rate_upper_bound               1 - 0.05^(1/bindings): with 95% confidence, at most this share of

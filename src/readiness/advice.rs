@@ -5,7 +5,9 @@ use serde::Serialize;
 use super::clean_run::Churn;
 use super::report::{ClassReport, Restart, SurfaceReport};
 use super::selector::{Selector, exactly, option};
-use super::verdict::{Blocker, LATE_RATIO, Measures, Verdict, late_bindings_needed};
+use super::verdict::{
+    Blocker, LATE_RATIO, Measures, Verdict, late_bindings_needed, max_undecided_comparisons, percent,
+};
 use crate::compare::Direction;
 use crate::compare::evidence::LONGEST_RUN;
 use crate::model::text::count;
@@ -49,11 +51,28 @@ pub(super) fn next(surface: &SurfaceReport, run: &Measures, limits: &Thresholds)
             blockers.sort_by_key(|blocker| {
                 !matches!(blocker, Blocker::Silent | Blocker::Undecided | Blocker::UnreadableLog)
             });
-            blockers.retain(|blocker| run.churn.is_none() || *blocker >= Blocker::Undecided);
+            let churn = run.churn.map(|churn| stop_churn(churn, limits));
+            let in_place_of_waiting = churn.or_else(|| get_an_agreement(surface, run));
+            blockers.retain(|blocker| in_place_of_waiting.is_none() || *blocker >= Blocker::Undecided);
             let others = blockers.into_iter().map(|blocker| unblock(blocker, &surface.surface, run, limits));
-            run.churn.map(|churn| stop_churn(churn, limits)).into_iter().chain(others).collect()
+            in_place_of_waiting.into_iter().chain(others).collect()
         }
     }
+}
+
+/// For a run in which all that was decided is waived.
+fn get_an_agreement(surface: &SurfaceReport, run: &Measures) -> Option<Step> {
+    (run.last_agreed.is_none() && surface.waived_bindings + run.waived_failures > 0).then(|| Step {
+        command: Some(list_waived(&surface.surface)),
+        ..step(
+            "Waived comparisons are no evidence, and none has agreed. Narrow the waiver and fix the rest, or \
+             normalise the values so that the two sides agree",
+        )
+    })
+}
+
+fn list_waived(surface: &str) -> String {
+    format!("assess divergences {} --status waived", exactly("surface", surface))
 }
 
 fn stop_churn(churn: Churn, limits: &Thresholds) -> Step {
@@ -129,6 +148,10 @@ fn unblock(blocker: Blocker, surface: &str, run: &Measures, limits: &Thresholds)
             count(late_bindings_needed(limits) - run.late_bindings, "more binding"),
             run.late_bindings.max(1) * LATE_RATIO
         ),
+        Blocker::OneAnswer if run.only_errors => {
+            "Both sides have only raised errors. Find out why no call returns a value, or stage one that does"
+                .to_owned()
+        }
         Blocker::OneAnswer => {
             "Wait for a case in which the old check gives another answer, or stage one".to_owned()
         }
@@ -144,6 +167,24 @@ fn unblock(blocker: Blocker, surface: &str, run: &Measures, limits: &Thresholds)
             return Step {
                 command: Some(format!("assess bindings {}", option("undecided", surface))),
                 ..step(format!("Supply the missing facts or old answers, or fix the errors, of {bindings}"))
+            };
+        }
+        Blocker::Undecided if run.is_mostly_undecided(limits) => {
+            let (advice, command) = if 2 * run.waived_failures > run.undecided_comparisons.count {
+                (
+                    "Most comparisons failed, and a waiver does not make them evidence. Fix the errors",
+                    list_waived(surface),
+                )
+            } else {
+                (
+                    "Most comparisons were undecided. See what bindings lack while they are at work, and supply or map it",
+                    format!("assess bindings {}", option("undecided", surface)),
+                )
+            };
+            let limit = percent(max_undecided_comparisons(limits));
+            return Step {
+                command: Some(command),
+                ..step(format!("{advice}, then keep it running until at most {limit} are undecided"))
             };
         }
         Blocker::Undecided => {

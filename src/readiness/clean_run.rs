@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use compact_str::CompactString;
+use compact_str::{CompactString, format_compact};
 
 use super::history::{History, SurfaceHistory};
 use crate::compare::evidence::{Loss, Sighted, Tally};
@@ -33,8 +33,12 @@ pub(super) struct SeenAnswers {
 }
 
 impl SeenAnswers {
-    /// How many old answers there were. Words that agree with the same ones of the new answers count as one.
+    /// How many old answers there were. Words that agree with the same ones of the new answers count as one,
+    /// and so do errors if no value ever came.
     pub fn told_apart(&self, surface: Option<&Surface>) -> usize {
+        if self.are_all_errors(surface) {
+            return 1;
+        }
         let sense = |old: &CompactString| match surface.and_then(|it| it.meaning(&Token::new(old))) {
             Some(meaning) => {
                 self.new.iter().filter(|new| meaning.agrees_with.contains(&new.as_str())).cloned().collect()
@@ -42,6 +46,13 @@ impl SeenAnswers {
             None => vec![CompactString::default(), old.clone()],
         };
         self.old.iter().map(sense).collect::<BTreeSet<Vec<_>>>().len()
+    }
+
+    /// Whether both sides only ever raised the surface's `errors`.
+    pub fn are_all_errors(&self, surface: Option<&Surface>) -> bool {
+        let Some(Surface { answer, rules, .. }) = surface else { return false };
+        let errors = rules.errors.iter().map(|kind| word_of(*answer, &format_compact!("error:{}", kind.0)));
+        !self.old.is_empty() && self.old.is_subset(&errors.collect())
     }
 }
 
@@ -156,8 +167,24 @@ impl<'a> CleanRun<'a> {
     }
 
     /// The hour in which the run begins is left out, unless all of it is in the run.
+    fn sum(&self, count: impl Fn(&Tally) -> u64) -> u64 {
+        self.surface.tallies.values().filter(|tally| self.holds(tally.first_seen)).map(count).sum()
+    }
+
     pub fn observations(&self) -> u64 {
-        self.surface.tallies.values().filter(|tally| self.holds(tally.first_seen)).map(Tally::total).sum()
+        self.sum(Tally::total)
+    }
+
+    pub fn undecided_comparisons(&self) -> u64 {
+        self.sum(|tally| tally.undecided)
+    }
+
+    /// Sightings that are waived and show nothing, as a side failed or facts were missing. The log does not say
+    /// how many of a divergence's came before the run, so all count, up to the number that diverged in it.
+    pub fn waived_failures(&self) -> u64 {
+        let failed =
+            self.surface.waived.iter().filter(|it| it.is_undecided && self.is_after_start(it.last_seen));
+        failed.map(|it| it.sightings).sum::<u64>().min(self.sum(|tally| tally.diverged))
     }
 
     /// Rejected or dropped by a source that writes this surface. The hour in which the run begins counts whole.

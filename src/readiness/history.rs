@@ -64,6 +64,7 @@ pub(crate) struct WaivedBinding {
     /// Its rank, which is a hash of its id. `None` if it was folded with others.
     pub binding: Option<i64>,
     pub bindings: u64,
+    pub sightings: u64,
     pub last_seen: Time,
     /// The place of its class.
     pub class: usize,
@@ -203,6 +204,7 @@ impl<'a> Triage<'a> {
             surface.waived.push(WaivedBinding {
                 binding: (!row.binding.is_empty()).then(|| rank(&row.binding)),
                 bindings: row.rows,
+                sightings: sightings.seen.count,
                 last_seen,
                 class: row.class,
                 is_undecided: *status == Status::Undecided || row.direction == Direction::Error,

@@ -20,6 +20,7 @@ use crate::model::glob::Wildcard;
 use crate::model::time::{DAY, MINUTE, Time};
 use crate::policy::Policy;
 use crate::policy::answer::Answer;
+use crate::policy::file::{SurfaceRules, Unordered};
 use crate::policy::surface::{AGENT, PRE_PUSH, RUN, is_selected};
 
 /// The chart covers the days since the first comparison, within these bounds.
@@ -34,6 +35,12 @@ pub(crate) struct ReadinessReport {
     pub surfaces: Vec<SurfaceReport>,
     pub logs: Vec<LogReport>,
     pub max_silence_seconds: u64,
+    /// Those that `--surface` selects, but that are retired.
+    #[serde(skip)]
+    pub retired: Vec<CompactString>,
+    /// Those that it leaves out, and that are not.
+    #[serde(skip)]
+    pub unselected: Vec<CompactString>,
 }
 
 #[derive(Serialize)]
@@ -63,7 +70,10 @@ pub(crate) struct SurfaceReport {
     /// Of divergences that are not waived, with 95% confidence, if bindings are independent.
     pub rate_upper_bound: Option<f64>,
     pub undecided_bindings: Share,
+    /// In the clean run, waived errors included.
+    pub undecided_comparisons: Share,
     pub lost_observations: Share,
+    pub leniency: Leniency,
     pub answers: AnswerCoverage,
     pub old_answers: BTreeSet<CompactString>,
     pub reasons: AnswerCoverage,
@@ -81,6 +91,26 @@ pub(crate) struct SurfaceReport {
     /// Over all of the log, not only the clean run.
     pub comparisons: Outcomes,
     pub days: Vec<Day>,
+}
+
+/// The settings under which recorded values agree without being equal.
+#[derive(Default, Serialize)]
+pub(crate) struct Leniency {
+    pub ignore: Vec<String>,
+    pub unordered: Unordered,
+    pub tolerance: Option<f64>,
+    pub errors: Vec<CompactString>,
+}
+
+impl Leniency {
+    fn of(rules: &SurfaceRules) -> Self {
+        Self {
+            ignore: rules.ignore.clone(),
+            unordered: rules.unordered.clone(),
+            tolerance: rules.tolerance,
+            errors: rules.errors.iter().map(|kind| kind.0.clone()).collect(),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -169,7 +199,16 @@ impl ReadinessReport {
         let configured = policy.surfaces.iter().filter(|surface| surface.configured);
         let mut all: BTreeMap<_, _> = configured.map(|surface| (&surface.name, &never_compared)).collect();
         all.extend(&history.surfaces);
-        all.retain(|name, _| is_selected(name, only) && !policy.is_retired(name));
+        let (mut retired, mut unselected) = (Vec::new(), Vec::new());
+        all.retain(|name, _| {
+            match (is_selected(name, only), policy.is_retired(name)) {
+                (true, false) => return true,
+                (true, true) => retired.push((*name).clone()),
+                (false, false) => unselected.push((*name).clone()),
+                (false, true) => {}
+            }
+            false
+        });
 
         let first = all
             .values()
@@ -197,6 +236,8 @@ impl ReadinessReport {
             surfaces,
             logs: history.logs.iter().map(log).collect(),
             max_silence_seconds: max_silence.as_secs(),
+            retired,
+            unselected,
         }
     }
 
@@ -259,12 +300,14 @@ impl Judge<'_> {
         let seen = run.seen();
         let bindings = counts.take(name, halfway);
         let (undecided, lost) = (bindings.undecided + run.forgotten_bindings(), run.lost_observations());
+        let (observations, waived_failures) = (run.observations(), run.waived_failures());
         let measures = Measures {
             span,
             last_agreed,
             bindings: bindings.agreed,
             late_bindings: bindings.agreed_late,
             answers: seen.told_apart(settings),
+            only_errors: seen.are_all_errors(settings),
             unreadable_logs: self.history.logs.iter().filter(|log| log.error.is_some()).count(),
             churn: run.churn(limits.clean_for(), limits.max_silence()),
             one_answer_will_do: [RUN, PRE_PUSH, AGENT].contains(&name.as_str()),
@@ -272,7 +315,12 @@ impl Judge<'_> {
                 count: undecided,
                 of: undecided + bindings.agreed + bindings.only_waived + bindings.forgotten_decided,
             },
-            lost_observations: Share { count: lost, of: lost + run.observations() },
+            undecided_comparisons: Share {
+                count: run.undecided_comparisons() + waived_failures,
+                of: observations,
+            },
+            waived_failures,
+            lost_observations: Share { count: lost, of: lost + observations },
         };
         let conditions = conditions(&measures, limits, self.now);
         let blockers: Vec<_> =
@@ -298,7 +346,9 @@ impl Judge<'_> {
             bindings: bindings.agreed,
             rate_upper_bound: (bindings.agreed > 0).then(|| 1.0 - 0.05f64.powf(1.0 / bindings.agreed as f64)),
             undecided_bindings: measures.undecided_bindings,
+            undecided_comparisons: measures.undecided_comparisons,
             lost_observations: measures.lost_observations,
+            leniency: settings.map(|settings| Leniency::of(&settings.rules)).unwrap_or_default(),
             answers: AnswerCoverage::new(seen.new, answer.map_or(&[], Answer::words)),
             reasons: AnswerCoverage::new(seen.reasons, Reasons::all(answer)),
             old_answers: seen.old,

@@ -36,12 +36,31 @@ pub(super) struct Measures {
     pub late_bindings: u64,
     /// The answers of the old check that the new one told apart.
     pub answers: usize,
+    pub only_errors: bool,
     pub churn: Option<Churn>,
     /// A run or a push that never breaches is the goal, not a gap in the evidence.
     pub one_answer_will_do: bool,
     pub undecided_bindings: Share,
+    pub undecided_comparisons: Share,
+    /// Those of the undecided comparisons that are waived divergences.
+    pub waived_failures: u64,
     pub lost_observations: Share,
     pub unreadable_logs: usize,
+}
+
+impl Measures {
+    pub fn is_mostly_undecided(&self, limits: &Thresholds) -> bool {
+        self.undecided_comparisons.exceeds(max_undecided_comparisons(limits))
+    }
+}
+
+/// A binding may be undecided for a tick or three and then agree, but not for all of its working life.
+pub(super) fn max_undecided_comparisons(limits: &Thresholds) -> f64 {
+    limits.max_undecided().max(0.75)
+}
+
+pub(super) fn percent(share: f64) -> String {
+    format!("{}%", (share * 1e4).round() / 100.0)
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -53,6 +72,15 @@ pub(crate) struct Share {
 impl Share {
     pub(super) fn exceeds(self, limit: f64) -> bool {
         self.count > 0 && self.count as f64 / self.of as f64 > limit
+    }
+
+    pub fn spell(self, noun: &str) -> String {
+        format!("{} of {}", self.count, count(self.of, noun))
+    }
+
+    /// Rounded up, so that a share that is over a limit never reads as within it.
+    pub fn spell_with_percent(self, noun: &str) -> String {
+        format!("{} ({}%)", self.spell(noun), (100 * self.count).div_ceil(self.of.max(1)))
     }
 }
 
@@ -112,23 +140,27 @@ pub(super) fn conditions(run: &Measures, limits: &Thresholds, now: Time) -> Vec<
                 silence.map_or_else(|| "none".to_owned(), |silence| format!("{} ago", spell(silence))),
                 format!("within {}", spell(limits.max_silence())),
             ),
-            Blocker::Undecided => (
-                "Undecided or lost",
-                !undecided.exceeds(limits.max_undecided()) && !lost.exceeds(limits.max_undecided()),
-                match (undecided.count, lost.count) {
-                    (0, 0) => "none".to_owned(),
-                    (_, 0) => format!("{} of {}", undecided.count, count(undecided.of, "binding")),
-                    (0, _) => format!("{} of {}", lost.count, count(lost.of, "observation")),
-                    _ => format!(
-                        "{} of {}, {} of {}",
-                        undecided.count,
-                        count(undecided.of, "binding"),
-                        lost.count,
-                        count(lost.of, "observation")
-                    ),
-                },
-                format!("at most {}%", (limits.max_undecided() * 1e4).round() / 100.0),
-            ),
+            Blocker::Undecided => {
+                let limit = limits.max_undecided();
+                let shares = [(undecided, "binding"), (lost, "observation")];
+                let mut found: Vec<_> = shares
+                    .iter()
+                    .filter(|(share, _)| share.count > 0)
+                    .map(|(share, noun)| share.spell(noun))
+                    .collect();
+                let mut needed = format!("at most {}", percent(limit));
+                let is_mostly_undecided = run.is_mostly_undecided(limits);
+                if is_mostly_undecided {
+                    found.push(run.undecided_comparisons.spell_with_percent("comparison"));
+                    needed += &format!(", and {} of comparisons", percent(max_undecided_comparisons(limits)));
+                }
+                (
+                    "Undecided or lost",
+                    !undecided.exceeds(limit) && !lost.exceeds(limit) && !is_mostly_undecided,
+                    if found.is_empty() { "none".to_owned() } else { found.join(", ") },
+                    needed,
+                )
+            }
             Blocker::UnreadableLog => {
                 ("Unreadable logs", run.unreadable_logs == 0, run.unreadable_logs.to_string(), "0".to_owned())
             }

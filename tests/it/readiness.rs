@@ -378,3 +378,125 @@ fn old_words_that_the_new_answer_never_told_apart_are_one_answer() {
     dir.write("assess.toml", policy("yes = ['running', 'failed'], no = ['failed', 'running']"));
     dir.assess("readiness").exits(2).says("gives every word the same answers");
 }
+
+#[test]
+fn a_binding_may_be_undecided_for_a_few_ticks_but_not_for_most_of_its_life() {
+    let after_unknown_ticks = |ticks: u64| {
+        let unknown = (0..4).flat_map(|step| {
+            let at = move |tick| START + (1 + step) * HOUR - 60 * (ticks - tick);
+            (0..ticks).map(move |tick| worker(format!("clean-{step}"), at(tick), "odd", "running"))
+        });
+        after(unknown.chain(clean_run(1)).collect())
+    };
+    let dir = after_unknown_ticks(3);
+    assert!(dir.at(4, "readiness --check").ok().stdout.contains("Undecided: 12 of 16 comparisons (75%)."));
+    let dir = after_unknown_ticks(4);
+    assert_eq!(dir.verdict(4), "undecided");
+    let table = dir.at(4, "readiness").stdout;
+    assert!(
+        table.contains("16 of 20 comparisons (80%) undecided") && table.contains("supply or map"),
+        "{table}"
+    );
+    dir.write("assess.toml", POLICY.replace("0.25", "0.8"));
+    assert_eq!(dir.verdict(4), "ready");
+}
+
+/// Recorded calls that are just enough under [`POLICY`].
+fn agreeing_calls(from_hour: u64) -> impl Iterator<Item = Value> {
+    (0..4).map(move |id| with(pair(id, id, id), json!({"at": START + (from_hour + id) * HOUR})))
+}
+
+#[test]
+fn waived_errors_block_while_they_are_most_of_the_clean_run() {
+    let dir = Dir::with_policy(POLICY);
+    let failure = |hour| with(pair(3, 1, 1), json!({"new_error": "Timeout", "at": START + hour * HOUR}));
+    dir.record((0..13).map(|_| failure(0)).chain(agreeing_calls(0)));
+    dir.at(3, "waiver add --surface price --new error:* --reason flaky").ok();
+    assert_eq!(dir.verdict(3), "undecided");
+    assert_eq!(dir.surface(3)["next"][0]["command"], "assess divergences --surface price --status waived");
+
+    dir.record(agreeing_calls(5).chain([failure(5)]).map(|call| with(call, json!({"version": "fixed"}))));
+    assert_eq!(dir.surface(8)["undecided_comparisons"], json!({"count": 1, "of": 5}));
+    assert_eq!(dir.verdict(8), "ready");
+}
+
+#[test]
+fn errors_that_agree_are_one_answer_until_a_value_is_compared() {
+    let kinds = ["KeyError", "requests.exceptions.ConnectionError"];
+    let dir = Dir::with_policy(&format!("{POLICY}[surfaces.price]\nerrors = {kinds:?}"));
+    let raised = |(call, kind)| with(call, json!({"old_error": kind, "new_error": kind}));
+    dir.record(agreeing_calls(0).zip(kinds.into_iter().cycle()).map(raised));
+    assert_eq!(dir.verdict(3), "one_answer");
+    assert!(dir.at(3, "readiness").stdout.contains("only raised errors"));
+    dir.record(agreeing_calls(0).take(1));
+    assert_eq!(dir.verdict(3), "ready");
+}
+
+#[test]
+fn every_format_says_what_a_ready_rests_on() {
+    let rules = "ignore = ['/total']\nunordered = true\ntolerance = 0.5\nerrors = ['KeyError']";
+    let dir = Dir::with_policy(&format!("{POLICY}[surfaces.price]\n{rules}"));
+    dir.pipe(&format!("record --now {}", START + 3 * HOUR), lines(agreeing_calls(0)) + "bad\n").exits(2);
+    for format in ["table", "markdown", "html"] {
+        let report = dir.at(3, &format!("readiness --check --format {format}")).ok().stdout;
+        for fact in ["never compared: 1 of 5 observations", "/total", "every list", "up to 0.5", "KeyError"] {
+            assert!(report.contains(fact), "{fact} is not in {report}");
+        }
+        assert_eq!(report.contains("leaves out what was lost"), format != "table");
+    }
+    assert_eq!(
+        dir.surface(3)["leniency"],
+        json!({"ignore": ["/total"], "unordered": true, "tolerance": 0.5, "errors": ["KeyError"]})
+    );
+}
+
+#[test]
+fn a_report_without_surfaces_and_a_tick_on_retired_ones_say_why() {
+    let dir = after(clean_run(0));
+    let says = |options: &str, why: &str| {
+        for format in ["table", "markdown", "html"] {
+            let report = dir.at(3, &format!("readiness {options} --format {format}")).ok().stdout;
+            assert!(report.replace('`', "").contains(why), "{report}");
+        }
+    };
+    says("--surface gate", "None matches --surface. Choose from: worker.");
+    dir.write("assess.toml", "surfaces.worker.retired = true");
+    says("", "The policy has retired worker.");
+    dir.pipe("reconcile -", lines(clean_run(4))).ok().says("has retired \"worker\"; stop this loop");
+}
+
+#[test]
+fn where_all_is_waived_the_advice_is_not_to_wait() {
+    let dir = after((0..4).map(|step| diverging(step.to_string(), START + step * HOUR)).collect());
+    dir.at(3, "waiver add --surface worker --all --reason intended").ok();
+    let next = dir.surface(3)["next"].clone();
+    assert!(next[0]["advice"].to_string().contains("Narrow the waiver") && next[1].is_null(), "{next}");
+}
+
+#[test]
+fn a_file_that_nothing_rewrites_counts_as_of_when_it_was_written() {
+    let binding = json!({"id": "A", "workers": [{"status": "failed"}], "legacy": {"worker": "failed"}});
+    for (command, line) in [("reconcile", binding), ("record", pair("A", 1, 1))] {
+        // When the last agreement was, after two loads, and whether the second said that the file is old.
+        let load = |written: std::time::SystemTime, options: &str| {
+            let dir = Dir::new();
+            let file = std::fs::File::open(dir.write("in.jsonl", lines([line.clone()]))).unwrap();
+            file.set_modified(written).unwrap();
+            let ran = [(); 2].map(|()| dir.assess(&format!("{command} in.jsonl {options}")).ok());
+            let surface = dir.assess("readiness --json").json()["surfaces"][0].clone();
+            (surface, ran[1].stderr.contains("was last written at"))
+        };
+        let second = |second| std::time::UNIX_EPOCH + std::time::Duration::from_secs(second);
+        let (surface, is_noted) = load(second(START), "");
+        assert_eq!((&surface["last_agreed"], is_noted), (&json!("2026-06-01T00:00:00Z"), true));
+        assert_eq!(surface["comparisons"]["agreed"], if command == "record" { 2 } else { 1 });
+
+        let (surface, is_noted) = load(second(START), "--now 2026-06-03T00:00:00Z");
+        assert_eq!((&surface["last_agreed"], is_noted), (&json!("2026-06-03T00:00:00Z"), false));
+        for fresh_or_zeroed in [std::time::SystemTime::now(), second(1)] {
+            let (surface, is_noted) = load(fresh_or_zeroed, "");
+            assert_eq!((&surface["comparisons"]["agreed"], is_noted), (&json!(2), false));
+            assert!(!surface["blockers"].to_string().contains("silent"), "{surface}");
+        }
+    }
+}

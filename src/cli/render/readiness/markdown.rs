@@ -1,6 +1,6 @@
 //! For a pull request comment.
 
-use super::{gist, headline, log_alerts, notes, rate_bound};
+use super::{gist, headline, log_alerts, notes, rate_bound, why_empty};
 use crate::cli::render::screen::minute;
 use crate::cli::render::why;
 use crate::model::text::{count, cut, printable};
@@ -16,8 +16,9 @@ pub(crate) fn render(report: &ReadinessReport) -> String {
     for (log, silence) in log_alerts(report).take(20) {
         text += &format!("> The log {} {silence}.\n\n", code(&cut(log, 200)));
     }
-    if !report.surfaces.is_empty() {
-        text += "| Surface | Verdict | Why |\n|---|---|---|\n";
+    match why_empty(report, code) {
+        Some(why) => text += &format!("{why}\n"),
+        None => text += "| Surface | Verdict | Why |\n|---|---|---|\n",
     }
     let rows = report.surfaces.iter().map(|surface| {
         let mark = match surface.verdict {
@@ -64,9 +65,7 @@ fn details(surface: &SurfaceReport) -> String {
         text += &format!("- {note}\n");
     }
     if let Some(bound) = rate_bound(surface).filter(|_| surface.verdict == Verdict::Ready) {
-        text += &format!(
-            "\nWith 95% confidence, under {bound} of bindings diverge in a way that is not waived.\n"
-        );
+        text += &format!("\n{bound}\n");
     }
     if !surface.classes.is_empty() {
         text += "\n| Old | New | Direction | Status | Count | Example |\n|---|---|---|---|--:|---|\n";

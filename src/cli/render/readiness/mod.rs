@@ -6,10 +6,11 @@ pub(crate) mod metrics;
 pub(crate) mod table;
 
 use super::screen::minute;
-use crate::model::text::count;
+use crate::model::text::{count, cut};
 use crate::policy::answer::Answer;
+use crate::policy::file::Unordered;
 use crate::readiness::binding_counts::WaivedAnswer;
-use crate::readiness::report::{ReadinessReport, Restart, SurfaceReport};
+use crate::readiness::report::{Leniency, ReadinessReport, Restart, SurfaceReport};
 use crate::readiness::verdict::{Blocker, Verdict};
 
 fn headline(report: &ReadinessReport) -> String {
@@ -23,6 +24,25 @@ fn headline(report: &ReadinessReport) -> String {
     }
 }
 
+/// Why a report has no surface, if it has none.
+fn why_empty(report: &ReadinessReport, quote: fn(&str) -> String) -> Option<String> {
+    let (retired, others) = (list(&report.retired, quote), list(&report.unselected, quote));
+    report.surfaces.is_empty().then(|| match (retired.is_empty(), others.is_empty()) {
+        (true, true) => "Nothing was compared yet.".to_owned(),
+        (true, false) => format!("None matches --surface. Choose from: {others}."),
+        (false, true) => format!("The policy has retired {retired}."),
+        (false, false) => format!("The policy has retired {retired}, and --surface leaves out {others}."),
+    })
+}
+
+/// The first few of a user's words.
+fn list(words: &[impl AsRef<str>], quote: fn(&str) -> String) -> String {
+    const LISTED: usize = 10;
+    let listed = words.iter().take(LISTED).map(|word| quote(&cut(word.as_ref(), 200)));
+    let more = (words.len() > LISTED).then(|| format!("and {} more", words.len() - LISTED));
+    listed.chain(more).collect::<Vec<_>>().join(", ")
+}
+
 /// The one fact that decides the verdict, and the bindings that are waived. `quote` makes a user's word safe.
 fn gist(surface: &SurfaceReport, quote: fn(&str) -> String) -> String {
     let by_answer = surface.waived_by_old_answer.iter().take(3).map(|WaivedAnswer { old, waived, of }| {
@@ -33,15 +53,15 @@ fn gist(surface: &SurfaceReport, quote: fn(&str) -> String) -> String {
         let what = match words.iter().position(|word| old == word) {
             Some(0) => "that the old check allowed".to_owned(),
             Some(_) => "that the old check refused".to_owned(),
-            None => format!("where the old check said {}", quote(old)),
+            None => format!("old {} answers", quote(old)),
         };
         (old != "(value)").then(|| format!("{waived} of the {of} {what}"))
     });
     let by_answer = by_answer.flatten().collect::<Vec<_>>().join(" and ");
-    let among = if by_answer.is_empty() { "" } else { ", among them " };
     match surface.waived_bindings {
         0 => reason(surface),
-        waived => format!("{}; {waived} waived{among}{by_answer}", reason(surface)),
+        waived if by_answer.is_empty() => format!("{}; {waived} waived", reason(surface)),
+        waived => format!("{}; {waived} waived ({by_answer})", reason(surface)),
     }
 }
 
@@ -101,9 +121,44 @@ fn log_alerts(report: &ReadinessReport) -> impl Iterator<Item = (&str, String)> 
     unreadable.chain(silent).chain(ahead.take(10))
 }
 
+/// What a `ready` has not looked at.
+fn reservations(surface: &SurfaceReport, quote: fn(&str) -> String) -> Vec<String> {
+    let mut notes = Vec::new();
+    if surface.lost_observations.count > 0 {
+        let lost = surface.lost_observations.spell("observation");
+        notes.push(format!("Rejected or lost, and so never compared: {lost}."));
+    }
+    if surface.undecided_comparisons.count > 0 {
+        let undecided = surface.undecided_comparisons.spell_with_percent("comparison");
+        notes.push(format!("Undecided: {undecided}."));
+    }
+    let Leniency { ignore, unordered, tolerance, errors } = &surface.leniency;
+    let unordered = match unordered {
+        Unordered::Everywhere(everywhere) => everywhere.then(|| "the order of every list".to_owned()),
+        Unordered::At(pointers) => (!pointers.is_empty()).then(|| {
+            let name =
+                |pointer: &String| if pointer.is_empty() { "the top".to_owned() } else { pointer.clone() };
+            format!("the order at {}", list(&pointers.iter().map(name).collect::<Vec<_>>(), quote))
+        }),
+    };
+    let overlooked = [
+        (!ignore.is_empty()).then(|| list(ignore, quote)),
+        unordered,
+        tolerance.map(|tolerance| format!("differences of up to {tolerance}")),
+    ];
+    let overlooked: Vec<_> = overlooked.into_iter().flatten().collect();
+    if !overlooked.is_empty() {
+        notes.push(format!("The policy ignores {}.", overlooked.join("; ")));
+    }
+    if !errors.is_empty() {
+        notes.push(format!("Errors that agree when both sides raise them: {}.", list(errors, quote)));
+    }
+    notes
+}
+
 /// What was not compared, what was noise, and how long each side took. `quote` makes a user's word safe.
 fn notes(surface: &SurfaceReport, quote: fn(&str) -> String) -> Vec<String> {
-    let mut notes = Vec::new();
+    let mut notes = if surface.verdict == Verdict::Ready { reservations(surface, quote) } else { Vec::new() };
     if let not_compared @ 1.. = surface.comparisons.not_compared {
         notes.push(format!(
             "{} not compared, as n/a or with nothing to judge.",
@@ -131,7 +186,12 @@ fn notes(surface: &SurfaceReport, quote: fn(&str) -> String) -> Vec<String> {
     notes
 }
 
-/// Rounded up, as it is a bound.
+/// A sentence. The rate is rounded up, as it is a bound.
 fn rate_bound(surface: &SurfaceReport) -> Option<String> {
-    surface.rate_upper_bound.map(|bound| format!("{:.1}%", (bound * 1000.0).ceil() / 10.0))
+    let bound = (surface.rate_upper_bound? * 1000.0).ceil() / 10.0;
+    let has_gaps = surface.lost_observations.count + surface.undecided_comparisons.count > 0;
+    Some(format!(
+        "If bindings are independent, under {bound:.1}% of them diverge in a way that is not waived, with 95% confidence.{}",
+        if has_gaps { " That leaves out what was lost or undecided." } else { "" }
+    ))
 }

@@ -1,8 +1,9 @@
 //! For a terminal.
 
-use super::{gist, headline, log_alerts, notes};
+use super::{gist, headline, log_alerts, notes, why_empty};
 use crate::cli::render::screen::{Cell, Screen, Tone};
 use crate::cli::render::why;
+use crate::model::text::quoted;
 use crate::readiness::report::ReadinessReport;
 use crate::readiness::verdict::Verdict;
 
@@ -14,10 +15,8 @@ pub(crate) fn render(screen: Screen, report: &ReadinessReport, options: &str) ->
     for (log, silence) in log_alerts(report) {
         lines.push(screen.paint(format_args!("The log {log} {silence}."), Tone::Caution));
     }
-    if report.surfaces.is_empty() {
-        lines.push(
-            "Either all are retired, or none matches --surface, or nothing was compared yet.".to_owned(),
-        );
+    if let Some(why) = why_empty(report, str::to_owned) {
+        lines.push(screen.paint(why, Tone::Plain));
         return lines.join("\n");
     }
     let rows = report.surfaces.iter().map(|surface| {
@@ -27,7 +26,7 @@ pub(crate) fn render(screen: Screen, report: &ReadinessReport, options: &str) ->
             Verdict::Ready => Tone::Good,
         };
         let name = format!("{}{}", surface.surface, if surface.computed { " (computed here)" } else { "" });
-        cells![name, Cell::new(surface.verdict, tone), gist(surface, str::to_owned)]
+        cells![name, Cell::new(surface.verdict, tone), gist(surface, quoted)]
     });
     lines.extend([String::new(), screen.table(Some(["SURFACE", "VERDICT", "WHY"]), rows)]);
 
