@@ -5,13 +5,17 @@ import { isDeepStrictEqual, types } from "node:util";
 import { hasPrivateFields, isPlain } from "./encode.js";
 
 /** @typedef {Map<object, unknown>} Copies Those made so far, by their originals. */
-/** @typedef {{ key: string | symbol, descriptor: PropertyDescriptor }} Member */
+/** @typedef {{ key: string | symbol, source: string, descriptor: PropertyDescriptor }} Member */
 
 /** @type {Set<string | symbol>} The methods that only ever read. */
 const CONVERSIONS = new Set(["toJSON", "toString", "valueOf", Symbol.toPrimitive]);
 const NATIVE = "[native code]";
 /** A function that only names fields of `this` finds them all in a copy. This matches any other. */
 const MAY_NEED_MORE = /\bthis\b(?!\.[\w$]+[^\w$(])|\bsuper\b|\[native code\]/;
+/** A function that finds something by the instance itself, as in a WeakMap. */
+const LOOKS_UP = /\.get\(this\)|(?<![.\w$])[\w$]+\(this\)\./;
+/** A function that may do so through another. */
+const HANDS_ON = /\(this[,)]/;
 
 /** @type {WeakMap<object, Member[]>} By prototype. */
 const knownMembers = new WeakMap();
@@ -34,14 +38,16 @@ export function copy(value, copies = new Map()) {
   const made = Object.setPrototypeOf(builtInLike(value) ?? {}, Object.getPrototypeOf(value));
   copies.set(value, made);
   fill(made, value, (item) => copy(item, copies));
-  if (hasHiddenState(value)) standInForHiddenState(made, value, copies);
+  if (!isPlain(value)) standInForHiddenState(made, value, copies);
   return made;
 }
 
 /** @param {object} value */
 function hasHiddenState(value) {
-  if (isPlain(value)) return false;
-  return hasPrivateFields(value.constructor) || (!builtInLike(value) && Reflect.ownKeys(value).length === 0);
+  const hasNoFields = !builtInLike(value) && Reflect.ownKeys(value).length === 0;
+  return (
+    hasNoFields || hasPrivateFields(value.constructor) || membersOf(value).some(({ source }) => LOOKS_UP.test(source))
+  );
 }
 
 /**
@@ -122,7 +128,7 @@ function membersOf(value) {
       const code = descriptor.get ?? descriptor.value;
       const source = typeof code === "function" ? Function.prototype.toString.call(code) : "";
       const isBuiltIn = source.includes(NATIVE) && builtInLike(value);
-      if (MAY_NEED_MORE.test(source) && !isBuiltIn) members.push({ key, descriptor });
+      if (MAY_NEED_MORE.test(source) && !isBuiltIn) members.push({ key, source, descriptor });
     }
   }
   knownMembers.set(own, members);
@@ -140,19 +146,20 @@ function standInForHiddenState(made, original, copies) {
   /**
    * @param {Function} read
    * @param {unknown[]} args
-   * @param {boolean} isWhole Whether it stands for the whole instance.
+   * @param {boolean} isWhole Whether it may depend on any field.
    */
   function ask(read, args, isWhole) {
     if (isWhole && !isDeepStrictEqual(made, original)) throw new TypeError("it would undo what `clean` has changed");
     return copy(read.apply(original, args), copies);
   }
 
-  for (const { key, descriptor } of membersOf(original)) {
-    if (Object.hasOwn(made, key)) continue;
+  const isHidden = hasHiddenState(original);
+  for (const { key, source, descriptor } of membersOf(original)) {
+    if (Object.hasOwn(made, key) || !(isHidden || HANDS_ON.test(source))) continue;
     const { get, value: method } = descriptor;
-    if (get) Object.defineProperty(made, key, { ...descriptor, enumerable: false, get: () => ask(get, [], false) });
+    if (get) Object.defineProperty(made, key, { ...descriptor, enumerable: false, get: () => ask(get, [], !isHidden) });
     else if (CONVERSIONS.has(key)) define(made, key, (/** @type {unknown[]} */ ...args) => ask(method, args, true));
-    else define(made, key, refuse);
+    else if (isHidden) define(made, key, refuse);
   }
 }
 

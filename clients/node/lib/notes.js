@@ -156,7 +156,7 @@ export class Notes {
    * @param {string} kind
    * @param {string} folder
    * @param {(message: string) => void} report
-   * @param {() => void} catchUp Starts `assess`, and reads the acknowledgements that have come.
+   * @param {() => boolean} catchUp Starts `assess`, reads the acknowledgements that have come, and says whether it runs.
    */
   constructor(kind, folder, report, catchUp) {
     this.#kind = kind;
@@ -220,9 +220,9 @@ export class Notes {
    */
   #noteFirstCall() {
     this.#write();
-    this.#catchUp();
+    const wait = this.#catchUp() ? FIRST_WAIT : FIRST_WAIT / 5;
     const made = Buffer.alloc(1);
-    attempt(() => blockUntil(() => !readSync(this.#note, made, 0, 1, 0) || made[0], FIRST_WAIT));
+    attempt(() => blockUntil(() => !readSync(this.#note, made, 0, 1, 0) || made[0], wait));
   }
 
   #writeCounter() {

@@ -111,7 +111,10 @@ export class Pipe {
   constructor(args, folder, notes, report) {
     this.#args = args;
     this.#folder = folder;
-    this.#notes = new Notes(args[0], notes, report, () => this.#step());
+    this.#notes = new Notes(args[0], notes, report, () => {
+      this.#step();
+      return Boolean(this.#child);
+    });
     this.#report = report;
   }
 

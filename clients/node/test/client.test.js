@@ -246,6 +246,19 @@ test("values that differ only in what a copy cannot see never agree", async (con
       return this.zone;
     }
   }
+  const own = (instance, cents) => hidden.get(instance) ?? hidden.set(instance, { cents }).get(instance);
+  class Helped {
+    currency = "EUR";
+    constructor(cents) {
+      own(this, cents);
+    }
+    get cents() {
+      return own(this, 0).cents;
+    }
+    toJSON() {
+      return own(this, 0).cents;
+    }
+  }
   const page = (total) => Object.assign(Page.of("item"), { total });
   const cases = {
     converted: [(cents) => [new Amount(cents)], ([amount]) => amount],
@@ -256,6 +269,8 @@ test("values that differ only in what a copy cannot see never agree", async (con
     partly: [(cents) => new Priced(cents), (price) => price.read()],
     formatted: [(cents) => new Priced(cents), (price) => price.format()],
     whole: [(cents) => new Priced(cents), undefined],
+    helped: [(cents) => new Helped(cents), (same) => same],
+    helpedGetter: [(cents) => new Helped(cents), (price) => price.cents],
     map: [(cents) => new Ledger(cents), (same) => same],
     date: [(zone) => Object.assign(new Zoned(0), { zone }), (same) => same],
   };
@@ -274,6 +289,8 @@ test("values that differ only in what a copy cannot see never agree", async (con
       partly: "error:clean",
       formatted: "error:clean",
       whole: "error:serialize",
+      helped: "2",
+      helpedGetter: "2",
       map: "2",
       date: "2",
     },

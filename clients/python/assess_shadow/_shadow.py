@@ -293,10 +293,10 @@ class Shadow:
         def finish(value: object, error: BaseException | None, took: int) -> None:
             self._records.send(self._end_line(line, value, error, took, clean))
 
-        call = Call(new, finish, len(line), self._timeout if timeout is None else timeout)
         try:
-            has_started = self._candidates.start(call, in_loop)
-        except RuntimeError:
+            seconds = float(self._timeout if timeout is None else timeout)
+            has_started = self._candidates.start(Call(new, finish, len(line), seconds), in_loop)
+        except (RuntimeError, TypeError, ValueError):
             has_started = False
         if not has_started:
             self._records.lose(1)
