@@ -45,17 +45,17 @@ pub fn bench(bench: &Bench) -> Result<()> {
     )?;
     let goal = (bench.size == Size::Usual).then_some(1.0);
     report(&format!("`readiness` of {size}"), ours, Some(("a tick of that fleet", tick)), goal);
-    other_commands(bench, size, &now)?;
+    other_commands(bench, size)?;
     small_writes(bench)?;
     many_logs(bench)
 }
 
 /// Each runs once, as the later ones change the log.
-fn other_commands(bench: &Bench, size: usize, now: &str) -> Result<()> {
-    let binding = fleet::id(1);
+fn other_commands(bench: &Bench, size: usize) -> Result<()> {
+    let (binding, now) = (fleet::id(1), format!("--now {}", START + SPAN + 60));
     for (command, options) in [
         ("show", binding.clone()),
-        ("metrics", now.to_owned()),
+        ("metrics", now.clone()),
         ("waiver add", format!("--surface gate --new unmet:checks_failed --reason known {now}")),
         ("resolve", format!("--surface gate --all {now}")),
         ("purge", format!("--binding {binding}")),

@@ -26,8 +26,8 @@ const GRACE: Duration = Duration::from_secs(2);
 
 /// Assess bindings, compare with the old checks' answers, and log where they differ
 ///
-/// A binding without observed_at is taken as of now. If no input file was written in the last hour,
-/// and there is no --now, it is taken as of the newest file's time.
+/// A binding without observed_at is taken as of now. If its file is over an hour old, it is taken as
+/// of the file's time, unless --now is given or legacy commands are run.
 ///
 /// It exits 0 whatever diverged, and 2 if it failed or rejected a record.
 ///

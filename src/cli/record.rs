@@ -27,7 +27,8 @@ const FINISH_ON_SIGNAL: Duration = Duration::from_secs(3);
 ///   old_ms, new_ms        how long each side took. Reports give the last week's median and 99th
 ///                         percentile, to within one percent
 ///   tags                  up to 32 short words, numbers and flags
-///   at, version           when it was compared, by default now, and the version of your code
+///   at, version           when it was compared, and the version of your code. The default time
+///                         is now, or that of a file that is over an hour old
 ///   inputs                up to 8 KiB, stored with a divergence, with the pointers under `differs`
 ///
 /// For values that JSON lacks, write:

@@ -1,5 +1,6 @@
 //! Opens what the user named: a file, a folder or standard input.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
@@ -46,35 +47,44 @@ pub(crate) fn identity(paths: &[PathBuf]) -> Option<u64> {
 /// Files that nothing has written for an hour, as when their exporter has died. What they say was true then, and
 /// reading it again must not make a clean run longer.
 pub(crate) struct StaleFiles {
-    written: Time,
-    has_dated: AtomicBool,
+    /// By the name of its stream: when each was written, and whether that has dated a line.
+    files: BTreeMap<String, (Time, AtomicBool)>,
 }
 
 impl StaleFiles {
-    /// `None` under `--now`, for a pipe, and for files whose time a tool has zeroed.
+    /// `None` if there are none, as under `--now`. A pipe is none, nor is a file whose time a tool has zeroed.
     pub fn find(paths: &[PathBuf], clock: Clock) -> Option<Self> {
-        let written = |path: &PathBuf| metadata(path).filter(fs::Metadata::is_file)?.modified().ok();
-        let written = Time::from(paths.iter().map(written).collect::<Option<Vec<_>>>()?.into_iter().max()?);
-        (clock.0.is_none() && written.micros() >= YEAR_2000 && clock.now().since(written) > HOUR)
-            .then(|| Self { written, has_dated: AtomicBool::new(false) })
+        let stale = |path: &PathBuf| {
+            let written = Time::from(metadata(path).filter(fs::Metadata::is_file)?.modified().ok()?);
+            (clock.0.is_none() && written.micros() >= YEAR_2000 && clock.now().since(written) > HOUR)
+                .then(|| (name_of(path), (written, AtomicBool::new(false))))
+        };
+        Some(Self { files: paths.iter().filter_map(stale).collect() }).filter(|found| !found.files.is_empty())
     }
 
-    /// The time of a line that gives none.
-    pub fn date(&self) -> Time {
-        self.has_dated.store(true, Ordering::Relaxed);
-        self.written
+    /// The time of a line that gives none, if its stream is one of these.
+    pub fn date(&self, stream: &str) -> Option<Time> {
+        let (written, has_dated) = self.files.get(stream)?;
+        if !has_dated.load(Ordering::Relaxed) {
+            has_dated.store(true, Ordering::Relaxed);
+        }
+        Some(*written)
     }
 
     /// What to tell the user, if a line was dated.
     pub fn note(&self) -> Option<String> {
-        self.has_dated.load(Ordering::Relaxed).then(|| {
-            format!(
-                "the input was last written at {} UTC, so its lines without a time count as of then; check what \
-                 should rewrite it, or give --now",
-                self.written.utc().format("%Y-%m-%d %H:%M")
-            )
-        })
+        let dated = self.files.iter().filter(|(_, (_, has_dated))| has_dated.load(Ordering::Relaxed));
+        let (name, (written, _)) = dated.min_by_key(|(_, (written, _))| *written)?;
+        Some(format!(
+            "{name} was last written at {} UTC, so its lines without a time count as of then; check what should \
+             rewrite it, or give --now",
+            written.utc().format("%Y-%m-%d %H:%M")
+        ))
     }
+}
+
+fn name_of(path: &Path) -> String {
+    if is_stdin(path) { "<stdin>".to_owned() } else { path.display().to_string() }
 }
 
 fn metadata(path: &Path) -> Option<fs::Metadata> {
@@ -112,10 +122,10 @@ pub(crate) fn streams(paths: Vec<PathBuf>) -> Streams {
 
 fn open(path: &Path) -> Result<Stream> {
     Ok(if is_stdin(path) {
-        Stream { name: "<stdin>".to_owned(), bytes: Box::new(io::stdin()) }
+        Stream { name: name_of(path), bytes: Box::new(io::stdin()) }
     } else {
         let file = File::open(path).with_context(|| cannot_read(path))?;
-        Stream { name: path.display().to_string(), bytes: Box::new(file) }
+        Stream { name: name_of(path), bytes: Box::new(file) }
     })
 }
 

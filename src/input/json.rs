@@ -108,6 +108,11 @@ impl Records {
         Some(lines)
     }
 
+    /// That of its stream.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// The last record as it was written, until the next is asked for.
     pub fn raw(&self) -> &[u8] {
         &self.buffer[self.start - self.last.1..self.start]

@@ -1,5 +1,6 @@
 //! A comparison that a host made itself.
 
+use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 
 use compact_str::CompactString;
@@ -8,6 +9,7 @@ use serde_json::value::RawValue;
 use super::text::{Id, Key};
 use super::time::Time;
 use super::traits::Tags;
+use crate::de::names::same_key;
 use crate::de::read::schema;
 use crate::de::row::{Field, row};
 
@@ -37,28 +39,11 @@ row! {
         new_ms: Option<f64>,
         /// Short words, numbers and flags that may explain a divergence.
         tags: Tags,
-        /// When it was compared. Default now.
+        /// When it was compared. Default now, or the time of a file that is over an hour old.
         at: Option<Time>,
         /// The version of the code. Another version restarts the clean run.
         version: Option<Key>,
         /// Kept with a divergence, as given.
-        inputs: AnyJson,
-    }
-}
-
-row! {
-    /// A record without its tags and timings.
-    struct Sides: Open {
-        binding: Id,
-        surface: Id,
-        old: AnyJson,
-        new: AnyJson,
-        old_error: Option<Key>,
-        new_error: Option<Key>,
-        old_again: AnyJson,
-        old_again_error: Option<Key>,
-        at: Option<Time>,
-        version: Option<Key>,
         inputs: AnyJson,
     }
 }
@@ -74,34 +59,9 @@ pub(crate) struct Call {
 impl Record {
     /// For a line whose tags or timings may be at fault.
     pub fn without_details(json: &[u8]) -> Option<Self> {
-        let Sides {
-            binding,
-            surface,
-            old,
-            new,
-            old_error,
-            new_error,
-            old_again,
-            old_again_error,
-            at,
-            version,
-            inputs,
-        } = serde_json::from_slice(json).ok()?;
-        let details = Self::default();
-        Some(Self {
-            binding,
-            surface,
-            old,
-            new,
-            old_error,
-            new_error,
-            old_again,
-            old_again_error,
-            at,
-            version,
-            inputs,
-            ..details
-        })
+        let mut fields: BTreeMap<String, &RawValue> = serde_json::from_slice(json).ok()?;
+        fields.retain(|key, _| !["tags", "old_ms", "new_ms"].iter().any(|detail| same_key(detail, key)));
+        serde_json::from_str(&serde_json::to_string(&fields).ok()?).ok()
     }
 
     /// Leaves only what its judgement depends on. An error starts with the field at fault.

@@ -474,6 +474,25 @@ fn where_all_is_waived_the_advice_is_not_to_wait() {
 }
 
 #[test]
+fn an_old_file_is_dated_beside_a_fresh_one_unless_a_command_answers_now() {
+    let old_bindings = |options: &str| {
+        let dir = Dir::new();
+        dir.write("asks.toml", "surfaces.worker.command = ['echo', 'failed']");
+        let binding = |id| {
+            lines([json!({"id": id, "legacy": {"liveness": "idle"}, "workers": [{"status": "failed"}]})])
+        };
+        let file = std::fs::File::open(dir.write("in/old.jsonl", binding("old"))).unwrap();
+        file.set_modified(std::time::UNIX_EPOCH + std::time::Duration::from_secs(START)).unwrap();
+        dir.write("in/fresh.jsonl", binding("fresh"));
+        let ran = dir.assess(&format!("reconcile in {options}")).ok();
+        let recent = dir.number("SELECT count(*) FROM bindings_view WHERE last_seen > '2026-06-02'");
+        (2 - recent, ran.stderr.contains("old.jsonl was last written"))
+    };
+    assert_eq!(old_bindings(""), (1, true));
+    assert_eq!(old_bindings("--config asks.toml"), (0, false));
+}
+
+#[test]
 fn a_file_that_nothing_rewrites_counts_as_of_when_it_was_written() {
     let binding = json!({"id": "A", "workers": [{"status": "failed"}], "legacy": {"worker": "failed"}});
     for (command, line) in [("reconcile", binding), ("record", pair("A", 1, 1))] {

@@ -118,11 +118,10 @@ impl Observer {
         chunk: &mut ObservedChunk,
     ) -> Result<(), String> {
         let now = self.now.unwrap_or_else(|| self.clock.now());
-        // Of a line that names a worktree and has no old answer, both sides are found out now.
-        let is_read_afresh = facts.worktree.is_some() && facts.legacy.0.is_empty();
-        let dated = facts
-            .observed_at
-            .or_else(|| self.stale.as_ref().filter(|_| !is_read_afresh).map(StaleFiles::date));
+        // A command answers now. So do both sides of a line that names a worktree and has no old answer.
+        let is_asked_afresh = self.runs_commands() || (facts.worktree.is_some() && facts.legacy.0.is_empty());
+        let stale = self.stale.as_ref().filter(|_| !is_asked_afresh);
+        let dated = facts.observed_at.or_else(|| stale?.date(records.name()));
         let at = dated.unwrap_or(now);
         let live = dated.or(self.clock.0).is_none();
         self.clock.admit(at, now).map_err(|why| format!("observed_at: {why}"))?;

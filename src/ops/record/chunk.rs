@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use crate::clock::Clock;
 use crate::compare::Outcome;
 use crate::compare::recorded::Recorder;
-use crate::input::json::Rejection;
+use crate::input::files::StaleFiles;
+use crate::input::json::{Records, Rejection};
 use crate::input::parallel_reader::Results;
-use crate::model::record::Record;
+use crate::model::record::{Call, Record};
 use crate::model::time::Time;
 use crate::model::traits::Traits;
 use crate::store::append::Counts;
@@ -25,6 +27,25 @@ type Known = IndexMap<Box<Record>, Arc<Judgement>, foldhash::fast::RandomState>;
 thread_local! {
     /// The threads that read an input end with it, so all of these were judged under one policy.
     static KNOWN: RefCell<Known> = RefCell::default();
+}
+
+pub(super) struct Judge {
+    pub recorder: Recorder,
+    pub clock: Clock,
+    pub started: Time,
+    pub stale: Option<StaleFiles>,
+}
+
+impl Judge {
+    /// As [`Record::take_call`], for a line of the stream with this name.
+    #[inline(always)]
+    fn take_call(&self, record: &mut Record, stream: &str) -> Result<Call, String> {
+        match record.at {
+            Some(at) => self.clock.admit(at, self.started).map_err(|why| format!("at: {why}"))?,
+            None => record.at = self.stale.as_ref().and_then(|stale| stale.date(stream)),
+        }
+        record.take_call()
+    }
 }
 
 pub(super) struct JudgedChunk {
@@ -51,10 +72,10 @@ impl Results for JudgedChunk {
 }
 
 impl JudgedChunk {
-    /// `bytes` is the length of its line.
-    pub fn add(&mut self, mut record: Box<Record>, bytes: usize, recorder: &Recorder) -> Result<(), String> {
-        let call = record.take_call()?;
-        let judged = if bytes > MAX_KNOWN_BYTES {
+    /// For the record that `records` read last.
+    pub fn add(&mut self, mut record: Box<Record>, records: &Records, judge: &Judge) -> Result<(), String> {
+        let (call, recorder) = (judge.take_call(&mut record, records.name())?, &judge.recorder);
+        let judged = if records.raw().len() > MAX_KNOWN_BYTES {
             recorder.judge(&record)?.map(|judged| add_to(&mut self.calls, Judgement::new(judged)))
         } else {
             KNOWN.with_borrow_mut(|known| self.judge_once(record, known, recorder))?
@@ -71,14 +92,11 @@ impl JudgedChunk {
 
     /// A fault in a line's tags or timings must not hide its divergence. Any of its traits may then be missing.
     /// Such a line is the first of its chunk, as only that can fail to be parsed.
-    pub fn add_rejected_divergence(
-        &mut self,
-        recorder: &Recorder,
-        is_admitted: impl Fn(Time) -> bool,
-    ) -> Option<()> {
-        let mut record = Record::without_details(self.rejections.first()?.text.as_ref()?)?;
-        let call = record.take_call().ok().filter(|call| call.at.is_none_or(is_admitted))?;
-        let mut judged = recorder.judge(&record).ok()?.filter(|judged| judged.class.is_some())?;
+    pub fn add_rejected_divergence(&mut self, judge: &Judge) -> Option<()> {
+        let Rejection { text, file, .. } = self.rejections.first()?;
+        let mut record = Record::without_details(text.as_ref()?)?;
+        let call = judge.take_call(&mut record, file).ok()?;
+        let mut judged = judge.recorder.judge(&record).ok()?.filter(|judged| judged.class.is_some())?;
         judged.traits.extend(&Traits::unknown());
         let (outcome, judgement) = add_to(&mut self.calls, Judgement::new(judged));
         self.counts.add(outcome);

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Serialize;
 
-use self::chunk::JudgedChunk;
+use self::chunk::{Judge, JudgedChunk};
 use super::context::Context;
 use crate::clock::Clock;
 use crate::compare::evidence::Loss;
@@ -20,7 +20,6 @@ use crate::input::files::{self, StaleFiles};
 use crate::input::json::Records;
 use crate::input::parallel_reader::{self, Chunk};
 use crate::input::policy::PolicySource;
-use crate::model::record::Record;
 use crate::store::append::{AppendSettings, Counts};
 use crate::store::batch::Addition;
 use crate::store::writer::{Acknowledge, BackgroundWriter, Finished, Input, WriterMode, WriterSettings};
@@ -117,20 +116,18 @@ impl Recording {
         };
         let (mut counts, rejections) = (Counts::default(), diagnostics.limited(50));
         let mut progress = diagnostics.progress(files::total_size(&paths).filter(|_| !quiet));
-        let (recorder, started) = (Arc::new(Recorder::new(source.policy)), clock.now());
-        let readers_recorder = recorder.clone();
-        let stale = StaleFiles::find(&paths, clock).map(Arc::new);
-        let dates = stale.clone();
-        let judge = move |Required::<Box<Record>>(mut record), records: &Records, chunk: &mut JudgedChunk| {
-            if let Some(at) = record.at {
-                clock.admit(at, started).map_err(|why| format!("at: {why}"))?;
-            } else if let Some(stale) = &dates {
-                record.at = Some(stale.date());
-            }
-            chunk.add(record, records.raw().len(), &readers_recorder)
+        let judge = Arc::new(Judge {
+            recorder: Recorder::new(source.policy),
+            clock,
+            started: clock.now(),
+            stale: StaleFiles::find(&paths, clock),
+        });
+        let readers_judge = judge.clone();
+        let add = move |Required(record), records: &Records, chunk: &mut JudgedChunk| {
+            chunk.add(record, records, &readers_judge)
         };
         let mut read = Ok(());
-        for chunk in parallel_reader::read(files::streams(paths), judge)? {
+        for chunk in parallel_reader::read(files::streams(paths), add)? {
             let Chunk { mut results, records, bytes } = match chunk {
                 Ok(chunk) => chunk,
                 Err(error) => {
@@ -139,7 +136,7 @@ impl Recording {
                     if is_acknowledging { break } else { continue }
                 }
             };
-            results.add_rejected_divergence(&recorder, |at| clock.admit(at, started).is_ok());
+            results.add_rejected_divergence(&judge);
             let JudgedChunk { calls, counts: more, rejections: rejected, .. } = results;
             let mut input = Input { accepted: records - rejected.len(), lost: 0 };
             for rejection in rejected {
@@ -160,7 +157,7 @@ impl Recording {
         if let Some(warning) = totals.pruned.warning().filter(|_| !quiet) {
             diagnostics.warn(warning);
         }
-        if let Some(note) = stale.and_then(|stale| stale.note()).filter(|_| !quiet) {
+        if let Some(note) = judge.stale.as_ref().and_then(StaleFiles::note).filter(|_| !quiet) {
             diagnostics.note(note);
         }
         let Counts { agreed, diverged, undecided, skipped, .. } = counts;
