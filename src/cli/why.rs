@@ -40,7 +40,7 @@ use crate::why::plan::Plan;
 ///                   word            an old word that `means` lacks
 ///                   form, rounding  values that differ only in order, case, spacing, the spelling
 ///                                   of a time, or rounding
-///                   always          ids, times or other noise that differ in nine of ten comparisons
+///                   always          random ids or times that differ in nine of ten comparisons
 ///   when, unless  its traits
 ///   tested        whether it was tested against chance
 ///   agreeing      the count of agreeing bindings that have it too, of those it was set against

@@ -73,7 +73,7 @@ words! {
         /// Recorded values differ only in form, as in order or letter case.
         Form = "form",
         Rounding = "rounding",
-        /// The pointer differs nearly always, and holds ids, times or other noise.
+        /// The pointer differs nearly always, and seems to hold random ids or times.
         Always = "always",
     }
 }

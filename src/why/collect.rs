@@ -42,8 +42,6 @@ pub(crate) struct CaseSample {
     pub(super) pruned: BTreeMap<ClassKey, (Direction, u64)>,
     /// Those in force.
     pub(super) waivers: Vec<Selector>,
-    /// Each surface and pointer at which the old code has differed from itself.
-    pub(super) noisy: Vec<(String, String)>,
 }
 
 /// Takes every divergence, and then every agreement.
@@ -190,8 +188,8 @@ impl<'a> Collector<'a> {
         });
     }
 
-    pub fn finish(self, noisy: Vec<(String, String)>) -> CaseSample {
-        let mut evidence = CaseSample { noisy, ..self.evidence };
+    pub fn finish(self) -> CaseSample {
+        let mut evidence = self.evidence;
         for Sampled { item: case, weight, share } in self.agreements.finish() {
             if !self.policy.is_retired(&case.surface) {
                 evidence.cases.push(Case {

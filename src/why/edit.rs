@@ -7,6 +7,7 @@ use crate::de::names::{same_key, same_name};
 use crate::policy::Policy;
 
 const MARK: &str = "\u{feff}";
+const GUESS: &str = "# guessed by assess why: remove it unless it is noise";
 
 /// A policy with its text.
 #[derive(Clone)]
@@ -36,6 +37,8 @@ pub(super) enum Operation {
     /// To or from a list.
     Add(String),
     AddAll(Vec<String>),
+    /// With a comment that asks the user to check it.
+    AddGuess(String),
     Remove(String),
     AddEntry(Vec<(&'static str, Json)>),
     /// The entry is the first in which this key has this text.
@@ -201,6 +204,10 @@ fn apply_to(item: &mut Item, operation: &Operation) -> Option<()> {
         Operation::AddAll(texts) => {
             texts.iter().try_for_each(|text| apply_to(item, &Operation::Add(text.clone())))?;
         }
+        Operation::AddGuess(text) => {
+            apply_to(item, &Operation::Add(text.clone()))?;
+            comment_on_last(item.as_array_mut()?, GUESS);
+        }
         Operation::Remove(text) => {
             let list = item.as_array_mut()?;
             let place = list.iter().position(|value| value.as_str() == Some(text))?;
@@ -268,6 +275,17 @@ fn push(list: &mut Array, value: Value) {
             list.set_trailing(after);
         }
     }
+}
+
+/// The item gets a line of its own, since an inline table may have a comment only within a list.
+fn comment_on_last(list: &mut Array, comment: &str) {
+    let trailing = raw(Some(list.trailing()));
+    let Some(last) = list.iter_mut().last() else { return };
+    if !raw(last.decor().prefix()).contains('\n') {
+        last.decor_mut().set_prefix(format!("{}\n  ", trailing.trim_end()));
+    }
+    list.set_trailing_comma(true);
+    list.set_trailing(format!(" {comment}\n{}", trailing.rsplit_once('\n').map_or("", |(_, indent)| indent)));
 }
 
 /// The comments around the item stay.
@@ -343,7 +361,21 @@ mod tests {
         let rule = Operation::AddEntry(vec![("name", "r".into()), ("block", true.into())]);
         let rules = Setting::new(&["gate"], "rules");
         let build = Setting::new(&["liveness"], "stuck_after").within("build");
+        let guess = Operation::AddGuess("c".into());
         for (before, setting, change, after) in [
+            ("gate = {}\n", &checks, &guess, "gate = { ignored_checks = [\n  \"c\", GUESS\n] }\n"),
+            (
+                "gate.ignored_checks = ['a' # x\n] # y\n",
+                &checks,
+                &guess,
+                "gate.ignored_checks = ['a', # x\n  \"c\", GUESS\n] # y\n",
+            ),
+            (
+                "gate.ignored_checks = [\n\t'a', # x\n]\n",
+                &checks,
+                &guess,
+                "gate.ignored_checks = [\n\t'a', # x\n\t\"c\", GUESS\n]\n",
+            ),
             ("", &checks, &add, "[gate]\nignored_checks = [\"c\"]\n"),
             (
                 "[Gate]\nignoredChecks = ['a'] # x\n",
@@ -375,7 +407,10 @@ mod tests {
             ),
         ] {
             let draft = PolicyDraft::new(before, before.parse().unwrap()).unwrap();
-            assert_eq!(draft.with(&setting.loosen(change.clone())).unwrap().text(), after);
+            assert_eq!(
+                draft.with(&setting.loosen(change.clone())).unwrap().text(),
+                after.replace("GUESS", GUESS)
+            );
         }
     }
 }

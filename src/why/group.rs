@@ -25,8 +25,6 @@ use crate::readiness::selector::Selector;
 pub(super) struct Survey<'a> {
     pub cases: Vec<&'a Case>,
     pub groups: Vec<Group<'a>>,
-    /// The pointers at which the old code has differed from itself.
-    pub noisy: Vec<&'a str>,
 }
 
 pub(super) struct Group<'a> {
@@ -106,7 +104,7 @@ pub(super) fn surveys<'a>(
     for case in &evidence.cases {
         surfaces.entry(&case.surface).or_default().push(case);
     }
-    let survey = |(name, cases): (_, Vec<&'a Case>)| {
+    let survey = |(_, cases): (_, Vec<&'a Case>)| {
         let mut groups = groups(&cases, base);
         let mut by_answer = HashMap::<&str, Vec<&Case>>::default();
         for case in cases.iter().filter(|case| case.diverged.is_none() && case.has_one_reason()) {
@@ -134,8 +132,7 @@ pub(super) fn surveys<'a>(
             agreeing.dedup_by_key(|case| case.rank);
             group.agreeing = agreeing;
         }
-        let noisy = evidence.noisy.iter().filter(|(surface, _)| same_name(surface, name));
-        Survey { cases, groups, noisy: noisy.map(|(_, pointer)| pointer.as_str()).collect() }
+        Survey { cases, groups }
     };
     surfaces.into_iter().filter(|(name, _)| is_wanted(name)).map(survey).collect()
 }

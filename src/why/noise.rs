@@ -84,8 +84,7 @@ pub(super) fn find<'a>(group: &Group<'a>, survey: &Survey<'a>, trials: &Trials<'
             .iter()
             .filter_map(|case| case.values())
             .all(|it| it.get("old").is_none_or(|old| has_more(old, "", &ignored)));
-        let is_noisy = survey.noisy.contains(&pointer.as_str());
-        if leaves_more && are_made_up(&places(group, TRIED_ON), sample.len(), pointer, is_noisy) {
+        if leaves_more && are_made_up(&places(group, TRIED_ON), sample.len(), pointer) {
             // An id that is sometimes missing or null is a fault, which `ignore` would hide too.
             let would_hide = |other: &Group<'_>| {
                 other.difference().is_some_and(|it| {
@@ -93,7 +92,7 @@ pub(super) fn find<'a>(group: &Group<'a>, survey: &Survey<'a>, trials: &Trials<'
                         && matches_pointer(pointer, &it.pointer)
                 })
             };
-            let fix = if_it_works(setting("ignore").loosen(Operation::Add(pointer.to_string())));
+            let fix = if_it_works(setting("ignore").loosen(Operation::AddGuess(pointer.to_string())));
             return Some(finding(Basis::Always, fix.filter(|_| !survey.groups.iter().any(would_hide))));
         }
     }

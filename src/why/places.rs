@@ -13,6 +13,8 @@ use crate::readiness::selector::matches_pointer;
 const SHOWN: usize = 60;
 /// A smaller number is likelier an amount than an id or a Unix time.
 const LARGE: f64 = 1e9;
+/// Two random ids differ in at least so many characters. Two from a counter seldom do.
+const FAR_APART: usize = 6;
 
 /// A side is `None` where it lacks the key or the item.
 #[derive(PartialEq)]
@@ -46,11 +48,11 @@ impl Place {
     }
 }
 
-/// Whether these values of so many cases are noise, and not just wrong. `is_noisy` says that the old code has
-/// differed from itself at this pointer.
-pub(super) fn are_made_up(places: &[Place], cases: usize, pointer: &str, is_noisy: bool) -> bool {
-    let variety = |side: fn(&Place) -> &Option<Json>| places.iter().map(side).collect::<HashSet<_>>().len();
-    let variety = variety(|place| &place.old).min(variety(|place| &place.new));
+/// Whether these values of so many cases look like readings of a clock or random ids. Any other id may just be wrong.
+pub(super) fn are_made_up(places: &[Place], cases: usize, pointer: &str) -> bool {
+    let distinct = |side: fn(&Place) -> &Option<Json>| places.iter().map(side).collect::<HashSet<_>>();
+    let (olds, news) = (distinct(|place| &place.old), distinct(|place| &place.new));
+    let variety = olds.len().min(news.len());
     let is_filled = |place: &Place| {
         place.numbers().is_some()
             || place.texts().is_some_and(|(old, new)| !old.is_empty() && !new.is_empty())
@@ -61,43 +63,53 @@ pub(super) fn are_made_up(places: &[Place], cases: usize, pointer: &str, is_nois
     let numbers: Vec<_> = places.iter().filter_map(Place::numbers).collect();
     let higher = numbers.iter().filter(|(old, new)| new > old).count();
     let goes_both_ways = 10 * higher.min(numbers.len() - higher) >= numbers.len();
-    if is_noisy && goes_both_ways {
-        return true;
-    }
-    let is_named = is_named_as_id_or_time(pointer);
-    let is_made_up = |place: &&Place| match (place.texts(), place.numbers()) {
+    // An id that both sides know was looked up, and for the wrong record.
+    let are_unrelated = olds.is_disjoint(&news);
+    let is_named = is_named_as_time(pointer);
+    let is_made_up = |(place, next): &(&Place, &Place)| match (place.texts(), place.numbers()) {
         (Some((old, new)), _) => match (old.parse::<Time>(), new.parse::<Time>()) {
             // Whole minutes are a wrong zone or a wrong term, and no later reading of the clock.
             (Ok(old), Ok(new)) => (old.micros() - new.micros()) % 60_000_000 != 0,
-            // With the same number in it, it is one id in two spellings.
-            _ => is_id(old) && is_id(new) && (is_named || !digits(old).eq(digits(new))),
+            _ => are_unrelated && next.texts().is_some_and(|next| are_random_ids((old, new), next)),
         },
         (_, Some((old, new))) => {
             let (low, high) = (old.min(new), old.max(new));
-            let is_random = goes_both_ways && high - low > low / 100.0;
+            let is_random = are_unrelated && goes_both_ways && high - low > low / 100.0;
             let is_later = is_named && high < 2.0 * low && (high - low) % 60.0 != 0.0;
             low >= LARGE && (is_random || is_later)
         }
         _ => false,
     };
-    2 * variety >= cases && 5 * places.iter().filter(is_made_up).count() >= 4 * places.len()
+    let with_next = places.iter().zip(places.iter().cycle().skip(1));
+    2 * variety >= cases && 5 * with_next.filter(is_made_up).count() >= 4 * places.len()
 }
 
-/// Such as `/trace_id`, `/items/*/updatedAt` or `/timestamp`.
-fn is_named_as_id_or_time(pointer: &str) -> bool {
+/// Such as `/items/*/updatedAt` or `/timestamp`.
+fn is_named_as_time(pointer: &str) -> bool {
     let key = pointer.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
     let last_word = key.rsplit(['_', '-']).next().unwrap_or_default();
-    ["id", "uuid", "trace", "nonce", "at", "ts", "time", "timestamp"].contains(&last_word)
-        || ["Id", "ID", "At", "Time"].iter().any(|end| pointer.ends_with(end))
+    ["at", "ts", "time", "timestamp"].contains(&last_word)
+        || ["At", "Time"].iter().any(|end| pointer.ends_with(end))
 }
 
-/// Such as `req-17` or a UUID, but not `12px`, `19.99` or a sentence.
+/// Whether an old and a new id are unlike each other, and unlike those of another place.
+fn are_random_ids((old, new): (&str, &str), (other_old, other_new): (&str, &str)) -> bool {
+    let are_far_apart = |(left, right): (&str, &str)| {
+        left.bytes().rev().zip(right.bytes().rev()).filter(|(left, right)| left != right).count() >= FAR_APART
+    };
+    // With the same number in it, it is one id in two spellings.
+    is_id(old)
+        && is_id(new)
+        && !digits(old).eq(digits(new))
+        && [(old, new), (old, other_old), (new, other_new)].into_iter().all(are_far_apart)
+}
+
+/// Such as a UUID, but not `19.99` or a sentence.
 fn is_id(text: &str) -> bool {
     let has = |is_so: fn(&u8) -> bool| text.as_bytes().iter().any(is_so);
     text.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b':' | b'='))
         && has(u8::is_ascii_digit)
         && has(u8::is_ascii_alphabetic)
-        && (text.len() >= 8 || text.starts_with(char::is_alphabetic))
 }
 
 fn digits(text: &str) -> impl Iterator<Item = u8> {

@@ -97,8 +97,7 @@ impl Stage {
     fn after(&self, edit: &Edit) -> Option<Self> {
         let (base, edited) = (Trial::new(self.draft.clone()), Trial::new(self.draft.with(edit)?));
         let cases = self.evidence.cases.iter().map(|case| edited.rewrite(case, &base)).collect();
-        let (waivers, noisy) = (self.evidence.waivers.clone(), self.evidence.noisy.clone());
-        let evidence = CaseSample { cases, waivers, noisy, ..CaseSample::default() };
+        let evidence = CaseSample { cases, waivers: self.evidence.waivers.clone(), ..CaseSample::default() };
         Some(Self {
             draft: edited.draft,
             evidence,

@@ -64,7 +64,7 @@ pub(super) fn sentence(cause: &GroupCause, quote: Quote) -> String {
         }
         Basis::Word => format!("the policy does not say what {} means", quote(&portion.old)),
         Basis::Always => {
-            "it differs in nearly every comparison, and looks like noise such as an id or a time".to_owned()
+            "it differs in nearly every comparison, and looks like a random id or a time. Check that it is noise".to_owned()
         }
         Basis::Rounding => "the numbers differ only by rounding".to_owned(),
         Basis::Form => match portion.change {
@@ -105,7 +105,7 @@ pub(super) fn obstacle(rest: &Unexplained) -> String {
     let amount = amount(&rest.portion);
     let pair = |lead: &str| rest.pair.as_ref().map(|it| format!("{lead}{}", pair(it))).unwrap_or_default();
     let text = match rest.because {
-        Obstacle::Always => format!("{amount} unexplained: it differs in nearly every comparison{}. Fix the new code, or send old_again if it is noise", pair(", as in ")),
+        Obstacle::Always => format!("{amount} unexplained: it differs in nearly every comparison{}. Fix the new code. If it is noise, send old_again or add it to ignore", pair(", as in ")),
         Obstacle::SamePair => format!("{amount} unexplained: always the same two values{}. Fix the new code, or waive the change", pair(", ")),
         Obstacle::NoTrait => format!("{amount} unexplained: no trait sets them apart. Send tags with what else the two sides read"),
         Obstacle::TooFew => format!("{amount} unexplained: too few to test. Let it run longer, or read an example with assess show"),

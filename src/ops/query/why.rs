@@ -67,7 +67,7 @@ impl Study {
         let text = source.path.as_deref().map(read_text_to_edit).transpose()?.unwrap_or_default();
         let draft = PolicyDraft::new(&text, source.policy.clone())
             .with_context(|| format!("cannot read {}", source.name()))?;
-        Ok(Self { evidence: collector.finish(logs.noisy_pointers()?), draft, scopes: Vec::new() })
+        Ok(Self { evidence: collector.finish(), draft, scopes: Vec::new() })
     }
 
     pub fn explain(&self, only: Option<&Wildcard>) -> CauseReport {

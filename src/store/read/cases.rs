@@ -53,21 +53,6 @@ impl Logs {
         Ok(())
     }
 
-    /// Each surface and pointer at which `old_again` has differed from `old`.
-    pub fn noisy_pointers(&self) -> Result<Vec<(String, String)>> {
-        let sql = "SELECT name, value FROM sightings JOIN surfaces ON surfaces.id = surface_id WHERE kind = 'noise'";
-        let mut noisy = Vec::new();
-        for log in &self.logs {
-            log.query(|log| {
-                each(log, sql, [], |row| {
-                    noisy.push((row.get(0)?, row.get(1)?));
-                    Ok(())
-                })
-            })?;
-        }
-        Ok(noisy)
-    }
-
     /// For each surface whose agreements are only sampled, how many bindings have agreed on it.
     pub fn agreed_where_sampled(&self) -> Result<BTreeMap<CompactString, u64>> {
         let mut agreed = BTreeMap::<CompactString, Vec<i64>>::new();

@@ -90,12 +90,16 @@ fn random(id: u64) -> [u64; 2] {
     [luck.below(1 << 40), luck.below(1 << 40)]
 }
 
+fn hex(id: u64) -> [String; 2] {
+    random(id).map(|it| format!("{it:010x}"))
+}
+
 type Sides = fn(u64) -> [Value; 2];
 
 #[test]
 #[rustfmt::skip]
 fn a_field_that_is_always_wrong_is_never_ignored() {
-    let wrong: [(&str, Sides, &str); 13] = [
+    let wrong: [(&str, Sides, &str); 19] = [
         ("total", |id| [json!(100 + id), json!(0)], "nearly every comparison, as in 1"),
         ("total", |id| [json!(100 + id), json!(99 + id)], "nearly every comparison"),
         ("total", |id| random(id).map(|it| json!(it % 100_000)), "nearly every comparison"),
@@ -108,7 +112,13 @@ fn a_field_that_is_always_wrong_is_never_ignored() {
         ("width", |id| [id, id + 1].map(|it| json!(format!("{it}px"))), "nearly every comparison"),
         ("due_at", |id| [9, 10].map(|hour| json!(format!("2026-06-04T{hour:02}:00:00.{id:03}Z"))), "nearly every comparison"),
         ("due_at", |id| [1, 1000].map(|unit| json!((START + id) * unit)), "nearly every comparison"),
-        ("trace_id", |id| [json!(format!("a{id}")), if id == 7 { Value::Null } else { json!(format!("b{id}")) }], "looks like noise"),
+        ("customer_id", |id| [1000, 1001].map(|first| json!(format!("cus_{}", first + id))), r#"as in "cus_10"#),
+        ("customer_id", |id| [0, 500].map(|first| json!(START + first + id)), "nearly every comparison"),
+        ("customer_id", |id| [id, id + 1].map(|it| json!(hex(it)[0])), "nearly every comparison"),
+        ("customer_id", |id| [json!(format!("customer-{id}")), json!(hex(id)[0])], "nearly every comparison"),
+        ("customer_id", |id| ["7", "8"].map(|last| json!(hex(id)[0].clone() + last)), "nearly every comparison"),
+        ("iban", |id| [89, 79].map(|check| json!(format!("DE{check}{}", 370_400_440 + id))), "nearly every comparison"),
+        ("trace_id", |id| [json!(hex(id)[0]), if id == 7 { Value::Null } else { json!(hex(id)[1]) }], "looks like a random id"),
     ];
     for (key, sides, expected) in wrong {
         let dir = differing_in(key, sides);
@@ -118,27 +128,26 @@ fn a_field_that_is_always_wrong_is_never_ignored() {
 }
 
 #[test]
-fn ids_and_times_are_ignored() {
+fn random_ids_and_times_are_ignored_with_a_comment() {
     let noise: [(&str, Sides); 4] = [
-        ("etag", |id| random(id).map(|it| json!(format!("{it:010x}")))),
-        ("trace_id", |id| ["old", "new"].map(|side| json!(format!("{side}-{id}")))),
+        ("etag", |id| hex(id).map(Value::from)),
+        ("trace_id", |id| hex(id).map(|it| json!(format!("req-{}", &it[2..])))),
         ("seen", |id| [1, 2].map(|second| json!(format!("2026-06-04T09:00:0{second}.{id:03}Z")))),
         ("updatedAt", |id| [0, 1].map(|later| json!(START + id + later))),
     ];
     for (key, sides) in noise {
-        assert!(is_ignored(&differing_in(key, sides)), "{key}");
+        let dir = differing_in(key, sides);
+        assert!(is_ignored(&dir), "{key}");
+        assert!(dir.read("new.toml").contains(&format!("\"/{key}\", # guessed by assess why")));
     }
 }
 
 #[test]
-fn plain_numbers_are_ignored_once_old_again_shows_noise_unless_they_are_always_off_one_way() {
-    for (more, expected) in [(0, true), (1000, false)] {
-        let dir =
-            differing_in("took", |id| [json!(random(id)[0] % 1000), json!(random(id)[1] % 1000 + more)]);
-        let run = |took: u64| json!({"sku": 1, "took": took});
-        dir.record([with(pair("again", run(1), run(3)), json!({"old_again": run(2)}))]);
-        assert_eq!(is_ignored(&dir), expected);
-    }
+fn noise_on_one_line_excuses_no_other() {
+    let dir = differing_in("name", |id| ["Ann", "undefined"].map(|name| json!(format!("{name} {id}"))));
+    let run = |name: &str| json!({"sku": 1, "name": name});
+    dir.record([with(pair("again", run("Ann 1"), run("undefined 1")), json!({"old_again": run("x")}))]);
+    assert!(!is_ignored(&dir));
 }
 
 #[test]
