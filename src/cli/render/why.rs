@@ -6,6 +6,7 @@ use super::screen::{Screen, Tone};
 use crate::compare::Direction;
 use crate::compare::difference::ValueChange;
 use crate::model::text::{count, shell_word};
+use crate::model::traits::TraitPattern;
 use crate::readiness::cause::{
     Basis, CauseReport, Effect, Fix, GroupCause, Obstacle, Portion, Unexplained, ValuePair,
 };
@@ -43,17 +44,27 @@ pub(super) fn sentence(cause: &GroupCause, quote: Quote) -> String {
     } else {
         format!("that agreed on {}", quote(&portion.new))
     };
-    let against = match (agreeing.count, agreeing.of) {
-        (_, 0) if portion.change.is_none() => format!("; none agreed on {}", quote(&portion.new)),
-        (count, of) => format!(", and in {count} of {of} {others}"),
+    let is_one = portion.bindings == 1;
+    let against = |verb: &str| match (agreeing.count, agreeing.of) {
+        (_, 0) if portion.change.is_none() => format!("none agreed on {}", quote(&portion.new)),
+        (0, of) => format!("none of the {of} {others} do"),
+        (count, of) => format!("so {verb} {count} of the {of} {others}"),
+    };
+    let list = |patterns: &[TraitPattern]| {
+        patterns.iter().map(|it| quote(it.as_str())).collect::<Vec<_>>().join(" and ")
     };
     let untested = if cause.tested { "" } else { " (too few to test)" };
     match cause.basis {
         Basis::Traits => {
-            let present = conditions.when.iter().map(|it| quote(it.as_str()));
-            let absent = conditions.unless.iter().map(|it| format!("no {}", quote(it.as_str())));
-            let marks = present.chain(absent).collect::<Vec<_>>().join(" and ");
-            format!("{marks} in {} that diverged{against}{untested}", amount(portion))
+            let (when, unless) = (list(&conditions.when), list(&conditions.unless));
+            let [have, lack] = if is_one { ["has", "lacks"] } else { ["have", "lack"] };
+            let marks = match (when.is_empty(), unless.is_empty()) {
+                (false, true) => format!("{have} {when}"),
+                (true, _) => format!("{lack} {unless}"),
+                (false, false) => format!("{have} {when} and {lack} {unless}"),
+            };
+            let verbs = if unless.is_empty() { ["have", "has"] } else { ["do", "does"] };
+            format!("{} {marks}; {}{untested}", amount(portion), against(verbs[usize::from(agreeing.count == 1)]))
         }
         Basis::Fix => format!("{} would agree after one edit, though no trait marks them", amount(portion)),
         Basis::Answer if agreeing.of == 0 => {

@@ -242,8 +242,9 @@ fn rare_races_are_ready_under_one_waiver_and_a_lasting_divergence_is_not() {
     assert_eq!(ready_days, 55, "all but those before the 59th binding");
     let waived = dir.at(59 * 24 + 3, "readiness").stdout;
     assert!(
-        waived
-            .contains("600 bindings agreed over 59d 2h; 18 waived (18 of the 18 that the old check refused)"),
+        waived.contains(
+            "600 bindings agreed over 59d 2h; 18 waived, among them 18 of the 18 that the old check refused"
+        ),
         "{waived}"
     );
     for hour in 4..7 {
@@ -260,7 +261,7 @@ fn the_verdict_says_how_much_of_each_old_answer_is_waived() {
     dir.waive("--surface gate --old met");
     for format in ["table", "markdown", "html"] {
         let report = dir.at(0, &format!("readiness --format {format}")).stdout;
-        assert!(report.contains("14 waived (14 of the 20 that the old check allowed)"), "{report}");
+        assert!(report.contains("14 waived, among them 14 of the 20 that the old check allowed"), "{report}");
     }
     assert_eq!(dir.surface(0)["waived_by_old_answer"], json!([{"old": "met", "waived": 14, "of": 20}]));
 }

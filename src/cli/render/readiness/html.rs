@@ -5,7 +5,7 @@ use askama::Template;
 use super::{gist, headline, log_alerts, notes, rate_bound, why_empty};
 use crate::cli::render::screen::minute;
 use crate::cli::render::why::{effect, obstacle, sentence, title, toml_lines};
-use crate::model::text::{printable, quoted};
+use crate::model::text::printable;
 use crate::readiness::cause::{Basis, GroupCause, Portion, WaiverCommand};
 use crate::readiness::report::{ClassReport, Day, ReadinessReport, Restart, SurfaceReport};
 use crate::readiness::verdict::Verdict;

@@ -53,7 +53,7 @@ fn gist(surface: &SurfaceReport, quote: fn(&str) -> String) -> String {
         let what = match words.iter().position(|word| old == word) {
             Some(0) => "that the old check allowed".to_owned(),
             Some(_) => "that the old check refused".to_owned(),
-            None => format!("old {} answers", quote(old)),
+            None => format!("where the old check said {}", quote(old)),
         };
         (old != "(value)").then(|| format!("{waived} of the {of} {what}"))
     });
@@ -61,7 +61,7 @@ fn gist(surface: &SurfaceReport, quote: fn(&str) -> String) -> String {
     match surface.waived_bindings {
         0 => reason(surface),
         waived if by_answer.is_empty() => format!("{}; {waived} waived", reason(surface)),
-        waived => format!("{}; {waived} waived ({by_answer})", reason(surface)),
+        waived => format!("{}; {waived} waived, among them {by_answer}", reason(surface)),
     }
 }
 

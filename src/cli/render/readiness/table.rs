@@ -3,7 +3,6 @@
 use super::{gist, headline, log_alerts, notes, why_empty};
 use crate::cli::render::screen::{Cell, Screen, Tone};
 use crate::cli::render::why;
-use crate::model::text::quoted;
 use crate::readiness::report::ReadinessReport;
 use crate::readiness::verdict::Verdict;
 
@@ -26,7 +25,7 @@ pub(crate) fn render(screen: Screen, report: &ReadinessReport, options: &str) ->
             Verdict::Ready => Tone::Good,
         };
         let name = format!("{}{}", surface.surface, if surface.computed { " (computed here)" } else { "" });
-        cells![name, Cell::new(surface.verdict, tone), gist(surface, quoted)]
+        cells![name, Cell::new(surface.verdict, tone), gist(surface, str::to_owned)]
     });
     lines.extend([String::new(), screen.table(Some(["SURFACE", "VERDICT", "WHY"]), rows)]);
 
