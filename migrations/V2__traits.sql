@@ -214,13 +214,14 @@ CREATE TABLE folded_bindings (
     last_seen  INTEGER NOT NULL
 ) STRICT;
 
--- With ABORT, SQLite would keep a journal for every statement that raises a count. With BEFORE, it would find the row twice.
+-- With ABORT, SQLite would keep a journal for every statement that raises a count.
 CREATE TRIGGER divergences_keep_their_identity
 BEFORE UPDATE OF id, binding, surface, old, new, direction ON assessment_divergences
 BEGIN
     SELECT RAISE(ROLLBACK, 'assessment_divergences is append-only: a row keeps its identity');
 END;
 
+-- With BEFORE, it would find the row twice.
 CREATE TRIGGER divergences_only_grow
 AFTER UPDATE OF count, first_seen, last_seen ON assessment_divergences
 WHEN NEW.count < OLD.count OR NEW.first_seen > OLD.first_seen OR NEW.last_seen < OLD.last_seen
@@ -252,7 +253,7 @@ CREATE TABLE agreements (
     PRIMARY KEY (surface_id, rank, old, new)
 ) STRICT, WITHOUT ROWID;
 
--- Each day's latest few logics, origins, agreed answers, agreed reasons and noisy pointers of each surface.
+-- Each day's latest few logics, origins, agreed answers, agreed reasons, undecided old answers and noisy pointers of each surface.
 CREATE TABLE sightings (
     day        INTEGER NOT NULL,
     surface_id INTEGER NOT NULL,
@@ -260,6 +261,8 @@ CREATE TABLE sightings (
     value      TEXT NOT NULL,
     first_seen INTEGER NOT NULL,
     last_seen  INTEGER NOT NULL,
+    -- Of comparisons. Format 1 kept none, so its rows have 0.
+    count      INTEGER NOT NULL,
     PRIMARY KEY (day, surface_id, kind, value)
 ) STRICT, WITHOUT ROWID;
 

@@ -178,7 +178,7 @@ impl Tally {
 }
 
 words! {
-    /// The kinds of thing whose first and last sighting on a surface are kept for each day.
+    /// The kinds of thing whose count and first and last sighting on a surface are kept for each day.
     pub(crate) enum Sighted {
         Logic = "logic",
         Origin = "origin",
@@ -188,6 +188,8 @@ words! {
         Reason = "reason",
         /// A word of the old answer, in an agreement.
         OldAnswer = "old",
+        /// A word of the old answer, beside a new answer that was unknown.
+        Undecided = "undecided",
         /// A pointer at which the old code differed from itself.
         Noise = "noise",
     }

@@ -169,6 +169,17 @@ fn unblock(blocker: Blocker, surface: &str, run: &Measures, limits: &Thresholds)
                 ..step(format!("Supply the missing facts or old answers, or fix the errors, of {bindings}"))
             };
         }
+        Blocker::Undecided if run.undecided_answer(limits).is_some() => {
+            let limit = percent(max_undecided_comparisons(limits));
+            return Step {
+                advice: format!(
+                    "See what bindings lack while they are at work, and supply or map it. Then keep it running until at \
+                     most {limit} of comparisons are undecided where the old check says"
+                ),
+                subject: run.undecided_answer(limits).map(|(old, _)| old.to_string()),
+                command: Some(format!("assess bindings {}", option("undecided", surface))),
+            };
+        }
         Blocker::Undecided if run.is_mostly_undecided(limits) => {
             let (advice, command) = if 2 * run.waived_failures > run.undecided_comparisons.count {
                 (

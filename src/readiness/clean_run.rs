@@ -6,6 +6,7 @@ use std::time::Duration;
 use compact_str::{CompactString, format_compact};
 
 use super::history::{History, SurfaceHistory};
+use super::verdict::Share;
 use crate::compare::evidence::{Loss, Sighted, Tally};
 use crate::compare::timing::{Percentiles, Side};
 use crate::compare::{Origin, word_of};
@@ -177,6 +178,26 @@ impl<'a> CleanRun<'a> {
 
     pub fn undecided_comparisons(&self) -> u64 {
         self.sum(|tally| tally.undecided)
+    }
+
+    /// For each old answer, the comparisons in which the new one was unknown. The day on which the run begins is left
+    /// out, unless all of that answer's are in the run. Waived sightings are decided, as far as the run can hold them.
+    pub fn undecided_by_answer(&self) -> BTreeMap<CompactString, Share> {
+        let mut shares = BTreeMap::<CompactString, Share>::new();
+        for ((old, _), day) in self.surface.answer_days.iter().filter(|(_, day)| self.holds(day.first_seen)) {
+            let share = shares.entry(old.clone()).or_default();
+            share.count += day.undecided;
+            share.of += day.undecided + day.agreed;
+        }
+        let mut waived = BTreeMap::<CompactString, u64>::new();
+        for it in self.surface.waived.iter().filter(|it| !it.is_undecided && self.holds(it.last_seen)) {
+            *waived.entry(self.history.old_answer_of(it.class)).or_default() += it.sightings;
+        }
+        let diverged = self.sum(|tally| tally.diverged);
+        for (old, sightings) in waived {
+            shares.entry(old).or_default().of += sightings.min(diverged);
+        }
+        shares
     }
 
     /// Sightings that are waived and show nothing, as a side failed or facts were missing. The log does not say

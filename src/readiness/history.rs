@@ -6,11 +6,11 @@ use compact_str::CompactString;
 
 use super::divergence::{Class, Classes, Divergence};
 use super::triage::{Status, WaiverState};
-use crate::compare::evidence::{ClassKey, Loss, Sighted, Tally};
+use crate::compare::evidence::{ClassKey, Loss, Seen, Sighted, Tally};
 use crate::compare::sample::rank;
 use crate::compare::timing::Side;
 use crate::compare::{Direction, RulesFingerprint, group_of};
-use crate::model::time::{CLOCK_SKEW, Time};
+use crate::model::time::{CLOCK_SKEW, DAY, Time};
 use crate::policy::Policy;
 use crate::policy::answer::Answer;
 
@@ -49,6 +49,8 @@ pub(crate) struct SurfaceHistory {
     pub tallies: BTreeMap<Time, Tally>,
     /// When each value was first and last seen, up to now.
     sightings: BTreeMap<(Sighted, CompactString), (Time, Time)>,
+    /// By old answer and day.
+    pub answer_days: BTreeMap<(CompactString, Time), AnswerDay>,
     /// By day, the count in each bucket.
     pub timings: BTreeMap<(Side, Time, i32), u64>,
     pub losses: Vec<Lost>,
@@ -57,6 +59,13 @@ pub(crate) struct SurfaceHistory {
     /// The last sighting that no waiver covers.
     pub last_unwaived: Option<Time>,
     pub waived: Vec<WaivedBinding>,
+}
+
+/// How often one old answer was agreed with on one day, and how often the new answer was unknown.
+pub(crate) struct AnswerDay {
+    pub first_seen: Time,
+    pub agreed: u64,
+    pub undecided: u64,
 }
 
 /// A divergence whose reasons are waived.
@@ -123,8 +132,9 @@ impl History {
         places.map(|place| (self.classes.key(*place), &self.classes.all[*place], &self.triage[*place]))
     }
 
-    /// From one day's first and last sighting of something.
-    pub fn sight(&mut self, surface: &str, kind: Sighted, value: CompactString, first: Time, last: Time) {
+    /// From one day's sightings of something.
+    pub fn sight(&mut self, surface: &str, kind: Sighted, value: CompactString, seen: Seen) {
+        let Seen { count, first_seen: first, last_seen: last } = seen;
         let (now, horizon) = (self.now, self.horizon());
         if first > horizon {
             return;
@@ -137,7 +147,14 @@ impl History {
         } else {
             first
         };
-        let known = self.surface(surface).sightings.entry((kind, value)).or_insert((first, last));
+        let surface = self.surface(surface);
+        if matches!(kind, Sighted::OldAnswer | Sighted::Undecided) && surface.answer.is_some() {
+            let empty = AnswerDay { first_seen: first, agreed: 0, undecided: 0 };
+            let day = surface.answer_days.entry((value.clone(), first.floor(DAY))).or_insert(empty);
+            day.first_seen = day.first_seen.min(first);
+            *if kind == Sighted::Undecided { &mut day.undecided } else { &mut day.agreed } += count;
+        }
+        let known = surface.sightings.entry((kind, value)).or_insert((first, last));
         *known = (known.0.min(first), known.1.max(last));
     }
 

@@ -319,6 +319,7 @@ impl Judge<'_> {
                 count: run.undecided_comparisons() + waived_failures,
                 of: observations,
             },
+            undecided_by_answer: run.undecided_by_answer(),
             waived_failures,
             lost_observations: Share { count: lost, of: lost + observations },
         };

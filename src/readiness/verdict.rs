@@ -1,7 +1,9 @@
 //! The conditions that a clean run must meet.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use compact_str::CompactString;
 use serde::Serialize;
 
 use super::clean_run::Churn;
@@ -42,13 +44,26 @@ pub(super) struct Measures {
     pub one_answer_will_do: bool,
     pub undecided_bindings: Share,
     pub undecided_comparisons: Share,
+    pub undecided_by_answer: BTreeMap<CompactString, Share>,
     /// Those of the undecided comparisons that are waived divergences.
     pub waived_failures: u64,
     pub lost_observations: Share,
     pub unreadable_logs: usize,
 }
 
+/// An old answer that was undecided less often may be too rare ever to make up for it.
+const FEWEST_UNDECIDED: u64 = 20;
+
 impl Measures {
+    /// The old answer that was most often undecided, of those that mostly were. Agreements on another cannot hide it.
+    pub fn undecided_answer(&self, limits: &Thresholds) -> Option<(&CompactString, Share)> {
+        let shares = self.undecided_by_answer.iter().map(|(old, share)| (old, *share));
+        shares
+            .filter(|(_, it)| it.count >= FEWEST_UNDECIDED && it.exceeds(max_undecided_comparisons(limits)))
+            .max_by_key(|(_, share)| share.count)
+    }
+
+    /// For what has no old answer to be counted under: waived errors, noise, and old answers that are missing or moved.
     pub fn is_mostly_undecided(&self, limits: &Thresholds) -> bool {
         self.undecided_comparisons.exceeds(max_undecided_comparisons(limits))
     }
@@ -63,7 +78,7 @@ pub(super) fn percent(share: f64) -> String {
     format!("{}%", (share * 1e4).round() / 100.0)
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Default, Serialize)]
 pub(crate) struct Share {
     pub count: u64,
     pub of: u64,
@@ -149,9 +164,14 @@ pub(super) fn conditions(run: &Measures, limits: &Thresholds, now: Time) -> Vec<
                     .map(|(share, noun)| share.spell(noun))
                     .collect();
                 let mut needed = format!("at most {}", percent(limit));
-                let is_mostly_undecided = run.is_mostly_undecided(limits);
-                if is_mostly_undecided {
-                    found.push(run.undecided_comparisons.spell_with_percent("comparison"));
+                let of_answer = run.undecided_answer(limits).map(|(_, share)| {
+                    format!("{} with one old answer", share.spell_with_percent("comparison"))
+                });
+                let of_all = || run.undecided_comparisons.spell_with_percent("comparison");
+                let comparisons = of_answer.or_else(|| run.is_mostly_undecided(limits).then(of_all));
+                let is_mostly_undecided = comparisons.is_some();
+                if let Some(comparisons) = comparisons {
+                    found.push(comparisons);
                     needed += &format!(", and {} of comparisons", percent(max_undecided_comparisons(limits)));
                 }
                 (

@@ -6,9 +6,9 @@ use compact_str::CompactString;
 use rusqlite::{OptionalExtension, Result, Transaction, params};
 
 use super::columns;
-use crate::compare::evidence::{Loss, MAX_SURFACES, Sighted, Tally};
+use crate::compare::evidence::{Loss, MAX_SURFACES, Seen, Sighted, Tally};
 use crate::compare::timing::Side;
-use crate::compare::{Comparison, Origin, Outcome, RulesFingerprint, word_of};
+use crate::compare::{Comparison, Lack, Origin, Outcome, RulesFingerprint, word_of};
 use crate::model::time::{DAY, HOUR, Time};
 use crate::policy::answer::Answer;
 
@@ -27,15 +27,17 @@ pub(super) struct SurfaceDelta {
 struct Day {
     logics: Latest<RulesFingerprint>,
     origins: Latest<Origin>,
-    /// Of agreements. The answers are kept whole here, and as their words in the log.
+    /// Of agreements. Answers become their words only when they are saved.
     old_answers: Latest<CompactString>,
     new_answers: Latest<CompactString>,
     reasons: Latest<&'static str>,
+    /// Old answers beside an unknown new one.
+    undecided: Latest<CompactString>,
     noisy: Latest<CompactString>,
 }
 
-/// The most recently seen few of something, each with its first and last time.
-struct Latest<T>(Vec<(T, Time, Time)>);
+/// The most recently seen few of something.
+struct Latest<T>(Vec<(T, Seen)>);
 
 impl<T> Default for Latest<T> {
     fn default() -> Self {
@@ -44,22 +46,33 @@ impl<T> Default for Latest<T> {
 }
 
 impl<T> Latest<T> {
-    fn see<V: PartialEq<T> + ?Sized>(&mut self, value: &V, at: Time, own: impl FnOnce(&V) -> T) {
-        if self.0.len() == LATEST && self.0.iter().all(|(_, _, last)| *last >= at) {
-            // Nothing can change, and this spares comparing a stream of distinct values with all the others.
-        } else if let Some((_, first, last)) = self.0.iter_mut().find(|(known, ..)| *value == *known) {
-            *first = at.min(*first);
-            *last = at.max(*last);
+    fn see<V: PartialEq<T> + ?Sized>(&mut self, value: &V, seen: Seen, own: impl FnOnce(&V) -> T) {
+        if self.0.len() == LATEST && self.0.iter().all(|(_, known)| known.last_seen >= seen.last_seen) {
+            // None is displaced, and this spares comparing a stream of distinct values with all the others.
+        } else if let Some((_, known)) = self.0.iter_mut().find(|(known, _)| *value == *known) {
+            known.merge(seen);
         } else if self.0.len() < LATEST {
-            self.0.push((own(value), at, at));
-        } else if let Some(oldest) = self.0.iter_mut().min_by_key(|(_, _, last)| *last) {
-            *oldest = (own(value), at, at);
+            self.0.push((own(value), seen));
+        } else if let Some(oldest) = self.0.iter_mut().min_by_key(|(_, known)| known.last_seen) {
+            *oldest = (own(value), seen);
         }
     }
 
-    fn as_text(&self, text: impl Fn(&T) -> CompactString) -> Vec<(CompactString, Time, Time)> {
-        self.0.iter().map(|(value, first, last)| (text(value), *first, *last)).collect()
+    fn as_text(&self, text: impl Fn(&T) -> CompactString) -> Vec<(CompactString, Seen)> {
+        self.0.iter().map(|(value, seen)| (text(value), *seen)).collect()
     }
+}
+
+/// So that an answer takes one of a day's places, however many reasons it has.
+fn without_reason(answer: Option<Answer>, text: &str) -> &str {
+    answer.and_then(|_| text.split_once(':')).map_or(text, |(word, _)| word)
+}
+
+/// Whether the old check answered and the new one could not. A record's old value counts only if it is one of the
+/// answer's own words: any other may be private, and is in no row that a purge could find it by.
+fn lacks_only_new_answer(Comparison { answer, origin, outcome, old, lacks, .. }: &Comparison) -> bool {
+    let is_word = |of: Answer| *origin != Origin::Record || of.words().contains(&&*word_of(*answer, old));
+    *outcome == Outcome::Undecided && *lacks == Lack::NewAnswer && answer.is_some_and(is_word)
 }
 
 impl SurfaceDelta {
@@ -75,16 +88,19 @@ impl SurfaceDelta {
             tally
         });
         let day = self.days.entry(at.floor(DAY)).or_default();
-        day.logics.see(&comparison.logic, at, Clone::clone);
-        day.origins.see(&comparison.origin, at, Clone::clone);
+        let (seen, answer) = (Seen { count, ..Seen::once(at) }, comparison.answer);
+        day.logics.see(&comparison.logic, seen, Clone::clone);
+        day.origins.see(&comparison.origin, seen, Clone::clone);
         if comparison.outcome == Outcome::Agreed {
-            day.old_answers.see(comparison.agreed_old(), at, Clone::clone);
-            if comparison.answer.is_some() {
-                day.new_answers.see(&comparison.new, at, Clone::clone);
+            day.old_answers.see(without_reason(answer, comparison.agreed_old()), seen, |old| old.into());
+            if answer.is_some() {
+                day.new_answers.see(&comparison.new, seen, Clone::clone);
             }
-            for code in comparison.reasons.codes(comparison.answer) {
-                day.reasons.see(&code, at, Clone::clone);
+            for code in comparison.reasons.codes(answer) {
+                day.reasons.see(&code, seen, Clone::clone);
             }
+        } else if lacks_only_new_answer(comparison) {
+            day.undecided.see(without_reason(answer, &comparison.old), seen, |old| old.into());
         }
         bytes
     }
@@ -99,7 +115,7 @@ impl SurfaceDelta {
             }
         }
         for pointer in noisy {
-            self.days.entry(at.floor(DAY)).or_default().noisy.see(pointer, at, Clone::clone);
+            self.days.entry(at.floor(DAY)).or_default().noisy.see(pointer, Seen::once(at), Clone::clone);
         }
         48 * (self.timings.len() - before)
     }
@@ -125,6 +141,7 @@ impl SurfaceDelta {
             sight(transaction, id, Sighted::OldAnswer, day.old_answers.as_text(word))?;
             sight(transaction, id, Sighted::Answer, day.new_answers.as_text(word))?;
             sight(transaction, id, Sighted::Reason, day.reasons.as_text(|code| (*code).into()))?;
+            sight(transaction, id, Sighted::Undecided, day.undecided.as_text(word))?;
             sight(transaction, id, Sighted::Noise, day.noisy.as_text(Clone::clone))?;
         }
         let sql =
@@ -161,18 +178,26 @@ impl SurfaceDelta {
     }
 }
 
-/// Each value has its first and last time, on one day.
+/// All of the values were seen on one day.
 pub(super) fn sight(
     transaction: &Transaction<'_>,
     surface: i64,
     kind: Sighted,
-    values: Vec<(CompactString, Time, Time)>,
+    values: Vec<(CompactString, Seen)>,
 ) -> Result<()> {
-    let Some(day) = values.first().map(|(_, first, _)| first.floor(DAY)) else { return Ok(()) };
-    let sql = "INSERT INTO sightings VALUES (?1, ?2, ?3, ?4, ?5, ?6)
-               ON CONFLICT DO UPDATE SET first_seen = min(first_seen, ?5), last_seen = max(last_seen, ?6)";
-    for (value, first, last) in values {
-        transaction.prepare_cached(sql)?.execute((day, surface, kind, value.as_str(), first, last))?;
+    let Some(day) = values.first().map(|(_, seen)| seen.first_seen.floor(DAY)) else { return Ok(()) };
+    let sql = "INSERT INTO sightings VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
+               ON CONFLICT DO UPDATE SET first_seen = min(first_seen, ?5), last_seen = max(last_seen, ?6), count = count + ?7";
+    for (value, Seen { count, first_seen, last_seen }) in values {
+        transaction.prepare_cached(sql)?.execute((
+            day,
+            surface,
+            kind,
+            value.as_str(),
+            first_seen,
+            last_seen,
+            count,
+        ))?;
     }
     let sql = "DELETE FROM sightings WHERE (day, surface_id, kind) = (?1, ?2, ?3) AND value IN (
                SELECT value FROM sightings WHERE (day, surface_id, kind) = (?1, ?2, ?3) ORDER BY last_seen DESC LIMIT -1 OFFSET ?4)";

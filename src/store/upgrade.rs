@@ -248,7 +248,7 @@ impl Upgrade<'_> {
                 self.transaction,
                 row.get(8)?,
                 Sighted::OldAnswer,
-                vec![(word_of(row.get(9)?, &case.old), case.at, case.at)],
+                vec![(word_of(row.get(9)?, &case.old), uncounted(case.at))],
             )
         })?;
         sample.save(self.transaction, &mut self.facts, &mut self.traits)
@@ -264,9 +264,14 @@ impl Upgrade<'_> {
                 (row.get(0)?, row.get(1)?, row.get(3)?, row.get(4)?);
             let value = if kind == Sighted::Answer { word_of(answer, &text(row, 2)?) } else { text(row, 2)? };
             if kind == Sighted::Answer && row.get(5)? {
-                surfaces::sight(self.transaction, id, Sighted::OldAnswer, vec![(value.clone(), at, at)])?;
+                surfaces::sight(
+                    self.transaction,
+                    id,
+                    Sighted::OldAnswer,
+                    vec![(value.clone(), uncounted(at))],
+                )?;
             }
-            surfaces::sight(self.transaction, id, kind, vec![(value, at, at)])
+            surfaces::sight(self.transaction, id, kind, vec![(value, uncounted(at))])
         })?;
         let sql = "UPDATE surfaces SET takes_legacy = true WHERE id IN (SELECT surface_id FROM v1_sightings WHERE (kind, value) = ('origin', 'legacy'))";
         self.transaction.execute(sql, []).map(drop)
@@ -379,4 +384,9 @@ fn marks(mut bytes: &[u8], last_seen: Time) -> Result<Marks> {
         bytes = rest;
     }
     Ok(marks)
+}
+
+/// Format 1 did not say how often something was sighted.
+fn uncounted(at: Time) -> Seen {
+    Seen { count: 0, ..Seen::once(at) }
 }

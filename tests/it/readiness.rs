@@ -401,6 +401,51 @@ fn a_binding_may_be_undecided_for_a_few_ticks_but_not_for_most_of_its_life() {
     assert_eq!(dir.verdict(4), "ready");
 }
 
+/// Work that the old check calls `running` is unknown in so many ticks, among many more that agree on `failed`.
+fn diluted(unknown: u64, from_hour: u64) -> Vec<Value> {
+    let at = START + from_hour * HOUR;
+    let at_work = (0..unknown).map(|tick| worker("work", at + tick, "odd", "running"));
+    let ended = (0..200).map(|tick| worker("work", at + 100 + tick, "failed", "failed"));
+    at_work.chain(ended).chain(clean_run(from_hour)).collect()
+}
+
+#[test]
+fn agreements_on_one_old_answer_do_not_hide_that_another_is_mostly_undecided() {
+    assert_eq!(after(diluted(19, 0)).verdict(3), "ready");
+    let dir = Dir::with_policy(POLICY);
+    for part in diluted(20, 0).chunks(15) {
+        dir.tick(part.to_vec());
+    }
+    assert_eq!(dir.verdict(3), "undecided");
+    let table = dir.at(3, "readiness").stdout;
+    assert!(table.contains("20 of 22 comparisons (91%)") && table.contains("check says: running"), "{table}");
+
+    dir.tick((0..5).map(|id| worker(id, START + 3 * HOUR, "running", "running")));
+    assert_eq!(dir.verdict(3), "ready");
+}
+
+#[test]
+fn an_old_answer_is_not_undecided_for_what_is_waived_or_came_before_the_run() {
+    let dir = after(diluted(20, 0));
+    dir.tick((0..5).map(|id| diverging(id, START + 3 * HOUR)));
+    dir.at(3, "waiver add --surface worker --all --reason intended").ok();
+    assert_eq!(dir.verdict(3), "ready");
+
+    let dir = after(diluted(20, 0));
+    dir.tick([diverging("late", START + 4 * HOUR)]);
+    dir.at(4, "resolve --surface worker --all").ok();
+    dir.tick(clean_run(5));
+    assert_eq!(dir.verdict(8), "ready");
+}
+
+#[test]
+fn a_recorded_old_value_beside_unknown_is_counted_only_if_it_is_a_word_of_the_answer() {
+    let dir = Dir::new();
+    dir.record(["running", "Annabel"].map(|old| with(pair(1, old, "unknown"), json!({"surface": "worker"}))));
+    assert_eq!(dir.number("SELECT sum(count) FROM sightings WHERE kind = 'undecided'"), 1);
+    assert_eq!(dir.number("SELECT count(*) FROM sightings WHERE value = 'Annabel'"), 0);
+}
+
 /// Recorded calls that are just enough under [`POLICY`].
 fn agreeing_calls(from_hour: u64) -> impl Iterator<Item = Value> {
     (0..4).map(move |id| with(pair(id, id, id), json!({"at": START + (from_hour + id) * HOUR})))

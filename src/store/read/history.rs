@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use rusqlite::{Connection, Result};
 
 use super::{Catalog, Logs, each};
+use crate::compare::evidence::Seen;
 use crate::compare::sample::{rank, rank_of_hash};
 use crate::model::time::Time;
 use crate::policy::Policy;
@@ -106,12 +107,13 @@ fn read_history(
         Ok(())
     })?;
     let (mut last_seen, mut ahead) = (None, None);
-    each(log, "SELECT surface_id, kind, value, first_seen, last_seen FROM sightings", [], |row| {
+    each(log, "SELECT surface_id, kind, value, first_seen, last_seen, count FROM sightings", [], |row| {
         let (first, last): (Time, Time) = (row.get(3)?, row.get(4)?);
         last_seen = last_seen.max([last, first].into_iter().find(|at| *at <= history.horizon()));
         ahead = ahead.max(Some(last).filter(|last| *last > history.horizon()));
         if let Some(name) = name(row, 0)? {
-            history.sight(name, row.get(1)?, text(row, 2)?, first, last);
+            let seen = Seen { count: row.get(5)?, first_seen: first, last_seen: last };
+            history.sight(name, row.get(1)?, text(row, 2)?, seen);
         }
         Ok(())
     })?;
