@@ -30,11 +30,16 @@ pub(crate) struct Chunk<R> {
 
 /// Gathers a chunk's results, on the thread that made them.
 pub(crate) trait Results: Send + 'static {
+    /// They go to the log, and no real outcome waits for them.
+    const ARE_A_SHADOWS: bool = true;
+
     fn with_capacity(expected: usize) -> Self;
     fn reject(&mut self, rejection: Rejection);
 }
 
 impl<T: Send + 'static> Results for Vec<Result<T, Rejection>> {
+    const ARE_A_SHADOWS: bool = false;
+
     fn with_capacity(expected: usize) -> Self {
         Self::with_capacity(expected)
     }
@@ -76,7 +81,7 @@ struct Reader<R> {
     pool: Option<rayon::ThreadPool>,
 }
 
-impl<R: Send + 'static> Reader<R> {
+impl<R: Results> Reader<R> {
     /// `None` once nobody wants the results.
     fn stream(&mut self, stream: Result<Stream>) -> Option<()> {
         let mut records = match stream {
@@ -109,7 +114,9 @@ impl<R: Send + 'static> Reader<R> {
         if (before..self.bytes).contains(&PARALLEL_FROM) {
             let threads =
                 std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS));
-            yield_to_other_threads();
+            if R::ARE_A_SHADOWS {
+                yield_to_other_threads();
+            }
             self.pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().ok();
         }
         self.send(Ok(chunk))?;
@@ -124,7 +131,7 @@ impl<R: Send + 'static> Reader<R> {
     }
 }
 
-/// Whoever takes the results is a single thread, and must not wait for a core. New threads inherit this.
+/// The log is written by a single thread, which must not wait for a core. New threads inherit this.
 fn yield_to_other_threads() {
     // Elsewhere it would hold for the whole process.
     #[cfg(target_os = "linux")]
