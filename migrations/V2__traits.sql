@@ -32,7 +32,7 @@ ALTER TABLE log_state ADD COLUMN gaps_in_assessment_divergences INTEGER;
 ALTER TABLE log_state ADD COLUMN released INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE log_state ADD COLUMN swept_on INTEGER;
 
--- The latest transactions. A log whose last one is in another log is an earlier copy of that.
+-- The last transaction of each recent process, which tells an earlier copy of the log (`store/writes.rs`).
 CREATE TABLE writes (
     number INTEGER PRIMARY KEY,
     token  INTEGER NOT NULL

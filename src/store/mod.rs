@@ -40,8 +40,8 @@ mod unanswered;
 mod upgrade;
 mod values;
 pub(crate) mod writer;
+mod writes;
 
-use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -53,6 +53,7 @@ pub(crate) use self::divergences::NewDivergence;
 pub(crate) use self::loss_notes::folder_of as notes_folder;
 pub(crate) use self::open::{LOCK_TIMEOUT, skip_memory_statistics};
 pub(crate) use self::rulings::Settled;
+use self::writes::Write;
 
 pub(crate) struct Log {
     connection: Connection,
@@ -68,14 +69,11 @@ impl Log {
     fn write<T>(&mut self, work: impl FnOnce(&Transaction<'_>, u64) -> rusqlite::Result<T>) -> Result<T> {
         let done = self.connection.transaction_with_behavior(TransactionBehavior::Immediate).and_then(
             |transaction| {
-                let token = RandomState::new().hash_one(std::process::id()).cast_signed();
-                let number = transaction.query_row(
-                    "INSERT INTO writes (token) VALUES (?) RETURNING number",
-                    [token],
-                    |row| row.get(0),
-                )?;
-                let result = work(&transaction, number)?;
-                transaction.commit().map(|()| result)
+                let write = Write::begin(&transaction)?;
+                let result = work(&transaction, write.number)?;
+                transaction.commit()?;
+                write.committed();
+                Ok(result)
             },
         );
         self.start_wal();

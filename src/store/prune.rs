@@ -24,7 +24,6 @@ const CHART_AGE: Duration = DAY.saturating_mul(92);
 const SLOW_TO_SCAN: u64 = 10_000;
 /// So many folded bindings are remembered however low `max_rows` is, as they take little room.
 const FEWEST_FOLDED: u64 = 1000;
-const WRITES_KEPT: u64 = 10_000;
 
 #[derive(Clone, Default)]
 pub(crate) struct Pruned {
@@ -82,8 +81,6 @@ pub(super) fn prune(
     if let Some(latest) = latest {
         prune_tallies(transaction, latest)?;
     }
-    transaction
-        .execute("DELETE FROM writes WHERE number <= (SELECT max(number) FROM writes) - ?", [WRITES_KEPT])?;
 
     // A little room is kept, since the next tick would only ask for it again.
     let sql = "SELECT freelist_count > 8 + page_count / 16 FROM pragma_freelist_count, pragma_page_count";

@@ -92,21 +92,22 @@ impl Logs {
         Ok(logs)
     }
 
-    /// A log whose last write is in another is an earlier copy of it. Of two equal ones, the first stays.
+    /// A log whose last write is in the past of another is an earlier copy of it. Of two equal ones, the first stays.
     fn drop_copies(&mut self, last_writes: &[LastWrite], senders: Vec<Vec<NotedSender>>) -> Result<()> {
         let mut is_copy = vec![false; self.logs.len()];
         // By identity, the place of the first log with each last write.
-        let mut families = HashMap::<&str, BTreeMap<(u64, i64), usize>>::default();
+        let mut families = HashMap::<&str, BTreeMap<(i64, u64), usize>>::default();
         for (place, last) in last_writes.iter().enumerate() {
             let family = families.entry(&last.identity).or_default();
-            is_copy[place] = *family.entry((last.number, last.token)).or_insert(place) != place;
+            is_copy[place] = *family.entry((last.token, last.number)).or_insert(place) != place;
         }
         for family in families.values().filter(|family| family.len() > 1) {
-            for ((last, _), place) in family {
+            for place in family.values() {
                 self.logs[*place].query(|log| {
-                    each(log, "SELECT number, token FROM writes WHERE number < ?", [last], |row| {
-                        if let Some(earlier) = family.get(&row.try_into()?) {
-                            is_copy[*earlier] = true;
+                    each(log, "SELECT token, number FROM writes", [], |row| {
+                        let (token, number) = row.try_into()?;
+                        for (_, earlier) in family.range((token, 0)..=(token, number)) {
+                            is_copy[*earlier] |= earlier != place;
                         }
                         Ok(())
                     })
@@ -115,8 +116,8 @@ impl Logs {
         }
         for ((senders, last), is_copy) in senders.into_iter().zip(last_writes).zip(&is_copy) {
             // A later copy knows what became of the clients that were running then.
-            let latest = families[last.identity.as_str()].keys().next_back();
-            if !(*is_copy && latest.is_some_and(|(number, _)| *number > last.number)) {
+            let is_later = |(_, number): &(i64, u64)| *number > last.number;
+            if !(*is_copy && families[last.identity.as_str()].keys().any(is_later)) {
                 self.senders.extend(senders);
             }
         }

@@ -6,9 +6,10 @@ use std::os::unix::process::CommandExt;
 use serde_json::json;
 
 use super::{failing, gate, tagged};
+use crate::background::Background;
 use crate::readiness::{POLICY, clean_run};
 use crate::samples::{HOUR, START, diverging, lines, pair};
-use crate::support::{Dir, can_test, run};
+use crate::support::{Dir, can_test, eventually, run};
 
 #[test]
 fn a_folder_is_every_log_beneath_it_and_a_copy_counts_once_as_the_later() {
@@ -31,6 +32,33 @@ fn a_folder_is_every_log_beneath_it_and_a_copy_counts_once_as_the_later() {
     dir.assess("waiver add --db logs --surface worker --all --reason why").exits(2).says("is a folder");
     dir.assess("waiver add --db team.db --db logs --surface worker --all --reason why").ok();
     dir.at(3, "readiness --db team.db --db logs --check").ok();
+}
+
+#[test]
+fn a_copy_is_known_however_often_one_process_has_written_since_and_a_restored_log_hides_nothing() {
+    let dir = Dir::new();
+    dir.write("logs/README", "");
+    let mut record = Background::start(dir.assess_command("record"));
+    let mut write_and_copy = |binding: &str, rows: usize, copy: &str| {
+        record.send(&lines([pair(binding, 1, 2)]));
+        eventually("the line is stored", || dir.rows().len() == rows && !record.has_open("assess.db"));
+        dir.db().execute("VACUUM INTO ?", [dir.path(copy).to_string_lossy()]).unwrap();
+    };
+    let sightings = || {
+        let listed = dir.assess("divergences --db logs --json").json();
+        let each = listed.as_array().unwrap().iter().map(|row| format!("{}{}", row["binding"], row["count"]));
+        each.collect::<BTreeSet<_>>().into_iter().collect::<String>().replace('"', "")
+    };
+    write_and_copy("A", 1, "logs/early.db");
+    write_and_copy("B", 2, "logs/late.db");
+    assert_eq!(sightings(), "A1B1");
+    // So no number of its writes pushes the early one out.
+    assert_eq!(dir.number("SELECT count(*) FROM writes WHERE number > 0"), 1);
+
+    dir.sh("rm assess.db*; cp logs/early.db assess.db").ok();
+    write_and_copy("C", 2, "logs/restored.db");
+    write_and_copy("D", 3, "logs/restored-later.db");
+    assert_eq!(sightings(), "A2B1C1D1");
 }
 
 #[test]
