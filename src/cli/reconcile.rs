@@ -27,7 +27,8 @@ const GRACE: Duration = Duration::from_secs(2);
 /// Assess bindings, compare with the old checks' answers, and log where they differ
 ///
 /// A binding without observed_at is taken as of now. If its file is over an hour old, it is taken as
-/// of the file's time, unless --now is given or legacy commands are run.
+/// of the file's time, and no command is asked about it. That does not hold under --now, nor for one
+/// without `legacy` whose old answers come from commands.
 ///
 /// It exits 0 whatever diverged, and 2 if it failed or rejected a record.
 ///

@@ -1,6 +1,5 @@
 //! A comparison that a host made itself.
 
-use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 
 use compact_str::CompactString;
@@ -9,7 +8,6 @@ use serde_json::value::RawValue;
 use super::text::{Id, Key};
 use super::time::Time;
 use super::traits::Tags;
-use crate::de::names::same_key;
 use crate::de::read::schema;
 use crate::de::row::{Field, row};
 
@@ -48,6 +46,23 @@ row! {
     }
 }
 
+row! {
+    /// A record without its tags and timings.
+    struct Sides: Open {
+        binding: Id,
+        surface: Id,
+        old: AnyJson,
+        new: AnyJson,
+        old_error: Option<Key>,
+        new_error: Option<Key>,
+        old_again: AnyJson,
+        old_again_error: Option<Key>,
+        at: Option<Time>,
+        version: Option<Key>,
+        inputs: AnyJson,
+    }
+}
+
 /// The part of a record that has no bearing on how its sides compare.
 pub(crate) struct Call {
     pub binding: CompactString,
@@ -59,9 +74,34 @@ pub(crate) struct Call {
 impl Record {
     /// For a line whose tags or timings may be at fault.
     pub fn without_details(json: &[u8]) -> Option<Self> {
-        let mut fields: BTreeMap<String, &RawValue> = serde_json::from_slice(json).ok()?;
-        fields.retain(|key, _| !["tags", "old_ms", "new_ms"].iter().any(|detail| same_key(detail, key)));
-        serde_json::from_str(&serde_json::to_string(&fields).ok()?).ok()
+        let Sides {
+            binding,
+            surface,
+            old,
+            new,
+            old_error,
+            new_error,
+            old_again,
+            old_again_error,
+            at,
+            version,
+            inputs,
+        } = serde_json::from_slice(json).ok()?;
+        let details = Self::default();
+        Some(Self {
+            binding,
+            surface,
+            old,
+            new,
+            old_error,
+            new_error,
+            old_again,
+            old_again_error,
+            at,
+            version,
+            inputs,
+            ..details
+        })
     }
 
     /// Leaves only what its judgement depends on. An error starts with the field at fault.

@@ -19,24 +19,27 @@ static LAST_OF_THIS_PROCESS: Mutex<Option<Write>> = Mutex::new(None);
 pub(super) struct Write {
     pub number: u64,
     token: i64,
+    /// A child that is forked must not go on with its parent's token.
+    process: u32,
 }
 
 impl Write {
     pub fn begin(transaction: &Transaction<'_>) -> Result<Self> {
         let sql = "SELECT coalesce(max(number), 0) + 1 FROM writes";
         let number: u64 = transaction.query_row(sql, [], |row| row.get(0))?;
-        let last = lock(&LAST_OF_THIS_PROCESS).take();
+        let process = std::process::id();
+        let last = lock(&LAST_OF_THIS_PROCESS).take().filter(|last| last.process == process);
         let sql = "DELETE FROM writes WHERE (number, token) = (?, ?)";
         let token = match last {
             Some(last) if transaction.execute(sql, (last.number, last.token))? == 1 => last.token,
-            _ => RandomState::new().hash_one(std::process::id()).cast_signed(),
+            _ => RandomState::new().hash_one(process).cast_signed(),
         };
         transaction.execute("INSERT INTO writes VALUES (?, ?)", (number, token))?;
         if number.is_multiple_of(WRITES_PER_PRUNING) {
             let sql = "DELETE FROM writes WHERE number <= (SELECT number FROM writes ORDER BY number DESC LIMIT 1 OFFSET ?)";
             transaction.execute(sql, [PROCESSES_KEPT])?;
         }
-        Ok(Self { number, token })
+        Ok(Self { number, token, process })
     }
 
     pub fn committed(self) {

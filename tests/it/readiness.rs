@@ -520,12 +520,10 @@ fn where_all_is_waived_the_advice_is_not_to_wait() {
 
 #[test]
 fn an_old_file_is_dated_beside_a_fresh_one_unless_a_command_answers_now() {
-    let old_bindings = |options: &str| {
+    let old_bindings = |options: &str, legacy: serde_json::Value| {
         let dir = Dir::new();
         dir.write("asks.toml", "surfaces.worker.command = ['echo', 'failed']");
-        let binding = |id| {
-            lines([json!({"id": id, "legacy": {"liveness": "idle"}, "workers": [{"status": "failed"}]})])
-        };
+        let binding = |id| lines([json!({"id": id, "legacy": legacy, "workers": [{"status": "failed"}]})]);
         let file = std::fs::File::open(dir.write("in/old.jsonl", binding("old"))).unwrap();
         file.set_modified(std::time::UNIX_EPOCH + std::time::Duration::from_secs(START)).unwrap();
         dir.write("in/fresh.jsonl", binding("fresh"));
@@ -533,8 +531,9 @@ fn an_old_file_is_dated_beside_a_fresh_one_unless_a_command_answers_now() {
         let recent = dir.number("SELECT count(*) FROM bindings_view WHERE last_seen > '2026-06-02'");
         (2 - recent, ran.stderr.contains("old.jsonl was last written"))
     };
-    assert_eq!(old_bindings(""), (1, true));
-    assert_eq!(old_bindings("--config asks.toml"), (0, false));
+    assert_eq!(old_bindings("", json!({"liveness": "idle"})), (1, true));
+    assert_eq!(old_bindings("--config asks.toml", json!({"liveness": "idle"})), (1, true));
+    assert_eq!(old_bindings("--config asks.toml", json!({})), (0, false));
 }
 
 #[test]

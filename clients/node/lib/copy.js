@@ -13,9 +13,10 @@ const NATIVE = "[native code]";
 /** A function that only names fields of `this` finds them all in a copy. This matches any other. */
 const MAY_NEED_MORE = /\bthis\b(?!\.[\w$]+[^\w$(])|\bsuper\b|\[native code\]/;
 /** A function that finds something by the instance itself, as in a WeakMap. */
-const LOOKS_UP = /\.get\(this\)|(?<![.\w$])[\w$]+\(this\)\./;
-/** A function that may do so through another. */
-const HANDS_ON = /\(this[,)]/;
+const LOOKS_UP = /\.get\(this\)/;
+/** A function that may do so through a helper. That is only a guess, so it is run neither on the copy nor on the original. */
+const GETTER_HANDS_ON = /(?<![.\w$])[\w$]+\(this[,)]/;
+const METHOD_HANDS_ON = /(?<![.\w$])[\w$]+\(this(?:,[^()]*)?\)\./;
 
 /** @type {WeakMap<object, Member[]>} By prototype. */
 const knownMembers = new WeakMap();
@@ -146,7 +147,7 @@ function standInForHiddenState(made, original, copies) {
   /**
    * @param {Function} read
    * @param {unknown[]} args
-   * @param {boolean} isWhole Whether it may depend on any field.
+   * @param {boolean} isWhole Whether it stands for the whole instance.
    */
   function ask(read, args, isWhole) {
     if (isWhole && !isDeepStrictEqual(made, original)) throw new TypeError("it would undo what `clean` has changed");
@@ -155,11 +156,14 @@ function standInForHiddenState(made, original, copies) {
 
   const isHidden = hasHiddenState(original);
   for (const { key, source, descriptor } of membersOf(original)) {
-    if (Object.hasOwn(made, key) || !(isHidden || HANDS_ON.test(source))) continue;
+    if (Object.hasOwn(made, key)) continue;
     const { get, value: method } = descriptor;
-    if (get) Object.defineProperty(made, key, { ...descriptor, enumerable: false, get: () => ask(get, [], !isHidden) });
-    else if (CONVERSIONS.has(key)) define(made, key, (/** @type {unknown[]} */ ...args) => ask(method, args, true));
-    else if (isHidden) define(made, key, refuse);
+    const handsOn = get || CONVERSIONS.has(key) ? GETTER_HANDS_ON : METHOD_HANDS_ON;
+    if (!isHidden && !handsOn.test(source)) continue;
+    const read = isHidden ? ask : refuse;
+    if (get) Object.defineProperty(made, key, { ...descriptor, enumerable: false, get: () => read(get, [], false) });
+    else if (CONVERSIONS.has(key)) define(made, key, (/** @type {unknown[]} */ ...args) => read(method, args, true));
+    else define(made, key, refuse);
   }
 }
 

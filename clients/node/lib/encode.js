@@ -11,7 +11,7 @@ const NEEDS_ESCAPE = /[^ !#-[\]-~]/;
 const STAND_IN_FIELD = /^"\$(?:set":\[|map":\{"\$set":|(?:numberDecimal|numberDouble|bytes)":")/;
 
 /** A private field, state in a WeakMap, or what a compiler makes of the first. */
-const HIDES_STATE = /this\.#|(?:(?<!Reflect|\b_)\.set|[Pp]rivate\w*)\(this,/;
+const HIDES_STATE = /this\.#|(?:(?<!Reflect)\.set|[Pp]rivate\w*)\(this,/;
 
 /** @type {WeakMap<object, boolean>} */
 const privateFields = new WeakMap();

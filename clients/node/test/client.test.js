@@ -142,6 +142,7 @@ test("clean gets a copy of an instance, and can read what is hidden in it but no
       return [this.owner, ...this.#coins];
     }
   }
+  const firstOf = (cart) => cart.items.sort()[0];
   class Cart {
     items = [2, 1];
     sorted() {
@@ -150,8 +151,12 @@ test("clean gets a copy of an instance, and can read what is hidden in it but no
     get cheapest() {
       return this.sorted()[0];
     }
+    get first() {
+      return firstOf(this);
+    }
   }
   const cases = {
+    handedOn: [() => new Cart(), (cart) => cart.first],
     helped: [() => new Cart(), (cart) => cart.cheapest],
     fields: [() => new Order(), (order) => (order.sort(), delete order.at, delete order.self, { ...order })],
     key: [() => new Map([[new Order(), 1]]), (map) => [...map.keys()].map((order) => ++order.at)],
@@ -180,6 +185,7 @@ test("clean gets a copy of an instance, and can read what is hidden in it but no
   assert.deepEqual(
     rows((row) => row.old),
     {
+      handedOn: "error:clean",
       helped: "1",
       fields: '{"items":[1,2]}',
       key: "[2]",
@@ -289,8 +295,8 @@ test("values that differ only in what a copy cannot see never agree", async (con
       partly: "error:clean",
       formatted: "error:clean",
       whole: "error:serialize",
-      helped: "2",
-      helpedGetter: "2",
+      helped: "error:serialize",
+      helpedGetter: "error:clean",
       map: "2",
       date: "2",
     },

@@ -118,10 +118,11 @@ impl Observer {
         chunk: &mut ObservedChunk,
     ) -> Result<(), String> {
         let now = self.now.unwrap_or_else(|| self.clock.now());
-        // A command answers now. So do both sides of a line that names a worktree and has no old answer.
-        let is_asked_afresh = self.runs_commands() || (facts.worktree.is_some() && facts.legacy.0.is_empty());
-        let stale = self.stale.as_ref().filter(|_| !is_asked_afresh);
-        let dated = facts.observed_at.or_else(|| stale?.date(records.name()));
+        // Of a line that has no old answer, a command or its worktree says how things stand now.
+        let is_asked_afresh = facts.legacy.0.is_empty() && (self.runs_commands() || facts.worktree.is_some());
+        let stale = self.stale.as_ref().filter(|_| !is_asked_afresh && facts.observed_at.is_none());
+        let written = stale.and_then(|stale| stale.date(records.name()));
+        let dated = facts.observed_at.or(written);
         let at = dated.unwrap_or(now);
         let live = dated.or(self.clock.0).is_none();
         self.clock.admit(at, now).map_err(|why| format!("observed_at: {why}"))?;
@@ -133,7 +134,8 @@ impl Observer {
             }
         });
         binding.live = live;
-        if self.runs_commands() {
+        // A command cannot say how things stood when the file was written.
+        if self.runs_commands() && written.is_none() {
             let json = self.assessor.format.json(&binding.facts, records.raw());
             chunk.pending.push(Pending { binding, json });
             return Ok(());
