@@ -38,7 +38,7 @@ export function copy(value, copies = new Map()) {
 
   const made = Object.setPrototypeOf(builtInLike(value) ?? {}, Object.getPrototypeOf(value));
   copies.set(value, made);
-  fill(made, value, (item) => copy(item, copies));
+  fill(made, value, copies);
   if (!isPlain(value)) standInForHiddenState(made, value, copies);
   return made;
 }
@@ -66,20 +66,21 @@ function builtInLike(value) {
 /**
  * @param {object} made
  * @param {object} value
- * @param {(item: unknown) => unknown} take
+ * @param {Copies} copies
  */
-function fill(made, value, take) {
-  if (types.isSet(value)) for (const item of value) Set.prototype.add.call(made, take(item));
-  if (types.isMap(value)) for (const [key, item] of value) Map.prototype.set.call(made, take(key), take(item));
+function fill(made, value, copies) {
+  if (types.isSet(value)) for (const item of value) Set.prototype.add.call(made, copy(item, copies));
+  if (types.isMap(value))
+    for (const [key, item] of value) Map.prototype.set.call(made, copy(key, copies), copy(item, copies));
   const [from, to] = /** @type {Record<string | symbol, unknown>[]} */ ([value, made]);
   for (const key of Reflect.ownKeys(value)) {
     if (!Object.prototype.propertyIsEnumerable.call(value, key)) {
-      if (!Object.hasOwn(made, key)) defineLazily(made, key, () => take(from[key]));
+      if (!Object.hasOwn(made, key)) defineLazily(made, key, () => copy(from[key], copies));
     } else if (key in made) {
       // An assignment would call a setter, such as that of `__proto__`.
-      define(made, key, take(from[key]), true);
+      define(made, key, copy(from[key], copies), true);
     } else {
-      to[key] = take(from[key]);
+      to[key] = copy(from[key], copies);
     }
   }
 }
