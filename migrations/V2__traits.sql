@@ -50,6 +50,12 @@ CREATE TABLE senders (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX senders_by_time ON senders (seen);
 
+-- In a backup, the notes of losses that were beside the log (`store/backup.rs`). The first writer moves them in.
+CREATE TABLE copied_notes (
+    name    TEXT PRIMARY KEY,
+    written INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
 -- One row per binding. It is short, since every observation writes it.
 CREATE TABLE assessments (
     id          INTEGER PRIMARY KEY,

@@ -4,6 +4,7 @@ mod agent;
 mod annotations;
 mod args;
 mod audit;
+mod backup;
 mod bindings;
 mod commits;
 mod completions;
@@ -89,6 +90,7 @@ enum Command {
     Resolve(resolve::Args),
     Metrics(metrics::Args),
     Purge(purge::Args),
+    Backup(backup::Args),
     #[command(subcommand)]
     Boundary(Boundary),
     Spec(spec::Args),
@@ -129,6 +131,7 @@ impl Command {
             Self::Resolve(args) => args.run(context, out),
             Self::Metrics(args) => args.run(context, out),
             Self::Purge(args) => args.run(context, out),
+            Self::Backup(args) => args.run(context),
             Self::Boundary(Boundary::Snapshot(args)) => args.run(context, out),
             Self::Boundary(Boundary::Audit(args)) => args.run(context, out),
             Self::Boundary(Boundary::Commits(args)) => args.run(context, out),

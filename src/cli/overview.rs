@@ -5,7 +5,7 @@ use clap::Command;
 const GROUPS: &[(&str, &[&str])] = &[
     ("The main path, in order", &["reconcile", "why", "readiness"]),
     ("Compare any other old and new code", &["record"]),
-    ("Look into the log", &["divergences", "bindings", "show", "metrics"]),
+    ("Look into the log", &["divergences", "bindings", "show", "metrics", "backup"]),
     ("Settle what differs", &["replay", "waiver", "resolve", "purge"]),
     ("Use the new answer", &["eval"]),
     ("Keep a job within its scope", &["run", "boundary", "hook", "spec", "manifest"]),

@@ -16,6 +16,7 @@ use crate::ops::query::why;
 /// --json prints ready, logs and surfaces. Among the keys of a surface are:
 ///   verdict, blockers, clean_since, retires, next
 ///   bindings, waived_bindings, undecided_bindings, undecided_comparisons, lost_observations
+///   lost_estimated                 how many of those stand for the last calls of unclosed clients
 ///   leniency                       its ignore, unordered, tolerance and errors
 ///   old_answers, answers, reasons  what the clean run has seen
 ///   classes                        its classes of divergence, with their causes

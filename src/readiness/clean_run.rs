@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use compact_str::{CompactString, format_compact};
 
-use super::history::{History, SurfaceHistory};
+use super::history::{History, Lost, SurfaceHistory};
 use super::verdict::Share;
 use crate::compare::evidence::{Loss, Sighted, Tally};
 use crate::compare::timing::{Percentiles, Side};
@@ -209,7 +209,7 @@ impl<'a> CleanRun<'a> {
     }
 
     /// Rejected or dropped by a source that writes this surface. The hour in which the run begins counts whole.
-    pub fn lost_observations(&self) -> u64 {
+    pub fn losses(&self) -> impl Iterator<Item = &Lost> {
         let origins = self.surface.sighted(Sighted::Origin).filter_map(|(origin, _)| origin.parse().ok());
         let kinds: Vec<_> = origins
             .map(|origin| match origin {
@@ -218,12 +218,8 @@ impl<'a> CleanRun<'a> {
                 Origin::Repository => Loss::Repository,
             })
             .collect();
-        let losses = self
-            .history
-            .losses
-            .iter()
-            .filter(|lost| kinds.contains(&lost.kind) && self.is_after_start(lost.last_seen));
-        losses.map(|lost| lost.count).sum()
+        let losses = self.history.losses.iter();
+        losses.filter(move |lost| kinds.contains(&lost.kind) && self.is_after_start(lost.last_seen))
     }
 
     /// Bindings that were pruned or purged while undecided.

@@ -87,6 +87,8 @@ pub(crate) struct WaivedBinding {
 pub(crate) struct Lost {
     pub kind: Loss,
     pub count: u64,
+    /// The part of the count that stands for the unknown last calls of a client that did not close.
+    pub estimated: u64,
     pub last_seen: Time,
 }
 

@@ -73,6 +73,8 @@ pub(crate) struct SurfaceReport {
     /// In the clean run, waived errors included.
     pub undecided_comparisons: Share,
     pub lost_observations: Share,
+    /// How many of those stand for the unknown last calls of clients that did not close.
+    pub lost_estimated: u64,
     pub leniency: Leniency,
     pub answers: AnswerCoverage,
     pub old_answers: BTreeSet<CompactString>,
@@ -299,7 +301,8 @@ impl Judge<'_> {
         let halfway = first_half.last().map(|(so_far, at)| at.plus(span / 2 - so_far).minus(MINUTE));
         let seen = run.seen();
         let bindings = counts.take(name, halfway);
-        let (undecided, lost) = (bindings.undecided + run.forgotten_bindings(), run.lost_observations());
+        let undecided = bindings.undecided + run.forgotten_bindings();
+        let lost = run.losses().map(|lost| lost.count).sum();
         let (observations, waived_failures) = (run.observations(), run.waived_failures());
         let measures = Measures {
             span,
@@ -349,6 +352,7 @@ impl Judge<'_> {
             undecided_bindings: measures.undecided_bindings,
             undecided_comparisons: measures.undecided_comparisons,
             lost_observations: measures.lost_observations,
+            lost_estimated: run.losses().map(|lost| lost.estimated).sum(),
             leniency: settings.map(|settings| Leniency::of(&settings.rules)).unwrap_or_default(),
             answers: AnswerCoverage::new(seen.new, answer.map_or(&[], Answer::words)),
             reasons: AnswerCoverage::new(seen.reasons, Reasons::all(answer)),

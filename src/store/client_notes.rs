@@ -8,6 +8,8 @@ use std::time::{Duration, SystemTime};
 
 use super::loss_notes::{Note, unix_time};
 use super::senders::{NotedSender, SILENCE, Sender};
+#[cfg(feature = "cli")]
+use crate::compare::evidence::Loss;
 use crate::proc_stat::ProcStat;
 
 /// A healthy `assess` stores a call in a tenth of a second, and a note has a sign of life every second.
@@ -73,6 +75,12 @@ impl Note {
         } else {
             Host::Unknown
         }
+    }
+
+    /// For a client that has made exactly so many calls.
+    #[cfg(feature = "cli")]
+    pub(super) fn closed_name(kind: Loss, made: u64, id: &str, at: SystemTime) -> String {
+        Self::name(kind, made, id, at) + "-host"
     }
 
     /// Its name then has the exact count.
@@ -289,7 +297,7 @@ impl ClientNote {
                 continue;
             }
             let made = note.made(&noted);
-            let closed = Note::name(note.kind, made, &self.id, SystemTime::now()) + "-host";
+            let closed = Note::closed_name(note.kind, made, &self.id, SystemTime::now());
             if made <= settled {
                 note.remove();
             } else if !note.is_closed() && fs::rename(&note.path, note.path.with_file_name(closed)).is_ok() {

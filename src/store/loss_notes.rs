@@ -8,10 +8,14 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::Log;
+use foldhash::HashSet;
+use rusqlite::{Connection, Transaction};
+
 use super::batch::Batch;
 use super::writer::{BackgroundWriter, Finished};
+use super::{Log, each};
 use crate::compare::evidence::Loss;
+use crate::model::time::Time;
 
 const ENDING: &str = "lost";
 
@@ -52,6 +56,18 @@ impl Note {
     pub(super) fn name(kind: Loss, count: u64, id: &str, at: SystemTime) -> String {
         let at = at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis();
         format!("{}-{count}-{id}-at{at}", kind.as_str())
+    }
+
+    pub(super) fn file_name(&self) -> &str {
+        self.path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    }
+
+    /// The same in every copy. A note that grows is renamed, and keeps only its kind and id.
+    pub(super) fn identity(&self) -> String {
+        match self.field("at") {
+            Some(_) => format!("{}-{}", self.kind.as_str(), self.id()),
+            None => self.file_name().to_owned(),
+        }
     }
 
     pub fn id(&self) -> &str {
@@ -168,14 +184,7 @@ impl LossNotes {
     }
 
     pub fn batch(&self) -> Batch {
-        let mut batch = Batch::default();
-        for note in &self.notes {
-            if note.is_a_clients() {
-                batch.senders.gone.push(note.final_sender());
-            } else {
-                batch.sums.lose(note.kind, note.count, note.written.into());
-            }
-        }
+        let mut batch = batch_of(&self.notes);
         batch.senders.noted = Some(self.clients.clone());
         batch
     }
@@ -186,6 +195,47 @@ impl LossNotes {
             note.remove();
         }
     }
+}
+
+fn batch_of(notes: &[Note]) -> Batch {
+    let mut batch = Batch::default();
+    for note in notes {
+        if note.is_a_clients() {
+            batch.senders.gone.push(note.final_sender());
+        } else {
+            batch.sums.lose(note.kind, note.count, note.written.into());
+        }
+    }
+    batch
+}
+
+/// Those that a backup brought with it.
+pub(super) fn copied(log: &Connection) -> rusqlite::Result<Vec<Note>> {
+    let mut notes = Vec::new();
+    each(log, "SELECT name, written FROM copied_notes", [], |row| {
+        let (name, written): (String, Time) = row.try_into()?;
+        // No file has this path, so the note says only what is in its name.
+        notes.extend(Note::named(&Path::new("/dev/null").join(name), written.utc().into()));
+        Ok(())
+    })?;
+    Ok(notes)
+}
+
+/// For the first write to a backup. If it was restored beside its notes, those count in place of their copies.
+pub(super) fn take_copied(transaction: &Transaction<'_>, log: &Path) -> rusqlite::Result<Batch> {
+    let mut notes = copied(transaction)?;
+    if !notes.is_empty() {
+        transaction.execute_batch("DELETE FROM copied_notes")?;
+        let beside: HashSet<_> = all(log).unwrap_or_default().iter().map(Note::identity).collect();
+        notes.retain(|note| !beside.contains(&note.identity()));
+    }
+    Ok(batch_of(&notes))
+}
+
+/// As [`all`], for a reader.
+#[cfg(feature = "cli")]
+pub(super) fn read(log: &Path) -> anyhow::Result<Vec<Note>> {
+    anyhow::Context::with_context(all(log), || format!("cannot read {}", folder_of(log).display()))
 }
 
 fn note_of(log: &Path, files: Option<u64>) -> Option<Note> {

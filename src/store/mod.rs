@@ -3,6 +3,8 @@
 mod agreements;
 pub(crate) mod append;
 pub(crate) mod assessed;
+#[cfg(feature = "cli")]
+mod backup;
 pub(crate) mod batch;
 mod binding_ids;
 mod bindings;

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use rusqlite::{Result, Transaction, params};
+use rusqlite::{Connection, Result, Transaction, params};
 
 use super::{each, surfaces};
 use crate::clock::Clock;
@@ -33,7 +33,7 @@ pub(super) struct NotedSender {
 
 impl NotedSender {
     /// Once it is known how many of its calls the log has settled, which may be more than were noted.
-    fn given(&self, settled: u64) -> Sender {
+    pub fn given(&self, settled: u64) -> Sender {
         let mut sender = self.sender.clone();
         if self.unnoted > 0 {
             sender.made = sender.made.max(settled) + self.unnoted;
@@ -88,9 +88,8 @@ impl Senders {
     }
 }
 
-fn settled_of(transaction: &Transaction<'_>, sender: &str) -> Result<u64> {
-    transaction
-        .query_row("SELECT coalesce(max(settled), 0) FROM senders WHERE id = ?", [sender], |row| row.get(0))
+pub(super) fn settled_of(log: &Connection, sender: &str) -> Result<u64> {
+    log.query_row("SELECT coalesce(max(settled), 0) FROM senders WHERE id = ?", [sender], |row| row.get(0))
 }
 
 #[cfg(feature = "cli")]
@@ -108,7 +107,7 @@ pub(super) struct KnownSenders(pub std::collections::BTreeMap<String, Sender>);
 
 #[cfg(feature = "cli")]
 impl KnownSenders {
-    pub fn read(&mut self, log: &rusqlite::Connection) -> Result<()> {
+    pub fn read(&mut self, log: &Connection) -> Result<()> {
         each(log, "SELECT * FROM senders", [], |row| Sender::from_row(row).map(|sender| self.add(sender)))
     }
 

@@ -478,6 +478,8 @@ fn a_container_that_dies_idle_is_a_loss_in_a_copy_and_a_day_later_in_the_log() {
         host.idles();
         host.container_dies();
         eventually("a copy shows it, with no writer", || host.lost_in_a_copy() == 1);
+        host.dir.assess("backup backup/assess.db").ok();
+        assert_eq!(host.lost_in("backup"), 1);
 
         let name = host.notes().lines().find(|note| note.starts_with("record")).unwrap().to_owned();
         let note = File::options().write(true).open(host.dir.path("assess.db.lost").join(name)).unwrap();
@@ -644,16 +646,41 @@ fn the_calls_of_a_host_that_went_with_its_assess_count_in_a_later_copy_and_in_on
 }
 
 #[test]
-fn a_copy_that_is_unpacked_later_errs_towards_a_loss() {
+fn a_backup_shows_no_loss_of_a_running_host_later_and_a_plain_copy_says_that_it_cannot_know() {
     for_each_host(PATIENT, |host| {
         host.idles();
+        host.dir.assess("backup backup/assess.db").ok();
         host.copy_notes("packed");
         host.copy_log("packed");
-        eventually("its host counts as dead", || {
+        let report = || {
             host.dir.sh("rm -rf unpacked; cp -a packed unpacked").ok();
-            host.lost_in("unpacked") == 1
-        });
-        assert_eq!((host.lost_in("packed"), host.reported_lost()), (0, 0));
+            host.dir.assess("readiness --json --surface price --db unpacked").ok().json()
+        };
+        eventually("its host may be dead", || report()["surfaces"][0]["lost_estimated"] == 1);
+        let table = host.dir.assess("readiness --surface price --db unpacked").ok().stdout;
+        assert!(table.contains("further calls are unknown"), "{table}");
+        host.dir.sh("cp -r backup later").ok();
+        assert_eq!((host.lost_in("later"), host.lost_in("packed"), host.reported_lost()), (0, 0, 0));
+    });
+}
+
+#[test]
+fn a_backup_has_exactly_the_losses_of_a_host_that_stalls_or_was_killed() {
+    for_each_host(PATIENT, |host| {
+        let lost_in_backup = |host: &Host| {
+            host.dir.assess("backup backup/assess.db").ok();
+            host.lost_in("backup")
+        };
+        let assess = host.warm_up();
+        host.is_quiet();
+        kill_process(assess, Signal::STOP).unwrap();
+        host.call(30, "differ");
+        eventually("the calls have waited too long", || lost_in_backup(host) == 30);
+        host.dies_after(40);
+        kill_process(assess, Signal::KILL).unwrap();
+        assert_eq!(lost_in_backup(host), 70);
+        host.dir.pipe("reconcile - --db backup/assess.db", r#"{"id": 1}"#).ok();
+        assert_eq!((host.lost_in("backup"), host.reported_lost()), (70, 70));
     });
 }
 

@@ -14,7 +14,7 @@ use crate::samples::{lines, pair};
 use crate::support::{Dir, eventually};
 
 /// What readiness holds against the first surface.
-fn lost(dir: &Dir, logs: &str) -> u64 {
+pub fn lost(dir: &Dir, logs: &str) -> u64 {
     let report = dir.at(3, &format!("readiness --json --db {logs}")).ok().json();
     report["surfaces"][0]["lost_observations"]["count"].as_u64().unwrap()
 }

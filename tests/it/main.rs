@@ -12,6 +12,7 @@ mod annotations;
 mod assessment;
 mod audit;
 mod background;
+mod backup;
 mod ci_recipe;
 mod clients;
 mod commands;

@@ -129,7 +129,7 @@ fn read_history(
             Some(name) => &mut history.surface(name).losses,
             None => &mut history.losses,
         };
-        list.push(Lost { kind: row.get(1)?, count: row.get(2)?, last_seen: row.get(3)? });
+        list.push(Lost { kind: row.get(1)?, count: row.get(2)?, estimated: 0, last_seen: row.get(3)? });
         Ok(())
     })?;
     Ok((last_seen, ahead))

@@ -7,23 +7,24 @@ mod folded;
 mod gathered;
 mod history;
 mod open;
+mod pending;
 mod related;
 mod source;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use foldhash::HashMap;
 use rusqlite::Connection;
 
 pub(crate) use self::bindings::StoredBinding;
 pub(crate) use self::divergences::{Details, Filter};
+use self::pending::{Noted, Pending};
 pub(crate) use self::related::Related;
 use self::source::{Opener, Source};
-use super::loss_notes::{self, Note};
-use super::senders::{KnownSenders, NotedSender};
-use super::{classes, each};
+use super::senders::KnownSenders;
+use super::{classes, each, loss_notes};
 use crate::policy::Policy;
 use crate::policy::answer::Answer;
 use crate::readiness::divergence::Classes;
@@ -33,10 +34,7 @@ pub(crate) struct Logs {
     logs: Vec<Source>,
     /// Logs in a folder that could not be opened, with why.
     pub unreadable: Vec<(String, String)>,
-    /// Losses that no writer has moved into its log yet.
-    notes: Vec<Note>,
-    /// What the notes of clients say.
-    senders: Vec<NotedSender>,
+    pending: Pending,
 }
 
 pub(crate) struct LogFile {
@@ -54,32 +52,23 @@ pub(crate) struct Catalog {
 impl Logs {
     pub fn open(files: Vec<LogFile>, policy: &Policy) -> Result<Self> {
         let opener = Opener::new(&files, policy)?;
-        let mut logs =
-            Self { logs: Vec::new(), unreadable: Vec::new(), notes: Vec::new(), senders: Vec::new() };
+        let mut logs = Self { logs: Vec::new(), unreadable: Vec::new(), pending: Pending::default() };
         let mut last_writes = Vec::new();
-        let mut notes = BTreeMap::new();
-        let mut senders_by_log = Vec::new();
+        let mut noted_by_log = Vec::new();
         for (place, file) in files.iter().enumerate() {
             let LogFile { path, folder } = file;
             // Before the log, since a writer removes a note once it has stored it.
-            let noted = loss_notes::all(path)
-                .with_context(|| format!("cannot read {}", loss_notes::folder_of(path).display()))?;
-            let is_only_notes = folder.is_some() && !noted.is_empty() && !path.exists();
-            let (of_clients, noted): (Vec<_>, Vec<_>) = noted.into_iter().partition(Note::is_a_clients);
-            let senders: Vec<_> = of_clients.iter().map(Note::sender).collect();
-            if is_only_notes {
-                logs.notes.extend(noted);
-                logs.senders.extend(senders);
+            let mut noted = Noted::default();
+            noted.extend(loss_notes::read(path)?);
+            if folder.is_some() && !noted.is_empty() && !path.exists() {
+                logs.pending.add(&path.to_string_lossy(), noted);
                 continue;
             }
-            match opener.open(file, place)?.and_then(|log| Ok((log.query(last_write)?, log))) {
-                Ok((last_write, log)) => {
-                    // Copies of a log may each have come with the same note.
-                    for note in noted {
-                        let name = note.path.file_name().map(ToOwned::to_owned);
-                        notes.insert((last_write.identity.clone(), name), note);
-                    }
-                    senders_by_log.push(senders);
+            let read = |log: Source| Ok((log.query(last_write)?, log.query(loss_notes::copied)?, log));
+            match opener.open(file, place)?.and_then(read) {
+                Ok((last_write, copied, log)) => {
+                    noted.extend(copied);
+                    noted_by_log.push(noted);
                     last_writes.push(last_write);
                     logs.logs.push(log);
                 }
@@ -87,13 +76,17 @@ impl Logs {
                 Err(error) => logs.unreadable.push((path.display().to_string(), format!("{error:#}"))),
             }
         }
-        logs.notes.extend(notes.into_values());
-        logs.drop_copies(&last_writes, senders_by_log)?;
+        logs.drop_copies(&last_writes, noted_by_log)?;
         Ok(logs)
     }
 
+    /// Of those that are no copies of the others.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.logs.iter().map(|log| log.path.as_path())
+    }
+
     /// A log whose last write is in the past of another is an earlier copy of it. Of two equal ones, the first stays.
-    fn drop_copies(&mut self, last_writes: &[LastWrite], senders: Vec<Vec<NotedSender>>) -> Result<()> {
+    fn drop_copies(&mut self, last_writes: &[LastWrite], noted: Vec<Noted>) -> Result<()> {
         let mut is_copy = vec![false; self.logs.len()];
         // By identity, the place of the first log with each last write.
         let mut families = HashMap::<&str, BTreeMap<(i64, u64), usize>>::default();
@@ -114,11 +107,11 @@ impl Logs {
                 })?;
             }
         }
-        for ((senders, last), is_copy) in senders.into_iter().zip(last_writes).zip(&is_copy) {
-            // A later copy knows what became of the clients that were running then.
+        for ((noted, last), is_copy) in noted.into_iter().zip(last_writes).zip(&is_copy) {
+            // A later copy knows what became of its notes, and of the clients that were running then.
             let is_later = |(_, number): &(i64, u64)| *number > last.number;
             if !(*is_copy && families[last.identity.as_str()].keys().any(is_later)) {
-                self.senders.extend(senders);
+                self.pending.add(&last.identity, noted);
             }
         }
         let mut is_copy = is_copy.into_iter();
@@ -132,13 +125,7 @@ impl Logs {
         for log in &self.logs {
             log.query(|log| senders.read(log))?;
         }
-        for noted in &self.senders {
-            senders.add_noted(noted);
-        }
-        let of_clients = senders.0.values().map(|sender| (sender.kind, sender.lost(), sender.seen));
-        let noted = self.notes.iter().map(|note| (note.kind, note.count, note.written.into()));
-        let losses = noted.chain(of_clients).map(|(kind, count, last_seen)| Lost { kind, count, last_seen });
-        Ok(losses.filter(|lost| lost.count > 0).collect())
+        Ok(self.pending.losses(senders))
     }
 
     /// Runs `work` while every log stays as it is at one moment, so that no divergence slips in between two queries.

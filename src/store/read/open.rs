@@ -16,7 +16,7 @@ use crate::store::{LOCK_TIMEOUT, Log, explain};
 impl Log {
     /// SQLite makes side files even to read, and another user's would lock the owner out. So only the owner reads
     /// the log itself. Anyone else reads a private copy, and so does everyone while the log is in an older format.
-    pub(super) fn open_to_read(path: &Path, policy: &Policy) -> Result<Self> {
+    pub(in crate::store) fn open_to_read(path: &Path, policy: &Policy) -> Result<Self> {
         ensure_exists(path)?;
         let cannot_read = || format!("cannot read the log {}", path.display());
         let real = path.canonicalize().with_context(cannot_read)?;

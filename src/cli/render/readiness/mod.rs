@@ -11,7 +11,7 @@ use crate::policy::answer::Answer;
 use crate::policy::file::Unordered;
 use crate::readiness::binding_counts::WaivedAnswer;
 use crate::readiness::report::{Leniency, ReadinessReport, Restart, SurfaceReport};
-use crate::readiness::verdict::{Blocker, Verdict};
+use crate::readiness::verdict::{Blocker, Share, Verdict};
 
 fn headline(report: &ReadinessReport) -> String {
     let (ready, all) = (report.count(Verdict::Ready), report.surfaces.len());
@@ -124,8 +124,8 @@ fn log_alerts(report: &ReadinessReport) -> impl Iterator<Item = (&str, String)> 
 /// What a `ready` has not looked at.
 fn reservations(surface: &SurfaceReport, quote: fn(&str) -> String) -> Vec<String> {
     let mut notes = Vec::new();
-    if surface.lost_observations.count > 0 {
-        let lost = surface.lost_observations.spell("observation");
+    if let lost @ 1.. = surface.lost_observations.count - surface.lost_estimated {
+        let lost = Share { count: lost, ..surface.lost_observations }.spell("observation");
         notes.push(format!("Rejected or lost, and so never compared: {lost}."));
     }
     if surface.undecided_comparisons.count > 0 {
@@ -159,6 +159,12 @@ fn reservations(surface: &SurfaceReport, quote: fn(&str) -> String) -> Vec<Strin
 /// What was not compared, what was noise, and how long each side took. `quote` makes a user's word safe.
 fn notes(surface: &SurfaceReport, quote: fn(&str) -> String) -> Vec<String> {
     let mut notes = if surface.verdict == Verdict::Ready { reservations(surface, quote) } else { Vec::new() };
+    if surface.lost_estimated > 0 {
+        notes.push(format!(
+            "A client did not close: it died, or its log was copied while it ran. Its further calls are unknown, and count as {}.",
+            count(surface.lost_estimated, "observation")
+        ));
+    }
     if let not_compared @ 1.. = surface.comparisons.not_compared {
         notes.push(format!(
             "{} not compared, as n/a or with nothing to judge.",
