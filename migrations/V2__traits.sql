@@ -177,12 +177,6 @@ CREATE TABLE assessment_divergences (
     UNIQUE (home, surface, old, new)
 ) STRICT;
 
-CREATE TRIGGER divergences_outlive_their_binding AFTER DELETE ON assessments
-WHEN EXISTS (SELECT 1 FROM assessment_divergences WHERE home = +OLD.id)
-BEGIN
-    UPDATE OR FAIL assessment_divergences SET home = binding WHERE home = +OLD.id;
-END;
-
 CREATE INDEX divergences_by_last_seen ON assessment_divergences (last_seen);
 
 -- Pruned rows without their facts, so that a ruling still knows what it covers. The oldest, and those that
@@ -204,11 +198,20 @@ CREATE TABLE pruned_divergences (
     sequel      TEXT NOT NULL,
     parts       TEXT NOT NULL,
     traits_id   INTEGER NOT NULL,
-    rows        INTEGER NOT NULL,
+    rows        INTEGER NOT NULL DEFAULT 1,
     -- Empty, or for a folded row JSON with its class and its rulings.
-    folded      TEXT NOT NULL,
-    UNIQUE (binding, surface, old, new, folded)
+    folded      TEXT NOT NULL DEFAULT '',
+    home        ANY NOT NULL,
+    UNIQUE (home, surface, old, new, folded)
 ) STRICT;
+
+CREATE TRIGGER divergences_outlive_their_binding AFTER DELETE ON assessments
+WHEN EXISTS (SELECT 1 FROM assessment_divergences WHERE home = +OLD.id)
+  OR EXISTS (SELECT 1 FROM pruned_divergences WHERE home = +OLD.id)
+BEGIN
+    UPDATE OR FAIL assessment_divergences SET home = binding WHERE home = +OLD.id;
+    UPDATE OR FAIL pruned_divergences SET home = binding WHERE home = +OLD.id;
+END;
 
 -- The latest rows that were folded, so that a reader can tell whether another log has their bindings too.
 CREATE TABLE folded_bindings (

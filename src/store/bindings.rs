@@ -3,11 +3,13 @@
 use rusqlite::{CachedStatement, OptionalExtension, Result, Row, Transaction};
 
 use super::binding_ids::{BindingIds, KnownKeys};
+use super::forget::Forgotten;
 use super::home::Home;
 use super::inserts::Inserts;
 use super::layout;
 use super::marks::Marks;
 use super::observations::Summary;
+use super::room::{Room, Tier};
 use super::states::States;
 use super::values::bind;
 use crate::assessment::boundary::Boundary;
@@ -21,6 +23,8 @@ use crate::model::time::{CLOCK_SKEW, Time};
 pub(super) struct BindingRow<'a> {
     place: Place,
     pub last_seen: Option<Time>,
+    /// What that was in the log.
+    last_stored: Option<Time>,
     pub marks: Marks,
     pub observed_at: Option<Time>,
     digest: Option<i64>,
@@ -79,16 +83,21 @@ pub(super) struct BindingsTable<'a> {
     last_id: i64,
     ids: BindingIds<'a>,
     packed: Vec<u8>,
+    pub room: Room,
+    forgotten: Forgotten<'a>,
 }
 
 const SELECT: &str = "SELECT observed_at, last_seen, marks, id, digest FROM assessments";
 
 impl<'a> BindingsTable<'a> {
-    pub fn new(transaction: &'a Transaction<'a>, known: KnownKeys) -> Result<Self> {
+    pub fn new(transaction: &'a Transaction<'a>, known: KnownKeys, room: Room) -> Result<Self> {
         let prepare = |sql: &str| transaction.prepare_cached(sql);
         // Any text sorts after every number.
-        let sql = "SELECT EXISTS (SELECT 1 FROM pruned_bindings), EXISTS (SELECT 1 FROM assessment_divergences WHERE home >= ''),
-                   (SELECT coalesce(max(id), 0) FROM assessments), (SELECT coalesce(max(home), 0) FROM assessment_divergences WHERE home < '')";
+        let sql = "SELECT EXISTS (SELECT 1 FROM pruned_bindings),
+                   EXISTS (SELECT 1 FROM assessment_divergences WHERE home > '') OR EXISTS (SELECT 1 FROM pruned_divergences WHERE home > ''),
+                   (SELECT coalesce(max(id), 0) FROM assessments),
+                   max((SELECT coalesce(max(home), 0) FROM assessment_divergences WHERE home < ''),
+                       (SELECT coalesce(max(home), 0) FROM pruned_divergences WHERE home < ''))";
         let (any_pruned, any_homeless, rows, last_home) =
             transaction.query_row(sql, [], |row| row.try_into())?;
         Ok(Self {
@@ -111,6 +120,8 @@ impl<'a> BindingsTable<'a> {
             any_pruned,
             ids: BindingIds::new(transaction, known, rows),
             packed: Vec::new(),
+            room,
+            forgotten: Forgotten::new(transaction)?,
         })
     }
 
@@ -195,27 +206,58 @@ impl<'a> BindingsTable<'a> {
     pub fn save<'b>(&mut self, binding: &'b str, row: &BindingRow<'_>) -> Result<Home<'b>> {
         let Some(last_seen) = row.last_seen else { return Ok(row.home(binding)) };
         row.marks.pack(last_seen, &mut self.packed)?;
+        let tier = self.room.tier_for(last_seen);
+        if tier != Some(Tier::Live) && !matches!(row.place, Place::Row(_)) {
+            return self.prune_at_once(binding, row, last_seen, tier).map(|()| Home::Name(binding));
+        }
         if let Place::Pruned = row.place {
             let sql = "DELETE FROM pruned_bindings WHERE hash = ?";
             self.transaction.prepare_cached(sql)?.execute([key(binding)])?;
         }
         let (id, home) = if let Place::Row(id) = row.place {
+            if row.last_seen > row.last_stored {
+                self.room.fill(Tier::Live, last_seen);
+            }
             self.update.execute((last_seen, &self.packed, row.observed_at, row.digest, id))?;
             (id, Home::Row(id))
         } else {
+            self.room.fill(Tier::Live, last_seen);
             self.last_id += 1;
             let id = self.last_id;
             self.ids.add(binding, id)?;
             bind!(self.inserts.row()?; last_seen, &self.packed, row.observed_at, row.digest, id, binding);
-            let sql = "UPDATE OR FAIL assessment_divergences SET home = ? WHERE home = ?";
-            let has_divergences = (self.any_homeless || matches!(row.place, Place::Pruned))
-                && self.transaction.prepare_cached(sql)?.execute((id, binding))? > 0;
+            let has_divergences = self.any_homeless && self.take_in_divergences(id, binding)?;
             (id, if has_divergences { Home::Row(id) } else { Home::NewRow(id) })
         };
         if let Some((packed, StatesSince { states, worker, liveness, lapsed_at })) = row.assessed {
             bind!(self.details.row()?; id, states, worker, liveness, lapsed_at, packed);
         }
         row.audit.map_or(Ok(()), |(at, boundary)| self.save_audit(id, at, boundary)).map(|()| home)
+    }
+
+    fn prune_at_once(
+        &mut self,
+        binding: &str,
+        row: &BindingRow<'_>,
+        last_seen: Time,
+        tier: Option<Tier>,
+    ) -> Result<()> {
+        self.any_homeless = true;
+        if tier.is_none() && row.last_stored.is_none() {
+            return self.forgotten.add(key(binding), &self.packed, last_seen);
+        }
+        self.any_pruned = true;
+        if row.last_seen > row.last_stored {
+            self.room.fill(Tier::Pruned, last_seen);
+        }
+        keep_remains(self.transaction, key(binding), last_seen, &self.packed, row.observed_at)
+    }
+
+    /// Returns whether any had outlived the binding's last row.
+    fn take_in_divergences(&self, id: i64, binding: &str) -> Result<bool> {
+        let moved = |sql| self.transaction.prepare_cached(sql)?.execute((id, binding));
+        let live = moved("UPDATE OR FAIL assessment_divergences SET home = ? WHERE home = ?")?;
+        Ok(live + moved("UPDATE OR FAIL pruned_divergences SET home = ? WHERE home = ?")? > 0)
     }
 
     pub fn flush(&mut self) -> Result<()> {
@@ -226,6 +268,7 @@ impl<'a> BindingsTable<'a> {
     /// Until this is called, other queries do not find a new binding by its name.
     pub fn finish(mut self) -> Result<KnownKeys> {
         self.flush()?;
+        self.forgotten.save()?;
         self.ids.finish()
     }
 
@@ -240,6 +283,17 @@ impl<'a> BindingsTable<'a> {
     }
 }
 
+pub(super) fn keep_remains(
+    transaction: &Transaction<'_>,
+    key: i64,
+    last_seen: Time,
+    marks: &[u8],
+    observed_at: Option<Time>,
+) -> Result<()> {
+    let mut replace = transaction.prepare_cached("REPLACE INTO pruned_bindings VALUES (?, ?, ?, ?)")?;
+    replace.execute((key, last_seen, marks, observed_at)).map(drop)
+}
+
 /// From the columns `observed_at`, `last_seen` and `marks`.
 fn remains<'a>(row: &Row<'_>) -> Result<BindingRow<'a>> {
     let last_seen = row.get(1)?;
@@ -247,6 +301,7 @@ fn remains<'a>(row: &Row<'_>) -> Result<BindingRow<'a>> {
         place: Place::Pruned,
         observed_at: row.get(0)?,
         last_seen: Some(last_seen),
+        last_stored: Some(last_seen),
         marks: Marks::unpack(row.get_ref(2)?.as_blob()?, last_seen)?,
         ..BindingRow::default()
     })

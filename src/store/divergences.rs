@@ -3,18 +3,20 @@
 use std::borrow::Cow;
 
 use compact_str::CompactString;
-use rusqlite::{CachedStatement, Result, Transaction};
+use rusqlite::{Result, Transaction};
 
 use super::classes::ClassSums;
 use super::facts::FactsTable;
+use super::fold::Folder;
 use super::home::Home;
 use super::inserts::Inserts;
 use super::open_rows::OpenRows;
-use super::rows::{self, DivergenceRow, NewRow, SIGHTINGS};
+use super::room::{Room, Tier};
+use super::rows::NewRow;
 use super::sums::{RowDelta, Sighted};
 use super::sweep;
 use super::trait_sets::TraitSets;
-use super::values::{Values, bind};
+use super::values::bind;
 use crate::compare::Direction;
 use crate::compare::evidence::Seen;
 use crate::compare::sightings::{Sequel, Sightings};
@@ -35,16 +37,23 @@ pub(super) struct Divergences<'a> {
     /// The writer's clock, and the number of this write.
     now: Time,
     write: u64,
+    pub room: Room,
     any_pruned: bool,
     classes: ClassSums,
-    open: OpenRows<'a>,
-    update: CachedStatement<'a>,
-    update_values: Values,
-    inserts: Inserts<'a>,
+    /// By tier.
+    tables: [Table<'a>; 2],
+    folder: Folder<'a>,
+    /// New ones that were pruned at once.
+    pruned: u64,
     pub facts: FactsTable<'a>,
     pub traits: TraitSets<'a>,
     /// The rows that have let go of facts or traits.
     released: u64,
+}
+
+struct Table<'a> {
+    open: OpenRows<'a>,
+    inserts: Inserts<'a>,
 }
 
 /// A binding on a surface, by their names and the surface's id.
@@ -57,23 +66,26 @@ pub(super) struct Target<'a> {
 }
 
 impl<'a> Divergences<'a> {
-    pub fn new(transaction: &'a Transaction<'a>, now: Time, write: u64) -> Result<Self> {
+    pub fn new(transaction: &'a Transaction<'a>, now: Time, write: u64, room: Room) -> Result<Self> {
         let any_pruned =
             transaction
                 .query_row("SELECT EXISTS (SELECT 1 FROM pruned_divergences)", [], |row| row.get(0))?;
+        let table = |is_pruned| -> Result<_> {
+            Ok(Table {
+                open: OpenRows::new(transaction, is_pruned)?,
+                inserts: NewRow::inserts(transaction, is_pruned),
+            })
+        };
         Ok(Self {
             transaction,
             now,
             write,
+            room,
             any_pruned,
             classes: ClassSums::default(),
-            open: OpenRows::new(transaction)?,
-            update: transaction.prepare_cached(&format!(
-                "UPDATE OR FAIL assessment_divergences SET ({SIGHTINGS}) = (?, ?, ?, ?, ?, ?, ?, ?), resolved = false,
-                 origin = coalesce(?, origin), recorded = coalesce(?, recorded), facts_id = ? WHERE id = ?"
-            ))?,
-            update_values: Values::default(),
-            inserts: NewRow::inserts(transaction),
+            tables: [table(false)?, table(true)?],
+            folder: Folder::new(transaction),
+            pruned: 0,
             facts: FactsTable::new(transaction)?,
             traits: TraitSets::new(transaction),
             released: 0,
@@ -83,27 +95,25 @@ impl<'a> Divergences<'a> {
     /// Reads a binding's rows, on which the methods that take a target then work. It does not find those that were
     /// added since [`Self::flush`].
     pub fn open(&mut self, home: Home<'_>) -> Result<()> {
-        self.open.open(home, &mut self.traits)
+        let mut tables = self.tables.iter_mut().take(if self.any_pruned { 2 } else { 1 });
+        tables.try_for_each(|table| table.open.open(home, &mut self.traits))
     }
 
     /// Gives the stored sighting that is waiting for one its sequel.
-    pub fn follow(&mut self, target: Target<'_>, sequel: Sequel) -> Result<()> {
-        self.set_sequel(target, sequel, Sequel::Pending)
+    pub fn follow(&mut self, target: Target<'_>, sequel: Sequel) {
+        self.set_sequel(target, sequel, Sequel::Pending);
     }
 
     /// After a sighting that came out of order, nothing says what followed the others.
-    pub fn doubt_sequels(&mut self, target: Target<'_>) -> Result<()> {
-        self.set_sequel(target, Sequel::Diverged, Sequel::Agreed)
+    pub fn doubt_sequels(&mut self, target: Target<'_>) {
+        self.set_sequel(target, Sequel::Diverged, Sequel::Agreed);
     }
 
     /// Sets it in the rows in which it is pending, or is `also`.
-    fn set_sequel(&mut self, target: Target<'_>, sequel: Sequel, also: Sequel) -> Result<()> {
-        self.open.set_sequel(target.surface, sequel, also);
-        if self.any_pruned {
-            let sql = "UPDATE OR FAIL pruned_divergences SET sequel = ? WHERE binding = ? AND surface = ? AND (sequel = 'pending' OR sequel = ?)";
-            self.transaction.prepare_cached(sql)?.execute((sequel, target.binding, target.surface, also))?;
+    fn set_sequel(&mut self, target: Target<'_>, sequel: Sequel, also: Sequel) {
+        for table in &mut self.tables {
+            table.open.set_sequel(target.surface, sequel, also);
         }
-        Ok(())
     }
 
     /// Returns whether it added a row.
@@ -112,17 +122,25 @@ impl<'a> Divergences<'a> {
     /// otherwise noted as reported again.
     pub fn save(&mut self, target: Target<'_>, sighted: Sighted<'_>) -> Result<bool> {
         let Sighted { old, new, is_outdated, delta } = sighted;
-        let Some(place) = self.open.find([target.surface, old, new]) else {
-            if is_outdated && self.any_pruned && self.report_pruned(target, sighted)? {
-                return Ok(false);
-            }
-            return self.insert(target, sighted).map(|()| true);
-        };
+        let find =
+            |tier: Tier| Some((tier, self.tables[tier as usize].open.find([target.surface, old, new])?));
+        let tier = self.room.tier_for(delta.sightings.seen.last_seen);
+        // A pruned one that is seen again gets a live row too, for its facts.
+        match find(Tier::Live)
+            .or_else(|| find(Tier::Pruned).filter(|_| is_outdated || tier != Some(Tier::Live)))
+        {
+            Some((tier, place)) => self.update(target, sighted, tier, place).map(|()| false),
+            None => self.insert(target, sighted, tier).map(|()| true),
+        }
+    }
 
-        let outdated = is_outdated.then(|| self.outdate(target, delta, self.open.rows[place].sightings.seen));
-        let outdated = outdated.transpose()?;
+    fn update(&mut self, target: Target<'_>, sighted: Sighted<'_>, tier: Tier, place: usize) -> Result<()> {
+        let Sighted { is_outdated, delta, .. } = sighted;
+        let known = self.tables[tier as usize].open.rows[place].sightings.seen;
+        let outdated = is_outdated.then(|| self.outdate(target, delta, known));
         let sightings = outdated.as_ref().unwrap_or(&delta.sightings);
-        let row = &mut self.open.rows[place];
+        let open = &mut self.tables[tier as usize].open;
+        let row = &mut open.rows[place];
         let stored = &mut row.sightings;
         let days = if is_outdated { &[] } else { &delta.days[..] };
         self.classes.add(row.class_id, sightings.seen, delta.direction, days);
@@ -136,22 +154,20 @@ impl<'a> Divergences<'a> {
         (stored.reported_at, stored.write) = (reported_at, self.write);
         let (origin, recorded) =
             is_latest.then_some((delta.origin, delta.evidence.recorded.as_deref())).unzip();
+        if stored.seen.last_seen > known.last_seen {
+            self.room.fill(tier, stored.seen.last_seen);
+        }
         let before = (row.facts_id, row.traits_id);
-        if is_latest {
+        if is_latest && tier == Tier::Live {
             row.facts_id = self.facts.store(target.home, delta.evidence.facts.as_ref())?;
         }
         row.traits_id = self.traits.replace(row.traits_id, &stored.traits)?;
         self.released += u64::from((row.facts_id, row.traits_id) != before);
-        let values = &mut self.update_values;
-        rows::bind_sightings(values, stored, (stored.reported_at, stored.write), row.traits_id)?;
-        bind!(values; origin, recorded.flatten(), row.facts_id, row.id);
-        values.execute(&mut self.update)?;
-        row.has_new_sequel = false;
-        Ok(false)
+        open.save(place, origin, recorded.flatten())
     }
 
     /// Makes outdated sightings fit to merge with those that are `known`.
-    fn outdate(&mut self, target: Target<'_>, delta: &RowDelta, known: Seen) -> Result<Sightings> {
+    fn outdate(&mut self, target: Target<'_>, delta: &RowDelta, known: Seen) -> Sightings {
         let mut sightings = Sightings { reported_at: self.now, write: self.write, ..delta.sightings.clone() };
         let ends = [known.first_seen, known.last_seen];
         let is_reloaded =
@@ -159,38 +175,23 @@ impl<'a> Divergences<'a> {
         sightings.seen.count = 0;
         sightings.sequel = if is_reloaded && !delta.is_repeated { Sequel::Agreed } else { Sequel::Diverged };
         if !is_reloaded {
-            self.doubt_sequels(target)?;
+            self.doubt_sequels(target);
         }
-        Ok(sightings)
-    }
-
-    /// Whether the divergence is among the pruned ones.
-    fn report_pruned(
-        &mut self,
-        target: Target<'_>,
-        Sighted { old, new, delta, .. }: Sighted<'_>,
-    ) -> Result<bool> {
-        let identity = [target.binding, target.surface, old, new];
-        let Some(row) = DivergenceRow::find(self.transaction, true, identity)? else { return Ok(false) };
-        let sightings = self.outdate(target, delta, row.sightings.seen)?;
-        self.classes.add(row.class_id, sightings.seen, delta.direction, &[]);
-        self.released += 1;
-        DivergenceRow { sightings, ..row }
-            .merge_into_pruned(self.transaction, &mut self.traits)
-            .map(|()| true)
+        sightings
     }
 
     fn insert(
         &mut self,
         target: Target<'_>,
         Sighted { old, new, is_outdated, delta }: Sighted<'_>,
+        tier: Option<Tier>,
     ) -> Result<()> {
         let mut sightings = Cow::Borrowed(&delta.sightings);
         let once = [(sightings.seen.last_seen.floor(DAY), 1)];
         if is_outdated {
             sightings.to_mut().seen.count = 1;
             sightings.to_mut().sequel = Sequel::Diverged;
-            self.doubt_sequels(target)?;
+            self.doubt_sequels(target);
         }
         let evidence = &delta.evidence;
         let class_id = self.classes.find(
@@ -214,20 +215,31 @@ impl<'a> Divergences<'a> {
             class_id,
             sightings: &sightings,
             reported: (self.now, self.write),
-            facts_id: self.facts.store(target.home, evidence.facts.as_ref())?,
-            recorded: evidence.recorded.as_deref(),
         };
-        row.add_to(&mut self.inserts, &mut self.traits)
+        self.pruned += u64::from(tier != Some(Tier::Live));
+        let Some(tier) = tier else { return self.folder.add_new(row.into()) };
+        self.room.fill(tier, sightings.seen.last_seen);
+        let values = row.add_to(&mut self.tables[tier as usize].inserts, &mut self.traits)?;
+        if tier == Tier::Live {
+            bind!(values; self.facts.store(target.home, evidence.facts.as_ref())?, evidence.recorded.as_deref());
+        }
+        self.any_pruned |= tier == Tier::Pruned;
+        Ok(())
     }
 
     pub fn flush(&mut self) -> Result<()> {
-        self.open.close()?;
-        self.inserts.flush()?;
+        for table in &mut self.tables {
+            table.open.close()?;
+            table.inserts.flush()?;
+        }
         self.facts.flush()
     }
 
-    pub fn finish(self) -> Result<()> {
-        sweep::release(self.transaction, self.released)?;
-        self.classes.save(self.transaction)
+    /// Returns how many new ones were pruned at once.
+    pub fn finish(self) -> Result<u64> {
+        let released = self.released + self.folder.save()?;
+        sweep::release(self.transaction, released)?;
+        self.classes.save(self.transaction)?;
+        Ok(self.pruned)
     }
 }

@@ -6,16 +6,20 @@ use rusqlite::{Result, Transaction};
 use super::bindings::key;
 use super::classes;
 use super::columns::damaged;
+use super::inserts::Inserts;
 use super::rows::DivergenceRow;
 use super::trait_sets::TraitSets;
+use super::values::bind;
 use crate::compare::evidence::Seen;
 use crate::readiness::divergence::{Classes, Folded};
 
 pub(super) struct Folder<'a> {
     transaction: &'a Transaction<'a>,
-    /// Read when they are first needed, with the place of each class's id.
-    classes: Option<(Classes, HashMap<i64, usize>)>,
+    /// Read when a row's class is not among them, with the place of each class's id.
+    classes: Classes,
+    class_places: HashMap<i64, usize>,
     folded: Vec<DivergenceRow>,
+    bindings: Inserts<'a>,
     /// By the class's id.
     places: HashMap<i64, Vec<usize>>,
     /// The place of a folded row, and the hash of traits that it has taken in. Doing that again would change nothing.
@@ -24,8 +28,17 @@ pub(super) struct Folder<'a> {
 
 impl<'a> Folder<'a> {
     pub fn new(transaction: &'a Transaction<'a>) -> Self {
-        let (folded, places, taken_in) = Default::default();
-        Self { transaction, classes: None, folded, places, taken_in }
+        let (classes, class_places, folded, places, taken_in) = Default::default();
+        let head = "INSERT OR FAIL INTO folded_bindings (class_id, hash, first_seen, last_seen)";
+        Self {
+            transaction,
+            classes,
+            class_places,
+            folded,
+            bindings: Inserts::new(transaction, head, 4),
+            places,
+            taken_in,
+        }
     }
 
     /// `is_pruned` says which table it is from.
@@ -36,40 +49,43 @@ impl<'a> Folder<'a> {
     /// `erase` can take more out of the row, once its rulings are known.
     pub fn add_as(
         &mut self,
-        mut row: DivergenceRow,
+        row: DivergenceRow,
         is_pruned: bool,
         erase: impl FnOnce(&mut DivergenceRow),
     ) -> Result<()> {
-        let (classes, places) = match &mut self.classes {
-            Some(known) => known,
-            empty => {
-                let mut classes = Classes::default();
-                let places = classes::read(self.transaction, "", &mut classes)?;
-                empty.insert((classes, places))
-            }
-        };
-        let class = *places
+        let identity = [&*row.binding, &row.surface, &row.old, &row.new];
+        let twin = DivergenceRow::find(self.transaction, !is_pruned, identity)?;
+        self.fold(row, is_pruned, twin, erase)
+    }
+
+    /// For a divergence that has no row in either table.
+    pub fn add_new(&mut self, row: DivergenceRow) -> Result<()> {
+        self.fold(row, false, None, |_| {})
+    }
+
+    fn fold(
+        &mut self,
+        mut row: DivergenceRow,
+        is_pruned: bool,
+        twin: Option<DivergenceRow>,
+        erase: impl FnOnce(&mut DivergenceRow),
+    ) -> Result<()> {
+        if !self.class_places.contains_key(&row.class_id) {
+            self.classes = Classes::default();
+            self.class_places = classes::read(self.transaction, "", &mut self.classes)?;
+        }
+        let classes = &self.classes;
+        let class = *self
+            .class_places
             .get(&row.class_id)
             .ok_or_else(|| damaged(std::io::Error::other("a divergence has no class")))?;
-        let twin = DivergenceRow::find(
-            self.transaction,
-            !is_pruned,
-            [&row.binding, &row.surface, &row.old, &row.new],
-        )?;
         let mut stored = row.clone().into_stored(is_pruned, 0, class);
         if let Some(twin) = twin {
             classes.join(&mut stored, &twin.into_stored(!is_pruned, 0, class));
         }
         if !row.binding.is_empty() {
-            let sql =
-                "INSERT INTO folded_bindings (class_id, hash, first_seen, last_seen) VALUES (?, ?, ?, ?)";
             let Seen { first_seen, last_seen, .. } = row.sightings.seen;
-            self.transaction.prepare_cached(sql)?.execute((
-                row.class_id,
-                key(&row.binding),
-                first_seen,
-                last_seen,
-            ))?;
+            bind!(self.bindings.row()?; row.class_id, key(&row.binding), first_seen, last_seen);
         }
         let folded: Folded = classes.fold(&stored);
         row.sightings = stored.sightings;
@@ -94,9 +110,14 @@ impl<'a> Folder<'a> {
         Ok(())
     }
 
-    pub fn save(self) -> Result<()> {
-        let mut traits = TraitSets::new(self.transaction);
-        self.folded.into_iter().try_for_each(|row| row.merge_into_pruned(self.transaction, &mut traits))
+    /// Returns how many folded rows it wrote.
+    pub fn save(mut self) -> Result<u64> {
+        self.bindings.flush()?;
+        let (mut traits, rows) = (TraitSets::new(self.transaction), self.folded.len());
+        for row in self.folded {
+            row.merge_into_pruned(self.transaction, &mut traits)?;
+        }
+        Ok(rows as u64)
     }
 }
 

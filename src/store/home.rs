@@ -5,9 +5,8 @@
 use rusqlite::types::ToSqlOutput;
 use rusqlite::{OptionalExtension, Result, ToSql, Transaction};
 
-/// A divergence's `home`, for the binding that the first parameter names. Like [`Home::find`], it knows a new
-/// binding only after `BindingsTable::finish`.
-pub(super) const HOME_OF_PARAMETER_1: &str = "coalesce((SELECT +id FROM binding_ids WHERE binding = ?1), ?1)";
+/// The condition for the divergences of the binding that the first parameter names.
+pub(super) const OF_BINDING: &str = "home = coalesce((SELECT +id FROM binding_ids WHERE binding = ?1), ?1)";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Home<'a> {
@@ -19,6 +18,7 @@ pub(super) enum Home<'a> {
 }
 
 impl<'a> Home<'a> {
+    /// Like [`OF_BINDING`], it knows a new binding only after `BindingsTable::finish`.
     pub fn find(transaction: &Transaction<'_>, binding: &'a str) -> Result<Self> {
         let mut select = transaction.prepare_cached("SELECT id FROM binding_ids WHERE binding = ?")?;
         Ok(select.query_row([binding], |row| row.get(0)).optional()?.map_or(Self::Name(binding), Self::Row))

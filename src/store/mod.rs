@@ -29,6 +29,7 @@ mod purge;
 #[cfg(feature = "cli")]
 pub(crate) mod read;
 pub(crate) mod records;
+mod room;
 mod row_counts;
 mod rows;
 mod rulings;

@@ -1,4 +1,4 @@
-//! The stored divergences of the binding that is being saved. One query reads them all, and each is written once.
+//! One table's divergences of the binding that is being saved. One query reads them all, and each is written once.
 
 use compact_str::CompactString;
 use rusqlite::{CachedStatement, Result, Transaction};
@@ -7,17 +7,21 @@ use super::columns::text;
 use super::home::Home;
 use super::rows::{self, SIGHTINGS};
 use super::trait_sets::TraitSets;
+use super::values::{Values, bind};
+use crate::compare::Origin;
 use crate::compare::sightings::{Sequel, Sightings};
 
 pub(super) struct OpenRows<'a> {
     select: CachedStatement<'a>,
     set_sequel: CachedStatement<'a>,
+    update: CachedStatement<'a>,
+    update_values: Values,
     /// In the order of their surfaces and answers.
     pub rows: Vec<OpenRow>,
 }
 
 pub(super) struct OpenRow {
-    pub id: i64,
+    id: i64,
     identity: [CompactString; 3],
     pub class_id: i64,
     pub is_resolved: bool,
@@ -25,18 +29,26 @@ pub(super) struct OpenRow {
     pub traits_id: i64,
     pub sightings: Sightings,
     /// Its sequel is not yet the stored one.
-    pub has_new_sequel: bool,
+    has_new_sequel: bool,
 }
 
 impl<'a> OpenRows<'a> {
-    pub fn new(transaction: &'a Transaction<'a>) -> Result<Self> {
+    pub fn new(transaction: &'a Transaction<'a>, is_pruned: bool) -> Result<Self> {
+        let (table, prepare) = (rows::table(is_pruned), |sql: String| transaction.prepare_cached(&sql));
+        let (read, written) = if is_pruned {
+            ("false, NULL", "")
+        } else {
+            ("resolved, facts_id", ", resolved = false, recorded = coalesce(?10, recorded), facts_id = ?11")
+        };
         Ok(Self {
-            select: transaction.prepare_cached(&format!(
-                "SELECT {SIGHTINGS}, id, surface, old, new, class_id, resolved, facts_id
-                 FROM assessment_divergences WHERE home = ? ORDER BY surface, old, new"
+            select: prepare(format!(
+                "SELECT {SIGHTINGS}, id, surface, old, new, class_id, {read} FROM {table} WHERE home = ? ORDER BY surface, old, new"
             ))?,
-            set_sequel: transaction
-                .prepare_cached("UPDATE OR FAIL assessment_divergences SET sequel = ? WHERE id = ?")?,
+            set_sequel: prepare(format!("UPDATE OR FAIL {table} SET sequel = ? WHERE id = ?"))?,
+            update: prepare(format!(
+                "UPDATE OR FAIL {table} SET ({SIGHTINGS}) = (?, ?, ?, ?, ?, ?, ?, ?), origin = coalesce(?9, origin){written} WHERE id = ?12"
+            ))?,
+            update_values: Values::default(),
             rows: Vec::new(),
         })
     }
@@ -62,6 +74,20 @@ impl<'a> OpenRows<'a> {
             });
         }
         Ok(())
+    }
+
+    /// Writes the row at this place. Without an origin or recorded values, the stored ones stay.
+    pub fn save(&mut self, place: usize, origin: Option<Origin>, recorded: Option<&str>) -> Result<()> {
+        let (row, values) = (&mut self.rows[place], &mut self.update_values);
+        rows::bind_sightings(
+            values,
+            &row.sightings,
+            (row.sightings.reported_at, row.sightings.write),
+            row.traits_id,
+        )?;
+        bind!(values; origin, recorded, row.facts_id, row.id);
+        row.has_new_sequel = false;
+        values.execute(&mut self.update)
     }
 
     pub fn close(&mut self) -> Result<()> {

@@ -1,12 +1,14 @@
 //! Keeping the log within its bounds. What counts against a surface is left behind, so no verdict improves.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
-use rusqlite::{Result, Transaction, params};
+use rusqlite::{Result, Transaction};
 
-use super::bindings::key;
+use super::bindings::{keep_remains, key};
 use super::fold::{self, Folder};
 use super::forget::Forgotten;
+use super::room::Rooms;
 use super::row_counts::{self, BINDINGS, DIVERGENCES};
 use super::rows::{self, DivergenceRow, IDENTITY, SIGHTINGS};
 use super::trait_sets::TraitSets;
@@ -56,9 +58,9 @@ pub(super) fn prune(
     retention: &Retention,
     stored: Option<(Time, Time)>,
     now: Time,
+    rooms: Rooms,
     pruned: &mut Pruned,
 ) -> Result<()> {
-    let retention = in_force(transaction, retention)?;
     let (max_age, max_rows) = (retention.max_age(), retention.max_rows());
     let (earliest, latest) = stored.unzip();
     let oldest = latest.map(|latest| latest.minus(max_age));
@@ -68,14 +70,18 @@ pub(super) fn prune(
     let (aged, too_old): (u64, u64) = transaction.query_row(sql, [earliest, oldest], |row| row.try_into())?;
     let rows = DIVERGENCES.rows(transaction)?;
     let going = aged.max(rows.saturating_sub(max_rows));
-    if going > 0 {
+    if going > 0 || rooms.divergences.has_overflowed() {
         prune_divergences(transaction, going, max_rows)?;
         sweep::release(transaction, going)?;
         DIVERGENCES.set(transaction, rows.saturating_sub(going))?;
         pruned.divergences += going;
         pruned.add_too_old(too_old, max_age);
     }
-    pruned.add_too_old(prune_bindings(transaction, &retention, oldest, is_too_old)?, max_age);
+    let removed = prune_bindings(transaction, retention, oldest)?;
+    pruned.add_too_old(removed.iter().filter(|last_seen| is_too_old(**last_seen)).count() as u64, max_age);
+    if !removed.is_empty() || rooms.bindings.has_overflowed() {
+        forget_bindings(transaction, max_rows)?;
+    }
     agreements::prune(transaction, MAX_AGREEMENTS.min(max_rows as usize), max_age, latest)?;
     sweep::sweep_if_due(transaction, now)?;
     if let Some(latest) = latest {
@@ -91,7 +97,7 @@ pub(super) fn prune(
 }
 
 /// A hook or a script that was given no policy must not prune what the loop's policy says to keep.
-fn in_force(transaction: &Transaction<'_>, given: &Retention) -> Result<Retention> {
+pub(super) fn in_force(transaction: &Transaction<'_>, given: &Retention) -> Result<Retention> {
     let sql = "UPDATE log_state SET max_age = coalesce(?, max_age), max_rows = coalesce(?, max_rows) RETURNING max_age, max_rows";
     let values = [given.max_age.map(|age| age.as_secs()), given.max_rows]
         .map(|bound| bound.map(|bound| bound.min(i64::MAX as u64)));
@@ -123,17 +129,14 @@ pub(super) fn with_deletion_allowed(
 fn prune_divergences(transaction: &Transaction<'_>, going: u64, max_rows: u64) -> Result<()> {
     let (mut folder, mut traits) = (Folder::new(transaction), TraitSets::new(transaction));
     let oldest = "ORDER BY last_seen, id LIMIT ?";
-    // They go in the order of the other table's index, so that its pages are visited in turn.
-    let sql = format!(
-        "SELECT id FROM (SELECT id, binding FROM assessment_divergences {oldest} OFFSET ?) ORDER BY binding"
-    );
+    let sql = format!("SELECT id FROM assessment_divergences {oldest} OFFSET ?");
     let mut select = transaction.prepare(&format!("{} WHERE id = ?", rows::select(false)))?;
     let mut read = |id: i64| select.query_row([id], DivergenceRow::read);
     let folded_at_once = going.saturating_sub(max_rows);
     each(transaction, &sql, [folded_at_once, 0], |id| folder.add(read(id.get(0)?)?, false))?;
     let mut copy = transaction.prepare(&format!(
-        "INSERT OR IGNORE INTO pruned_divergences ({IDENTITY}, {SIGHTINGS}, rows, folded)
-         SELECT {IDENTITY}, {SIGHTINGS}, 1, '' FROM assessment_divergences WHERE id = ?"
+        "INSERT OR IGNORE INTO pruned_divergences ({IDENTITY}, {SIGHTINGS}, home)
+         SELECT {IDENTITY}, {SIGHTINGS}, home FROM assessment_divergences WHERE id = ?"
     ))?;
     each(transaction, &sql, [going - folded_at_once, folded_at_once], |id| {
         let id = id.get(0)?;
@@ -147,37 +150,37 @@ fn prune_divergences(transaction: &Transaction<'_>, going: u64, max_rows: u64) -
 
     let folded: u64 =
         transaction
-            .query_row("SELECT count(*) FROM pruned_divergences WHERE binding = ''", [], |row| row.get(0))?;
+            .query_row("SELECT count(*) FROM pruned_divergences WHERE home = ''", [], |row| row.get(0))?;
     if let over @ 1.. = excess(row_counts::count(transaction, "pruned_divergences")? - folded, max_rows) {
-        let first = format!("WHERE id IN (SELECT id FROM pruned_divergences WHERE +binding != '' {oldest})");
+        let first = format!("WHERE id IN (SELECT id FROM pruned_divergences WHERE binding != '' {oldest})");
         each(transaction, &format!("{} {first}", rows::select(true)), [over], |row| {
             folder.add(DivergenceRow::read(row)?, true)
         })?;
         transaction.execute(&format!("DELETE FROM pruned_divergences {first}"), [over])?;
     }
-    fold::forget_bindings(transaction, max_rows.clamp(FEWEST_FOLDED, i64::MAX as u64))?;
-    folder.save()
+    folder.save()?;
+    fold::forget_bindings(transaction, max_rows.clamp(FEWEST_FOLDED, i64::MAX as u64))
 }
 
 /// A pruned binding leaves its marks under a hash, so that it still counts once, and an old observation of it is
-/// still outdated. Those are bounded by `max_rows` too. Returns how many were too old.
+/// still outdated. Returns when each was last seen.
 fn prune_bindings(
     transaction: &Transaction<'_>,
     retention: &Retention,
     oldest: Option<Time>,
-    is_too_old: impl Fn(Time) -> bool,
-) -> Result<u64> {
+) -> Result<Vec<Time>> {
     let max_rows = retention.max_rows();
     let first: Option<Time> =
         transaction.query_row("SELECT oldest_binding FROM log_state", [], |row| row.get(0))?;
     let all = BINDINGS.rows(transaction)?;
     let grace = if all >= SLOW_TO_SCAN { retention.max_age() / 100 } else { Duration::ZERO };
     if all <= max_rows && first.is_none_or(|first| Some(first.plus(grace)) >= oldest) {
-        return Ok(0);
+        return Ok(Vec::new());
     }
     let mut select = transaction.prepare("SELECT last_seen, id FROM assessments")?;
     let mut rows: Vec<(Time, i64)> = select.query_map([], |row| row.try_into())?.collect::<Result<_>>()?;
-    rows.sort_unstable();
+    // Of those that are equally old the first stay, as their divergences do.
+    rows.sort_unstable_by_key(|(last_seen, id)| (*last_seen, Reverse(*id)));
     let over = excess(rows.len() as u64, max_rows) as usize;
     let (going, staying) =
         rows.split_at(over.max(rows.partition_point(|(last_seen, _)| Some(*last_seen) < oldest)));
@@ -185,7 +188,6 @@ fn prune_bindings(
 
     let mut forgotten = Forgotten::new(transaction)?;
     let mut read = transaction.prepare("SELECT marks, binding, observed_at FROM assessments WHERE id = ?")?;
-    let mut keep = transaction.prepare("REPLACE INTO pruned_bindings VALUES (?, ?, ?, ?)")?;
     let mut delete = transaction.prepare("DELETE FROM assessments WHERE id = ?")?;
     for (index, (last_seen, id)) in going.iter().enumerate() {
         read.query_row([id], |row| {
@@ -193,11 +195,18 @@ fn prune_bindings(
             if (going.len() - index) as u64 > max_rows {
                 return forgotten.add(hash, marks, *last_seen);
             }
-            keep.execute(params![hash, last_seen, marks, row.get::<_, Option<Time>>(2)?]).map(drop)
+            keep_remains(transaction, hash, *last_seen, marks, row.get(2)?)
         })?;
         delete.execute([id])?;
     }
     BINDINGS.set(transaction, staying.len() as u64)?;
+    forgotten.save()?;
+    Ok(going.iter().map(|(last_seen, _)| *last_seen).collect())
+}
+
+/// The pruned bindings are bounded by `max_rows` too.
+fn forget_bindings(transaction: &Transaction<'_>, max_rows: u64) -> Result<()> {
+    let mut forgotten = Forgotten::new(transaction)?;
     if let over @ 1.. = excess(row_counts::count(transaction, "pruned_bindings")?, max_rows) {
         let sql = "DELETE FROM pruned_bindings WHERE hash IN (SELECT hash FROM pruned_bindings ORDER BY last_seen LIMIT ?)
                    RETURNING hash, marks, last_seen";
@@ -205,8 +214,7 @@ fn prune_bindings(
             forgotten.add(row.get(0)?, row.get_ref(1)?.as_blob()?, row.get(2)?)
         })?;
     }
-    forgotten.save()?;
-    Ok(going.iter().filter(|(last_seen, _)| is_too_old(*last_seen)).count() as u64)
+    forgotten.save()
 }
 
 /// Old agreements just go. Old losses are summed into the first hour that stays.

@@ -12,6 +12,7 @@ use super::bindings::key;
 use super::columns::{Json, text};
 use super::fold::Folder;
 use super::forget::Forgotten;
+use super::home::OF_BINDING;
 use super::prune::with_deletion_allowed;
 use super::row_counts::{BINDINGS, DIVERGENCES};
 use super::rows::{self, DivergenceRow};
@@ -63,7 +64,7 @@ impl Log {
             })?;
             let mut purged = Purged { bindings: bindings.len() as u64, divergences: 0 };
             for binding in &bindings {
-                let sql = format!("SELECT count(*) FROM assessment_divergences WHERE {}", rows::of_binding(false));
+                let sql = format!("SELECT count(*) FROM assessment_divergences WHERE {OF_BINDING}");
                 purged.divergences += transaction.prepare_cached(&sql)?.query_row([&**binding], |row| row.get::<_, u64>(0))?;
             }
             if !dry_run {

@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use rusqlite::{OptionalExtension, Result, Row, Transaction};
 
 use super::columns::{damaged, seen, text};
-use super::home::{HOME_OF_PARAMETER_1, Home};
+use super::home::{Home, OF_BINDING};
 use super::inserts::Inserts;
 use super::trait_sets::{self, Sets, TRAITS, TraitSets};
 use super::values::{Values, bind};
@@ -21,11 +21,6 @@ pub(super) const IDENTITY: &str = "binding, surface, old, new, direction, origin
 
 pub(super) fn table(is_pruned: bool) -> &'static str {
     if is_pruned { "pruned_divergences" } else { "assessment_divergences" }
-}
-
-/// The condition for the rows of the binding that the first parameter names.
-pub(super) fn of_binding(is_pruned: bool) -> String {
-    if is_pruned { "binding = ?1".to_owned() } else { format!("home = {HOME_OF_PARAMETER_1}") }
 }
 
 /// The start of a query whose rows [`DivergenceRow::read`] reads.
@@ -58,7 +53,7 @@ pub(super) fn bind_sightings(
     Ok(())
 }
 
-/// A divergence that is to be added to `assessment_divergences`.
+/// A divergence that the log does not have yet.
 pub(super) struct NewRow<'a> {
     pub home: Home<'a>,
     /// Its binding, surface, old answer and new answer.
@@ -69,33 +64,53 @@ pub(super) struct NewRow<'a> {
     pub sightings: &'a Sightings,
     /// When, and in which write.
     pub reported: (Time, u64),
-    pub facts_id: Option<i64>,
-    pub recorded: Option<&'a str>,
 }
 
 impl NewRow<'_> {
-    pub fn inserts<'a>(transaction: &'a Transaction<'a>) -> Inserts<'a> {
-        let head = "INSERT OR FAIL INTO assessment_divergences (count, first_seen, last_seen, reported_at, write, sequel, parts, traits_id,
-                    binding, surface, old, new, direction, origin, class_id, facts_id, recorded, home)";
-        Inserts::new(transaction, head, 18)
+    /// A row that is not pruned ends with its `facts_id` and `recorded`.
+    pub fn inserts<'a>(transaction: &'a Transaction<'a>, is_pruned: bool) -> Inserts<'a> {
+        static HEADS: LazyLock<[String; 2]> = LazyLock::new(|| {
+            [(false, ", facts_id, recorded"), (true, "")].map(|(is_pruned, evidence)| {
+                format!("INSERT OR FAIL INTO {} ({SIGHTINGS}, {IDENTITY}, home{evidence})", table(is_pruned))
+            })
+        });
+        let head = &HEADS[usize::from(is_pruned)];
+        Inserts::new(transaction, head, head.split(',').count())
     }
 
-    pub fn add_to(&self, inserts: &mut Inserts<'_>, traits: &mut TraitSets<'_>) -> Result<()> {
-        let Self {
-            home,
-            identity: [binding, surface, old, new],
-            direction,
-            origin,
-            class_id,
-            facts_id,
-            recorded,
-            ..
-        } = self;
+    /// Returns its values, for the columns that are left.
+    pub fn add_to<'b>(
+        &self,
+        inserts: &'b mut Inserts<'_>,
+        traits: &mut TraitSets<'_>,
+    ) -> Result<&'b mut Values> {
+        let Self { home, identity: [binding, surface, old, new], direction, origin, class_id, .. } = self;
         let traits_id = traits.store(&self.sightings.traits)?;
         let values = inserts.row()?;
         bind_sightings(values, self.sightings, self.reported, traits_id)?;
-        bind!(values; binding, surface, old, new, direction, origin, class_id, facts_id, recorded, home);
-        Ok(())
+        bind!(values; binding, surface, old, new, direction, origin, class_id, home);
+        Ok(values)
+    }
+}
+
+impl From<NewRow<'_>> for DivergenceRow {
+    fn from(row: NewRow<'_>) -> Self {
+        let NewRow { identity, direction, origin, class_id, reported: (reported_at, write), .. } = row;
+        let [binding, surface, old, new] = identity.map(CompactString::from);
+        let sightings = Sightings { reported_at, write, ..row.sightings.clone() };
+        Self {
+            id: 0,
+            binding,
+            surface,
+            old,
+            new,
+            direction,
+            origin,
+            class_id,
+            sightings,
+            rows: 1,
+            folded: None,
+        }
     }
 }
 
@@ -138,11 +153,7 @@ impl DivergenceRow {
     pub fn find(transaction: &Transaction<'_>, is_pruned: bool, key: [&str; 4]) -> Result<Option<Self>> {
         static SELECTS: LazyLock<[String; 2]> = LazyLock::new(|| {
             [false, true].map(|is_pruned| {
-                format!(
-                    "{} WHERE {} AND (surface, old, new) = (?2, ?3, ?4)",
-                    select(is_pruned),
-                    of_binding(is_pruned)
-                )
+                format!("{} WHERE {OF_BINDING} AND (surface, old, new) = (?2, ?3, ?4)", select(is_pruned))
             })
         });
         transaction.prepare_cached(&SELECTS[usize::from(is_pruned)])?.query_row(key, Self::read).optional()
@@ -174,20 +185,22 @@ impl DivergenceRow {
         let folded = self.folded.as_ref().map(|folded| serde_json::to_string(&(self.class_id, folded)));
         let folded = folded.transpose().map_err(damaged)?.unwrap_or_default();
         static SELECT: LazyLock<String> = LazyLock::new(|| {
-            format!("{} WHERE (binding, surface, old, new, folded) = (?, ?, ?, ?, ?)", select(true))
+            format!("{} WHERE (home, surface, old, new, folded) = (?, ?, ?, ?, ?)", select(true))
         });
         static REPLACE: LazyLock<String> = LazyLock::new(|| {
             format!(
-                "REPLACE INTO pruned_divergences ({SIGHTINGS}, {IDENTITY}, rows, folded) VALUES ({}?)",
-                "?, ".repeat(16)
+                "REPLACE INTO pruned_divergences ({SIGHTINGS}, {IDENTITY}, rows, folded, home) VALUES ({}?)",
+                "?, ".repeat(17)
             )
         });
-        let key = (&*self.binding, &*self.surface, &*self.old, &*self.new, &folded);
+        let binding = self.binding.clone();
+        let home = Home::find(transaction, &binding)?;
+        let key = (home, &*self.surface, &*self.old, &*self.new, &folded);
         if let Some(stored) = transaction.prepare_cached(&SELECT)?.query_row(key, Self::read).optional()? {
             self.class_id = stored.class_id;
             self.merge(&stored);
         }
-        let Self { binding, surface, old, new, direction, origin, class_id, rows, sightings, .. } = &self;
+        let Self { surface, old, new, direction, origin, class_id, rows, sightings, .. } = &self;
         let values = &mut Values::default();
         bind_sightings(
             values,
@@ -195,7 +208,7 @@ impl DivergenceRow {
             (sightings.reported_at, sightings.write),
             traits.store(&sightings.traits)?,
         )?;
-        bind!(values; &**binding, &**surface, &**old, &**new, direction, origin, class_id, rows, folded);
+        bind!(values; &*binding, &**surface, &**old, &**new, direction, origin, class_id, rows, folded, home);
         values.execute(&mut *transaction.prepare_cached(&REPLACE)?)
     }
 

@@ -23,7 +23,7 @@ pub(super) fn sweep_if_due(transaction: &Transaction<'_>, now: Time) -> Result<(
     // Counting the pruned rows would take a scan. Those that have a binding leave oldest first, so their ids tell roughly.
     let sql = "SELECT released, swept_on IS NOT ?,
                       (SELECT coalesce(sum(agreements), 0) FROM surfaces) + coalesce(
-                          (SELECT max(id) FROM pruned_divergences) - (SELECT min(id) FROM pruned_divergences WHERE +binding != ''), 0)
+                          (SELECT max(id) FROM pruned_divergences) - (SELECT min(id) FROM pruned_divergences WHERE binding != ''), 0)
                FROM log_state WHERE released > 0";
     let found = transaction.query_row(sql, [now.floor(DAY)], |row| <(u64, bool, u64)>::try_from(row));
     let Some((released, is_new_day, others)) = found.optional()? else { return Ok(()) };

@@ -17,8 +17,10 @@ use super::home::Home;
 use super::layout::OfFacts;
 use super::marks::{Marks, before};
 use super::observations::{Evidence, Summary};
+use super::room::Room;
 use super::rows::{DivergenceRow, NewRow};
 use super::trait_sets::TraitSets;
+use super::values::bind;
 use super::{each, layout, surfaces};
 use crate::assessment::{Assessment, assess, traits};
 use crate::compare::difference::ValueClass;
@@ -77,7 +79,8 @@ impl Upgrade<'_> {
     }
 
     fn bindings(&self) -> Result<()> {
-        let mut bindings = BindingsTable::new(self.transaction, KnownKeys::default())?;
+        let mut bindings =
+            BindingsTable::new(self.transaction, KnownKeys::default(), Room::default().within(u64::MAX))?;
         let sql = "SELECT binding, last_seen, marks, observed_at, assessment FROM v1_assessments ORDER BY id";
         each(self.transaction, sql, [], |old| {
             let (binding, last_seen, observed_at) =
@@ -124,7 +127,7 @@ impl Upgrade<'_> {
                    (SELECT id FROM v1_classes AS class WHERE surface_id = surfaces.id
                     AND (class.old, class.new) IN (VALUES (row.old, row.new), (?1, ?1)) ORDER BY class.old = ?1 LIMIT 1)
                    FROM v1_divergences AS row JOIN surfaces ON name = surface ORDER BY row.id";
-        let mut inserts = NewRow::inserts(self.transaction);
+        let mut inserts = NewRow::inserts(self.transaction, false);
         each(self.transaction, sql, [OVERFLOW], |old| {
             let case = OldCase::read(old)?;
             let (direction, seen) = (old.get(7)?, seen(old, 8)?);
@@ -151,12 +154,12 @@ impl Upgrade<'_> {
                 direction,
                 origin: case.origin,
                 class_id,
-                facts_id: self.facts.store(home, evidence.facts.as_ref())?,
                 sightings: &sightings(seen, parts, evidence.traits),
                 reported: (seen.last_seen, 0),
-                recorded: None,
             };
-            row.add_to(&mut inserts, &mut self.traits)
+            let facts_id = self.facts.store(home, evidence.facts.as_ref())?;
+            bind!(row.add_to(&mut inserts, &mut self.traits)?; facts_id, None::<&str>);
+            Ok(())
         })?;
         inserts.flush()?;
 
@@ -168,7 +171,7 @@ impl Upgrade<'_> {
         // Nothing says whose recorded values these were, so no purge could take them. They go now.
         let mut folder = Folder::new(self.transaction);
         pruned.into_iter().try_for_each(|row| folder.add(row, true))?;
-        folder.save()
+        folder.save().map(drop)
     }
 
     /// Keeps what a class counted beyond its rows as a pruned divergence, and moves its daily counts.

@@ -210,7 +210,7 @@ fn max_rows_holds_exactly_whatever_was_pruned_or_purged_before() {
         dir.tick((0..added).map(|id| diverging(format!("{round}-{id}"), START + round as u64)));
         expected = (expected + added).min(5);
         if round % 3 == 1 {
-            dir.assess(&format!("purge --binding {round}-{}", added - 1)).ok();
+            dir.assess(&format!("purge --binding {round}-0")).ok();
             expected -= 1;
         }
         for table in ["assessments", "assessment_details", "assessment_divergences"] {

@@ -16,6 +16,7 @@ use super::checkpoint::Checkpoint;
 use super::divergences::{Divergences, NewDivergence};
 use super::observations::Observations;
 use super::prune::{self, Pruned};
+use super::room::Rooms;
 use super::sums::Sums;
 use super::unanswered::Unanswered;
 use super::{Log, loss_notes, open};
@@ -92,8 +93,15 @@ pub(crate) struct Totals {
 pub(super) struct Unfinished {
     write: u64,
     sample: Sample,
-    known: KnownKeys,
+    known: Known,
     checkpoint: Option<Checkpoint>,
+}
+
+/// What holds only while nobody else writes.
+#[derive(Default)]
+struct Known {
+    keys: KnownKeys,
+    rooms: Rooms,
 }
 
 impl Log {
@@ -113,18 +121,29 @@ impl Log {
             let (sample, known, checkpoint) = match unfinished {
                 Some(before) if before.write + 1 == write => (before.sample, before.known, before.checkpoint),
                 Some(before) => {
-                    (before.sample.without_removed(transaction)?, KnownKeys::default(), before.checkpoint)
+                    let known = Known { rooms: before.known.rooms.emptied(), ..Known::default() };
+                    (before.sample.without_removed(transaction)?, known, before.checkpoint)
                 }
-                None => (Sample::load(transaction, &settings.sample)?, KnownKeys::default(), None),
+                None => (Sample::load(transaction, &settings.sample)?, Known::default(), None),
             };
             open::fit_cache(transaction, first.sums.bindings.len() as u64)?;
             let now = settings.clock.now();
+            let retention = prune::in_force(transaction, &settings.policy.file.retention)?;
             let mut append = Append {
                 transaction,
                 horizon: now.plus(CLOCK_SKEW),
                 true_horizon: Clock::default().now().plus(CLOCK_SKEW),
-                bindings: BindingsTable::new(transaction, known)?,
-                divergences: Divergences::new(transaction, now, write)?,
+                bindings: BindingsTable::new(
+                    transaction,
+                    known.keys,
+                    known.rooms.bindings.within(retention.max_rows()),
+                )?,
+                divergences: Divergences::new(
+                    transaction,
+                    now,
+                    write,
+                    known.rooms.divergences.within(retention.max_rows()),
+                )?,
                 sample,
                 unmeasured: MAX_SAMPLE_BYTES / 2,
                 unanswered: Unanswered::load(transaction, &settings.policy)?,
@@ -151,7 +170,7 @@ impl Log {
             if prunes {
                 let stored =
                     after.latest.take().map(|latest| (after.earliest.take().unwrap_or(latest), latest));
-                prune::prune(transaction, &settings.policy.file.retention, stored, now, &mut after.pruned)?;
+                prune::prune(transaction, &retention, stored, now, known.rooms, &mut after.pruned)?;
             }
             // If the WAL has grown long, the commit copies the rest of it, which it cannot do beside another copy.
             drop(checkpoint);
@@ -198,9 +217,10 @@ type SurfaceIds = Vec<Option<i64>>;
 
 impl<'a> Append<'a> {
     /// Returns what the next transaction goes on with.
-    fn finish(self) -> Result<(Sample, KnownKeys)> {
-        self.divergences.finish()?;
-        Ok((self.sample, self.bindings.finish()?))
+    fn finish(self) -> Result<(Sample, Known)> {
+        let rooms = Rooms { bindings: self.bindings.room, divergences: self.divergences.room };
+        self.totals.pruned.divergences += self.divergences.finish()?;
+        Ok((self.sample, Known { keys: self.bindings.finish()?, rooms }))
     }
 
     fn save_sample(&mut self) -> Result<()> {

@@ -26,6 +26,9 @@ impl Append<'_> {
         self.totals.first = earliest(self.totals.first, sums.earliest);
         self.totals.earliest = earliest(self.totals.earliest, sums.earliest);
         self.totals.latest = self.totals.latest.max(sums.latest);
+        for room in [&mut self.bindings.room, &mut self.divergences.room] {
+            room.are_all_of_one_time = self.totals.earliest == self.totals.latest;
+        }
         for (name, surface) in &sums.surfaces[ids.len()..] {
             ids.push(surface.register(self.transaction, name)?);
         }

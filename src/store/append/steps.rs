@@ -41,8 +41,8 @@ impl Append<'_> {
             for (binding, surface, step) in of_binding.iter().map(|(.., at): &(_, _, usize)| steps[*at]) {
                 let Some(target) = target(binding, *home, surface) else { continue };
                 match step {
-                    Step::Follow(sequel) => self.divergences.follow(target, sequel)?,
-                    Step::Doubt => self.divergences.doubt_sequels(target)?,
+                    Step::Follow(sequel) => self.divergences.follow(target, sequel),
+                    Step::Doubt => self.divergences.doubt_sequels(target),
                     Step::Save(sighted) => {
                         if self.save_divergence(target, sighted)? && may_repeat {
                             self.divergences.flush()?;

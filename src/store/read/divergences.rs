@@ -14,6 +14,7 @@ use crate::model::glob::Wildcard;
 use crate::model::time::Time;
 use crate::readiness::divergence::{Classes, Divergence, RowPlace, StoredRow};
 use crate::store::columns::damaged;
+use crate::store::home::OF_BINDING;
 use crate::store::rows::{self, DivergenceRow};
 
 const PAGE: usize = 512;
@@ -113,7 +114,7 @@ impl Logs {
     fn list(&self, filter: &Filter, limit: Option<usize>) -> Result<Vec<Listed>> {
         let prefix = filter.binding.as_ref().map(Wildcard::prefix).filter(|prefix| !prefix.is_empty());
         let condition = match (&filter.binding, prefix) {
-            (Some(glob), Some(_)) if glob.is_literal() => format!("{} AND +", rows::of_binding(false)),
+            (Some(glob), Some(_)) if glob.is_literal() => format!("{OF_BINDING} AND +"),
             // No UTF-8 text has the byte FF, so this bounds all that start with the prefix.
             (_, Some(_)) => "home IN (SELECT +id FROM binding_ids WHERE binding >= ?1 AND binding < ?1 || x'ff' UNION ALL
                              SELECT home FROM assessment_divergences WHERE home >= ?1 AND home < ?1 || x'ff') AND +".to_owned(),

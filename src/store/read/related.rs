@@ -9,6 +9,7 @@ use super::{Catalog, Logs, StoredBinding, each};
 use crate::model::text::hash;
 use crate::model::time::Time;
 use crate::readiness::divergence::{Classes, Divergence, RowPlace, StoredRow};
+use crate::store::home::OF_BINDING;
 use crate::store::rows::{self, DivergenceRow};
 
 /// With more logs, one pass that finds the shared bindings beats asking every log about each.
@@ -68,9 +69,8 @@ impl<'a> Related<'a> {
                 log.query(|log| log.prepare_cached(sql)?.query_row([], |row| row.try_into()))?;
             tables.extend(live.then_some((false, place)).into_iter().chain(pruned.then_some((true, place))));
         }
-        let selects = [false, true].map(|is_pruned| {
-            format!("{} WHERE {} AND surface = ?2", rows::select(is_pruned), rows::of_binding(is_pruned))
-        });
+        let selects = [false, true]
+            .map(|is_pruned| format!("{} WHERE {OF_BINDING} AND surface = ?2", rows::select(is_pruned)));
         let folded = FoldedOverlap::find(logs)?;
         let mut related = Self { logs, classes, places, now, tables, shared: None, folded, selects };
         if find_shared && related.tables.len() > 1 {
