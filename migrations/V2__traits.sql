@@ -31,6 +31,8 @@ ALTER TABLE log_state ADD COLUMN gaps_in_assessment_divergences INTEGER;
 -- How many rows have let go of facts or traits since unused ones were last deleted, and on which day that was.
 ALTER TABLE log_state ADD COLUMN released INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE log_state ADD COLUMN swept_on INTEGER;
+-- The latest `seen` of the rows that have left `senders`. What an earlier copy says of those is out of date.
+ALTER TABLE log_state ADD COLUMN senders_left_until INTEGER;
 
 -- The last transaction of each recent process, which tells an earlier copy of the log (`store/writes.rs`).
 CREATE TABLE writes (
@@ -38,7 +40,7 @@ CREATE TABLE writes (
     token  INTEGER NOT NULL
 ) STRICT;
 
--- The clients of the last day, and older ones that still run. Those of their calls that are not settled are lost.
+-- The clients and notes of losses of the last day, and older clients that still run (`store/senders.rs`).
 CREATE TABLE senders (
     id      TEXT PRIMARY KEY,
     kind    TEXT NOT NULL,
@@ -46,15 +48,11 @@ CREATE TABLE senders (
     made    INTEGER NOT NULL,
     -- Calls that are stored, as observations or in `losses`.
     settled INTEGER NOT NULL,
+    -- An allowance for a dead client's last calls.
+    unnoted INTEGER NOT NULL,
     seen    INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX senders_by_time ON senders (seen);
-
--- In a backup, the notes of losses that were beside the log (`store/backup.rs`). The first writer moves them in.
-CREATE TABLE copied_notes (
-    name    TEXT PRIMARY KEY,
-    written INTEGER NOT NULL
-) STRICT, WITHOUT ROWID;
 
 -- One row per binding. It is short, since every observation writes it.
 CREATE TABLE assessments (

@@ -7,13 +7,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::loss_notes::{Note, unix_time};
-use super::senders::{NotedSender, SILENCE, Sender};
-#[cfg(feature = "cli")]
-use crate::compare::evidence::Loss;
+use super::senders::{SILENCE, STALLED, Sender};
 use crate::proc_stat::ProcStat;
 
-/// A healthy `assess` stores a call in a tenth of a second, and a note has a sign of life every second.
-const STALLED: Duration = Duration::from_secs(3);
 const NO_LINK_OR_WAIT: i32 = libc::O_NOFOLLOW | libc::O_NONBLOCK;
 
 #[derive(PartialEq)]
@@ -77,12 +73,6 @@ impl Note {
         }
     }
 
-    /// For a client that has made exactly so many calls.
-    #[cfg(feature = "cli")]
-    pub(super) fn closed_name(kind: Loss, made: u64, id: &str, at: SystemTime) -> String {
-        Self::name(kind, made, id, at) + "-host"
-    }
-
     /// Its name then has the exact count.
     fn is_closed(&self) -> bool {
         self.field("host") == Some("")
@@ -134,7 +124,7 @@ impl Note {
 
     /// What it says of its client. While it runs and its `assess` keeps up, its calls are still on their way.
     /// A copy says how things stood when it was made, whatever has become of the client since.
-    pub(super) fn sender(&self) -> NotedSender {
+    pub(super) fn client(&self) -> Sender {
         let noted = self.progress();
         let has_assess = if noted.copied.is_some() {
             // A host that lives for a moment has no time to note that `assess` is missing.
@@ -144,22 +134,24 @@ impl Note {
         };
         let mut found = self.sender_by(&noted);
         if has_assess && !noted.is_stalled() && found.unnoted == 0 {
-            found.sender.made = 0;
+            found.made = 0;
         }
         found
     }
 
     /// For a writer that takes it away. No call is on its way to this log any more.
-    pub(super) fn final_sender(&self) -> NotedSender {
+    pub(super) fn gone_client(&self) -> Sender {
         self.sender_by(&self.progress())
     }
 
-    fn sender_by(&self, noted: &Progress) -> NotedSender {
-        // The log may have been copied earlier than the note.
-        let settled = if noted.copied.is_some() { noted.settled } else { 0 };
-        let (id, made) = (self.id().to_owned(), self.made(noted));
-        NotedSender {
-            sender: Sender { id, kind: self.kind, made, settled, seen: noted.alive.into() },
+    fn sender_by(&self, noted: &Progress) -> Sender {
+        Sender {
+            id: self.id().to_owned(),
+            kind: self.kind,
+            made: self.made(noted),
+            // The log may have been copied earlier than the note.
+            settled: if noted.copied.is_some() { noted.settled } else { 0 },
+            seen: noted.alive.into(),
             // It may have made calls after its last note, such as the one whose candidate crashed it.
             unnoted: if self.died_with_its_counter(noted) { noted.recent.max(1) } else { 0 },
         }
@@ -297,7 +289,7 @@ impl ClientNote {
                 continue;
             }
             let made = note.made(&noted);
-            let closed = Note::closed_name(note.kind, made, &self.id, SystemTime::now());
+            let closed = Note::name(note.kind, made, &self.id, SystemTime::now()) + "-host";
             if made <= settled {
                 note.remove();
             } else if !note.is_closed() && fs::rename(&note.path, note.path.with_file_name(closed)).is_ok() {

@@ -1,4 +1,4 @@
-//! Losses that the log could not be told of. Each is an empty file, `LOG.lost/KIND-COUNT-ANYTHING`,
+//! Losses that the log could not be told of. Each is an empty file, `LOG.lost/KIND-COUNT-RANDOM`,
 //! which can usually be made even on a full disk. Readers count them where they lie, and a writer moves them in.
 //! A client's note counts all of its calls instead, and only those that are not in the log are lost.
 
@@ -8,14 +8,12 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use foldhash::HashSet;
-use rusqlite::{Connection, Transaction};
-
+use super::Log;
 use super::batch::Batch;
+use super::senders::Sender;
 use super::writer::{BackgroundWriter, Finished};
-use super::{Log, each};
 use crate::compare::evidence::Loss;
-use crate::model::time::Time;
+use crate::model::text::hash;
 
 const ENDING: &str = "lost";
 
@@ -58,24 +56,22 @@ impl Note {
         format!("{}-{count}-{id}-at{at}", kind.as_str())
     }
 
-    pub(super) fn file_name(&self) -> &str {
-        self.path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
-    }
-
-    /// The same in every copy. A note that grows is renamed, and keeps only its kind and id.
-    pub(super) fn identity(&self) -> String {
-        match self.field("at") {
-            Some(_) => format!("{}-{}", self.kind.as_str(), self.id()),
-            None => self.file_name().to_owned(),
-        }
-    }
-
     pub fn id(&self) -> &str {
         self.rest.split('-').next().unwrap_or_default()
     }
 
     pub fn field(&self, name: &str) -> Option<&str> {
         self.rest.split('-').skip(1).find_map(|field| field.strip_prefix(name))
+    }
+
+    /// For a note that is no client's. Its id is the same beside each copy of the `log` with this identity.
+    pub(super) fn losses(&self, log: &str) -> Sender {
+        // A note that grows is renamed.
+        let (count, rest) =
+            if self.field("at").is_some() { (0, self.id()) } else { (self.count, &*self.rest) };
+        let id = hash(format!("{log} {} {count} {rest}", self.kind.as_str()).as_bytes());
+        let (kind, made, seen) = (self.kind, self.count, self.written.into());
+        Sender { id: format!("note-{id:016x}"), kind, made, settled: 0, unnoted: 0, seen }
     }
 
     /// Whether it stands for the files with this identity.
@@ -94,7 +90,7 @@ pub(crate) struct GrowingNote {
     kind: Loss,
     /// For files that can be loaded again, their identity.
     id: Option<u64>,
-    last: Option<(PathBuf, u64)>,
+    last: Option<Note>,
 }
 
 impl GrowingNote {
@@ -108,17 +104,19 @@ impl GrowingNote {
             return;
         }
         let at = SystemTime::now();
-        let id = format!("{:x}", self.id.unwrap_or_else(|| RandomState::new().hash_one(0)));
-        let path_for = |count| self.folder.join(Note::name(self.kind, count, &id, at));
-        // A writer may have moved the last one into the log.
-        let total = match self.last.take() {
-            Some((last, before)) if fs::rename(&last, path_for(before + count)).is_ok() => before + count,
-            _ => {
-                let _ = fs::create_dir_all(&self.folder).and_then(|()| File::create(path_for(count)));
-                count
-            }
-        };
-        self.last = Some((path_for(total), total));
+        let path_for = |id: &str, count| self.folder.join(Note::name(self.kind, count, id, at));
+        let grown = self.last.take().and_then(|last| {
+            let path = path_for(last.id(), last.count + count);
+            // A writer may have moved it into the log.
+            fs::rename(&last.path, &path).ok().map(|()| path)
+        });
+        let path = grown.unwrap_or_else(|| {
+            let id = self.id.unwrap_or_else(|| RandomState::new().hash_one(0));
+            let path = path_for(&format!("{id:x}"), count);
+            let _ = fs::create_dir_all(&self.folder).and_then(|()| File::create(&path));
+            path
+        });
+        self.last = Note::named(&path, at);
     }
 }
 
@@ -132,8 +130,8 @@ impl Log {
     /// fails, they have one note, with the highest count.
     pub(crate) fn note_loss_of(log: &Path, files: Option<u64>, kind: Loss, count: u64) {
         if count > 0 {
-            let last = note_of(log, files).map(|note| (note.path, note.count));
-            let more = count.saturating_sub(last.as_ref().map_or(0, |(_, noted)| *noted));
+            let last = note_of(log, files);
+            let more = count.saturating_sub(last.as_ref().map_or(0, |note| note.count));
             GrowingNote { id: files, last, ..GrowingNote::new(log, kind) }.add(more);
         }
     }
@@ -168,24 +166,29 @@ impl BackgroundWriter {
 pub(super) struct LossNotes {
     _locked_folder: File,
     notes: Vec<Note>,
-    /// The clients that have a note, whether or not it is among these.
-    clients: Vec<String>,
+    /// The log's identity.
+    log: String,
+    /// The ids of all the notes, whether or not they are among these.
+    noted: Vec<String>,
 }
 
 impl LossNotes {
     /// `None` if there are none, or another process is counting them. That of the `files` being loaded is left.
-    pub fn claim(log: &Path, files: Option<u64>) -> Option<Self> {
-        let folder = File::open(folder_of(log)).ok().filter(|folder| folder.try_lock().is_ok())?;
-        let mut notes = all(log).ok()?;
-        let clients =
-            notes.iter().filter(|note| note.is_a_clients()).map(|note| note.id().to_owned()).collect();
+    pub fn claim(log: &Log, files: Option<u64>) -> Option<Self> {
+        let folder = File::open(folder_of(&log.path)).ok().filter(|folder| folder.try_lock().is_ok())?;
+        let (mut notes, log) = (all(&log.path).ok()?, super::open::identity(&log.connection).ok()?);
+        let id = |note: &Note| if note.is_a_clients() { note.id().to_owned() } else { note.losses(&log).id };
+        let noted = notes.iter().map(id).collect();
         notes.retain(|note| note.is_final() && !note.is_of(files));
-        Some(Self { _locked_folder: folder, notes, clients })
+        Some(Self { _locked_folder: folder, notes, log, noted })
     }
 
     pub fn batch(&self) -> Batch {
-        let mut batch = batch_of(&self.notes);
-        batch.senders.noted = Some(self.clients.clone());
+        let sender =
+            |note: &Note| if note.is_a_clients() { note.gone_client() } else { note.losses(&self.log) };
+        let mut batch = Batch::default();
+        batch.senders.changed.extend(self.notes.iter().map(sender));
+        batch.senders.noted = Some(self.noted.clone());
         batch
     }
 
@@ -197,45 +200,31 @@ impl LossNotes {
     }
 }
 
-fn batch_of(notes: &[Note]) -> Batch {
-    let mut batch = Batch::default();
-    for note in notes {
-        if note.is_a_clients() {
-            batch.senders.gone.push(note.final_sender());
-        } else {
-            batch.sums.lose(note.kind, note.count, note.written.into());
-        }
-    }
-    batch
-}
-
-/// Those that a backup brought with it.
-pub(super) fn copied(log: &Connection) -> rusqlite::Result<Vec<Note>> {
-    let mut notes = Vec::new();
-    each(log, "SELECT name, written FROM copied_notes", [], |row| {
-        let (name, written): (String, Time) = row.try_into()?;
-        // No file has this path, so the note says only what is in its name.
-        notes.extend(Note::named(&Path::new("/dev/null").join(name), written.utc().into()));
-        Ok(())
-    })?;
-    Ok(notes)
-}
-
-/// For the first write to a backup. If it was restored beside its notes, those count in place of their copies.
-pub(super) fn take_copied(transaction: &Transaction<'_>, log: &Path) -> rusqlite::Result<Batch> {
-    let mut notes = copied(transaction)?;
-    if !notes.is_empty() {
-        transaction.execute_batch("DELETE FROM copied_notes")?;
-        let beside: HashSet<_> = all(log).unwrap_or_default().iter().map(Note::identity).collect();
-        notes.retain(|note| !beside.contains(&note.identity()));
-    }
-    Ok(batch_of(&notes))
-}
-
-/// As [`all`], for a reader.
+/// A log's notes, as a reader finds them. It must do so before it reads the log, since a writer removes what it has stored.
 #[cfg(feature = "cli")]
-pub(super) fn read(log: &Path) -> anyhow::Result<Vec<Note>> {
-    anyhow::Context::with_context(all(log), || format!("cannot read {}", folder_of(log).display()))
+pub(super) struct Noted {
+    clients: Vec<Sender>,
+    others: Vec<Note>,
+}
+
+#[cfg(feature = "cli")]
+impl Noted {
+    pub fn read(log: &Path) -> anyhow::Result<Self> {
+        use anyhow::Context;
+
+        let notes = all(log).with_context(|| format!("cannot read {}", folder_of(log).display()))?;
+        let (clients, others): (Vec<_>, Vec<_>) = notes.into_iter().partition(Note::is_a_clients);
+        Ok(Self { clients: clients.iter().map(Note::client).collect(), others })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.clients.is_empty() && self.others.is_empty()
+    }
+
+    /// `log` is its identity.
+    pub fn senders(self, log: &str) -> impl Iterator<Item = Sender> {
+        self.clients.into_iter().chain(self.others.into_iter().map(|note| note.losses(log)))
+    }
 }
 
 fn note_of(log: &Path, files: Option<u64>) -> Option<Note> {

@@ -253,7 +253,7 @@ mod tests {
         let mut found: Vec<_> =
             runner.get_migrations().iter().map(|one| (i64::from(one.version()), one.checksum())).collect();
         found.sort_unstable();
-        assert_eq!(found, [(1, 3379182732782182974), (2, 730899143628478892)]);
+        assert_eq!(found, [(1, 3379182732782182974), (2, 5334340372361690298)]);
         assert_eq!(found.len() as i64, super::VERSION);
     }
 }

@@ -264,7 +264,14 @@ impl BackgroundWriter {
         batch.sums.lose(kind, self.0.unreported.swap(0, Ordering::Relaxed), clock.now());
         if has_read && let Some(Acknowledge { before, sender: Some(id), .. }) = self.0.settings.acknowledge {
             let (id, seen) = (format!("{id:016x}"), Clock::default().now());
-            batch.senders.changed.push(Sender { id, kind, made: 0, settled: before + read, seen });
+            batch.senders.changed.push(Sender {
+                id,
+                kind,
+                made: 0,
+                settled: before + read,
+                unnoted: 0,
+                seen,
+            });
         }
         (batch, state.closing)
     }
@@ -371,7 +378,7 @@ impl Thread {
         });
         let mut totals = writer.lock().totals.clone();
         let refused_before = totals.refused;
-        let notes = LossNotes::claim(&settings.log, settings.files);
+        let notes = LossNotes::claim(&log, settings.files);
         let more = notes.iter().map(LossNotes::batch).chain(more);
         log.append(batch, more, || is_stream || last.get(), &settings.append, &mut totals)?;
         if let Some(notes) = notes {

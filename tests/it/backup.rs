@@ -1,11 +1,8 @@
 //! `assess backup`: one file that has all of a log's evidence, and counts once beside the log.
 
-use std::fs::File;
-
-use crate::background::Background;
 use crate::loss_notes::lost;
 use crate::readiness::{POLICY, clean_run};
-use crate::support::{Dir, eventually};
+use crate::support::Dir;
 
 /// A log with a clean run, and a note of twelve losses.
 fn noted() -> Dir {
@@ -79,19 +76,32 @@ fn it_replaces_only_an_earlier_backup_of_the_same_log() {
 }
 
 #[test]
-fn it_waits_for_a_writer_that_is_moving_the_notes_into_the_log() {
+fn a_later_backup_is_not_replaced_by_an_earlier_one_with_the_same_last_write() {
     let dir = noted();
-    let notes = File::open(dir.path("assess.db.lost")).unwrap();
-    notes.lock().unwrap();
-    // The writer has stored the note, and is yet to remove it.
-    dir.sh("mkdir stored.db.lost; cp -a assess.db.lost/* stored.db.lost; mv assess.db stored.db").ok();
-    dir.pipe("reconcile - --db stored.db", "").ok();
-    dir.sh("mv stored.db assess.db").ok();
-    let mut backup = Background::start(dir.assess_command("backup copy.db"));
-    let pid = backup.pid().as_raw_nonzero().to_string();
-    eventually("it wants the notes", || crate::background::has_open(&pid, "assess.db.lost"));
-    dir.sh("rm assess.db.lost/*").ok();
-    drop(notes);
-    assert!(backup.finish().success());
-    assert_eq!(lost(&dir, "copy.db"), 12);
+    dir.sh("assess backup monday.db; touch assess.db.lost/reconcile-500-b; assess backup tuesday.db").ok();
+    dir.assess("backup tuesday.db --db monday.db").exits(2).says("left untouched");
+    assert_eq!(lost(&dir, "tuesday.db"), 512);
+}
+
+#[test]
+fn a_backup_that_is_written_to_neither_hides_nor_doubles_the_logs_losses() {
+    let dir = noted();
+    dir.sh("assess backup team.db; touch assess.db.lost/reconcile-500-b").ok();
+    dir.assess("waiver add --surface gate --when label=wip --reason draft --db team.db").ok();
+    assert_eq!(lost(&dir, "team.db --db assess.db"), 512);
+    dir.tick([]);
+    assert_eq!(lost(&dir, "team.db --db assess.db"), 512);
+}
+
+#[test]
+fn a_note_counts_once_beside_an_old_backup_and_if_a_writer_was_killed_before_removing_it() {
+    let dir = noted();
+    dir.sh("touch -d '2 days ago' assess.db.lost/*; cp -a assess.db.lost kept; assess backup old.db").ok();
+    dir.tick([]);
+    dir.sh("cp -a kept/* assess.db.lost").ok();
+    for _ in 0..3 {
+        assert_eq!(lost(&dir, "assess.db --db old.db"), 12);
+        dir.tick([]);
+    }
+    assert_eq!(dir.number("SELECT sum(count) FROM losses"), 12);
 }

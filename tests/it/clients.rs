@@ -16,7 +16,7 @@ const HOSTS: [(&str, &str); 2] =
 const PATIENT: u32 = 50_000;
 const HASTY: u32 = 500;
 const LOST: &str = "SELECT (SELECT coalesce(sum(count), 0) FROM losses)
-                         + (SELECT coalesce(sum(max(made - settled, 0)), 0) FROM senders)";
+                         + (SELECT coalesce(sum(max(made - settled, 0) + unnoted), 0) FROM senders)";
 
 struct Host {
     dir: Dir,
@@ -479,7 +479,8 @@ fn a_container_that_dies_idle_is_a_loss_in_a_copy_and_a_day_later_in_the_log() {
         host.container_dies();
         eventually("a copy shows it, with no writer", || host.lost_in_a_copy() == 1);
         host.dir.assess("backup backup/assess.db").ok();
-        assert_eq!(host.lost_in("backup"), 1);
+        let report = host.dir.assess("readiness --json --surface price --db backup").ok().json();
+        assert_eq!((host.lost_in("backup"), &report["surfaces"][0]["lost_estimated"]), (1, &1.into()));
 
         let name = host.notes().lines().find(|note| note.starts_with("record")).unwrap().to_owned();
         let note = File::options().write(true).open(host.dir.path("assess.db.lost").join(name)).unwrap();
@@ -487,6 +488,7 @@ fn a_container_that_dies_idle_is_a_loss_in_a_copy_and_a_day_later_in_the_log() {
         for place in [3, 6] {
             note.write_all_at(&yesterday.to_le_bytes(), place * 8).unwrap();
         }
+        host.dir.db().execute("UPDATE senders SET seen = seen - 86401000000", []).unwrap();
         host.dir.tick([]);
         assert_eq!((host.dir.number(LOST), host.notes().contains("record")), (1, false));
     });
@@ -531,10 +533,12 @@ fn a_container_that_was_taken_for_dead_has_no_loss_once_it_goes_on_or_closes() {
             eventually("its silence shows", || host.lost_in_a_copy() == 1);
             host.dir.tick([]);
             assert_eq!(host.reported_lost(), 1);
+            host.dir.assess("backup paused/assess.db").ok();
             host.signal_container(Signal::CONT);
         };
         pause(host);
         eventually("it is withdrawn", || host.reported_lost() == 0);
+        assert_eq!((host.lost_in("paused"), host.lost_in("paused/assess.db --db .")), (1, 0));
         pause(host);
         host.exits_unchanged();
         assert_eq!((host.reported_lost(), host.notes().as_str()), (0, ""));

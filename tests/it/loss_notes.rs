@@ -163,7 +163,9 @@ fn a_clients_loss_is_the_same_in_its_note_in_its_row_in_copies_and_once_it_is_lo
     dir.db().execute("UPDATE senders SET seen = seen - 86401000000", []).unwrap();
     dir.tick([]);
     assert_eq!((dir.number("SELECT count(*) FROM senders"), lost(&dir, "assess.db")), (0, 6));
-    dir.sh("cp -r assess.db* logs/b").ok();
+    // The earlier copy has aged too.
+    let aged = "reconcile-104-00000000000000aa-at$(date +%s -d '2 days ago')000-host1.1.elsewhere.1";
+    dir.sh(&format!("cp -r assess.db* logs/b; cd logs/a/assess.db.lost; mv * {aged}")).ok();
     assert_eq!(lost(&dir, "logs"), 6);
 }
 

@@ -22,12 +22,13 @@ const METHOD_HANDS_ON = /(?<![.\w$])[\w$]+\(this(?:,[^()]*)?\)\./;
 const knownMembers = new WeakMap();
 
 /**
- * Only functions and boxed primitives are shared.
+ * Only boxed primitives are shared. A function may be bound to the original, so it can be read but not called.
  * @param {unknown} value
  * @param {Copies} copies
  * @returns {unknown}
  */
 export function copy(value, copies = new Map()) {
+  if (typeof value === "function") return new Proxy(value, { apply: refuse });
   if (typeof value !== "object" || value === null) return value;
   if (copies.has(value)) return copies.get(value);
   if (types.isBoxedPrimitive(value)) return value;
@@ -74,7 +75,10 @@ function fill(made, value, copies) {
     for (const [key, item] of value) Map.prototype.set.call(made, copy(key, copies), copy(item, copies));
   const [from, to] = /** @type {Record<string | symbol, unknown>[]} */ ([value, made]);
   for (const key of Reflect.ownKeys(value)) {
-    if (!Object.prototype.propertyIsEnumerable.call(value, key)) {
+    const isListed = Object.prototype.propertyIsEnumerable.call(value, key);
+    if (key === "constructor" || CONVERSIONS.has(key)) {
+      define(made, key, typeof from[key] === "function" ? from[key] : copy(from[key], copies), isListed);
+    } else if (!isListed) {
       if (!Object.hasOwn(made, key)) defineLazily(made, key, () => copy(from[key], copies));
     } else if (key in made) {
       // An assignment would call a setter, such as that of `__proto__`.

@@ -1,5 +1,6 @@
 // Values as JSON text. `JSON.stringify` would make all Sets and Maps equal, write NaN as null, and refuse a BigInt.
 
+import { randomBytes } from "node:crypto";
 import { types } from "node:util";
 
 /** `assess` reads 128 levels, and a cycle has no end. */
@@ -9,6 +10,11 @@ const MAX_LENGTH = 4 << 20;
 const NEEDS_ESCAPE = /[^ !#-[\]-~]/;
 /** An object that has one such field and no other would be taken for one of our stand-ins. */
 const STAND_IN_FIELD = /^"\$(?:set":\[|map":\{"\$set":|(?:numberDecimal|numberDouble|bytes)":")/;
+
+/** The key for the name of an instance's class, until it is known whether that is compared. */
+const CLASS = `_${randomBytes(8).toString("hex")}`;
+const CLASS_FIELD = new RegExp(String.raw`"${CLASS}":("(?:[^"\\]|\\.)*"),?`, "g");
+const INDEX = /^(?:0|[1-9]\d*)$/;
 
 /** A private field, state in a WeakMap, or what a compiler makes of the first. */
 const HIDES_STATE = /this\.#|(?:(?<!Reflect)\.set|[Pp]rivate\w*)\(this,/;
@@ -24,7 +30,8 @@ export function quote(text) {
 }
 
 /**
- * It throws for what cannot be sent, and if `isCompared`, for what can be sent only in part.
+ * It throws for what cannot be sent, and if `isCompared`, for what can be sent only in part. The text must then go
+ * through `joinSides`.
  * @param {unknown} value
  * @returns {string}
  */
@@ -45,6 +52,19 @@ export function encode(value, isCompared = false, depth = 0) {
     default:
       throw new TypeError(`a ${typeof value} cannot be sent as JSON`);
   }
+}
+
+/**
+ * Classes are compared if both sides have instances, and not all are of one class.
+ * @param {string} old
+ * @param {string} candidate
+ */
+export function joinSides(old, candidate) {
+  const both = old + candidate;
+  if (!both.includes(CLASS)) return both;
+  const names = new Set(Array.from(both.matchAll(CLASS_FIELD), ([, name]) => name));
+  const areCompared = names.size > 1 && old.includes(CLASS) && candidate.includes(CLASS);
+  return areCompared ? both.replaceAll(CLASS, "$class") : both.replace(CLASS_FIELD, "");
 }
 
 /** @param {string} text */
@@ -68,24 +88,52 @@ function encodeObject(value, isCompared, depth) {
       ? '"Invalid Date"'
       : encode(value.toJSON(), isCompared, depth);
   }
-  if (Array.isArray(value)) return list(value, isCompared, depth);
-  if (isPlain(value)) return fields(value, isCompared, depth);
-  if (types.isSet(value)) return `{"$set":${list(value, isCompared, depth + 1)}}`;
-  if (types.isMap(value)) {
-    const hasTextKeys = [...value.keys()].every((key) => typeof key === "string");
-    if (hasTextKeys) return fields(Object.fromEntries(value), isCompared, depth);
-    return `{"$map":{"$set":${list(value, isCompared, depth + 2)}}}`;
+  if (isPlain(value) && !Array.isArray(value)) return fields(value, isCompared, depth);
+  if (isCompared && hasPrivateFields(value.constructor) && !(value instanceof URLSearchParams))
+    throw new TypeError("private fields cannot be compared");
+  if (Array.isArray(value) || types.isSet(value) || types.isMap(value)) {
+    const items = collection(value, isCompared, depth);
+    const others = isCompared ? besideItems(value) : undefined;
+    return others ? `{"(items)":${items},${fields(others, isCompared, depth).slice(1)}` : items;
   }
   if (types.isTypedArray(value)) return list(value, isCompared, depth);
   if (types.isBoxedPrimitive(value)) return encode(value.valueOf(), isCompared, depth);
   if (types.isRegExp(value) || value instanceof URLSearchParams) return quote(String(value));
-  if (types.isNativeError(value) || value instanceof Error)
-    return fields({ ...value, name: value.name, message: value.message }, isCompared, depth);
+  if (types.isNativeError(value) || value instanceof Error) {
+    const { name, message, cause, errors } = /** @type {AggregateError} */ (value);
+    return fields({ ...value, name, message, cause, errors }, isCompared, depth);
+  }
   // All that it holds is hidden, as in a Promise or an iterator, so any two would agree.
   if (Object.keys(value).length === 0) throw new TypeError("an object without fields cannot be compared");
-  if (isCompared && hasPrivateFields(value.constructor))
-    throw new TypeError("private fields cannot be compared");
-  return fields(value, isCompared, depth);
+  const text = fields(value, isCompared, depth);
+  if (!isCompared) return text;
+  return `{"${CLASS}":${quote(String(value.constructor?.name))}${text === "{}" ? "" : ","}${text.slice(1)}`;
+}
+
+/**
+ * @param {unknown[] | Set<unknown> | Map<unknown, unknown>} value
+ * @param {boolean} isCompared
+ * @param {number} depth
+ */
+function collection(value, isCompared, depth) {
+  if (Array.isArray(value)) return list(value, isCompared, depth);
+  if (!types.isMap(value)) return `{"$set":${list(value, isCompared, depth + 1)}}`;
+  const hasTextKeys = [...value.keys()].every((key) => typeof key === "string");
+  if (hasTextKeys) return fields(Object.fromEntries(value), isCompared, depth);
+  return `{"$map":{"$set":${list(value, isCompared, depth + 2)}}}`;
+}
+
+/**
+ * The fields of a collection that has some, such as the `count` of a query's rows. They come after the indexes.
+ * @param {object} value
+ */
+function besideItems(value) {
+  const keys = Object.keys(value);
+  let first = keys.length;
+  while (first > 0 && !INDEX.test(keys[first - 1])) first -= 1;
+  const names = keys.slice(first);
+  const found = names.map((name) => [name, Reflect.get(value, name)]).filter(([, item]) => item !== undefined);
+  return found.length ? Object.fromEntries(found) : undefined;
 }
 
 /**
@@ -113,6 +161,12 @@ function fields(value, isCompared, depth) {
     if (item === undefined) continue;
     text = bounded(`${text}${text ? "," : ""}${quote(key)}:${encode(item, isCompared, depth)}`);
     lastKey = key;
+    count += 1;
+  }
+  for (const symbol of isCompared ? Object.getOwnPropertySymbols(value) : []) {
+    if (!Object.prototype.propertyIsEnumerable.call(value, symbol)) continue;
+    const item = encode(Reflect.get(value, symbol), isCompared, depth);
+    text = bounded(`${text}${text ? "," : ""}${quote(`(${String(symbol)})`)}:${item}`);
     count += 1;
   }
   // Under another name, the policy's `ignore` would miss the field.

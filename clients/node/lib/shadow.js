@@ -8,7 +8,7 @@ import { types } from "node:util";
 
 import { fileOption } from "./command.js";
 import { copy } from "./copy.js";
-import { TooLarge, encode, quote } from "./encode.js";
+import { TooLarge, encode, joinSides, quote } from "./encode.js";
 import { noteAtOnce, notesFolder } from "./notes.js";
 import { Pipe } from "./pipe.js";
 import { blockUntil, steadyNow } from "./wait.js";
@@ -245,7 +245,7 @@ export class Shadow {
         );
       const took = since(started);
       this.#records.send(
-        `${line},"new_ms":${took}${this.#side("new", hasFailed, result, experiment)}${this.#ending}`,
+        joinSides(line, `,"new_ms":${took}${this.#side("new", hasFailed, result, experiment)}${this.#ending}`),
       );
     });
   }

@@ -23,6 +23,14 @@ function setUp(context, options = {}) {
   };
 }
 
+class Approved {
+  order = 1;
+}
+
+class Denied {
+  order = 1;
+}
+
 function fail(error) {
   throw error;
 }
@@ -34,6 +42,14 @@ test("values are compared by value", async (context) => {
     [new Map([[1, "a"]]).set(2, "b"), new Map([[2, "b"]]).set(1, "a")],
     [NaN, NaN],
     [5n, 5],
+    [
+      [new Approved(), new Denied()],
+      [{ order: 1 }, { order: 1 }],
+    ],
+    [
+      { a: new Approved(), b: new Denied() },
+      { b: new Denied(), a: new Approved() },
+    ],
     [Buffer.from("a"), new Uint8Array([97])],
     [{ a: undefined, text: '"\\\n\ud83d' }, { text: '"\\\n\ud83d' }],
     [new Date(0), new Date(0)],
@@ -51,6 +67,16 @@ test("values are compared by value", async (context) => {
     [new Date(0), new Date(1)],
     [/a/, /b/],
     [new Error("a"), new Error("b")],
+    [new Error("a", { cause: 1 }), new Error("a", { cause: 2 })],
+    [new AggregateError([1]), new AggregateError([2])],
+    [new Approved(), new Denied()],
+    [
+      { a: new Approved(), b: new Denied() },
+      { b: new Approved(), a: new Denied() },
+    ],
+    [{ [Symbol.for("a")]: 1 }, { [Symbol.for("a")]: 2 }],
+    [Object.assign([1], { count: 1 }), Object.assign([1], { count: 2 })],
+    [Object.assign(new Map(), { count: 1 }), Object.assign(new Map(), { count: 2 })],
     [{ $set: [1, 2] }, { $set: [2, 1], $inc: undefined }],
     [new Map([["$set", [1]]]), [1]],
     [{ $numberDecimal: "1.5" }, 1.5],
@@ -93,6 +119,31 @@ test("instances with private fields never agree, but may be bindings", async (co
   const assessor = new Assessor();
   assert.equal((await assessor.assess(new Price(1))).binding, "A");
   await assessor.close();
+});
+
+test("private fields are not overlooked in a subclass of a built-in type", async (context) => {
+  const { shadow, rows } = setUp(context);
+  for (const Base of [Error, Map, Array]) {
+    class Hiding extends Base {
+      #secret = Math.random();
+      tell = () => this.#secret;
+    }
+    const make = () => Object.defineProperty(new Hiding(), "tell", { enumerable: false });
+    shadow.observe(Base.name, "s", { old: make, new: make });
+  }
+  await shadow.close();
+  assert.deepEqual(Object.values(rows((row) => row.new)), Array(3).fill("error:serialize"));
+});
+
+test("clean cannot call a function that is bound to the caller's value", async (context) => {
+  const { shadow, rows } = setUp(context);
+  class Cart {
+    items = [3, 1, 2];
+    sorted = () => this.items.sort();
+  }
+  const cart = shadow.observe("A", "s", { old: () => new Cart(), new: () => new Cart(), clean: (it) => it.sorted() });
+  await shadow.close();
+  assert.deepEqual([cart.items, rows((row) => row.old)], [[3, 1, 2], { A: "error:clean" }]);
 });
 
 test("clean cannot change the caller's bytes", async (context) => {

@@ -21,6 +21,9 @@ quote: Callable[[str], str] = json.encoder.encode_basestring_ascii
 
 # Stands for the `$` of our own keys until the text is complete, so that a host's `$set` can be told from them.
 OURS = f"_{os.urandom(8).hex()}"
+# The key for the name of an instance's class, until it is known whether that is compared.
+CLASS = f"_{os.urandom(8).hex()}"
+CLASS_FIELD = re.compile(rf'"{CLASS}":("(?:[^"\\]|\\.)*+"),?')
 # An object that has one such field and no other would be taken for one of our stand-ins.
 STAND_IN_FIELDS = {"$set": list, "$numberDecimal": str, "$numberDouble": str, "$bytes": str}
 
@@ -60,13 +63,13 @@ def stand_in(value: Any) -> object:
     if isinstance(value, (deque, range)):
         return list(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {
-            field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.compare
-        }
+        names = (field.name for field in dataclasses.fields(value) if field.compare)
+        return {CLASS: type(value).__name__} | {name: getattr(value, name) for name in names}
     # NumPy's arrays and numbers, and Pydantic's models.
     for method in ("tolist", "model_dump"):
         if hasattr(type(value), method):
-            return getattr(value, method)()
+            plain = getattr(value, method)()
+            return {CLASS: type(value).__name__} | plain if isinstance(plain, dict) else plain
     raise TypeError(f"{type(value).__name__} cannot be sent as JSON")
 
 
@@ -75,11 +78,26 @@ def encode(value: object) -> str:
         text = _json(value)
     except TypeError:
         text = _json(with_text_keys(value, is_compared=False))
-    return text.replace(OURS, "$")
+    return without_classes(text).replace(OURS, "$")
+
+
+def without_classes(text: str) -> str:
+    return CLASS_FIELD.sub("", text) if CLASS in text else text
+
+
+def join_sides(old: str, new: str) -> str:
+    """Classes are compared if both sides have instances, and not all are of one class."""
+    both = old + new
+    if CLASS in new and CLASS in old and len(set(CLASS_FIELD.findall(both))) > 1:
+        return both.replace(CLASS, "$class")
+    return without_classes(both)
 
 
 def encode_to_compare(value: object) -> str:
-    """As `encode`, but no key can be taken for another, or for a stand-in. Few values need the slow walk for that."""
+    """As `encode`, but no key can be taken for another, or for a stand-in. Few values need the slow walk for that.
+
+    The text must go through `join_sides`.
+    """
     try:
         text = _json(value)
         if "{" not in text:
@@ -120,7 +138,9 @@ def plain_key(key: object) -> str:
 
 def distinct_key(key: object) -> str:
     """A key that is no string is its JSON in brackets, and so is a string that could be taken for one."""
-    return key if isinstance(key, str) and not key.startswith("(") else f"({encode_to_compare(key)})"
+    if isinstance(key, str) and not key.startswith("("):
+        return key
+    return f"({encode_to_compare(key).replace(CLASS, '$class')})"
 
 
 def with_text_keys(value: object, is_compared: bool) -> object:

@@ -20,7 +20,7 @@ from typing import Any, Self, TypeVar
 
 from ._candidates import WATCH_EVERY, Call, Candidates, Timeout, resolved
 from ._command import FilePath, file_option
-from ._encode import encode, encode_to_compare, quote
+from ._encode import encode, encode_to_compare, join_sides, quote
 from ._losses import note_at_once
 from ._pipe import Pipe
 
@@ -285,7 +285,7 @@ class Shadow:
     def _end_line(
         self, line: str, value: object, error: BaseException | None, took: int, clean: Clean | None
     ) -> str:
-        return f'{line},"new_ms":{took}e-6{self._side("new", value, error, clean)}{self._ending}'
+        return join_sides(line, f',"new_ms":{took}e-6{self._side("new", value, error, clean)}{self._ending}')
 
     def _defer(
         self, line: str, new: Callable[[], object], clean: Clean | None, timeout: float | None, in_loop: bool

@@ -29,6 +29,11 @@ class Point:
     x: object
 
 
+@dataclasses.dataclass
+class Line:
+    x: object
+
+
 def fail(error):
     raise error
 
@@ -62,6 +67,8 @@ class Observing(Case):
             (NOON, NOON.astimezone(dt.timezone(dt.timedelta(hours=2)))),
             ({(1, 2): Point(b"a"), NOON: 1}, {NOON: 1, (1, 2): Point(bytearray(b"a"))}),
             ("\ud83d", "\ud83d"),
+            ([Point(1), Line(2)], [{"x": 1}, {"x": 2}]),
+            ({"a": Point(1), "b": Line(1)}, {"b": Line(1), "a": Point(1)}),
             ({1: "a", "1": "b"}, {"1": "b", 1: "a"}),
             ({"$set": [{1, "a"}, Decimal("1.50")]}, {"$set": [["a", 1], 1.5]}),
         ]
@@ -73,6 +80,8 @@ class Observing(Case):
             (b"a", "a"),
             (dt.date(2026, 6, 4), dt.date(2026, 6, 5)),
             (Point({1}), Point({2})),
+            (Point(1), Line(1)),
+            ({"a": Point(1), "b": Line(1)}, {"b": Point(1), "a": Line(1)}),
             (2**80, 2**80 + 1),
             ({1: "a"}, {"1": "a"}),
             ({1: "a"}, {"(1)": "a"}),

@@ -19,7 +19,7 @@ use super::prune::{self, Pruned};
 use super::room::Rooms;
 use super::sums::Sums;
 use super::unanswered::Unanswered;
-use super::{Log, loss_notes, open};
+use super::{Log, open};
 use crate::clock::Clock;
 use crate::compare::Outcome;
 use crate::model::time::{CLOCK_SKEW, Time};
@@ -116,7 +116,6 @@ impl Log {
     ) -> anyhow::Result<()> {
         let mut after = totals.clone();
         let unfinished = self.unfinished.take();
-        let path = self.path.clone();
         self.unfinished = self.write(|transaction, write| {
             let (sample, known, checkpoint) = match unfinished {
                 Some(before) if before.write + 1 == write => (before.sample, before.known, before.checkpoint),
@@ -149,7 +148,6 @@ impl Log {
                 unanswered: Unanswered::load(transaction, &settings.policy)?,
                 totals: &mut after,
             };
-            append.rest_of(&loss_notes::take_copied(transaction, &path)?)?;
             let mut running = Running::default();
             first.waiting.iter().try_for_each(|waiting| append.observations(waiting, &mut running))?;
             append.rest_of(first)?;

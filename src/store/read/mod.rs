@@ -20,11 +20,12 @@ use rusqlite::Connection;
 
 pub(crate) use self::bindings::StoredBinding;
 pub(crate) use self::divergences::{Details, Filter};
-use self::pending::{Noted, Pending};
+use self::pending::Pending;
 pub(crate) use self::related::Related;
 use self::source::{Opener, Source};
-use super::senders::KnownSenders;
-use super::{classes, each, loss_notes};
+use super::loss_notes::Noted;
+use super::{classes, each};
+use crate::model::time::Time;
 use crate::policy::Policy;
 use crate::policy::answer::Answer;
 use crate::readiness::divergence::Classes;
@@ -34,6 +35,7 @@ pub(crate) struct Logs {
     logs: Vec<Source>,
     /// Logs in a folder that could not be opened, with why.
     pub unreadable: Vec<(String, String)>,
+    /// From the notes, and from the copies that are not read.
     pending: Pending,
 }
 
@@ -57,17 +59,13 @@ impl Logs {
         let mut noted_by_log = Vec::new();
         for (place, file) in files.iter().enumerate() {
             let LogFile { path, folder } = file;
-            // Before the log, since a writer removes a note once it has stored it.
-            let mut noted = Noted::default();
-            noted.extend(loss_notes::read(path)?);
+            let noted = Noted::read(path)?;
             if folder.is_some() && !noted.is_empty() && !path.exists() {
-                logs.pending.add(&path.to_string_lossy(), noted);
+                logs.pending.extend(noted.senders(&path.to_string_lossy()));
                 continue;
             }
-            let read = |log: Source| Ok((log.query(last_write)?, log.query(loss_notes::copied)?, log));
-            match opener.open(file, place)?.and_then(read) {
-                Ok((last_write, copied, log)) => {
-                    noted.extend(copied);
+            match opener.open(file, place)?.and_then(|log| Ok((log.query(last_write)?, log))) {
+                Ok((last_write, log)) => {
                     noted_by_log.push(noted);
                     last_writes.push(last_write);
                     logs.logs.push(log);
@@ -90,7 +88,10 @@ impl Logs {
         let mut is_copy = vec![false; self.logs.len()];
         // By identity, the place of the first log with each last write.
         let mut families = HashMap::<&str, BTreeMap<(i64, u64), usize>>::default();
+        let mut senders_left = HashMap::<&str, Option<Time>>::default();
         for (place, last) in last_writes.iter().enumerate() {
+            let left = senders_left.entry(&last.identity).or_default();
+            *left = last.senders_left_until.max(*left);
             let family = families.entry(&last.identity).or_default();
             is_copy[place] = *family.entry((last.token, last.number)).or_insert(place) != place;
         }
@@ -107,11 +108,15 @@ impl Logs {
                 })?;
             }
         }
-        for ((noted, last), is_copy) in noted.into_iter().zip(last_writes).zip(&is_copy) {
-            // A later copy knows what became of its notes, and of the clients that were running then.
-            let is_later = |(_, number): &(i64, u64)| *number > last.number;
-            if !(*is_copy && families[last.identity.as_str()].keys().any(is_later)) {
-                self.pending.add(&last.identity, noted);
+        for (place, (noted, last)) in noted.into_iter().zip(last_writes).enumerate() {
+            let noted = noted.senders(&last.identity);
+            if is_copy[place] {
+                // A later copy has counted the senders that have left it.
+                let left = senders_left[last.identity.as_str()];
+                let senders = noted.chain(self.logs[place].query(pending::senders)?);
+                self.pending.extend(senders.filter(|sender| Some(sender.seen) > left));
+            } else {
+                self.pending.extend(noted);
             }
         }
         let mut is_copy = is_copy.into_iter();
@@ -121,11 +126,11 @@ impl Logs {
 
     /// The losses that are not in any log's `losses` yet.
     fn pending_losses(&self) -> Result<Vec<Lost>> {
-        let mut senders = KnownSenders::default();
+        let mut pending = self.pending.clone();
         for log in &self.logs {
-            log.query(|log| senders.read(log))?;
+            pending.extend(log.query(pending::senders)?);
         }
-        Ok(self.pending.losses(senders))
+        Ok(pending.losses())
     }
 
     /// Runs `work` while every log stays as it is at one moment, so that no divergence slips in between two queries.
@@ -187,12 +192,11 @@ struct LastWrite {
     identity: String,
     number: u64,
     token: i64,
+    senders_left_until: Option<Time>,
 }
 
 fn last_write(log: &Connection) -> rusqlite::Result<LastWrite> {
-    let (number, token) =
-        log.query_row("SELECT number, token FROM writes ORDER BY number DESC LIMIT 1", [], |row| {
-            row.try_into()
-        })?;
-    Ok(LastWrite { identity: super::open::identity(log)?, number, token })
+    let sql = "SELECT number, token, (SELECT senders_left_until FROM log_state) FROM writes ORDER BY number DESC LIMIT 1";
+    let (number, token, senders_left_until) = log.query_row(sql, [], |row| row.try_into())?;
+    Ok(LastWrite { identity: super::open::identity(log)?, number, token, senders_left_until })
 }
