@@ -27,9 +27,12 @@ impl Append<'_> {
         homes: &mut [Home<'b>],
         target: impl Fn(usize, Home<'b>, usize) -> Option<Target<'b>>,
     ) -> Result<()> {
-        // Bindings go in the order of the log's index, so that its pages are visited in turn.
-        let mut order: Vec<_> =
-            steps.iter().zip(0..).map(|(step, at)| (homes[step.0].id(), step.0, at)).collect();
+        // Bindings go in the order of the log's index, so that its pages are visited in turn. Pruned ones come last.
+        let mut order: Vec<_> = steps
+            .iter()
+            .zip(0..)
+            .map(|(step, at)| (homes[step.0].id().unwrap_or(i64::MAX), step.0, at))
+            .collect();
         order.sort_unstable();
         // With outdated sightings a divergence can come twice, and must be found the second time.
         let may_repeat =

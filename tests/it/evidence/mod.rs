@@ -3,6 +3,7 @@
 mod accounting;
 mod bindings;
 mod model;
+mod overfull;
 mod sharing;
 mod storage;
 mod time;
