@@ -1,11 +1,12 @@
-// What the Node client costs its caller. It prints the seconds for one `observe`, and for an `Assessor`'s answer.
+// What the Node client costs its caller. It writes the seconds for one `observe`, and for an `Assessor`'s answer.
 
 import assert from "node:assert/strict";
+import { readFileSync, writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { Assessor, Shadow } from "../../clients/node/index.js";
 
-const BURST = 1000;
+const { binding, value, burst: BURST } = JSON.parse(readFileSync("work.json", "utf8"));
 
 /**
  * The median of the bursts' means. The pauses let `assess` keep up, as a host's own work would.
@@ -26,14 +27,13 @@ async function secondsACall(call, bursts) {
   return means.sort((left, right) => left - right)[bursts >> 1];
 }
 
-const binding = JSON.parse(process.argv[2]);
 const shadow = new Shadow({ db: "assess.db" });
 const assessor = new Assessor();
 const ours = await secondsACall(
-  () => shadow.observe("order-17", "price", { old: () => 1250, new: () => 1250 }),
+  () => shadow.observe("order-17", "price", { old: () => value, new: () => value }),
   200,
 );
-const answer = await secondsACall(() => assessor.assess(binding), 10);
+const answer = await secondsACall(() => assessor.assess(binding), 20);
 await Promise.all([shadow.close(), assessor.close()]);
 assert.equal(shadow.lost, 0);
-console.log(ours, answer);
+writeFileSync("seconds", `${ours} ${answer}`);

@@ -1,19 +1,23 @@
 """What the Python client costs its caller, and `laboratory` with a publisher that does nothing.
 
-It prints the seconds for one call: of `observe`, of `laboratory`, and of an `Assessor`'s answer.
+It writes the seconds for one call: of `observe`, of `laboratory`, and of an `Assessor`'s answer.
 """
 
 import json
 import statistics
-import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import laboratory  # type: ignore
 from assess_shadow import Assessor, Shadow
 
-BURST = 1000
+WORK = json.loads(Path("work.json").read_text())
+VALUE = WORK["value"]
+# Equal, but not the same object.
+NEW_VALUE = json.loads(json.dumps(VALUE))
+BURST = WORK["burst"]
 
 
 class Unpublished(laboratory.Experiment):  # type: ignore
@@ -21,12 +25,12 @@ class Unpublished(laboratory.Experiment):  # type: ignore
         pass
 
 
-def old() -> int:
-    return 1250
+def old() -> object:
+    return VALUE
 
 
-def new() -> int:
-    return 1250
+def new() -> object:
+    return NEW_VALUE
 
 
 def with_laboratory() -> object:
@@ -49,13 +53,12 @@ def seconds_a_call(call: Callable[[], object], bursts: int) -> float:
 
 
 def main() -> None:
-    binding = json.loads(sys.argv[1])
     with Shadow("assess.db") as shadow, Assessor() as assessor:
         ours = seconds_a_call(partial(shadow.observe, "order-17", "price", old, new), 200)
         theirs = seconds_a_call(with_laboratory, 200)
-        answer = seconds_a_call(partial(assessor.assess, binding), 10)
+        answer = seconds_a_call(partial(assessor.assess, WORK["binding"]), 20)
     assert shadow.lost == 0
-    print(ours, theirs, answer)
+    Path("seconds").write_text(f"{ours} {theirs} {answer}")
 
 
 if __name__ == "__main__":

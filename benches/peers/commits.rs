@@ -1,7 +1,7 @@
 //! Judging commits, beside git merely listing their paths.
 
-use std::fmt::Write;
-use std::fs::{self, File};
+use std::fs::File;
+use std::io::{BufWriter, Write};
 
 use anyhow::Result;
 
@@ -12,7 +12,7 @@ const COMMITS_PER_TASK: usize = 20;
 
 pub fn bench(bench: &Bench) -> Result<()> {
     let (commits, files) = (bench.scale(20, 2000), bench.scale(500, 60_000).min(60_000));
-    fs::write(bench.path("history"), history(commits, files)?)?;
+    write_history(File::create(bench.path("history"))?, commits, files)?;
     time(bench.command("git", "init -q -b work"))?;
     let mut import = bench.command("git", "fast-import --quiet");
     import.stdin(File::open(bench.path("history"))?);
@@ -31,7 +31,7 @@ pub fn bench(bench: &Bench) -> Result<()> {
 }
 
 /// A script for `git fast-import`.
-fn history(commits: usize, files: usize) -> Result<String> {
+fn write_history(script: File, commits: usize, files: usize) -> Result<()> {
     let file = |path: String, text: String| format!("M 644 inline {path}\ndata {}\n{text}\n", text.len());
     let source =
         |number: usize, text| file(format!("area{}/part{}/{number}.c", number % 25, number % 1500), text);
@@ -44,18 +44,22 @@ fn history(commits: usize, files: usize) -> Result<String> {
         let who = format!("committer A <a@example.com> {} +0000", 1_700_000_000 + second);
         format!("commit refs/heads/{branch}\n{who}\ndata {}\n{message}\n", message.len())
     };
-    let mut script = head("main", 0, "Start".to_owned());
-    script.extend((0..files).map(|number| source(number, number.to_string())));
-    script.extend((0..=commits / COMMITS_PER_TASK).step_by(2).map(spec));
+    let mut script = BufWriter::new(script);
+    let mut add = |text: String| script.write_all(text.as_bytes());
+    add(head("main", 0, "Start".to_owned()))?;
+    (0..files).try_for_each(|number| add(source(number, number.to_string())))?;
+    (0..=commits / COMMITS_PER_TASK).step_by(2).map(spec).try_for_each(&mut add)?;
     for commit in 0..commits {
         let task = commit / COMMITS_PER_TASK;
-        script += &head("work", commit + 1, format!("Change three files\n\n[task:{task:06}]"));
+        add(head("work", commit + 1, format!("Change three files\n\n[task:{task:06}]")))?;
         if commit == 0 {
-            writeln!(script, "from refs/heads/main")?;
+            add("from refs/heads/main\n".to_owned())?;
         }
-        script.extend((commit % COMMITS_PER_TASK == 0).then(|| spec(task)));
+        if commit % COMMITS_PER_TASK == 0 {
+            add(spec(task))?;
+        }
         let number = |step: usize| (commit * 7919 + step * 104_729) % (files / 25) * 25 + task % 25;
-        script.extend((0..3).map(|step| source(number(step), format!("{commit} {step}"))));
+        (0..3).try_for_each(|step| add(source(number(step), format!("{commit} {step}"))))?;
     }
-    Ok(script)
+    Ok(script.flush()?)
 }

@@ -44,12 +44,12 @@ impl Bench {
         }
     }
 
-    /// How often to run each contender. The large size runs once.
+    /// How often to run each contender.
     pub fn runs(&self, small: usize, usual: usize) -> usize {
         match self.size {
             Size::Small => small,
             Size::Usual => usual,
-            Size::Large => 1,
+            Size::Large => 3,
         }
     }
 

@@ -19,7 +19,10 @@ mod run;
 mod tick;
 mod why;
 
-use anyhow::Result;
+use std::process::Command;
+use std::slice;
+
+use anyhow::{Result, ensure};
 use harness::{Bench, Size};
 
 /// As in the command, for the bare tick.
@@ -40,9 +43,12 @@ const CASES: &[(&str, Case)] = &[
     ("agent", agent::bench),
     ("commits", commits::bench),
     ("run", run::bench),
-    // Last, since a child's peak memory is never below this process's own.
     ("observe", observe::bench),
 ];
+
+const SIZES: &[(&str, Size)] = &[("small", Size::Small), ("usual", Size::Usual), ("large", Size::Large)];
+/// Each case has a process of its own, since a child's peak memory is never below its parent's.
+const ONE_CASE: &str = "one-case";
 
 fn main() -> Result<()> {
     let words: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
@@ -51,21 +57,28 @@ fn main() -> Result<()> {
     {
         return bare_tick::run(parser, input, database);
     }
-    let sizes = [("small", Size::Small), ("usual", Size::Usual), ("large", Size::Large)];
+    if let [command, case, size] = &words[..]
+        && command == ONE_CASE
+    {
+        let ((_, case), (_, size)) =
+            (chosen(CASES, slice::from_ref(case))[0], chosen(SIZES, slice::from_ref(size))[0]);
+        return case(&Bench::new(size)?);
+    }
     println!(
         "| Work | assess | Peak memory | Peer | Its time | Ratio | Goal |\n|---|--:|--:|---|--:|--:|--:|"
     );
-    for case in chosen(CASES, &words) {
-        for size in chosen(&sizes, &words) {
-            case(&Bench::new(size)?)?;
+    for (case, _) in chosen(CASES, &words) {
+        for (size, _) in chosen(SIZES, &words) {
+            let status = Command::new(std::env::current_exe()?).args([ONE_CASE, case, size]).status()?;
+            ensure!(status.success(), "{case} {size} failed");
         }
     }
     Ok(())
 }
 
 /// Those that are named, or all if none is.
-fn chosen<T: Copy>(all: &[(&str, T)], words: &[String]) -> Vec<T> {
+fn chosen<T: Copy>(all: &[(&'static str, T)], words: &[String]) -> Vec<(&'static str, T)> {
     let named = |name: &str| words.iter().any(|word| word == name);
     let any = all.iter().any(|(name, _)| named(name));
-    all.iter().filter(|(name, _)| !any || named(name)).map(|(_, item)| *item).collect()
+    all.iter().filter(|(name, _)| !any || named(name)).copied().collect()
 }

@@ -67,6 +67,7 @@ pub fn bench(bench: &Bench) -> Result<()> {
         true,
         None,
     )?;
+    race("the same pruning, again", PYTHON, "fleet.jsonl", "--config stock.toml", false, None)?;
     std::fs::remove_file(bench.path("fleet.jsonl"))?;
 
     fleet::write(&bench.path("fleet.json"), (0..size).map(|index| binding(index, false)))?;
