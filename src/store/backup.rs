@@ -30,7 +30,7 @@ impl Log {
         let mut copy = connect(&copy_path, LOCK_TIMEOUT)?;
         copy.execute_batch("PRAGMA synchronous = OFF")?;
         let copy = copy.transaction()?;
-        noted.senders(&identity(&copy)?).try_for_each(|sender| sender.save(&copy))?;
+        noted.all(&identity(&copy)?).try_for_each(|sender| sender.save(&copy))?;
         copy.commit()?;
         Ok(File::open(&copy_path)?)
     }

@@ -9,7 +9,7 @@ use super::inserts::Inserts;
 use super::layout;
 use super::marks::Marks;
 use super::observations::Summary;
-use super::room::{Room, Tier};
+use super::room::{BindingRoom, Tier};
 use super::states::States;
 use super::values::bind;
 use crate::assessment::boundary::Boundary;
@@ -83,14 +83,18 @@ pub(super) struct BindingsTable<'a> {
     last_id: i64,
     ids: BindingIds<'a>,
     packed: Vec<u8>,
-    pub room: Room,
+    pub space: &'a mut BindingRoom,
     forgotten: Forgotten<'a>,
 }
 
 const SELECT: &str = "SELECT observed_at, last_seen, marks, id, digest FROM assessments";
 
 impl<'a> BindingsTable<'a> {
-    pub fn new(transaction: &'a Transaction<'a>, known: KnownKeys, room: Room) -> Result<Self> {
+    pub fn new(
+        transaction: &'a Transaction<'a>,
+        known: KnownKeys,
+        space: &'a mut BindingRoom,
+    ) -> Result<Self> {
         let prepare = |sql: &str| transaction.prepare_cached(sql);
         // Any text sorts after every number.
         let sql = "SELECT EXISTS (SELECT 1 FROM pruned_bindings),
@@ -120,7 +124,7 @@ impl<'a> BindingsTable<'a> {
             any_pruned,
             ids: BindingIds::new(transaction, known, rows),
             packed: Vec::new(),
-            room,
+            space,
             forgotten: Forgotten::new(transaction)?,
         })
     }
@@ -131,7 +135,9 @@ impl<'a> BindingsTable<'a> {
             let sql = "SELECT observed_at, last_seen, marks FROM pruned_bindings WHERE hash = ?";
             found = self.transaction.prepare_cached(sql)?.query_row([key(binding)], remains).optional()?;
         }
-        Ok(found.unwrap_or_default())
+        // One that comes twice in a tick is outdated the second time, whatever has become of it.
+        let observed_at = || self.space.forgotten_at.filter(|_| self.space.forgotten.contains(&key(binding)));
+        Ok(found.unwrap_or_else(|| BindingRow { observed_at: observed_at(), ..BindingRow::default() }))
     }
 
     fn find<'b>(&mut self, binding: &str) -> Result<Option<BindingRow<'b>>> {
@@ -206,7 +212,7 @@ impl<'a> BindingsTable<'a> {
     pub fn save<'b>(&mut self, binding: &'b str, row: &BindingRow<'_>) -> Result<Home<'b>> {
         let Some(last_seen) = row.last_seen else { return Ok(row.home(binding)) };
         row.marks.pack(last_seen, &mut self.packed)?;
-        let tier = self.room.tier_for(last_seen);
+        let tier = self.space.room.tier_for(last_seen);
         if tier != Some(Tier::Live) && !matches!(row.place, Place::Row(_)) {
             return self.prune_at_once(binding, row, last_seen, tier).map(|()| Home::Name(binding));
         }
@@ -216,12 +222,12 @@ impl<'a> BindingsTable<'a> {
         }
         let (id, home) = if let Place::Row(id) = row.place {
             if row.last_seen > row.last_stored {
-                self.room.fill(Tier::Live, last_seen);
+                self.space.room.fill(Tier::Live, last_seen);
             }
             self.update.execute((last_seen, &self.packed, row.observed_at, row.digest, id))?;
             (id, Home::Row(id))
         } else {
-            self.room.fill(Tier::Live, last_seen);
+            self.space.room.fill(Tier::Live, last_seen);
             self.last_id += 1;
             let id = self.last_id;
             self.ids.add(binding, id)?;
@@ -244,11 +250,15 @@ impl<'a> BindingsTable<'a> {
     ) -> Result<()> {
         self.any_homeless = true;
         if tier.is_none() && row.last_stored.is_none() {
+            if row.observed_at.is_some() {
+                self.space.forgotten_at = row.observed_at;
+                self.space.forgotten.insert(key(binding));
+            }
             return self.forgotten.add(key(binding), &self.packed, last_seen);
         }
         self.any_pruned = true;
         if row.last_seen > row.last_stored {
-            self.room.fill(Tier::Pruned, last_seen);
+            self.space.room.fill(Tier::Pruned, last_seen);
         }
         keep_remains(self.transaction, key(binding), last_seen, &self.packed, row.observed_at)
     }
@@ -258,6 +268,10 @@ impl<'a> BindingsTable<'a> {
         let moved = |sql| self.transaction.prepare_cached(sql)?.execute((id, binding));
         let live = moved("UPDATE OR FAIL assessment_divergences SET home = ? WHERE home = ?")?;
         Ok(live + moved("UPDATE OR FAIL pruned_divergences SET home = ? WHERE home = ?")? > 0)
+    }
+
+    pub fn may_have_divergences(&self, row: &BindingRow<'_>) -> bool {
+        self.any_homeless || row.last_stored.is_some()
     }
 
     pub fn flush(&mut self) -> Result<()> {

@@ -11,12 +11,11 @@ use super::fold::Folder;
 use super::home::Home;
 use super::inserts::Inserts;
 use super::open_rows::OpenRows;
-use super::room::{Room, Tier};
+use super::room::{DivergenceRoom, Tier};
 use super::rows::NewRow;
 use super::sums::{RowDelta, Sighted};
 use super::sweep;
 use super::trait_sets::TraitSets;
-use super::values::bind;
 use crate::compare::Direction;
 use crate::compare::evidence::Seen;
 use crate::compare::sightings::{Sequel, Sightings};
@@ -37,7 +36,7 @@ pub(super) struct Divergences<'a> {
     /// The writer's clock, and the number of this write.
     now: Time,
     write: u64,
-    pub room: Room,
+    pub space: &'a mut DivergenceRoom,
     any_pruned: bool,
     classes: ClassSums,
     /// By tier.
@@ -66,7 +65,12 @@ pub(super) struct Target<'a> {
 }
 
 impl<'a> Divergences<'a> {
-    pub fn new(transaction: &'a Transaction<'a>, now: Time, write: u64, room: Room) -> Result<Self> {
+    pub fn new(
+        transaction: &'a Transaction<'a>,
+        now: Time,
+        write: u64,
+        space: &'a mut DivergenceRoom,
+    ) -> Result<Self> {
         let any_pruned =
             transaction
                 .query_row("SELECT EXISTS (SELECT 1 FROM pruned_divergences)", [], |row| row.get(0))?;
@@ -80,7 +84,7 @@ impl<'a> Divergences<'a> {
             transaction,
             now,
             write,
-            room,
+            space,
             any_pruned,
             classes: ClassSums::default(),
             tables: [table(false)?, table(true)?],
@@ -124,13 +128,14 @@ impl<'a> Divergences<'a> {
         let Sighted { old, new, is_outdated, delta } = sighted;
         let find =
             |tier: Tier| Some((tier, self.tables[tier as usize].open.find([target.surface, old, new])?));
-        let tier = self.room.tier_for(delta.sightings.seen.last_seen);
-        // A pruned one that is seen again gets a live row too, for its facts.
-        match find(Tier::Live)
-            .or_else(|| find(Tier::Pruned).filter(|_| is_outdated || tier != Some(Tier::Live)))
-        {
+        // A pruned one that is seen again gets a live row too, for its facts, if there is room.
+        let stays_pruned = |(tier, place): &(Tier, usize)| {
+            let class = self.tables[*tier as usize].open.rows[*place].class_id;
+            is_outdated || self.space.tier_for(delta.sightings.seen.last_seen, class) != Some(Tier::Live)
+        };
+        match find(Tier::Live).or_else(|| find(Tier::Pruned).filter(stays_pruned)) {
             Some((tier, place)) => self.update(target, sighted, tier, place).map(|()| false),
-            None => self.insert(target, sighted, tier).map(|()| true),
+            None => self.insert(target, sighted).map(|()| true),
         }
     }
 
@@ -155,7 +160,7 @@ impl<'a> Divergences<'a> {
         let (origin, recorded) =
             is_latest.then_some((delta.origin, delta.evidence.recorded.as_deref())).unzip();
         if stored.seen.last_seen > known.last_seen {
-            self.room.fill(tier, stored.seen.last_seen);
+            self.space.fill(tier, stored.seen.last_seen, row.class_id);
         }
         let before = (row.facts_id, row.traits_id);
         if is_latest && tier == Tier::Live {
@@ -184,7 +189,6 @@ impl<'a> Divergences<'a> {
         &mut self,
         target: Target<'_>,
         Sighted { old, new, is_outdated, delta }: Sighted<'_>,
-        tier: Option<Tier>,
     ) -> Result<()> {
         let mut sightings = Cow::Borrowed(&delta.sightings);
         let once = [(sightings.seen.last_seen.floor(DAY), 1)];
@@ -216,15 +220,18 @@ impl<'a> Divergences<'a> {
             sightings: &sightings,
             reported: (self.now, self.write),
         };
+        let tier = self.space.tier_for(sightings.seen.last_seen, class_id);
         self.pruned += u64::from(tier != Some(Tier::Live));
         let Some(tier) = tier else { return self.folder.add_new(row.into()) };
-        self.room.fill(tier, sightings.seen.last_seen);
-        let values = row.add_to(&mut self.tables[tier as usize].inserts, &mut self.traits)?;
-        if tier == Tier::Live {
-            bind!(values; self.facts.store(target.home, evidence.facts.as_ref())?, evidence.recorded.as_deref());
-        }
+        self.space.fill(tier, sightings.seen.last_seen, class_id);
         self.any_pruned |= tier == Tier::Pruned;
-        Ok(())
+        let evidence = match tier {
+            Tier::Live => {
+                Some((self.facts.store(target.home, evidence.facts.as_ref())?, evidence.recorded.as_deref()))
+            }
+            Tier::Pruned => None,
+        };
+        row.add_to(&mut self.tables[tier as usize].inserts, &mut self.traits, evidence)
     }
 
     pub fn flush(&mut self) -> Result<()> {

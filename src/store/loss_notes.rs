@@ -221,9 +221,14 @@ impl Noted {
         self.clients.is_empty() && self.others.is_empty()
     }
 
-    /// `log` is its identity.
-    pub fn senders(self, log: &str) -> impl Iterator<Item = Sender> {
-        self.clients.into_iter().chain(self.others.into_iter().map(|note| note.losses(log)))
+    /// The clients, and the other notes. `log` is its identity.
+    pub fn senders(self, log: &str) -> (Vec<Sender>, Vec<Sender>) {
+        (self.clients, self.others.iter().map(|note| note.losses(log)).collect())
+    }
+
+    pub fn all(self, log: &str) -> impl Iterator<Item = Sender> {
+        let (clients, others) = self.senders(log);
+        clients.into_iter().chain(others)
     }
 }
 

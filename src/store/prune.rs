@@ -58,7 +58,7 @@ pub(super) fn prune(
     retention: &Retention,
     stored: Option<(Time, Time)>,
     now: Time,
-    rooms: Rooms,
+    rooms: &Rooms,
     pruned: &mut Pruned,
 ) -> Result<()> {
     let (max_age, max_rows) = (retention.max_age(), retention.max_rows());
@@ -70,7 +70,7 @@ pub(super) fn prune(
     let (aged, too_old): (u64, u64) = transaction.query_row(sql, [earliest, oldest], |row| row.try_into())?;
     let rows = DIVERGENCES.rows(transaction)?;
     let going = aged.max(rows.saturating_sub(max_rows));
-    if going > 0 || rooms.divergences.has_overflowed() {
+    if going > 0 || rooms.divergences.room.has_overflowed() {
         prune_divergences(transaction, going, max_rows)?;
         sweep::release(transaction, going)?;
         DIVERGENCES.set(transaction, rows.saturating_sub(going))?;
@@ -79,7 +79,7 @@ pub(super) fn prune(
     }
     let removed = prune_bindings(transaction, retention, oldest)?;
     pruned.add_too_old(removed.iter().filter(|last_seen| is_too_old(**last_seen)).count() as u64, max_age);
-    if !removed.is_empty() || rooms.bindings.has_overflowed() {
+    if !removed.is_empty() || rooms.bindings.room.has_overflowed() {
         forget_bindings(transaction, max_rows)?;
     }
     agreements::prune(transaction, MAX_AGREEMENTS.min(max_rows as usize), max_age, latest)?;
@@ -179,7 +179,7 @@ fn prune_bindings(
     }
     let mut select = transaction.prepare("SELECT last_seen, id FROM assessments")?;
     let mut rows: Vec<(Time, i64)> = select.query_map([], |row| row.try_into())?.collect::<Result<_>>()?;
-    // Of those that are equally old the first stay, as their divergences do.
+    // Of those that are equally old the first stay, as they do when a tick fills the table.
     rows.sort_unstable_by_key(|(last_seen, id)| (*last_seen, Reverse(*id)));
     let over = excess(rows.len() as u64, max_rows) as usize;
     let (going, staying) =

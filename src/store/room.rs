@@ -2,7 +2,12 @@
 //!
 //! A fleet that is past `max_rows` would otherwise write, move and delete most of its rows at every tick.
 
+use foldhash::{HashMap, HashSet};
+
 use crate::model::time::Time;
+
+/// Of `max_rows`, each class is sure of one in so many.
+const ROWS_PER_EXAMPLE: u64 = 1000;
 
 /// Where a new binding or divergence goes.
 #[derive(Clone, Copy, PartialEq)]
@@ -14,32 +19,61 @@ pub(super) enum Tier {
 /// What a series of writes has put into a table, and into that of its pruned rows.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Room {
-    max_rows: u64,
+    pub max_rows: u64,
     /// For each tier, the latest time of a row that was written, and how many have it.
     latest: [(Option<Time>, u64); 2],
     /// Otherwise they are history, in which a binding may come again.
     pub are_all_of_one_time: bool,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
+pub(super) struct BindingRoom {
+    pub room: Room,
+    /// The keys of those that went into neither table, and the one time at which they were all observed.
+    pub forgotten: HashSet<i64>,
+    pub forgotten_at: Option<Time>,
+}
+
+#[derive(Default)]
+pub(super) struct DivergenceRoom {
+    pub room: Room,
+    live_by_class: HashMap<i64, u64>,
+}
+
+#[derive(Default)]
 pub(super) struct Rooms {
-    pub bindings: Room,
-    pub divergences: Room,
+    pub bindings: BindingRoom,
+    pub divergences: DivergenceRoom,
 }
 
 impl Rooms {
-    /// For after another program has written, which may have removed rows.
-    pub fn emptied(mut self) -> Self {
-        for (_, rows) in self.bindings.latest.iter_mut().chain(&mut self.divergences.latest) {
-            *rows = 0;
+    pub fn each(&mut self) -> [&mut Room; 2] {
+        [&mut self.bindings.room, &mut self.divergences.room]
+    }
+}
+
+impl DivergenceRoom {
+    pub fn fill(&mut self, tier: Tier, last_seen: Time, class: i64) {
+        self.room.fill(tier, last_seen);
+        if tier == Tier::Live {
+            *self.live_by_class.entry(class).or_default() += 1;
         }
-        self
+    }
+
+    /// However late in a fleet a class comes, some of its rows are live. Only those have the facts that explain it.
+    pub fn tier_for(&self, last_seen: Time, class: i64) -> Option<Tier> {
+        let tier = self.room.tier_for(last_seen);
+        let lacks_examples = || {
+            self.live_by_class.get(&class).is_none_or(|rows| *rows < self.room.max_rows / ROWS_PER_EXAMPLE)
+        };
+        if tier != Some(Tier::Live) && lacks_examples() { Some(Tier::Live) } else { tier }
     }
 }
 
 impl Room {
-    pub fn within(self, max_rows: u64) -> Self {
-        Self { max_rows, ..self }
+    /// For after another program has written, which may have removed rows.
+    pub fn empty(&mut self) {
+        self.latest = self.latest.map(|(at, _)| (at, 0));
     }
 
     /// For a row that is new, or whose time has moved.

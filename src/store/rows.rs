@@ -67,29 +67,31 @@ pub(super) struct NewRow<'a> {
 }
 
 impl NewRow<'_> {
-    /// A row that is not pruned ends with its `facts_id` and `recorded`.
     pub fn inserts<'a>(transaction: &'a Transaction<'a>, is_pruned: bool) -> Inserts<'a> {
         static HEADS: LazyLock<[String; 2]> = LazyLock::new(|| {
             [(false, ", facts_id, recorded"), (true, "")].map(|(is_pruned, evidence)| {
                 format!("INSERT OR FAIL INTO {} ({SIGHTINGS}, {IDENTITY}, home{evidence})", table(is_pruned))
             })
         });
-        let head = &HEADS[usize::from(is_pruned)];
-        Inserts::new(transaction, head, head.split(',').count())
+        Inserts::new(transaction, &HEADS[usize::from(is_pruned)], if is_pruned { 16 } else { 18 })
     }
 
-    /// Returns its values, for the columns that are left.
-    pub fn add_to<'b>(
+    /// A row that is not pruned has `evidence`: the id of its facts, and its recorded values.
+    pub fn add_to(
         &self,
-        inserts: &'b mut Inserts<'_>,
+        inserts: &mut Inserts<'_>,
         traits: &mut TraitSets<'_>,
-    ) -> Result<&'b mut Values> {
+        evidence: Option<(Option<i64>, Option<&str>)>,
+    ) -> Result<()> {
         let Self { home, identity: [binding, surface, old, new], direction, origin, class_id, .. } = self;
         let traits_id = traits.store(&self.sightings.traits)?;
         let values = inserts.row()?;
         bind_sightings(values, self.sightings, self.reported, traits_id)?;
         bind!(values; binding, surface, old, new, direction, origin, class_id, home);
-        Ok(values)
+        if let Some((facts_id, recorded)) = evidence {
+            bind!(values; facts_id, recorded);
+        }
+        Ok(())
     }
 }
 

@@ -60,9 +60,10 @@ impl Sender {
 
     pub fn save(&self, transaction: &Transaction<'_>) -> Result<()> {
         let mut select = transaction.prepare_cached("SELECT * FROM senders WHERE id = ?")?;
-        let mut merged =
-            select.query_row([&self.id], Self::from_row).optional()?.unwrap_or_else(|| self.clone());
-        merged.merge(self);
+        let mut merged = self.clone();
+        if let Some(stored) = select.query_row([&self.id], Self::from_row).optional()? {
+            merged.merge(&stored);
+        }
         let Self { id, kind, made, settled, unnoted, seen } = merged;
         let mut replace = transaction.prepare_cached("REPLACE INTO senders VALUES (?, ?, ?, ?, ?, ?)")?;
         replace.execute(params![id, kind, made, settled, unnoted, seen]).map(drop)

@@ -17,10 +17,9 @@ use super::home::Home;
 use super::layout::OfFacts;
 use super::marks::{Marks, before};
 use super::observations::{Evidence, Summary};
-use super::room::Room;
+use super::room::BindingRoom;
 use super::rows::{DivergenceRow, NewRow};
 use super::trait_sets::TraitSets;
-use super::values::bind;
 use super::{each, layout, surfaces};
 use crate::assessment::{Assessment, assess, traits};
 use crate::compare::difference::ValueClass;
@@ -79,8 +78,9 @@ impl Upgrade<'_> {
     }
 
     fn bindings(&self) -> Result<()> {
-        let mut bindings =
-            BindingsTable::new(self.transaction, KnownKeys::default(), Room::default().within(u64::MAX))?;
+        let mut unbounded = BindingRoom::default();
+        unbounded.room.max_rows = u64::MAX;
+        let mut bindings = BindingsTable::new(self.transaction, KnownKeys::default(), &mut unbounded)?;
         let sql = "SELECT binding, last_seen, marks, observed_at, assessment FROM v1_assessments ORDER BY id";
         each(self.transaction, sql, [], |old| {
             let (binding, last_seen, observed_at) =
@@ -158,8 +158,7 @@ impl Upgrade<'_> {
                 reported: (seen.last_seen, 0),
             };
             let facts_id = self.facts.store(home, evidence.facts.as_ref())?;
-            bind!(row.add_to(&mut inserts, &mut self.traits)?; facts_id, None::<&str>);
-            Ok(())
+            row.add_to(&mut inserts, &mut self.traits, Some((facts_id, None)))
         })?;
         inserts.flush()?;
 

@@ -105,3 +105,15 @@ fn a_note_counts_once_beside_an_old_backup_and_if_a_writer_was_killed_before_rem
     }
     assert_eq!(dir.number("SELECT sum(count) FROM losses"), 12);
 }
+
+#[test]
+fn a_note_beside_the_log_counts_whatever_a_backup_has_done_with_later_notes_of_its_own() {
+    let dir = noted();
+    dir.assess("backup team.db").ok();
+    dir.sh("mkdir team.db.lost; touch -d '26 hours ago' assess.db.lost/reconcile-500-b").ok();
+    dir.sh("touch -d '25 hours ago' team.db.lost/reconcile-1-c").ok();
+    for _ in 0..2 {
+        dir.pipe("reconcile - --db team.db", "").ok();
+        assert_eq!(lost(&dir, "team.db --db assess.db"), 513);
+    }
+}

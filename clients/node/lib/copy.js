@@ -22,13 +22,12 @@ const METHOD_HANDS_ON = /(?<![.\w$])[\w$]+\(this(?:,[^()]*)?\)\./;
 const knownMembers = new WeakMap();
 
 /**
- * Only boxed primitives are shared. A function may be bound to the original, so it can be read but not called.
+ * Only functions and boxed primitives are shared.
  * @param {unknown} value
  * @param {Copies} copies
  * @returns {unknown}
  */
 export function copy(value, copies = new Map()) {
-  if (typeof value === "function") return new Proxy(value, { apply: refuse });
   if (typeof value !== "object" || value === null) return value;
   if (copies.has(value)) return copies.get(value);
   if (types.isBoxedPrimitive(value)) return value;
@@ -75,18 +74,30 @@ function fill(made, value, copies) {
     for (const [key, item] of value) Map.prototype.set.call(made, copy(key, copies), copy(item, copies));
   const [from, to] = /** @type {Record<string | symbol, unknown>[]} */ ([value, made]);
   for (const key of Reflect.ownKeys(value)) {
-    const isListed = Object.prototype.propertyIsEnumerable.call(value, key);
-    if (key === "constructor" || CONVERSIONS.has(key)) {
-      define(made, key, typeof from[key] === "function" ? from[key] : copy(from[key], copies), isListed);
-    } else if (!isListed) {
-      if (!Object.hasOwn(made, key)) defineLazily(made, key, () => copy(from[key], copies));
+    if (!Object.prototype.propertyIsEnumerable.call(value, key)) {
+      if (!Object.hasOwn(made, key)) defineLazily(made, key, () => copyField(key, from[key], copies));
     } else if (key in made) {
       // An assignment would call a setter, such as that of `__proto__`.
-      define(made, key, copy(from[key], copies), true);
+      define(made, key, copyField(key, from[key], copies), true);
     } else {
-      to[key] = copy(from[key], copies);
+      to[key] = copyField(key, from[key], copies);
     }
   }
+}
+
+/**
+ * A function that was made for this field may be bound to the original, so it can be read but not called.
+ * @param {string | symbol} key
+ * @param {unknown} value
+ * @param {Copies} copies
+ */
+function copyField(key, value, copies) {
+  if (typeof value !== "function" || CONVERSIONS.has(key)) return copy(value, copies);
+  if (value.name && value.name !== key && !value.name.startsWith("bound ")) return value;
+  return new Proxy(value, {
+    apply: refuse,
+    get: (_, name) => (name === "toString" ? () => String(value) : Reflect.get(value, name)),
+  });
 }
 
 /**
@@ -173,5 +184,5 @@ function standInForHiddenState(made, original, copies) {
 }
 
 function refuse() {
-  throw new TypeError("it needs what is hidden in the original");
+  throw new TypeError("it needs the original, and might change it");
 }

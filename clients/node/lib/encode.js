@@ -89,7 +89,8 @@ function encodeObject(value, isCompared, depth) {
       : encode(value.toJSON(), isCompared, depth);
   }
   if (isPlain(value) && !Array.isArray(value)) return fields(value, isCompared, depth);
-  if (isCompared && hasPrivateFields(value.constructor) && !(value instanceof URLSearchParams))
+  const showsAll = value instanceof URLSearchParams || value instanceof DOMException;
+  if (isCompared && !showsAll && hasPrivateFields(value.constructor))
     throw new TypeError("private fields cannot be compared");
   if (Array.isArray(value) || types.isSet(value) || types.isMap(value)) {
     const items = collection(value, isCompared, depth);
@@ -99,15 +100,18 @@ function encodeObject(value, isCompared, depth) {
   if (types.isTypedArray(value)) return list(value, isCompared, depth);
   if (types.isBoxedPrimitive(value)) return encode(value.valueOf(), isCompared, depth);
   if (types.isRegExp(value) || value instanceof URLSearchParams) return quote(String(value));
-  if (types.isNativeError(value) || value instanceof Error) {
-    const { name, message, cause, errors } = /** @type {AggregateError} */ (value);
-    return fields({ ...value, name, message, cause, errors }, isCompared, depth);
-  }
+  const isError = types.isNativeError(value) || value instanceof Error;
   // All that it holds is hidden, as in a Promise or an iterator, so any two would agree.
-  if (Object.keys(value).length === 0) throw new TypeError("an object without fields cannot be compared");
-  const text = fields(value, isCompared, depth);
+  if (!isError && Object.keys(value).length === 0) throw new TypeError("an object without fields cannot be compared");
+  const text = fields(isError ? errorFields(value) : value, isCompared, depth);
   if (!isCompared) return text;
   return `{"${CLASS}":${quote(String(value.constructor?.name))}${text === "{}" ? "" : ","}${text.slice(1)}`;
+}
+
+/** @param {Error & { errors?: unknown }} error */
+function errorFields(error) {
+  const { name, message, cause, errors } = error;
+  return { ...error, name, message, cause, errors };
 }
 
 /**
@@ -131,9 +135,18 @@ function besideItems(value) {
   const keys = Object.keys(value);
   let first = keys.length;
   while (first > 0 && !INDEX.test(keys[first - 1])) first -= 1;
-  const names = keys.slice(first);
-  const found = names.map((name) => [name, Reflect.get(value, name)]).filter(([, item]) => item !== undefined);
-  return found.length ? Object.fromEntries(found) : undefined;
+  const names = [...keys.slice(first), ...Object.getOwnPropertySymbols(value)].filter((key) => hasData(value, key));
+  return names.length ? Object.fromEntries(names.map((key) => [key, Reflect.get(value, key)])) : undefined;
+}
+
+/**
+ * For a key that JSON would leave out, where a function is usually a method.
+ * @param {object} value
+ * @param {string | symbol} key
+ */
+function hasData(value, key) {
+  const isListed = Object.prototype.propertyIsEnumerable.call(value, key);
+  return isListed && !["undefined", "function"].includes(typeof Reflect.get(value, key));
 }
 
 /**
@@ -164,7 +177,7 @@ function fields(value, isCompared, depth) {
     count += 1;
   }
   for (const symbol of isCompared ? Object.getOwnPropertySymbols(value) : []) {
-    if (!Object.prototype.propertyIsEnumerable.call(value, symbol)) continue;
+    if (!hasData(value, symbol)) continue;
     const item = encode(Reflect.get(value, symbol), isCompared, depth);
     text = bounded(`${text}${text ? "," : ""}${quote(`(${String(symbol)})`)}:${item}`);
     count += 1;

@@ -42,6 +42,9 @@ test("values are compared by value", async (context) => {
     [new Map([[1, "a"]]).set(2, "b"), new Map([[2, "b"]]).set(1, "a")],
     [NaN, NaN],
     [5n, 5],
+    [{ a: 1, [Symbol.iterator]() {}, [Symbol.for("b")]: undefined }, { a: 1 }],
+    [Object.assign([1], { next() {} }), [1]],
+    [AbortSignal.abort().reason, AbortSignal.abort().reason],
     [
       [new Approved(), new Denied()],
       [{ order: 1 }, { order: 1 }],
@@ -70,6 +73,8 @@ test("values are compared by value", async (context) => {
     [new Error("a", { cause: 1 }), new Error("a", { cause: 2 })],
     [new AggregateError([1]), new AggregateError([2])],
     [new Approved(), new Denied()],
+    [new (class Late extends Error {})("a"), new (class Lost extends Error {})("a")],
+    [Object.assign([1], { [Symbol.for("a")]: 1 }), [1]],
     [
       { a: new Approved(), b: new Denied() },
       { b: new Approved(), a: new Denied() },
@@ -142,8 +147,9 @@ test("clean cannot call a function that is bound to the caller's value", async (
     sorted = () => this.items.sort();
   }
   const cart = shadow.observe("A", "s", { old: () => new Cart(), new: () => new Cart(), clean: (it) => it.sorted() });
+  shadow.observe("B", "s", { old: () => ({ type: fail }), new: () => ({}), clean: (it) => it.type === fail });
   await shadow.close();
-  assert.deepEqual([cart.items, rows((row) => row.old)], [[3, 1, 2], { A: "error:clean" }]);
+  assert.deepEqual([cart.items, rows((row) => row.old)], [[3, 1, 2], { A: "error:clean", B: "true" }]);
 });
 
 test("clean cannot change the caller's bytes", async (context) => {

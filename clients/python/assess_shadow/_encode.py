@@ -149,8 +149,8 @@ def with_text_keys(value: object, is_compared: bool) -> object:
         fields = {as_text(key): with_text_keys(item, is_compared) for key, item in value.items()}
         if len(fields) < len(value):
             raise TypeError("two keys have the same JSON")
-        if is_compared and len(fields) == 1:
-            ((key, item),) = fields.items()
+        if is_compared and len(fields) - (CLASS in fields) == 1:
+            key, item = next(reversed(fields.items()))
             if isinstance(item, STAND_IN_FIELDS.get(key, ())):
                 # Under another name, the policy's `ignore` would miss it.
                 fields["(plain)"] = True

@@ -34,6 +34,14 @@ class Line:
     x: object
 
 
+class Model:
+    def __init__(self, items):
+        self.items = items
+
+    def model_dump(self):
+        return {"$set": self.items}
+
+
 def fail(error):
     raise error
 
@@ -81,6 +89,7 @@ class Observing(Case):
             (dt.date(2026, 6, 4), dt.date(2026, 6, 5)),
             (Point({1}), Point({2})),
             (Point(1), Line(1)),
+            (Model([1, 2]), Model([2, 1])),
             ({"a": Point(1), "b": Line(1)}, {"b": Point(1), "a": Line(1)}),
             (2**80, 2**80 + 1),
             ({1: "a"}, {"1": "a"}),

@@ -16,7 +16,7 @@ use super::checkpoint::Checkpoint;
 use super::divergences::{Divergences, NewDivergence};
 use super::observations::Observations;
 use super::prune::{self, Pruned};
-use super::room::Rooms;
+use super::room::{Room, Rooms};
 use super::sums::Sums;
 use super::unanswered::Unanswered;
 use super::{Log, open};
@@ -93,15 +93,20 @@ pub(crate) struct Totals {
 pub(super) struct Unfinished {
     write: u64,
     sample: Sample,
-    known: Known,
+    known: KnownKeys,
+    rooms: Rooms,
     checkpoint: Option<Checkpoint>,
 }
 
-/// What holds only while nobody else writes.
-#[derive(Default)]
-struct Known {
-    keys: KnownKeys,
-    rooms: Rooms,
+impl Unfinished {
+    fn new(sample: Sample) -> Self {
+        Self { write: 0, sample, known: KnownKeys::default(), rooms: Rooms::default(), checkpoint: None }
+    }
+
+    fn after_another_writer(mut self, transaction: &Transaction<'_>) -> Result<Self> {
+        self.rooms.each().into_iter().for_each(Room::empty);
+        Ok(Self { sample: self.sample.without_removed(transaction)?, known: KnownKeys::default(), ..self })
+    }
 }
 
 impl Log {
@@ -117,32 +122,23 @@ impl Log {
         let mut after = totals.clone();
         let unfinished = self.unfinished.take();
         self.unfinished = self.write(|transaction, write| {
-            let (sample, known, checkpoint) = match unfinished {
-                Some(before) if before.write + 1 == write => (before.sample, before.known, before.checkpoint),
-                Some(before) => {
-                    let known = Known { rooms: before.known.rooms.emptied(), ..Known::default() };
-                    (before.sample.without_removed(transaction)?, known, before.checkpoint)
-                }
-                None => (Sample::load(transaction, &settings.sample)?, Known::default(), None),
+            let Unfinished { sample, known, mut rooms, checkpoint, .. } = match unfinished {
+                Some(before) if before.write + 1 == write => before,
+                Some(before) => before.after_another_writer(transaction)?,
+                None => Unfinished::new(Sample::load(transaction, &settings.sample)?),
             };
             open::fit_cache(transaction, first.sums.bindings.len() as u64)?;
             let now = settings.clock.now();
             let retention = prune::in_force(transaction, &settings.policy.file.retention)?;
+            for room in rooms.each() {
+                room.max_rows = retention.max_rows();
+            }
             let mut append = Append {
                 transaction,
                 horizon: now.plus(CLOCK_SKEW),
                 true_horizon: Clock::default().now().plus(CLOCK_SKEW),
-                bindings: BindingsTable::new(
-                    transaction,
-                    known.keys,
-                    known.rooms.bindings.within(retention.max_rows()),
-                )?,
-                divergences: Divergences::new(
-                    transaction,
-                    now,
-                    write,
-                    known.rooms.divergences.within(retention.max_rows()),
-                )?,
+                bindings: BindingsTable::new(transaction, known, &mut rooms.bindings)?,
+                divergences: Divergences::new(transaction, now, write, &mut rooms.divergences)?,
                 sample,
                 unmeasured: MAX_SAMPLE_BYTES / 2,
                 unanswered: Unanswered::load(transaction, &settings.policy)?,
@@ -168,11 +164,11 @@ impl Log {
             if prunes {
                 let stored =
                     after.latest.take().map(|latest| (after.earliest.take().unwrap_or(latest), latest));
-                prune::prune(transaction, &retention, stored, now, known.rooms, &mut after.pruned)?;
+                prune::prune(transaction, &retention, stored, now, &rooms, &mut after.pruned)?;
             }
             // If the WAL has grown long, the commit copies the rest of it, which it cannot do beside another copy.
             drop(checkpoint);
-            Ok((!prunes).then_some(Unfinished { write, sample, known, checkpoint: None }))
+            Ok((!prunes).then_some(Unfinished { write, sample, known, rooms, checkpoint: None }))
         })?;
         *totals = after;
         if let Some(unfinished) = &mut self.unfinished {
@@ -215,10 +211,9 @@ type SurfaceIds = Vec<Option<i64>>;
 
 impl<'a> Append<'a> {
     /// Returns what the next transaction goes on with.
-    fn finish(self) -> Result<(Sample, Known)> {
-        let rooms = Rooms { bindings: self.bindings.room, divergences: self.divergences.room };
+    fn finish(self) -> Result<(Sample, KnownKeys)> {
         self.totals.pruned.divergences += self.divergences.finish()?;
-        Ok((self.sample, Known { keys: self.bindings.finish()?, rooms }))
+        Ok((self.sample, self.bindings.finish()?))
     }
 
     fn save_sample(&mut self) -> Result<()> {

@@ -26,7 +26,7 @@ impl Append<'_> {
         self.totals.first = earliest(self.totals.first, sums.earliest);
         self.totals.earliest = earliest(self.totals.earliest, sums.earliest);
         self.totals.latest = self.totals.latest.max(sums.latest);
-        for room in [&mut self.bindings.room, &mut self.divergences.room] {
+        for room in [&mut self.bindings.space.room, &mut self.divergences.space.room] {
             room.are_all_of_one_time = self.totals.earliest == self.totals.latest;
         }
         for (name, surface) in &sums.surfaces[ids.len()..] {
@@ -51,6 +51,7 @@ impl Append<'_> {
                 homes.push(home);
                 continue;
             }
+            let may_have_divergences = self.bindings.may_have_divergences(&row);
             row.last_seen = row.last_seen.max(delta.last_seen);
             for cell in sums.cells_of(delta).filter(|cell| cell.outcomes.latest().is_some()) {
                 let Some(target) = target(place, home, cell.surface) else { continue };
@@ -71,6 +72,12 @@ impl Append<'_> {
                     && cell.outcomes.decided_at() >= stored.diverged
                 {
                     steps.push((place, cell.surface, Step::Follow(sequel)));
+                } else if may_have_divergences
+                    && stored.diverged.is_none()
+                    && cell.outcomes.diverged.is_some()
+                {
+                    // Any that it has are from before the log forgot the binding, and may have lasted until now.
+                    steps.push((place, cell.surface, Step::Follow(Sequel::Diverged)));
                 }
                 stored.merge(cell.outcomes);
                 recorded.extend(cell.agreement.as_ref().map(|agreement| (place, cell.surface, agreement)));

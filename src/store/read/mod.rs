@@ -61,7 +61,7 @@ impl Logs {
             let LogFile { path, folder } = file;
             let noted = Noted::read(path)?;
             if folder.is_some() && !noted.is_empty() && !path.exists() {
-                logs.pending.extend(noted.senders(&path.to_string_lossy()));
+                logs.pending.extend(noted.all(&path.to_string_lossy()));
                 continue;
             }
             match opener.open(file, place)?.and_then(|log| Ok((log.query(last_write)?, log))) {
@@ -109,15 +109,13 @@ impl Logs {
             }
         }
         for (place, (noted, last)) in noted.into_iter().zip(last_writes).enumerate() {
-            let noted = noted.senders(&last.identity);
+            let (mut senders, losses) = noted.senders(&last.identity);
             if is_copy[place] {
-                // A later copy has counted the senders that have left it.
-                let left = senders_left[last.identity.as_str()];
-                let senders = noted.chain(self.logs[place].query(pending::senders)?);
-                self.pending.extend(senders.filter(|sender| Some(sender.seen) > left));
-            } else {
-                self.pending.extend(noted);
+                senders.extend(self.logs[place].query(pending::senders)?);
+                // A later copy has counted those that have left it. Nothing says that it ever saw the other notes.
+                senders.retain(|sender| Some(sender.seen) > senders_left[last.identity.as_str()]);
             }
+            self.pending.extend(senders.into_iter().chain(losses));
         }
         let mut is_copy = is_copy.into_iter();
         self.logs.retain(|_| is_copy.next() == Some(false));

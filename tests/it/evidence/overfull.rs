@@ -52,6 +52,34 @@ fn a_divergence_stays_open_and_a_binding_undecided_wherever_it_comes_in_the_flee
     }
 }
 
+#[test]
+fn a_class_that_comes_last_in_a_full_log_still_has_a_row_with_facts() {
+    let dir = Dir::with_policy("retention.max_rows = 3");
+    for at in [START, START + HOUR] {
+        dir.tick((0..9).map(|id| diverging(id, at)).chain([worker("last", at, "failed", "running")]));
+        assert!(dir.rows().last().unwrap().starts_with("last worker running failed"));
+    }
+}
+
+#[test]
+fn a_binding_that_comes_twice_in_a_tick_counts_once_though_the_log_has_no_room_for_it() {
+    let dir = Dir::with_policy("retention.max_rows = 3");
+    let fleet = || (0..5000).map(|id| worker(id, START, "running", "running"));
+    dir.write("fleet.jsonl", lines(fleet().chain(fleet())));
+    let summary = dir.assess("reconcile fleet.jsonl --json").ok().json();
+    assert_eq!([&summary["agreed"], &summary["outdated"]], [5000, 5000]);
+}
+
+#[test]
+fn a_divergence_that_lasted_is_not_brief_because_its_binding_was_forgotten_meanwhile() {
+    let dir = Dir::with_policy("retention.max_rows = 3");
+    dir.tick((0..9).map(|id| worker(id, START, "running", "running")).chain([diverging("last", START)]));
+    dir.waive("--surface worker --when brief");
+    dir.tick([diverging("last", START + HOUR)]);
+    dir.tick([worker("last", START + 2 * HOUR, "running", "running")]);
+    assert_eq!(dir.statuses(""), ["last open"]);
+}
+
 proptest! {
     #![proptest_config(seeded(24))]
 
