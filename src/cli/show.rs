@@ -92,7 +92,9 @@ impl Args {
             Some((at, explained)) => {
                 out.line(format_args!("{name}, as of {} UTC\n\n{explained}\n", minute(at)))?
             }
-            None => out.line(format_args!("{name} has no assessment, only comparisons\n"))?,
+            None => out.line(format_args!(
+                "{name} has only comparisons: it was never assessed, or that was pruned\n"
+            ))?,
         }
         let (shown, policy) = (&rows[..rows.len().min(SCREENFUL)], context.policy_or_default());
         out.line(if shown.is_empty() {

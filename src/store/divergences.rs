@@ -12,7 +12,7 @@ use super::home::Home;
 use super::inserts::Inserts;
 use super::open_rows::OpenRows;
 use super::room::{DivergenceRoom, Tier};
-use super::rows::NewRow;
+use super::rows::{DivergenceRow, NewRow};
 use super::sums::{RowDelta, Sighted};
 use super::sweep;
 use super::trait_sets::TraitSets;
@@ -135,6 +135,9 @@ impl<'a> Divergences<'a> {
         };
         match find(Tier::Live).or_else(|| find(Tier::Pruned).filter(stays_pruned)) {
             Some((tier, place)) => self.update(target, sighted, tier, place).map(|()| false),
+            None if is_outdated && self.space.has_folded([target.binding, target.surface, old, new]) => {
+                self.fold_again(target, sighted).map(|()| false)
+            }
             None => self.insert(target, sighted).map(|()| true),
         }
     }
@@ -185,11 +188,34 @@ impl<'a> Divergences<'a> {
         sightings
     }
 
-    fn insert(
+    /// For one that comes twice in a tick. It raises no count, but may have traits that no waiver covers.
+    fn fold_again(&mut self, target: Target<'_>, sighted: Sighted<'_>) -> Result<()> {
+        let sightings = self.outdate(target, sighted.delta, sighted.delta.sightings.seen);
+        let row = self.new_row(target, sighted, &sightings)?;
+        self.folder.add_new(DivergenceRow { rows: 0, ..row.into() })
+    }
+
+    fn new_row<'b>(
         &mut self,
-        target: Target<'_>,
-        Sighted { old, new, is_outdated, delta }: Sighted<'_>,
-    ) -> Result<()> {
+        target: Target<'b>,
+        sighted: Sighted<'b>,
+        sightings: &'b Sightings,
+    ) -> Result<NewRow<'b>> {
+        let Sighted { old, new, delta, .. } = sighted;
+        let (class, at) = (delta.evidence.class.as_ref(), sightings.seen.last_seen);
+        Ok(NewRow {
+            home: target.home,
+            identity: [target.binding, target.surface, old, new],
+            direction: delta.direction,
+            origin: delta.origin,
+            class_id: self.classes.find(self.transaction, target.surface_id, [old, new], class, at)?,
+            sightings,
+            reported: (self.now, self.write),
+        })
+    }
+
+    fn insert(&mut self, target: Target<'_>, sighted: Sighted<'_>) -> Result<()> {
+        let Sighted { is_outdated, delta, .. } = sighted;
         let mut sightings = Cow::Borrowed(&delta.sightings);
         let once = [(sightings.seen.last_seen.floor(DAY), 1)];
         if is_outdated {
@@ -197,32 +223,20 @@ impl<'a> Divergences<'a> {
             sightings.to_mut().sequel = Sequel::Diverged;
             self.doubt_sequels(target);
         }
-        let evidence = &delta.evidence;
-        let class_id = self.classes.find(
-            self.transaction,
-            target.surface_id,
-            [old, new],
-            evidence.class.as_ref(),
-            sightings.seen.last_seen,
-        )?;
+        let row = self.new_row(target, sighted, &sightings)?;
+        let (class_id, evidence) = (row.class_id, &delta.evidence);
         self.classes.add(
             class_id,
             sightings.seen,
             delta.direction,
             if is_outdated { &once } else { &delta.days },
         );
-        let row = NewRow {
-            home: target.home,
-            identity: [target.binding, target.surface, old, new],
-            direction: delta.direction,
-            origin: delta.origin,
-            class_id,
-            sightings: &sightings,
-            reported: (self.now, self.write),
-        };
         let tier = self.space.tier_for(sightings.seen.last_seen, class_id);
         self.pruned += u64::from(tier != Some(Tier::Live));
-        let Some(tier) = tier else { return self.folder.add_new(row.into()) };
+        let Some(tier) = tier else {
+            self.space.fold(row.identity);
+            return self.folder.add_new(row.into());
+        };
         self.space.fill(tier, sightings.seen.last_seen, class_id);
         self.any_pruned |= tier == Tier::Pruned;
         let evidence = match tier {

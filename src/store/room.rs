@@ -2,6 +2,8 @@
 //!
 //! A fleet that is past `max_rows` would otherwise write, move and delete most of its rows at every tick.
 
+use std::hash::BuildHasher;
+
 use foldhash::{HashMap, HashSet};
 
 use crate::model::time::Time;
@@ -38,6 +40,8 @@ pub(super) struct BindingRoom {
 pub(super) struct DivergenceRoom {
     pub room: Room,
     live_by_class: HashMap<i64, u64>,
+    /// The hashes of those that went into neither table.
+    folded: HashSet<u64>,
 }
 
 #[derive(Default)]
@@ -58,6 +62,15 @@ impl DivergenceRoom {
         if tier == Tier::Live {
             *self.live_by_class.entry(class).or_default() += 1;
         }
+    }
+
+    /// Notes that this binding, surface and pair of answers was folded.
+    pub fn fold(&mut self, identity: [&str; 4]) {
+        self.folded.insert(self.folded.hasher().hash_one(identity));
+    }
+
+    pub fn has_folded(&self, identity: [&str; 4]) -> bool {
+        self.folded.contains(&self.folded.hasher().hash_one(identity))
     }
 
     /// However late in a fleet a class comes, some of its rows are live. Only those have the facts that explain it.

@@ -210,7 +210,7 @@ impl DivergenceRow {
             (sightings.reported_at, sightings.write),
             traits.store(&sightings.traits)?,
         )?;
-        bind!(values; &*binding, &**surface, &**old, &**new, direction, origin, class_id, rows, folded, home);
+        bind!(values; &*binding, &**surface, &**old, &**new, direction, origin, class_id, rows.max(&1), folded, home);
         values.execute(&mut *transaction.prepare_cached(&REPLACE)?)
     }
 

@@ -22,12 +22,13 @@ const METHOD_HANDS_ON = /(?<![.\w$])[\w$]+\(this(?:,[^()]*)?\)\./;
 const knownMembers = new WeakMap();
 
 /**
- * Only functions and boxed primitives are shared.
+ * Only classes and boxed primitives are shared.
  * @param {unknown} value
  * @param {Copies} copies
  * @returns {unknown}
  */
 export function copy(value, copies = new Map()) {
+  if (typeof value === "function") return uncallable(value);
   if (typeof value !== "object" || value === null) return value;
   if (copies.has(value)) return copies.get(value);
   if (types.isBoxedPrimitive(value)) return value;
@@ -86,17 +87,25 @@ function fill(made, value, copies) {
 }
 
 /**
- * A function that was made for this field may be bound to the original, so it can be read but not called.
  * @param {string | symbol} key
  * @param {unknown} value
  * @param {Copies} copies
  */
 function copyField(key, value, copies) {
-  if (typeof value !== "function" || CONVERSIONS.has(key)) return copy(value, copies);
-  if (value.name && value.name !== key && !value.name.startsWith("bound ")) return value;
-  return new Proxy(value, {
+  const onlyReads = typeof value === "function" && (key === "constructor" || CONVERSIONS.has(key));
+  return onlyReads ? value : copy(value, copies);
+}
+
+/**
+ * A function may be bound to the original, so it can be read but not called.
+ * @param {Function} original
+ */
+function uncallable(original) {
+  const source = Function.prototype.toString.call(original);
+  if (/^class\b/.test(source)) return original;
+  return new Proxy(original, {
     apply: refuse,
-    get: (_, name) => (name === "toString" ? () => String(value) : Reflect.get(value, name)),
+    get: (_, name) => (name === "toString" ? () => source : Reflect.get(original, name)),
   });
 }
 

@@ -177,6 +177,7 @@ function fields(value, isCompared, depth) {
     count += 1;
   }
   for (const symbol of isCompared ? Object.getOwnPropertySymbols(value) : []) {
+    if (symbol === Symbol.iterator || symbol === Symbol.asyncIterator) throw new TypeError("it hides its items");
     if (!hasData(value, symbol)) continue;
     const item = encode(Reflect.get(value, symbol), isCompared, depth);
     text = bounded(`${text}${text ? "," : ""}${quote(`(${String(symbol)})`)}:${item}`);

@@ -42,7 +42,7 @@ test("values are compared by value", async (context) => {
     [new Map([[1, "a"]]).set(2, "b"), new Map([[2, "b"]]).set(1, "a")],
     [NaN, NaN],
     [5n, 5],
-    [{ a: 1, [Symbol.iterator]() {}, [Symbol.for("b")]: undefined }, { a: 1 }],
+    [{ a: 1, [Symbol.toPrimitive]() {}, [Symbol.for("b")]: undefined }, { a: 1 }],
     [Object.assign([1], { next() {} }), [1]],
     [AbortSignal.abort().reason, AbortSignal.abort().reason],
     [
@@ -147,9 +147,16 @@ test("clean cannot call a function that is bound to the caller's value", async (
     sorted = () => this.items.sort();
   }
   const cart = shadow.observe("A", "s", { old: () => new Cart(), new: () => new Cart(), clean: (it) => it.sorted() });
-  shadow.observe("B", "s", { old: () => ({ type: fail }), new: () => ({}), clean: (it) => it.type === fail });
+  shadow.observe("B", "s", { old: () => ({ type: Cart }), new: () => ({}), clean: (it) => it.type === Cart });
+  const queue = () => ({ [Symbol.iterator]: () => cart.items.splice(0).values() });
+  shadow.observe("C", "s", { old: queue, new: queue, clean: (it) => [...it] });
+  shadow.observe("D", "s", { old: queue, new: queue });
   await shadow.close();
-  assert.deepEqual([cart.items, rows((row) => row.old)], [[3, 1, 2], { A: "error:clean", B: "true" }]);
+  assert.deepEqual(cart.items, [3, 1, 2]);
+  assert.deepEqual(
+    rows((row) => row.old),
+    { A: "error:clean", B: "true", C: "error:clean", D: "error:serialize" },
+  );
 });
 
 test("clean cannot change the caller's bytes", async (context) => {

@@ -1,8 +1,9 @@
 //! Fleets that are past `max_rows`, whose rows are pruned as they come.
 
 use proptest::prelude::*;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::tagged;
 use crate::samples::{HOUR, START, diverging, lines, seeded, worker};
 use crate::support::Dir;
 
@@ -68,6 +69,18 @@ fn a_binding_that_comes_twice_in_a_tick_counts_once_though_the_log_has_no_room_f
     dir.write("fleet.jsonl", lines(fleet().chain(fleet())));
     let summary = dir.assess("reconcile fleet.jsonl --json").ok().json();
     assert_eq!([&summary["agreed"], &summary["outdated"]], [5000, 5000]);
+}
+
+#[test]
+fn a_folded_divergence_that_comes_twice_counts_once_and_keeps_the_traits_of_both() {
+    for (team, verdict) in [("web", "insufficient"), ("ops", "diverging")] {
+        let dir = Dir::with_policy("retention.max_rows = 3");
+        dir.waive("--surface worker --when tag.team=web");
+        let of_team = |id, team| tagged(diverging(id, START), json!({"team": team}));
+        dir.write("fleet.jsonl", lines((0..10).map(|id| of_team(id, "web")).chain([of_team(9, team)])));
+        assert_eq!(dir.assess("reconcile fleet.jsonl --json").ok().json()["new_divergences"], 10);
+        assert_eq!((dir.number(SIGHTINGS), &surface(&dir, 1)["verdict"]), (10, &verdict.into()));
+    }
 }
 
 #[test]
