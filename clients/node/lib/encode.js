@@ -89,8 +89,8 @@ function encodeObject(value, isCompared, depth) {
       : encode(value.toJSON(), isCompared, depth);
   }
   if (isPlain(value) && !Array.isArray(value)) return fields(value, isCompared, depth);
-  const showsAll = value instanceof URLSearchParams || value instanceof DOMException;
-  if (isCompared && !showsAll && hasPrivateFields(value.constructor))
+  const showsAll = () => value instanceof URLSearchParams || value instanceof DOMException;
+  if (isCompared && hasPrivateFields(value.constructor) && !showsAll())
     throw new TypeError("private fields cannot be compared");
   if (Array.isArray(value) || types.isSet(value) || types.isMap(value)) {
     const items = collection(value, isCompared, depth);
@@ -135,7 +135,9 @@ function besideItems(value) {
   const keys = Object.keys(value);
   let first = keys.length;
   while (first > 0 && !INDEX.test(keys[first - 1])) first -= 1;
-  const names = [...keys.slice(first), ...Object.getOwnPropertySymbols(value)].filter((key) => hasData(value, key));
+  const symbols = Object.getOwnPropertySymbols(value);
+  if (first === keys.length && symbols.length === 0) return undefined;
+  const names = [...keys.slice(first), ...symbols].filter((key) => hasData(value, key));
   return names.length ? Object.fromEntries(names.map((key) => [key, Reflect.get(value, key)])) : undefined;
 }
 

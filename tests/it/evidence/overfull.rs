@@ -54,6 +54,22 @@ fn a_divergence_stays_open_and_a_binding_undecided_wherever_it_comes_in_the_flee
 }
 
 #[test]
+fn a_pruned_divergence_follows_its_binding_out_of_the_log_and_back() {
+    let dir = Dir::with_policy("retention.max_rows = 3");
+    dir.tick((0..4).map(|id| diverging(id, START)));
+    dir.tick([worker(3, START + HOUR, "running", "running")]);
+    assert_eq!(
+        (
+            dir.number(MISPLACED),
+            dir.number("SELECT count(*) FROM pruned_divergences WHERE sequel = 'agreed'")
+        ),
+        (0, 1)
+    );
+    dir.tick((4..7).map(|id| worker(id, START + 2 * HOUR, "running", "running")));
+    assert_eq!(dir.number(MISPLACED), 0);
+}
+
+#[test]
 fn a_class_that_comes_last_in_a_full_log_still_has_a_row_with_facts() {
     let dir = Dir::with_policy("retention.max_rows = 3");
     for at in [START, START + HOUR] {
