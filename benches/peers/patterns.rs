@@ -1,5 +1,8 @@
 //! Long decide lists, rule lists, CODEOWNERS files and scopes, beside short ones.
 
+use std::fs::File;
+use std::io::{BufWriter, Write};
+
 use anyhow::Result;
 use serde_json::json;
 
@@ -14,7 +17,9 @@ pub fn bench(bench: &Bench) -> Result<()> {
     let (pulls, runs) = (bench.scale(100, 5000), bench.runs(21, 11));
     let goal = |goal| (bench.size == Size::Usual).then_some(goal);
     let write = |name: &str, count: usize, line: &dyn Fn(usize) -> String| {
-        std::fs::write(bench.path(name), (0..count).map(|place| line(place) + "\n").collect::<String>())
+        let mut file = BufWriter::new(File::create(bench.path(name))?);
+        (0..count).try_for_each(|place| writeln!(file, "{}", line(place)))?;
+        file.flush()
     };
     let race = |work: &str, long: &str, short: &str, peer: &str, goal| -> Result<()> {
         let [long, short] = bench.race(runs, [&|| Ok(bench.assess(long)), &|| Ok(bench.assess(short))])?;

@@ -42,6 +42,7 @@ mod trait_sets;
 mod unanswered;
 mod upgrade;
 mod values;
+mod visitors;
 pub(crate) mod writer;
 mod writes;
 
@@ -61,8 +62,10 @@ use self::writes::Write;
 pub(crate) struct Log {
     connection: Connection,
     path: PathBuf,
-    /// Only until its first write has ended (`open::FirstWrite`).
+    /// Only while it is first filled (`open::FirstWrite`).
     lacks_wal: bool,
+    /// Only while it lacks a WAL, and if this process made it.
+    visitors: Option<visitors::Visitors>,
     unfinished: Option<append::Unfinished>,
 }
 
@@ -79,7 +82,6 @@ impl Log {
                 Ok(result)
             },
         );
-        self.start_wal();
         done.map_err(|error| explain(&self.path, &error))
     }
 }

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Transaction, TransactionBehavior};
 
 use super::row_counts::{BINDINGS, DIVERGENCES};
+use super::visitors::Visitors;
 use super::{Log, explain, upgrade};
 use crate::policy::Policy;
 
@@ -35,6 +36,7 @@ pub(crate) fn skip_memory_statistics() {
 pub(super) enum FirstWrite {
     Usual,
     /// If the log is new, this goes straight into its file. With a WAL, each page is written twice.
+    /// The opener must then call [`Log::start_wal`].
     Large,
 }
 
@@ -59,7 +61,12 @@ impl Log {
             Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error).with_context(|| {
                 format!("cannot create the log {}; choose another with --db", path.display())
             }),
-            _ => Self::prepared(connect(path, lock_timeout)?, path, lock_timeout, policy, first),
+            made => {
+                let connection = connect(path, lock_timeout)?;
+                let visitors = (made.is_ok() && first == FirstWrite::Large).then(|| Visitors::watch(path));
+                let log = Self::prepared(connection, path, lock_timeout, policy, first)?;
+                Ok(Self { visitors: visitors.flatten().filter(|_| log.lacks_wal), ..log })
+            }
         }
     }
 
@@ -81,7 +88,13 @@ impl Log {
         loop {
             let error = match prepare(&mut connection, path, policy, first) {
                 Ok(lacks_wal) => {
-                    return Ok(Self { connection, path: path.into(), lacks_wal, unfinished: None });
+                    return Ok(Self {
+                        connection,
+                        path: path.into(),
+                        lacks_wal,
+                        visitors: None,
+                        unfinished: None,
+                    });
                 }
                 Err(error) => error,
             };
@@ -100,8 +113,14 @@ impl Log {
         }
     }
 
+    /// Whether nobody would have to wait if it went on without a WAL.
+    pub(super) fn is_alone(&self) -> bool {
+        self.visitors.as_ref().is_some_and(Visitors::are_none)
+    }
+
     /// If this fails, whoever opens the log next does it.
     pub(super) fn start_wal(&mut self) {
+        self.visitors = None;
         if std::mem::take(&mut self.lacks_wal) {
             let _ = self.connection.execute_batch("PRAGMA journal_mode = WAL");
         }

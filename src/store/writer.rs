@@ -380,7 +380,12 @@ impl Thread {
         let refused_before = totals.refused;
         let notes = LossNotes::claim(&log, settings.files);
         let more = notes.iter().map(LossNotes::batch).chain(more);
-        log.append(batch, more, || is_stream || last.get(), &settings.append, &mut totals)?;
+        let appended = log.append(batch, more, || is_stream || last.get(), &settings.append, &mut totals);
+        let has_more_at_once = appended.is_ok() && shares && !last.get() && began.elapsed() >= span;
+        if !(has_more_at_once && log.is_alone()) {
+            log.start_wal();
+        }
+        appended?;
         if let Some(notes) = notes {
             notes.remove();
         }

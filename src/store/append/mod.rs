@@ -172,7 +172,7 @@ impl Log {
         })?;
         *totals = after;
         if let Some(unfinished) = &mut self.unfinished {
-            unfinished.checkpoint = Some(Checkpoint::start(&self.path));
+            unfinished.checkpoint = (!self.lacks_wal).then(|| Checkpoint::start(&self.path));
             // The rest of the tick would only make the WAL grow again.
             let _ = self.connection.execute_batch("PRAGMA journal_size_limit = -1");
         } else {

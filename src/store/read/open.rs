@@ -24,7 +24,13 @@ impl Log {
             let connection = connect(path, LOCK_TIMEOUT)?;
             let format = format(&connection).map_err(|error| explain(path, &error))?;
             if format.check(path)? == Format::Current {
-                return Ok(Self { connection, path: path.into(), lacks_wal: false, unfinished: None });
+                return Ok(Self {
+                    connection,
+                    path: path.into(),
+                    lacks_wal: false,
+                    visitors: None,
+                    unfinished: None,
+                });
             }
         }
         let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
