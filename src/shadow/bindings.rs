@@ -20,7 +20,7 @@ use crate::panic_guard::{self, contain};
 use crate::store::append::AppendSettings;
 use crate::store::assessed::AssessedBinding;
 use crate::store::batch::Addition;
-use crate::store::observations::Observations;
+use crate::store::observations::{Dating, Observations};
 use crate::store::writer::BackgroundWriter;
 
 type ReadFacts = Box<dyn FnOnce() -> serde_json::Result<Box<Facts>> + Send>;
@@ -114,7 +114,7 @@ impl Thread {
             self.failures
                 .failed(format_args!("skipped a legacy answer for the unknown surface {}", quoted(&name)));
         });
-        binding.live = binding.facts.observed_at.is_none();
+        binding.dating = if binding.facts.observed_at.is_some() { Dating::Given } else { Dating::Line };
         let mut observations = Observations::with_capacity(1);
         binding.compare(policy, sample, &mut observations).map_err(|error| error.to_string())?;
         Ok(observations)

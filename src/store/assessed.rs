@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::SampleFilter;
 use super::facts::FactsJson;
 use super::layout::OfFacts;
-use super::observations::{Evidence, Observations, Source, Summary};
+use super::observations::{Dating, Evidence, Observations, Source, Summary};
 use crate::assessment::{Assessment, traits};
 use crate::compare::Origin;
 use crate::compare::sample::rank;
@@ -25,8 +25,7 @@ pub(crate) struct AssessedBinding {
     pub facts: Box<Facts>,
     pub assessment: Assessment,
     at: Time,
-    /// `at` was read from this machine's clock.
-    pub live: bool,
+    pub dating: Dating,
     /// The legacy answers so far, by the surface's place in the policy.
     given: SmallVec<[(usize, Origin, Legacy); 3]>,
     /// Its legacy answers for surfaces that are unknown or retired.
@@ -43,7 +42,8 @@ impl AssessedBinding {
         mut on_unknown: impl FnMut(CompactString),
     ) -> Self {
         let legacy = std::mem::take(&mut facts.legacy.0);
-        let mut binding = Self { facts, assessment, at, live: false, given: SmallVec::new(), skipped: 0 };
+        let mut binding =
+            Self { facts, assessment, at, dating: Dating::Given, given: SmallVec::new(), skipped: 0 };
         for (name, answer) in legacy.into_iter().rev() {
             match policy.place_of(&name).map(|place| (place, &policy.surfaces[place])) {
                 Some((_, surface)) if surface.rules.retired => binding.skipped += 1,
@@ -77,7 +77,7 @@ impl AssessedBinding {
         let behind = facts.hold.as_ref().map_or(&[][..], |hold| &hold.behind);
         let stored = OfFacts { traits: of_facts.as_stored(), folders: &folders, behind };
         let mut summary = Summary::pack(assessment, &stored, &mut list.packed)?;
-        summary.live = self.live;
+        summary.dating = self.dating;
         summary.skipped = self.skipped;
 
         self.given.sort_unstable_by_key(|(place, ..)| *place);

@@ -48,12 +48,33 @@ pub(crate) struct Evidence {
     pub class: Option<ValueClass>,
 }
 
+/// Where an observation's time is from.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Dating {
+    Given,
+    /// This machine's clock, when the tick began.
+    Tick,
+    /// This machine's clock, when its line came through a pipe.
+    Line,
+}
+
+impl Dating {
+    /// Whether the log already has this observation or a later one, if it has the binding as of `stored`.
+    /// A writer that read the clock later may have stored first, and two pipes may read it in the same microsecond.
+    pub(super) fn is_outdated(self, at: Time, stored: Option<Time>) -> bool {
+        match self {
+            Self::Given => stored >= Some(at),
+            Self::Tick => stored == Some(at),
+            Self::Line => false,
+        }
+    }
+}
+
 /// What the writer needs to know of an assessment without unpacking it.
 #[derive(Clone)]
 pub(crate) struct Summary {
     pub(super) states: States,
-    /// Its time was read from this machine's clock when the tick began.
-    pub(super) live: bool,
+    pub(super) dating: Dating,
     /// Legacy answers for surfaces that are unknown or retired.
     pub(super) skipped: u32,
     /// The hash of its packed form, and where that is in its buffer.
@@ -72,7 +93,7 @@ impl Summary {
         layout::pack(assessment, of_facts, buffer)?;
         Ok(Self {
             states: States::of(assessment),
-            live: false,
+            dating: Dating::Given,
             skipped: 0,
             digest: hash(&buffer[start..]).cast_signed(),
             packed: start as u32..buffer.len() as u32,

@@ -265,14 +265,28 @@ pub(super) fn identity(log: &Connection) -> rusqlite::Result<String> {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_new_log_is_alone_through_its_own_writes_until_someone_opens_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("log.db");
+        let mut log = Log::create_for(FirstWrite::Large, &path, LOCK_TIMEOUT, &Policy::default()).unwrap();
+        log.write(|_, _| Ok(())).unwrap();
+        assert!(log.is_alone());
+        let _reader = connect(&path, LOCK_TIMEOUT).unwrap();
+        assert!(!log.is_alone());
+    }
+
     /// Logs in the field were made by these. To change the schema, add a migration and a line here.
     #[test]
     fn no_migration_ever_changes() {
-        let runner = super::migrations::runner();
+        let runner = migrations::runner();
         let mut found: Vec<_> =
             runner.get_migrations().iter().map(|one| (i64::from(one.version()), one.checksum())).collect();
         found.sort_unstable();
         assert_eq!(found, [(1, 3379182732782182974), (2, 5334340372361690298)]);
-        assert_eq!(found.len() as i64, super::VERSION);
+        assert_eq!(found.len() as i64, VERSION);
     }
 }

@@ -74,25 +74,6 @@ fn killed_in_its_first_write_a_log_is_empty_for_every_reader_and_can_be_filled()
 }
 
 #[test]
-fn a_long_first_tick_lets_a_reader_in_before_it_ends() {
-    let dir = Dir::new();
-    let line = lines([diverging("ID", START)]);
-    dir.write(
-        "fleet.jsonl",
-        (0..1_000_000).map(|id| line.replace("ID", &id.to_string())).collect::<String>(),
-    );
-    let mut tick = Background::start(dir.assess_command("reconcile fleet.jsonl"));
-    eventually("it is filling the log", || {
-        dir.path("assess.db").metadata().is_ok_and(|log| log.len() > 1 << 20)
-    });
-    dir.assess("divergences").ok();
-    assert_eq!(dir.number("SELECT journal_mode = 'wal' FROM pragma_journal_mode"), 1);
-    assert!(totals(&dir)[2] < 1_000_000);
-    tick.signal(Signal::KILL);
-    tick.finish();
-}
-
-#[test]
 fn however_a_log_was_made_no_writer_waits_for_a_reader() {
     for (first, bindings) in
         [("reconcile -", 1), ("reconcile -", 3000), ("waiver add --surface gate --all --reason x", 0)]

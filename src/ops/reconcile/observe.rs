@@ -25,7 +25,7 @@ use crate::policy::Policy;
 use crate::policy::surface::{GITHUB, Surface};
 use crate::store::SampleFilter;
 use crate::store::assessed::AssessedBinding;
-use crate::store::observations::Observations;
+use crate::store::observations::{Dating, Observations};
 
 /// How many unknown surfaces a warning names.
 const NAMED: usize = 10;
@@ -124,7 +124,6 @@ impl Observer {
         let written = stale.and_then(|stale| stale.date(records.name()));
         let dated = facts.observed_at.or(written);
         let at = dated.unwrap_or(now);
-        let live = dated.or(self.clock.0).is_none();
         self.clock.admit(at, now).map_err(|why| format!("observed_at: {why}"))?;
         let assessment = self.assessor.assess(&mut facts, at, records)?;
         let mut binding = AssessedBinding::new(facts, assessment, at, self.policy(), |name| {
@@ -133,7 +132,11 @@ impl Observer {
                 unknown.insert(name);
             }
         });
-        binding.live = live;
+        binding.dating = match (dated.or(self.clock.0), self.now) {
+            (Some(_), _) => Dating::Given,
+            (None, Some(_)) => Dating::Tick,
+            (None, None) => Dating::Line,
+        };
         // A command cannot say how things stood when the file was written.
         if self.runs_commands() && written.is_none() {
             let json = self.assessor.format.json(&binding.facts, records.raw());

@@ -31,8 +31,7 @@ impl Append<'_> {
             match &seen.source {
                 Source::Tick(summary) => {
                     let stored = row.observed_at.filter(|stored| *stored <= self.horizon);
-                    // A tick that began later may have stored first. This one still saw the binding afresh.
-                    if stored == Some(seen.at) || (stored > Some(seen.at) && !summary.live) {
+                    if summary.dating.is_outdated(seen.at, stored) {
                         counts.outdated += 1;
                         let comparisons = compared.map(|place| shared[place].comparison);
                         sums.add_outdated(place, seen, comparisons, stored == Some(seen.at));
