@@ -2,7 +2,7 @@
 
 import { isDeepStrictEqual, types } from "node:util";
 
-import { hasPrivateFields, isPlain } from "./encode.js";
+import { hasPrivateFields, inheritedFields, isPlain } from "./encode.js";
 
 /** @typedef {Map<object, unknown>} Copies Those made so far, by their originals. */
 /** @typedef {{ key: string | symbol, source: string, descriptor: PropertyDescriptor }} Member */
@@ -28,9 +28,9 @@ const knownMembers = new WeakMap();
  * @returns {unknown}
  */
 export function copy(value, copies = new Map()) {
-  if (typeof value === "function") return uncallable(value);
-  if (typeof value !== "object" || value === null) return value;
+  if ((typeof value !== "object" && typeof value !== "function") || value === null) return value;
   if (copies.has(value)) return copies.get(value);
+  if (typeof value === "function") return uncallable(value, copies);
   if (types.isBoxedPrimitive(value)) return value;
   if (Buffer.isBuffer(value)) return Buffer.from(value);
   if (types.isTypedArray(value) || types.isAnyArrayBuffer(value)) return value.slice(0);
@@ -39,6 +39,11 @@ export function copy(value, copies = new Map()) {
 
   const made = Object.setPrototypeOf(builtInLike(value) ?? {}, Object.getPrototypeOf(value));
   copies.set(value, made);
+  const inherited = inheritedFields(value);
+  if (inherited) {
+    const fields = Object.getOwnPropertyDescriptors(copy(inherited, copies));
+    Object.setPrototypeOf(made, Object.create(Object.getPrototypeOf(value), fields));
+  }
   fill(made, value, copies);
   if (!isPlain(value)) standInForHiddenState(made, value, copies);
   return made;
@@ -92,21 +97,29 @@ function fill(made, value, copies) {
  * @param {Copies} copies
  */
 function copyField(key, value, copies) {
-  const onlyReads = typeof value === "function" && (key === "constructor" || CONVERSIONS.has(key));
-  return onlyReads ? value : copy(value, copies);
+  if (typeof value !== "function") return copy(value, copies);
+  if (!CONVERSIONS.has(key)) return key === "constructor" ? value : copy(value, copies);
+  /** @type {(this: unknown, ...args: unknown[]) => unknown} It may be bound to the original, and return its parts. */
+  return function (...args) {
+    return copy(value.apply(this, args), copies);
+  };
 }
 
 /**
  * A function may be bound to the original, so it can be read but not called.
  * @param {Function} original
+ * @param {Copies} copies
  */
-function uncallable(original) {
+function uncallable(original, copies) {
   const source = Function.prototype.toString.call(original);
   if (/^class\b/.test(source)) return original;
-  return new Proxy(original, {
-    apply: refuse,
-    get: (_, name) => (name === "toString" ? () => source : Reflect.get(original, name)),
-  });
+  const made = () => refuse();
+  copies.set(original, made);
+  define(made, "name", original.name);
+  define(made, "length", original.length);
+  define(made, "toString", () => source);
+  fill(made, original, copies);
+  return made;
 }
 
 /**

@@ -14,7 +14,6 @@ const STAND_IN_FIELD = /^"\$(?:set":\[|map":\{"\$set":|(?:numberDecimal|numberDo
 /** The key for the name of an instance's class, until it is known whether that is compared. */
 const CLASS = `_${randomBytes(8).toString("hex")}`;
 const CLASS_FIELD = new RegExp(String.raw`"${CLASS}":("(?:[^"\\]|\\.)*"),?`, "g");
-const INDEX = /^(?:0|[1-9]\d*)$/;
 
 /** A private field, state in a WeakMap, or what a compiler makes of the first. */
 const HIDES_STATE = /this\.#|(?:(?<!Reflect)\.set|[Pp]rivate\w*)\(this,/;
@@ -88,22 +87,22 @@ function encodeObject(value, isCompared, depth) {
       ? '"Invalid Date"'
       : encode(value.toJSON(), isCompared, depth);
   }
-  if (isPlain(value) && !Array.isArray(value)) return fields(value, isCompared, depth);
+  if (isPlain(value) && !Array.isArray(value)) return fields(withInherited(value), isCompared, depth);
   const showsAll = () => value instanceof URLSearchParams || value instanceof DOMException;
   if (isCompared && hasPrivateFields(value.constructor) && !showsAll())
     throw new TypeError("private fields cannot be compared");
-  if (Array.isArray(value) || types.isSet(value) || types.isMap(value)) {
+  if (isList(value) || types.isSet(value) || types.isMap(value)) {
     const items = collection(value, isCompared, depth);
     const others = isCompared ? besideItems(value) : undefined;
     return others ? `{"(items)":${items},${fields(others, isCompared, depth).slice(1)}` : items;
   }
-  if (types.isTypedArray(value)) return list(value, isCompared, depth);
   if (types.isBoxedPrimitive(value)) return encode(value.valueOf(), isCompared, depth);
   if (types.isRegExp(value) || value instanceof URLSearchParams) return quote(String(value));
   const isError = types.isNativeError(value) || value instanceof Error;
+  const shown = isError ? errorFields(value) : withInherited(value);
   // All that it holds is hidden, as in a Promise or an iterator, so any two would agree.
-  if (!isError && Object.keys(value).length === 0) throw new TypeError("an object without fields cannot be compared");
-  const text = fields(isError ? errorFields(value) : value, isCompared, depth);
+  if (Object.keys(shown).length === 0) throw new TypeError("an object without fields cannot be compared");
+  const text = fields(shown, isCompared, depth);
   if (!isCompared) return text;
   return `{"${CLASS}":${quote(String(value.constructor?.name))}${text === "{}" ? "" : ","}${text.slice(1)}`;
 }
@@ -114,13 +113,41 @@ function errorFields(error) {
   return { ...error, name, message, cause, errors };
 }
 
+/** @param {object} value */
+function withInherited(value) {
+  const inherited = inheritedFields(value);
+  return inherited ? { ...inherited, ...value } : value;
+}
+
 /**
- * @param {unknown[] | Set<unknown> | Map<unknown, unknown>} value
+ * The data that it has from prototypes that are no class's, as after `Object.create(defaults)`.
+ * @param {object} value
+ * @returns {object | undefined}
+ */
+export function inheritedFields(value) {
+  const prototype = Object.getPrototypeOf(value);
+  if (prototype === Object.prototype || prototype === null || Object.hasOwn(prototype, "constructor")) return undefined;
+  const data = Object.keys(prototype)
+    .map((key) => [key, Object.getOwnPropertyDescriptor(prototype, key)?.value])
+    .filter(([, item]) => isData(item));
+  return data.length ? { ...inheritedFields(prototype), ...Object.fromEntries(data) } : inheritedFields(prototype);
+}
+
+/**
+ * @param {object} value
+ * @returns {value is unknown[] | NodeJS.TypedArray}
+ */
+function isList(value) {
+  return Array.isArray(value) || types.isTypedArray(value);
+}
+
+/**
+ * @param {unknown[] | NodeJS.TypedArray | Set<unknown> | Map<unknown, unknown>} value
  * @param {boolean} isCompared
  * @param {number} depth
  */
 function collection(value, isCompared, depth) {
-  if (Array.isArray(value)) return list(value, isCompared, depth);
+  if (isList(value)) return list(value, isCompared, depth);
   if (!types.isMap(value)) return `{"$set":${list(value, isCompared, depth + 1)}}`;
   const hasTextKeys = [...value.keys()].every((key) => typeof key === "string");
   if (hasTextKeys) return fields(Object.fromEntries(value), isCompared, depth);
@@ -133,8 +160,10 @@ function collection(value, isCompared, depth) {
  */
 function besideItems(value) {
   const keys = Object.keys(value);
+  const length = isList(value) ? value.length : 0;
+  const isIndex = (/** @type {string} */ key) => Number(key) < length && key === String(Number(key) >>> 0);
   let first = keys.length;
-  while (first > 0 && !INDEX.test(keys[first - 1])) first -= 1;
+  while (first > 0 && !isIndex(keys[first - 1])) first -= 1;
   const symbols = Object.getOwnPropertySymbols(value);
   if (first === keys.length && symbols.length === 0) return undefined;
   const names = [...keys.slice(first), ...symbols].filter((key) => hasData(value, key));
@@ -142,13 +171,19 @@ function besideItems(value) {
 }
 
 /**
- * For a key that JSON would leave out, where a function is usually a method.
+ * For what JSON would leave out, where a function is usually a method.
+ * @param {unknown} item
+ */
+function isData(item) {
+  return item !== undefined && typeof item !== "function";
+}
+
+/**
  * @param {object} value
  * @param {string | symbol} key
  */
 function hasData(value, key) {
-  const isListed = Object.prototype.propertyIsEnumerable.call(value, key);
-  return isListed && !["undefined", "function"].includes(typeof Reflect.get(value, key));
+  return Object.prototype.propertyIsEnumerable.call(value, key) && isData(Reflect.get(value, key));
 }
 
 /**

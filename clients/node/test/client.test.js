@@ -44,6 +44,8 @@ test("values are compared by value", async (context) => {
     [5n, 5],
     [{ a: 1, [Symbol.toPrimitive]() {}, [Symbol.for("b")]: undefined }, { a: 1 }],
     [Object.assign([1], { next() {} }), [1]],
+    [Object.assign(Object.create({ a: 1, b: 1, next() {} }), { b: 2 }), { a: 1, b: 2 }],
+    [new Float64Array([1]), [1]],
     [AbortSignal.abort().reason, AbortSignal.abort().reason],
     [
       [new Approved(), new Denied()],
@@ -82,6 +84,11 @@ test("values are compared by value", async (context) => {
     [{ [Symbol.for("a")]: 1 }, { [Symbol.for("a")]: 2 }],
     [Object.assign([1], { count: 1 }), Object.assign([1], { count: 2 })],
     [Object.assign(new Map(), { count: 1 }), Object.assign(new Map(), { count: 2 })],
+    [Object.assign([], { 1700000000000: 1 }), Object.assign([], { 1700000000000: 2 })],
+    [Object.assign(new Map(), { 17: 1 }), Object.assign(new Map(), { 17: 2 })],
+    [Object.assign(new Float32Array(2), { shape: [1, 2] }), Object.assign(new Float32Array(2), { shape: [2, 1] })],
+    [Object.create({ __proto__: null, a: 1 }), Object.create({ __proto__: null, a: 2 })],
+    [Object.assign(Object.create({ a: 1 }), { b: 1 }), Object.assign(Object.create({ a: 2 }), { b: 1 })],
     [{ $set: [1, 2] }, { $set: [2, 1], $inc: undefined }],
     [new Map([["$set", [1]]]), [1]],
     [{ $numberDecimal: "1.5" }, 1.5],
@@ -157,6 +164,22 @@ test("clean cannot call a function that is bound to the caller's value", async (
     rows((row) => row.old),
     { A: "error:clean", B: "true", C: "error:clean", D: "error:serialize" },
   );
+});
+
+test("clean cannot change what the caller's value reaches through a conversion, function or prototype", async (context) => {
+  const { shadow, counts } = setUp(context);
+  const items = [2, 1];
+  const ways = [
+    [{ toJSON: () => items }, (it) => it.toJSON()],
+    [{ client: Object.assign(() => 1, { items }) }, (it) => it.client.items],
+    [Object.create({ items }), (it) => it.items],
+  ];
+  for (const [index, [value, reach]] of ways.entries()) {
+    shadow.observe(index, "s", { old: () => value, new: () => value, clean: (it) => reach(it).sort() });
+    assert.deepEqual(items, [2, 1]);
+  }
+  await shadow.close();
+  assert.deepEqual(counts(), [ways.length, 0]);
 });
 
 test("clean cannot change the caller's bytes", async (context) => {
