@@ -75,6 +75,9 @@ impl Log {
     fn write<T>(&mut self, work: impl FnOnce(&Transaction<'_>, u64) -> rusqlite::Result<T>) -> Result<T> {
         let done = self.connection.transaction_with_behavior(TransactionBehavior::Immediate).and_then(
             |transaction| {
+                if self.lacks_wal {
+                    open::keep_lock_until_wal(&transaction)?;
+                }
                 let write = Write::begin(&transaction)?;
                 let result = work(&transaction, write.number)?;
                 transaction.commit()?;

@@ -122,9 +122,20 @@ impl Log {
     pub(super) fn start_wal(&mut self) {
         self.visitors = None;
         if std::mem::take(&mut self.lacks_wal) {
-            let _ = self.connection.execute_batch("PRAGMA journal_mode = WAL");
+            // The first only lets the lock go once the second has ended.
+            let _ = self.connection.execute_batch("PRAGMA locking_mode = NORMAL; PRAGMA journal_mode = WAL");
         }
     }
+}
+
+/// Keeps this write's lock until [`Log::start_wal`]. A reader that slipped in after the write would hold up the next one,
+/// and the WAL too, for as long as it read. Asked for before the write has begun, two first writers could deadlock.
+pub(super) fn keep_lock_until_wal(transaction: &Transaction<'_>) -> rusqlite::Result<()> {
+    // Another writer may have turned the WAL on.
+    if transaction.pragma_query_value(None, "journal_mode", |row| row.get::<_, String>(0))? == "wal" {
+        return Ok(());
+    }
+    transaction.execute_batch("PRAGMA locking_mode = EXCLUSIVE")
 }
 
 pub(super) fn ensure_exists(path: &Path) -> Result<()> {
@@ -277,6 +288,32 @@ mod tests {
         assert!(log.is_alone());
         let _reader = connect(&path, LOCK_TIMEOUT).unwrap();
         assert!(!log.is_alone());
+    }
+
+    #[test]
+    fn no_reader_gets_into_a_log_that_is_being_filled_before_it_has_a_wal() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("log.db");
+        let mut log = Log::create_for(FirstWrite::Large, &path, LOCK_TIMEOUT, &Policy::default()).unwrap();
+        log.write(|_, _| Ok(())).unwrap();
+        let reader = connect(&path, Duration::ZERO).unwrap();
+        let read = || reader.execute_batch("SAVEPOINT open; SELECT * FROM assessments");
+        assert_eq!(read().unwrap_err().sqlite_error_code(), Some(ErrorCode::DatabaseBusy));
+        log.start_wal();
+        read().unwrap();
+        log.write(|_, _| Ok(())).unwrap();
+        assert!(!folder.path().join("log.db-journal").exists());
+    }
+
+    #[test]
+    fn a_log_that_another_writer_gave_a_wal_is_shared_with_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("log.db");
+        let mut logs = [FirstWrite::Large, FirstWrite::Usual]
+            .map(|first| Log::create_for(first, &path, Duration::ZERO, &Policy::default()).unwrap());
+        for turn in [1, 0, 1, 0] {
+            logs[turn].write(|_, _| Ok(())).unwrap();
+        }
     }
 
     /// Logs in the field were made by these. To change the schema, add a migration and a line here.

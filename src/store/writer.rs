@@ -381,7 +381,7 @@ impl Thread {
         let notes = LossNotes::claim(&log, settings.files);
         let more = notes.iter().map(LossNotes::batch).chain(more);
         let appended = log.append(batch, more, || is_stream || last.get(), &settings.append, &mut totals);
-        // A reader that came during a pause would hold up the next write.
+        // Nobody could open the log during a pause.
         let has_more_at_once = appended.is_ok() && shares && writer.lock().batch.bytes() > LARGE_BATCH;
         if !(has_more_at_once && log.is_alone()) {
             log.start_wal();
