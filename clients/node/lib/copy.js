@@ -2,7 +2,7 @@
 
 import { isDeepStrictEqual, types } from "node:util";
 
-import { hasPrivateFields, inheritedFields, isPlain } from "./encode.js";
+import { besideItems, hasPrivateFields, inheritedFields, isPlain } from "./encode.js";
 
 /** @typedef {Map<object, unknown>} Copies Those made so far, by their originals. */
 /** @typedef {{ key: string | symbol, source: string, descriptor: PropertyDescriptor }} Member */
@@ -28,12 +28,13 @@ const knownMembers = new WeakMap();
  * @returns {unknown}
  */
 export function copy(value, copies = new Map()) {
-  if ((typeof value !== "object" && typeof value !== "function") || value === null) return value;
-  if (copies.has(value)) return copies.get(value);
   if (typeof value === "function") return uncallable(value, copies);
+  if (typeof value !== "object" || value === null) return value;
+  if (copies.has(value)) return copies.get(value);
   if (types.isBoxedPrimitive(value)) return value;
   if (Buffer.isBuffer(value)) return Buffer.from(value);
-  if (types.isTypedArray(value) || types.isAnyArrayBuffer(value)) return value.slice(0);
+  if (types.isUint8Array(value) || types.isAnyArrayBuffer(value)) return value.slice(0);
+  if (types.isTypedArray(value)) return Object.assign(value.slice(0), copy(besideItems(value), copies));
   if (value instanceof URL) return new URL(value);
   if (value instanceof URLSearchParams) return new URLSearchParams(value);
 
@@ -106,20 +107,24 @@ function copyField(key, value, copies) {
 }
 
 /**
- * A function may be bound to the original, so it can be read but not called.
+ * A function may be bound to the original, so it can be read but not called or changed.
  * @param {Function} original
  * @param {Copies} copies
  */
 function uncallable(original, copies) {
   const source = Function.prototype.toString.call(original);
   if (/^class\b/.test(source)) return original;
-  const made = () => refuse();
-  copies.set(original, made);
-  define(made, "name", original.name);
-  define(made, "length", original.length);
-  define(made, "toString", () => source);
-  fill(made, original, copies);
-  return made;
+  return new Proxy(original, {
+    apply: refuse,
+    defineProperty: refuse,
+    deleteProperty: refuse,
+    set: refuse,
+    get(_, name) {
+      if (name === "toString") return () => source;
+      const isForInstanceOf = name === "prototype" || name === Symbol.hasInstance;
+      return isForInstanceOf ? Reflect.get(original, name) : copy(Reflect.get(original, name), copies);
+    },
+  });
 }
 
 /**
@@ -205,6 +210,7 @@ function standInForHiddenState(made, original, copies) {
   }
 }
 
+/** @returns {never} */
 function refuse() {
   throw new TypeError("it needs the original, and might change it");
 }

@@ -120,17 +120,16 @@ function withInherited(value) {
 }
 
 /**
- * The data that it has from prototypes that are no class's, as after `Object.create(defaults)`.
+ * What it has from prototypes that hold only data, and so are no class's, as after `Object.create(defaults)`.
  * @param {object} value
  * @returns {object | undefined}
  */
 export function inheritedFields(value) {
   const prototype = Object.getPrototypeOf(value);
   if (prototype === Object.prototype || prototype === null || Object.hasOwn(prototype, "constructor")) return undefined;
-  const data = Object.keys(prototype)
-    .map((key) => [key, Object.getOwnPropertyDescriptor(prototype, key)?.value])
-    .filter(([, item]) => isData(item));
-  return data.length ? { ...inheritedFields(prototype), ...Object.fromEntries(data) } : inheritedFields(prototype);
+  const keys = Reflect.ownKeys(prototype);
+  if (!keys.every((key) => isData(Object.getOwnPropertyDescriptor(prototype, key)?.value))) return undefined;
+  return keys.length ? { ...inheritedFields(prototype), ...prototype } : inheritedFields(prototype);
 }
 
 /**
@@ -158,7 +157,7 @@ function collection(value, isCompared, depth) {
  * The fields of a collection that has some, such as the `count` of a query's rows. They come after the indexes.
  * @param {object} value
  */
-function besideItems(value) {
+export function besideItems(value) {
   const keys = Object.keys(value);
   const length = isList(value) ? value.length : 0;
   const isIndex = (/** @type {string} */ key) => Number(key) < length && key === String(Number(key) >>> 0);

@@ -44,7 +44,7 @@ test("values are compared by value", async (context) => {
     [5n, 5],
     [{ a: 1, [Symbol.toPrimitive]() {}, [Symbol.for("b")]: undefined }, { a: 1 }],
     [Object.assign([1], { next() {} }), [1]],
-    [Object.assign(Object.create({ a: 1, b: 1, next() {} }), { b: 2 }), { a: 1, b: 2 }],
+    [Object.assign(Object.create({ a: 1, b: 1 }), { b: 2 }), { a: 1, b: 2 }],
     [new Float64Array([1]), [1]],
     [AbortSignal.abort().reason, AbortSignal.abort().reason],
     [
@@ -123,10 +123,12 @@ test("instances with private fields never agree, but may be bindings", async (co
   const sides = { old: () => [new Price(1)], new: () => [new Price(2)] };
   shadow.observe("whole", "s", sides);
   shadow.observe("cleaned", "s", { ...sides, clean: ([price]) => price.cents });
+  const closed = (cents) => () => Object.create({ currency: "EUR", cents: () => cents });
+  shadow.observe("closure", "s", { old: closed(1), new: closed(2) });
   await shadow.close();
   assert.deepEqual(
     rows((row) => row.new),
-    { whole: "error:serialize", cleaned: "2" },
+    { whole: "error:serialize", cleaned: "2", closure: "error:serialize" },
   );
   const assessor = new Assessor();
   assert.equal((await assessor.assess(new Price(1))).binding, "A");
@@ -158,11 +160,12 @@ test("clean cannot call a function that is bound to the caller's value", async (
   const queue = () => ({ [Symbol.iterator]: () => cart.items.splice(0).values() });
   shadow.observe("C", "s", { old: queue, new: queue, clean: (it) => [...it] });
   shadow.observe("D", "s", { old: queue, new: queue });
+  shadow.observe("E", "s", { old: () => [new Date(), Date], new: () => [1, Date], clean: ([a, b]) => a instanceof b });
   await shadow.close();
   assert.deepEqual(cart.items, [3, 1, 2]);
   assert.deepEqual(
     rows((row) => row.old),
-    { A: "error:clean", B: "true", C: "error:clean", D: "error:serialize" },
+    { A: "error:clean", B: "true", C: "error:clean", D: "error:serialize", E: "true" },
   );
 });
 
@@ -173,6 +176,7 @@ test("clean cannot change what the caller's value reaches through a conversion, 
     [{ toJSON: () => items }, (it) => it.toJSON()],
     [{ client: Object.assign(() => 1, { items }) }, (it) => it.client.items],
     [Object.create({ items }), (it) => it.items],
+    [Object.assign(new Float64Array(1), { items }), (it) => it.items],
   ];
   for (const [index, [value, reach]] of ways.entries()) {
     shadow.observe(index, "s", { old: () => value, new: () => value, clean: (it) => reach(it).sort() });
