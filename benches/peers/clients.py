@@ -17,7 +17,7 @@ WORK = json.loads(Path("work.json").read_text())
 VALUE = WORK["value"]
 # Equal, but not the same object.
 NEW_VALUE = json.loads(json.dumps(VALUE))
-BURST = WORK["burst"]
+BURST: int = WORK["burst"]
 
 
 class Unpublished(laboratory.Experiment):  # type: ignore
