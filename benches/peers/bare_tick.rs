@@ -58,6 +58,7 @@ struct Named<'a> {
 #[serde(rename_all = "camelCase")]
 struct Review<'a> {
     author: Named<'a>,
+    author_association: &'a str,
     state: &'a str,
     submitted_at: &'a str,
     commit: Named<'a>,

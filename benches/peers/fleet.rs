@@ -33,8 +33,8 @@ pub fn pull(index: usize) -> Value {
         "number": index + 1, "state": "OPEN", "isDraft": false, "mergeable": "MERGEABLE", "headRefOid": head,
         "mergeStateStatus": if passes(index) != luck.is_multiple_of(10) { "CLEAN" } else { "BLOCKED" },
         "author": {"login": "app/agent"}, "labels": [{"name": "agent"}],
-        "reviews": [{"author": {"login": "reviewer-1"}, "state": "APPROVED", "submittedAt": "2026-05-31T09:00:00Z",
-                     "commit": {"oid": head}}],
+        "reviews": [{"author": {"login": "reviewer-1"}, "authorAssociation": "MEMBER", "state": "APPROVED",
+                     "submittedAt": "2026-05-31T09:00:00Z", "commit": {"oid": head}}],
         "statusCheckRollup": [check("lint", true), check("test", passes(index))],
         "files": [{"path": format!("services/s{}/src/lib.rs", luck % 500)}, {"path": "docs/notes.md"}],
     })

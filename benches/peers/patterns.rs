@@ -66,7 +66,8 @@ fn pull(number: usize) -> String {
     let pull = json!({
         "number": number, "isDraft": false, "mergeable": "MERGEABLE", "headRefOid": "head", "baseRefName": "main",
         "author": {"login": "author"}, "labels": [{"name": format!("team{}", service(0))}], "files": files,
-        "reviews": [{"author": {"login": "reviewer"}, "state": "APPROVED", "commit": {"oid": "head"}}],
+        "reviews": [{"author": {"login": "reviewer"}, "authorAssociation": "MEMBER", "state": "APPROVED",
+                     "commit": {"oid": "head"}}],
         "statusCheckRollup": [{"name": "test", "conclusion": "SUCCESS"}],
     });
     json!({"id": number, "pulls": [pull]}).to_string()

@@ -107,14 +107,14 @@ export interface PullGate {
   /** The checks that failed. */
   failed_checks: Array<string>;
   /** Everything that stands in its way. */
-  missing: Array<"draft" | "conflict" | "checks_failed" | "checks_pending" | "changes_requested" | "review_missing" | "declined" | "label_blocked" | "label_missing" | "project_approval_missing" | "owner_approval_missing" | "behind" | "threads_open" | "code_owner_missing" | "rule_unmet" | "draft_unknown" | "mergeability_unknown" | "checks_unknown" | "reviews_unknown" | "labels_unknown" | "behind_unknown" | "threads_unknown" | "code_owners_unknown" | "rules_unknown">;
+  missing: Array<"draft" | "conflict" | "checks_failed" | "checks_pending" | "changes_requested" | "review_missing" | "declined" | "label_blocked" | "label_missing" | "project_approval_missing" | "owner_approval_missing" | "behind" | "threads_open" | "code_owner_missing" | "rule_unmet" | "draft_unknown" | "mergeability_unknown" | "checks_unknown" | "reviews_unknown" | "labels_unknown" | "behind_unknown" | "threads_unknown" | "code_owners_unknown" | "rules_unknown" | "files_unknown">;
   /** Each set of code owners that has yet to approve, as `login or @team`. */
   missing_code_owners: Array<string>;
   /** Its number, if it has one. */
   number: number | null;
   /** Whether it needs owner review. */
   owner_review: boolean;
-  /** Why it does. */
+  /** Why it does. Without a `decision`, this says why it may. */
   owner_review_because: string | null;
   /** The checks that have not finished or reported. */
   pending_checks: Array<string>;

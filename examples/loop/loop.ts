@@ -20,6 +20,7 @@ interface Ticket {
     mergeable: string;
     headRefOid: string;
     author: { login: string };
+    files: { path: string }[];
     statusCheckRollup: { name: string; conclusion: "SUCCESS" | "FAILURE" }[];
     reviews: {
       state: "APPROVED";
@@ -44,6 +45,7 @@ function ticketAt(number: number, age: number, now: number): Ticket {
     mergeable: "MERGEABLE",
     headRefOid: "abc1234",
     author: { login: "agent" },
+    files: [{ path: "src/cart.ts" }],
     statusCheckRollup: [{ name: "test", conclusion: number % 3 === 0 && age < 4 ? "FAILURE" : "SUCCESS" }],
     reviews: age < 3 ? [] : [{ state: "APPROVED", ...approval }],
   };

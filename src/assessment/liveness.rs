@@ -121,7 +121,7 @@ fn waits_on_others(pull: &PullGate) -> Option<bool> {
         | Missing::Declined
         | Missing::Behind
         | Missing::ThreadsOpen => Some(false),
-        Missing::LabelsUnknown => Some(true),
+        Missing::LabelsUnknown | Missing::FilesUnknown => Some(true),
         // What was not given may hide one of the above.
         code => (!code.is_unknown()).then_some(true),
     };

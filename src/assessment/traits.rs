@@ -121,7 +121,10 @@ const EXCUSES: [(&str, Excuse); 4] = [
 fn add_gate(traits: &mut Traits, gate: &Gate) {
     traits.add("gate", gate.state.as_str());
     if let Some(fewest) = gate.pulls.iter().map(|pull| pull.approvals).min() {
-        traits.add("decision", gate.decision.map_or("none", |decider| decider.as_str()));
+        match gate.decision_word() {
+            Some(word) => traits.add("decision", word),
+            None => traits.doubt("decision"),
+        }
         traits.add_number("approvals", fewest);
     }
     let missing = || gate.pulls.iter().flat_map(|pull| &pull.missing);

@@ -39,8 +39,9 @@ impl NewAnswer {
                     gate.pulls.iter().flat_map(|pull| &pull.missing).map(|code| *code as u32),
                 ),
             }),
-            Answer::Decision => (!gate.pulls.is_empty())
-                .then(|| plain(gate.decision.map_or("none", |decider| decider.as_str()))),
+            Answer::Decision => {
+                (!gate.pulls.is_empty()).then(|| plain(gate.decision_word().unwrap_or("unknown")))
+            }
             Answer::Ready => gate.ready.map(flag),
             Answer::Worker => Some(plain(assessment.worker.state.as_str())),
             Answer::Liveness => Some(plain(assessment.liveness.state.as_str())),

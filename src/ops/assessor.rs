@@ -32,8 +32,8 @@ pub(crate) struct Assessor {
     pub failures: RateLimited,
     /// The fields of `gh` whose absence left an answer unknown, or stricter than it might be.
     gaps: Mutex<BTreeSet<&'static str>>,
-    /// A list of files that may hide renames made an answer stricter or unknown.
-    hid_renames: AtomicBool,
+    /// What to do about the lists of files that hid where a file was renamed from.
+    rename_advice: Mutex<BTreeSet<&'static str>>,
     /// The first few status words that the policy does not know.
     unknown_words: Mutex<BTreeSet<String>>,
     /// The bindings that had nothing but an id.
@@ -50,7 +50,7 @@ impl Assessor {
             log,
             failures,
             gaps: Mutex::default(),
-            hid_renames: AtomicBool::default(),
+            rename_advice: Mutex::default(),
             unknown_words: Mutex::default(),
             only_ids: AtomicU64::default(),
             saw_bare: AtomicBool::default(),
@@ -113,13 +113,9 @@ impl Assessor {
     fn note_gaps(&self, facts: &Facts, assessment: &Assessment) {
         for (pull, judged) in facts.own_open_pulls().zip(&assessment.gate.pulls) {
             let lacks = |code| judged.missing.contains(&code);
-            let needs_files = !self.policy.file.gate.decide.is_empty()
-                || lacks(Missing::RulesUnknown)
-                || lacks(Missing::CodeOwnersUnknown);
-            if needs_files && pull.file_gap() == Some(FileGap::RenamesHidden) {
-                self.hid_renames.store(true, Relaxed);
+            if let Some(gap @ (FileGap::RenamesHidden | FileGap::RenamedFromNowhere)) = pull.file_gap() {
+                lock(&self.rename_advice).insert(gap.advice());
             }
-            let has_unknown_rule = lacks(Missing::RulesUnknown) && !self.policy.file.gate.rules.is_empty();
             let fields = [
                 ("isDraft", lacks(Missing::DraftUnknown)),
                 ("mergeable", pull.mergeable.is_none()),
@@ -127,8 +123,8 @@ impl Assessor {
                 ("reviews", lacks(Missing::ReviewsUnknown) && pull.reviews.is_none()),
                 ("headRefOid", lacks(Missing::ReviewsUnknown) && pull.head_ref_oid.is_none()),
                 ("labels", lacks(Missing::LabelsUnknown)),
-                ("files", pull.files.is_none() && needs_files),
-                ("baseRefName", has_unknown_rule && pull.base_ref_name.is_none()),
+                ("files", pull.files.is_none()),
+                ("baseRefName", lacks(Missing::RulesUnknown) && pull.base_ref_name.is_none()),
                 ("mergeStateStatus", lacks(Missing::BehindUnknown) && pull.merge_state_status.is_none()),
                 (THREADS, lacks(Missing::ThreadsUnknown) && pull.review_threads.is_none()),
             ];
@@ -149,11 +145,8 @@ impl Assessor {
                 "some answers are unknown without {fields}; fetch them with --github OWNER/REPO{other}"
             ));
         }
-        if self.hid_renames.load(Relaxed) {
-            diagnostics.note(format_args!(
-                "some lists of files are incomplete: {}",
-                FileGap::RenamesHidden.advice()
-            ));
+        for advice in lock(&self.rename_advice).iter() {
+            diagnostics.note(format_args!("some lists of files are incomplete: {advice}"));
         }
     }
 }

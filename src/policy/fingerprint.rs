@@ -10,7 +10,7 @@ use super::surface::{PRE_PUSH, Surface};
 use crate::model::text::{Token, hash};
 
 /// Raise this with any change to how an answer is computed or compared. It restarts every clean run.
-const RULES_VERSION: u32 = 3;
+const RULES_VERSION: u32 = 4;
 
 pub(super) fn of_surface(file: &PolicyFile, surface: &Surface) -> u64 {
     // A surface with no answer compares the host's own values, so `RULES_VERSION` does not apply to it.

@@ -26,12 +26,12 @@ const POLICY: &str = "
     ]";
 
 /// Facts that docs/assessment.md lists under "When a fact is absent", by the end of their pointers.
+/// docs/gate.md says what stands in for `authorCanPushToRepository` and `completedAt`.
 const MEANINGFUL: &[&str] = &[
     "/approvals",
     "/owner_review",
     "/verdict",
     "/reviewDecision",
-    "/authorAssociation",
     "/authorCanPushToRepository",
     "/pulls/0/author",
     "/pulls/0/author/login",
@@ -107,6 +107,7 @@ fn edits() -> Vec<(&'static str, Value)> {
         (reviews, review("x", "CHANGES_REQUESTED", json!({"authorAssociation": "NONE"}))),
         (reviews, review("o", "CHANGES_REQUESTED", json!({"authorCanPushToRepository": false}))),
         (reviews, review("a", "APPROVED", none())),
+        (reviews, review("a", "CHANGES_REQUESTED", json!({"submittedAt": START + 4}))),
         (reviews, review("w", "APPROVED", json!({"commit": {"oid": "older"}}))),
         (reviews, review("boss", "APPROVED", json!({"commit": {"oid": "older"}}))),
         ("/pulls/0/statusCheckRollup/0/conclusion", json!("FAILURE")),
@@ -123,6 +124,7 @@ fn edits() -> Vec<(&'static str, Value)> {
         (files, file("web/a")),
         (files, file("outside")),
         (files, file("assess.toml")),
+        (files, json!({"path": "b.toml", "changeType": "RENAMED", "previousPath": "assess.toml"})),
         (files, json!({"path": "src/b", "changeType": "RENAMED", "previousPath": "db/b"})),
         ("/approvals/-", record("project", "approved", "older")),
         ("/approvals/-", record("user", "approved", "older")),
@@ -212,6 +214,17 @@ fn taking_away_a_fact_opens_nothing_after_any_edit_or_any_two_of_one_list() {
         take_away_each_fact(vec![first.clone()], &policy);
         for second in edits[place + 1..].iter().filter(|second| second.0 == first.0) {
             take_away_each_fact(vec![first.clone(), second.clone()], &policy);
+        }
+    }
+}
+
+/// A setting that needs a fact would hide that the gate itself does without it.
+#[test]
+fn taking_away_a_fact_opens_nothing_under_a_policy_that_asks_for_little() {
+    for policy in ["", "gate = { min_approvals = 0, checks = 'required' }"] {
+        let policy = policy.parse().unwrap();
+        for edit in edits() {
+            take_away_each_fact(vec![edit], &policy);
         }
     }
 }

@@ -73,7 +73,7 @@ fn a_pull_lacks_exactly_what_it_should() {
         ("", json!({"headRefOid": "newer"}), "review_missing"),
         ("stale_approvals = 'keep'", json!({"headRefOid": "newer"}), ""),
         ("", json!({"headRefOid": null}), "reviews_unknown"),
-        ("min_approvals = 0", json!({"headRefOid": null, "reviews": null}), ""),
+        ("min_approvals = 0", json!({"headRefOid": null, "reviews": []}), ""),
         ("min_approvals = 0", json!({"headRefOid": null, "owner_review": true}), "owner_approval_missing reviews_unknown"),
         ("blocking_labels = ['Do Not Merge']\nrequired_labels = ['ok']", json!({"labels": [{"name": "do not merge"}]}), "label_blocked label_missing"),
         ("required_labels = ['ok']", json!({"labels": ["OK"]}), ""),

@@ -71,6 +71,8 @@ fn a_review_counts_by_its_commit_its_author_and_their_access() {
     let approval = |changes: Value| with(review("a", "APPROVED", 0), changes);
     let outsider = |login: &str, state: &str| with(review(login, state, 0), json!({"authorAssociation": "CONTRIBUTOR"}));
     let can_push = |review: Value, can: bool| with(review, json!({"authorCanPushToRepository": can}));
+    let stranger = |login: &str, state: &str| with(review(login, state, 0), json!({"authorAssociation": "ABSENT"}));
+    let stale = |review: Value| with(review, json!({"commit": "older"}));
     let (member, no_commit) = (review("m", "APPROVED", 0), approval(json!({"commit": {"oid": ""}})));
     for (policy, decision, reviews, expected) in [
         ("", "", json!([no_commit]), "reviews_unknown"),
@@ -88,17 +90,57 @@ fn a_review_counts_by_its_commit_its_author_and_their_access() {
         ("", "APPROVED", json!([outsider("a", "APPROVED")]), ""),
         ("min_approvals = 2", "APPROVED", json!([outsider("a", "APPROVED"), outsider("b", "APPROVED")]), "review_missing"),
         ("min_approvals = 2", "APPROVED", json!([outsider("a", "APPROVED"), member]), "review_missing"),
-        ("", "APPROVED", json!([with(outsider("a", "APPROVED"), json!({"commit": "older"}))]), "review_missing"),
-        ("", "APPROVED", json!([outsider("a", "APPROVED"), with(member.clone(), json!({"commit": "older"}))]), "reviews_unknown"),
+        ("", "APPROVED", json!([stale(outsider("a", "APPROVED"))]), "review_missing"),
+        ("", "APPROVED", json!([outsider("a", "APPROVED"), stale(member.clone())]), "reviews_unknown"),
         ("", "", json!([member, outsider("a", "CHANGES_REQUESTED")]), "reviews_unknown"),
         ("", "APPROVED", json!([member, outsider("a", "CHANGES_REQUESTED")]), ""),
         ("", "", json!([member, can_push(outsider("a", "CHANGES_REQUESTED"), false)]), ""),
         ("", "", json!([member, can_push(outsider("a", "CHANGES_REQUESTED"), true)]), "changes_requested"),
+        ("", "", json!([stranger("a", "APPROVED")]), "reviews_unknown"),
+        ("", "", json!([stranger("a", "APPROVED"), member]), ""),
+        ("", "", json!([can_push(stranger("a", "APPROVED"), true)]), ""),
+        ("", "", json!([stale(stranger("a", "APPROVED"))]), "review_missing"),
+        ("", "APPROVED", json!([stranger("a", "APPROVED")]), ""),
+        ("", "APPROVED", json!([stranger("a", "APPROVED"), stranger("b", "APPROVED")]), ""),
+        ("", "APPROVED", json!([outsider("a", "APPROVED"), stale(stranger("b", "APPROVED"))]), "reviews_unknown"),
+        ("", "APPROVED", json!([member, stranger("a", "CHANGES_REQUESTED")]), "changes_requested"),
+        ("min_approvals = 2", "APPROVED", json!([stranger("a", "APPROVED"), member]), "reviews_unknown"),
+        ("min_approvals = 2", "APPROVED", json!([stranger("a", "APPROVED"), outsider("b", "APPROVED")]), "reviews_unknown"),
+        ("min_approvals = 2\ntrusted_reviewers = ['a']", "APPROVED", json!([stranger("a", "APPROVED"), outsider("b", "APPROVED")]), "reviews_unknown"),
+        ("trusted_reviewers = ['a']", "", json!([stranger("a", "APPROVED")]), ""),
+        ("min_approvals = 0", "", json!([]), ""),
+        ("min_approvals = 0", "", json!(null), "reviews_unknown"),
+        ("reviewers = 'anyone'", "", json!([stranger("a", "APPROVED")]), ""),
         ("reviewers = 'anyone'", "", json!([can_push(outsider("a", "APPROVED"), false)]), ""),
         ("reviewers = 'anyone'", "", json!([outsider("author", "APPROVED")]), "review_missing"),
     ] {
         let changes = json!({"reviews": reviews, "reviewDecision": decision});
         assert_eq!(lacks(&format!("[gate]\n{policy}"), &changes), expected, "{policy} {changes}");
+    }
+}
+
+#[test]
+fn a_pull_that_may_hide_a_change_to_the_policy_is_unknown_until_the_user_approves() {
+    let dir = Dir::with_policy("gate.owners = ['boss']");
+    let of_the_user = json!({"reviews": [review("boss", "APPROVED", 0)]});
+    for (changes, advice) in [
+        (json!({"files": null}), "`files` was not given"),
+        (json!({"changedFiles": 2}), "cut short"),
+        (json!({"files": [{"path": "a", "changeType": "RENAMED"}]}), "previousPath"),
+        (json!({"files": [{"path": "a", "additions": 1}]}), "changeType"),
+    ] {
+        let eval = |more: Value| {
+            let binding = json!({"id": "T", "pulls": [with(with(pull(7), changes.clone()), more)]});
+            let ran = dir.pipe("eval - --explain", lines([binding])).ok();
+            assert!(ran.stdout.contains("may be for the user to approve") && ran.stdout.contains(advice));
+            let answer = ran.json();
+            assert_eq!(answer["surfaces"]["gate.decision"], Value::Null);
+            (words(&answer["gate"]["pulls"][0]["missing"]), answer["liveness"]["state"].clone())
+        };
+        assert_eq!(eval(json!({})), ("files_unknown".to_owned(), json!("unknown")));
+        assert_eq!(eval(of_the_user.clone()), (String::new(), json!("quiet")));
+        // Whatever its files are, it waits for a reviewer.
+        assert_eq!(eval(json!({"reviews": []})), ("review_missing files_unknown".to_owned(), json!("live")));
     }
 }
 
@@ -212,7 +254,8 @@ fn a_rest_pull_is_read_and_a_webhook_is_refused_by_name() {
     let dir = Dir::new();
     let read = dir.pipe("eval - --from gh", rest.to_string()).ok().json();
     assert_eq!(read["binding"], "acme/shop#7");
-    assert_eq!(words(&read["gate"]["pulls"][0]["missing"]), "draft conflict review_missing checks_unknown");
+    let missing = words(&read["gate"]["pulls"][0]["missing"]);
+    assert_eq!(missing, "draft conflict review_missing checks_unknown files_unknown");
     let webhook = json!({"action": "opened", "number": 7, "pull_request": rest});
     dir.pipe("eval - --from gh", webhook.to_string()).exits(2).says("webhook");
 }
@@ -239,6 +282,11 @@ fn files_from_an_old_gh_are_incomplete_and_the_message_says_what_to_do() {
         .says("use --github, or a gh from March 2026")
         .json();
     assert_eq!(read["gate"]["decision"], "user");
+    let renamed = with(pull(7), json!({"files": [{"path": "a", "changeType": "RENAMED"}]}));
+    Dir::new()
+        .pipe("eval - --from gh", renamed.to_string())
+        .ok()
+        .says("lacks its previousPath; use --github");
     let facts: assess::Facts = serde_json::from_value(json!({"pulls": [old], "scope": {}})).unwrap();
     let boundary = &assessed("", json!(facts))["boundary"];
     assert_eq!(boundary["state"], "unknown");

@@ -19,7 +19,10 @@ pub fn with(mut base: Value, changes: Value) -> Value {
 }
 
 pub fn review(login: &str, state: &str, hour: u64) -> Value {
-    json!({"author": {"login": login}, "state": state, "submittedAt": START + hour * HOUR, "commit": {"oid": "head"}})
+    json!({
+        "author": {"login": login}, "authorAssociation": "MEMBER", "state": state,
+        "submittedAt": START + hour * HOUR, "commit": {"oid": "head"},
+    })
 }
 
 /// A pull that is met under the default policy.

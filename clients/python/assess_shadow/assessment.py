@@ -86,7 +86,7 @@ class PullGate(TypedDict):
     dropped_reviews: list[DroppedReview]
     excused_checks: list[ExcusedCheck]
     failed_checks: list[str]
-    missing: list[Literal["draft", "conflict", "checks_failed", "checks_pending", "changes_requested", "review_missing", "declined", "label_blocked", "label_missing", "project_approval_missing", "owner_approval_missing", "behind", "threads_open", "code_owner_missing", "rule_unmet", "draft_unknown", "mergeability_unknown", "checks_unknown", "reviews_unknown", "labels_unknown", "behind_unknown", "threads_unknown", "code_owners_unknown", "rules_unknown"]]
+    missing: list[Literal["draft", "conflict", "checks_failed", "checks_pending", "changes_requested", "review_missing", "declined", "label_blocked", "label_missing", "project_approval_missing", "owner_approval_missing", "behind", "threads_open", "code_owner_missing", "rule_unmet", "draft_unknown", "mergeability_unknown", "checks_unknown", "reviews_unknown", "labels_unknown", "behind_unknown", "threads_unknown", "code_owners_unknown", "rules_unknown", "files_unknown"]]
     missing_code_owners: list[str]
     number: int | None
     owner_review: bool

@@ -6,7 +6,7 @@ use super::{Paths, is_current, texts};
 use crate::model::facts::{Approval, ApprovalVerdict, RecordedBy};
 use crate::model::glob::segments;
 use crate::model::maybe::{any, unanimous};
-use crate::model::pull::Pull;
+use crate::model::pull::{FileGap, Pull};
 use crate::model::time::Time;
 use crate::policy::gate::{DecideEntry, Decider, GateRules};
 use crate::policy::{FILE_NAME, Policy};
@@ -51,12 +51,16 @@ pub(super) fn decider(
     } else if let Some(found) = entry_for(Decider::User) {
         Some((Decider::User, listed(found)))
     } else if let Some(gap) = pull.file_gap().filter(|_| !rules.decide.is_empty()) {
-        Some((Decider::User, format!("its list of files is incomplete: {}", gap.advice())))
+        Some((Decider::User, for_gap(gap)))
     } else if let Some(found) = entry_for(Decider::Project) {
         Some((if mode == DecideMode::UserOnly { Decider::User } else { Decider::Project }, listed(found)))
     } else {
         pull.owner_review.then(|| (Decider::User, "it is marked owner_review".to_owned()))
     }
+}
+
+pub(super) fn for_gap(gap: FileGap) -> String {
+    format!("its list of files is incomplete: {}", gap.advice())
 }
 
 /// The records that may be a decider's last on a pull. Those without a time are in the order of their list, but

@@ -22,10 +22,10 @@ use crate::de::words::words;
 use crate::model::facts::Facts;
 use crate::model::glob::{normal, readings};
 use crate::model::maybe::{all, any};
-use crate::model::pull::{FileGap, MergeState, Mergeable, Pull, ReviewDecision};
+use crate::model::pull::{MergeState, Mergeable, Pull, ReviewDecision};
 use crate::model::text::Token;
+use crate::policy::Policy;
 use crate::policy::gate::{Decider, GateRules};
-use crate::policy::{FILE_NAME, Policy};
 
 words! {
     /// The gate's answer, for a binding or for one pull.
@@ -93,6 +93,8 @@ words! {
         CodeOwnersUnknown = "code_owners_unknown",
         /// A rule may apply and be unmet, but a fact or a team that it needs is not known.
         RulesUnknown = "rules_unknown",
+        /// Its list of files is absent or incomplete, so it may change the policy, and the user has not approved it.
+        FilesUnknown = "files_unknown",
     }
 }
 
@@ -131,7 +133,7 @@ pub struct PullGate {
     pub decision: Option<Decider>,
     /// Whether it needs owner review.
     pub owner_review: bool,
-    /// Why it does.
+    /// Why it does. Without a `decision`, this says why it may.
     pub owner_review_because: Option<String>,
     /// The approving reviews that count.
     pub approvals: u64,
@@ -159,6 +161,16 @@ pub struct PullGate {
     /// Each set of code owners that has yet to approve, as `login or @team`.
     #[serde(default)]
     pub missing_code_owners: Vec<String>,
+}
+
+impl Gate {
+    /// The word for `decision`. It is not known while a list of files may hide a change that needs the user.
+    pub(crate) fn decision_word(&self) -> Option<&'static str> {
+        match self.decision {
+            Some(decider) => Some(decider.as_str()),
+            None => self.pulls.iter().all(|pull| pull.owner_review_because.is_none()).then_some("none"),
+        }
+    }
 }
 
 pub(crate) fn assess(facts: &Facts, policy: &Policy, mode: DecideMode) -> Gate {
@@ -194,7 +206,7 @@ fn judge(
     let paths: Paths = if reads_paths { pull.paths().map(normal).collect() } else { Paths::new() };
     let rollup = Rollup::new(pull, settings);
     let reviews = Reviews::new(pull, settings, [&policy.file.teams, &facts.teams]);
-    let mut rules = rules::judge(facts, pull, &paths, policy, &rollup, &reviews);
+    let rules = rules::judge(facts, pull, &paths, policy, &rollup, &reviews);
     let code_owners = code_owners::judge(pull, &paths, settings, &reviews);
     let checks = rollup.summarize(&rules.checks);
     let (decision, because) = decide::decider(pull, &paths, policy, mode).unzip();
@@ -210,14 +222,8 @@ fn judge(
         .filter(|_| is_decided == Some(true))
         .map(|_| if by_user() == Some(true) { Decider::User } else { Decider::Project });
 
-    // A change to the policy needs the user, and may be in the part of the list that was cut off.
-    if decision.is_none()
-        && rules.unknown.is_empty()
-        && pull.file_gap() == Some(FileGap::Short)
-        && by_user() != Some(true)
-    {
-        rules.unknown.push(format!("owner review of {FILE_NAME}"));
-    }
+    // A change to the policy needs the user, and may be among the files that are not listed.
+    let file_gap = pull.file_gap().filter(|_| decision.is_none());
 
     let is_approved = reviews.has(settings.min_approvals(), Asked::Anyone);
     let requests_changes = reviews.requests_changes();
@@ -255,7 +261,7 @@ fn judge(
         (
             Missing::ReviewsUnknown,
             [is_approved, requests_changes, is_decided, recorded.is_declined].contains(&None)
-                || (pull.reviews.is_some() && !pull.reviews_are_whole())
+                || !pull.reviews_are_whole()
                 || lacks_head,
         ),
         (Missing::LabelsUnknown, is_blocked.is_none() || is_labelled.is_none()),
@@ -263,6 +269,7 @@ fn judge(
         (Missing::ThreadsUnknown, has_open_thread.is_none()),
         (Missing::CodeOwnersUnknown, code_owners.are_unknown),
         (Missing::RulesUnknown, !rules.unknown.is_empty()),
+        (Missing::FilesUnknown, file_gap.is_some() && by_user() != Some(true)),
     ];
     let mut missing: Vec<_> =
         conditions.iter().filter(|(_, applies)| *applies).map(|(code, _)| *code).collect();
@@ -284,7 +291,7 @@ fn judge(
         missing,
         decision,
         owner_review: decision.is_some(),
-        owner_review_because: because,
+        owner_review_because: because.or_else(|| file_gap.map(decide::for_gap)),
         approvals: reviews.count(),
         stale_approvals: dropped_reviews.iter().filter(|review| review.because == Dropped::Stale).count()
             as u64,

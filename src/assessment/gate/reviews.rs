@@ -23,7 +23,7 @@ words! {
         NoWriteAccess = "no_write_access",
         /// Its author opened the pull.
         OwnPull = "own_pull",
-        /// It lacks its commit or its author.
+        /// It lacks its commit, its author, or any word on their write access.
         Incomplete = "incomplete",
     }
 }
@@ -44,6 +44,8 @@ pub struct DroppedReview {
 #[derive(Clone, Copy, PartialEq)]
 enum Access {
     Yes,
+    /// Nothing was given.
+    Unknown,
     /// Only their association is known, and a member whose membership is private looks like an outsider.
     Unlikely,
     No,
@@ -88,7 +90,8 @@ impl<'a> Reviews<'a> {
             let (access, flaw) = (access(review, rules), flaw(review, pull, rules));
             let counts = match (access, flaw) {
                 (Access::Yes, None) => Some(true),
-                (Access::Yes, Some(Dropped::Incomplete)) => None,
+                (Access::Unknown, None) if review.requests_changes() => Some(true),
+                (Access::Unknown, None) | (Access::Yes | Access::Unknown, Some(Dropped::Incomplete)) => None,
                 // Without GitHub's own decision, this may be a private member's request for changes.
                 (Access::Unlikely, None) if review.requests_changes() && !pull.has_review_decision() => None,
                 _ => Some(false),
@@ -106,18 +109,23 @@ impl<'a> Reviews<'a> {
     /// If GitHub calls the pull approved, one approver has write access. Unless a known writer explains that, one other
     /// approval counts.
     fn vouch(&mut self) {
-        let writers = || self.approvals().filter(|verdict| is_writer(verdict.review) == Access::Yes);
-        if writers().any(|verdict| verdict.counts == Some(true)) {
+        let is_from = |verdict: &ReviewerVerdict<'_>, access| is_writer(verdict.review) == access;
+        if self.approvals().any(|verdict| is_from(verdict, Access::Yes) && verdict.counts == Some(true)) {
             return;
         }
-        // A writer's stale approval may be the one that GitHub means.
-        let is_explained = writers().next().is_some();
-        let unlikely = self
-            .verdicts
-            .iter_mut()
-            .filter(|verdict| verdict.review.approves() && verdict.access == Access::Unlikely);
-        let current = unlikely.filter(|verdict| matches!(verdict.flaw, None | Some(Dropped::Incomplete)));
-        if let Some(verdict) = current.min_by_key(|verdict| verdict.flaw) {
+        // GitHub may mean an approval that this could not add, such as a writer's stale one.
+        let is_explained = self.approvals().any(|verdict| {
+            let could_be_added = verdict.access == Access::Unknown && verdict.flaw.is_none();
+            is_from(verdict, Access::Yes) || (is_from(verdict, Access::Unknown) && !could_be_added)
+        });
+        let current = self.verdicts.iter_mut().filter(|verdict| {
+            verdict.review.approves()
+                && matches!(verdict.access, Access::Unlikely | Access::Unknown)
+                && matches!(verdict.flaw, None | Some(Dropped::Incomplete))
+        });
+        // One of unknown access comes last, as it may count besides.
+        if let Some(verdict) = current.min_by_key(|verdict| (verdict.flaw, verdict.access == Access::Unknown))
+        {
             verdict.counts = (verdict.flaw.is_none() && !is_explained).then_some(true);
         }
     }
@@ -213,6 +221,7 @@ impl<'a> Reviews<'a> {
             let because = match verdict.flaw {
                 Some(Dropped::OwnPull) => Dropped::OwnPull,
                 flaw if has_access => flaw?,
+                flaw if verdict.access == Access::Unknown => flaw.unwrap_or(Dropped::Incomplete),
                 _ => Dropped::NoWriteAccess,
             };
             let reviewer = verdict.review.login().map(|login| login.as_str().to_owned());
@@ -231,6 +240,7 @@ fn is_writer(review: &Review) -> Access {
     match (review.author_can_push_to_repository, review.author_association) {
         (Some(false), _) => Access::No,
         (None, Some(Association::Other)) => Access::Unlikely,
+        (None, None) => Access::Unknown,
         _ => Access::Yes,
     }
 }

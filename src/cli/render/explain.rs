@@ -94,12 +94,13 @@ fn pull_lines(pull: &PullGate) -> Vec<String> {
             count(pull.approvals, "approval")
         ));
     }
-    if let Some((decider, why)) = pull.decision.zip(pull.owner_review_because.as_ref()) {
-        let who = match decider {
-            Decider::Project => "the project or the user",
-            Decider::User => "the user",
+    if let Some(why) = &pull.owner_review_because {
+        let is_for = match pull.decision {
+            Some(Decider::Project) => "is for the project or the user",
+            Some(Decider::User) => "is for the user",
+            None => "may be for the user",
         };
-        lines.push(format!("is for {who} to approve, as {why}"));
+        lines.push(format!("{is_for} to approve, as {why}"));
     }
     lines.extend(pull.approved_by.map(|decider| format!("has the {decider}'s approval")));
     lines.extend(pull.dropped_reviews.iter().map(dropped));
@@ -115,7 +116,7 @@ fn dropped(review: &DroppedReview) -> String {
         Dropped::Stale => "it is of an older head",
         Dropped::NoWriteAccess => "the reviewer is not known to have write access",
         Dropped::OwnPull => "it is the reviewer's own pull",
-        Dropped::Incomplete => "its commit or its author was not given",
+        Dropped::Incomplete => "its commit, its author or their authorAssociation was not given",
     };
     format!("has {what}{by} that does not count: {why}")
 }
@@ -168,7 +169,7 @@ fn missing(code: Missing, pull: &PullGate) -> String {
         }
         Missing::ChecksUnknown => "may have failed checks: none that counts has reported, or statusCheckRollup is absent or incomplete; for pulls without CI, set checks = \"required\"",
         Missing::ReviewsUnknown => {
-            "may lack approvals of its head: reviews is incomplete, or a commit, author or write access is not known"
+            "may lack approvals or have changes requested: reviews is absent or incomplete, or a commit, author or write access is not known"
         }
         Missing::LabelsUnknown => "may have the wrong labels: labels is absent or incomplete",
         Missing::BehindUnknown => "may be behind its base: mergeStateStatus is absent, or does not say",
@@ -176,6 +177,7 @@ fn missing(code: Missing, pull: &PullGate) -> String {
         Missing::CodeOwnersUnknown => {
             "may lack a code owner's approval: its files or reviews are incomplete, or a team is not in [teams]"
         }
+        Missing::FilesUnknown => "may change the policy, and does not have the user's approval",
         Missing::RulesUnknown => {
             return format!(
                 "may not meet these rules, as a fact that they need or a team in `from` is not known: {}",

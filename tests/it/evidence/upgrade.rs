@@ -78,7 +78,9 @@ fn old_rows_get_their_traits_from_their_facts_and_their_values_leave_the_classes
     );
     assert_eq!(dir.statuses("--when differs=/a --when change=order"), ["order-2 open"]);
     assert_eq!(dir.assess("bindings --json --undecided gate").json()[0]["binding"], "unknown");
-    assert_eq!(dir.assess("replay --json").ok().json()["agreements_tried"], 2);
+    // One of the two agreements rested on a review that says nothing of write access.
+    assert_eq!(dir.assess("replay --json").ok().json()["agreements_tried"], 1);
+    assert!(dir.assess("replay").ok().stdout.contains("the new answer is unknown"));
     dir.assess("purge --binding order-1").ok();
     assert!(!dir.log_holds("1249"));
     let sql = "SELECT count(*) FROM pruned_divergences JOIN classes ON classes.id = class_id
