@@ -125,6 +125,10 @@ impl Record {
         })
     }
 
+    pub fn old_ran_again(&self) -> bool {
+        self.old_again.text().is_some() || self.old_again_error.is_some()
+    }
+
     /// Whether neither side failed, and both are written alike.
     pub fn is_same_to_the_letter(&self) -> bool {
         self.old_error.is_none() && self.new_error.is_none() && self.old == self.new

@@ -76,6 +76,10 @@ impl Case {
         serde_json::from_str(&self.stored.as_ref()?.json).ok()
     }
 
+    pub fn old_ran_again(&self) -> bool {
+        self.values().is_some_and(|values| values["old_ran_again"] == true)
+    }
+
     /// By rank, and then by what it holds, so that its place in the log counts for nothing.
     pub fn order(&self) -> impl Ord {
         let class = self.diverged.as_ref().map(|it| &it.class);

@@ -84,7 +84,9 @@ pub(super) fn find<'a>(group: &Group<'a>, survey: &Survey<'a>, trials: &Trials<'
             .iter()
             .filter_map(|case| case.values())
             .all(|it| it.get("old").is_none_or(|old| has_more(old, "", &ignored)));
-        if leaves_more && are_made_up(&places(group, TRIED_ON), sample.len(), pointer) {
+        // A second run of the old code is better evidence than how the values look.
+        let is_steady = || group.diverging.iter().any(|case| case.old_ran_again());
+        if leaves_more && are_made_up(&places(group, TRIED_ON), sample.len(), pointer) && !is_steady() {
             // An id that is sometimes missing or null is a fault, which `ignore` would hide too.
             let would_hide = |other: &Group<'_>| {
                 other.difference().is_some_and(|it| {

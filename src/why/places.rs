@@ -15,6 +15,10 @@ const SHOWN: usize = 60;
 const LARGE: f64 = 1e9;
 /// Two random ids differ in at least so many characters. Two from a counter seldom do.
 const FAR_APART: usize = 6;
+const DIGEST_WORDS: [&str; 8] =
+    ["hash", "digest", "checksum", "signature", "fingerprint", "etag", "hmac", "md5"];
+/// These are too short to look for inside a name.
+const DIGEST_ENDINGS: [&str; 4] = ["sha", "crc", "sig", "sum"];
 
 /// A side is `None` where it lacks the key or the item.
 #[derive(PartialEq)]
@@ -57,7 +61,7 @@ pub(super) fn are_made_up(places: &[Place], cases: usize, pointer: &str) -> bool
         place.numbers().is_some()
             || place.texts().is_some_and(|(old, new)| !old.is_empty() && !new.is_empty())
     };
-    if variety <= 2 || !places.iter().all(is_filled) {
+    if variety <= 2 || is_named_as_digest(pointer) || !places.iter().all(is_filled) {
         return false;
     }
     let numbers: Vec<_> = places.iter().filter_map(Place::numbers).collect();
@@ -82,6 +86,13 @@ pub(super) fn are_made_up(places: &[Place], cases: usize, pointer: &str) -> bool
     };
     let with_next = places.iter().zip(places.iter().cycle().skip(1));
     2 * variety >= cases && 5 * with_next.filter(is_made_up).count() >= 4 * places.len()
+}
+
+/// Such as `/files/*/sha256` or `/contentHash`. A digest looks random, but depends only on the input.
+fn is_named_as_digest(pointer: &str) -> bool {
+    let key = pointer.rsplit('/').find(|step| *step != "*").unwrap_or_default().to_ascii_lowercase();
+    let stem = key.trim_end_matches(|letter: char| letter.is_ascii_digit() || matches!(letter, '_' | '-'));
+    DIGEST_WORDS.iter().any(|word| key.contains(word)) || DIGEST_ENDINGS.iter().any(|end| stem.ends_with(end))
 }
 
 /// Such as `/items/*/updatedAt` or `/timestamp`.

@@ -132,8 +132,9 @@ fn with_noise_of_line<'a>(
     noise: &'a Noise,
     record: &Record,
 ) -> Result<(Cow<'a, Noise>, Vec<CompactString>), String> {
-    let was_run_again = record.old_again.text().is_some() || record.old_again_error.is_some();
-    if !was_run_again || (record.old_again == record.old && record.old_again_error == record.old_error) {
+    if !record.old_ran_again()
+        || (record.old_again == record.old && record.old_again_error == record.old_error)
+    {
         return Ok((Cow::Borrowed(noise), Vec::new()));
     }
     let as_value = |side: Side| side.unwrap_or_else(|kind| Value::Text(shown(&Err(kind))));
@@ -202,7 +203,7 @@ fn tell_apart(
     let old = in_order(old, &record.old);
     let new = in_order(new, &record.new);
     if has_diverged || (comparison.outcome == Outcome::Agreed && old != new) {
-        judged.values = Some(values.finish(&old, &new, &surface.rules.ignore));
+        judged.values = Some(values.finish(&old, &new, &surface.rules.ignore, record.old_ran_again()));
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 //!
 //! `differences` has the `pointer`, `change`, `old` and `new` of each place. `old` and `new`, or `old_error` and
 //! `new_error`, are the whole sides if they are small enough, and `ignored` is what the policy took out of them.
+//! `old_ran_again` says that a second run of the old code did not show these differences to be noise.
 
 use crate::compare::difference::Side;
 use crate::compare::value::{Place, SHOWN, Value, concrete, write_string};
@@ -75,9 +76,13 @@ impl RowValues {
         }
     }
 
-    pub fn finish(mut self, old: &Side, new: &Side, ignored: &[String]) -> Box<str> {
+    pub fn finish(mut self, old: &Side, new: &Side, ignored: &[String], old_ran_again: bool) -> Box<str> {
         self.open();
         self.json.push(b']');
+        if old_ran_again {
+            self.key("old_ran_again");
+            self.json.extend_from_slice(b"true");
+        }
         let start = self.json.len();
         for (side, [name, error_name]) in [(old, ["old", "old_error"]), (new, ["new", "new_error"])] {
             self.key(if side.is_ok() { name } else { error_name });

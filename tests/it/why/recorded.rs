@@ -99,7 +99,7 @@ type Sides = fn(u64) -> [Value; 2];
 #[test]
 #[rustfmt::skip]
 fn a_field_that_is_always_wrong_is_never_ignored() {
-    let wrong: [(&str, Sides, &str); 19] = [
+    let wrong: [(&str, Sides, &str); 22] = [
         ("total", |id| [json!(100 + id), json!(0)], "nearly every comparison, as in 1"),
         ("total", |id| [json!(100 + id), json!(99 + id)], "nearly every comparison"),
         ("total", |id| random(id).map(|it| json!(it % 100_000)), "nearly every comparison"),
@@ -117,6 +117,9 @@ fn a_field_that_is_always_wrong_is_never_ignored() {
         ("customer_id", |id| [id, id + 1].map(|it| json!(hex(it)[0])), "nearly every comparison"),
         ("customer_id", |id| [json!(format!("customer-{id}")), json!(hex(id)[0])], "nearly every comparison"),
         ("customer_id", |id| ["7", "8"].map(|last| json!(hex(id)[0].clone() + last)), "nearly every comparison"),
+        ("etag", |id| hex(id).map(Value::from), "nearly every comparison"),
+        ("contentHash", |id| hex(id).map(Value::from), "nearly every comparison"),
+        ("body_sha256", |id| hex(id).map(Value::from), "nearly every comparison"),
         ("iban", |id| [89, 79].map(|check| json!(format!("DE{check}{}", 370_400_440 + id))), "nearly every comparison"),
         ("trace_id", |id| [json!(hex(id)[0]), if id == 7 { Value::Null } else { json!(hex(id)[1]) }], "looks like a random id"),
     ];
@@ -130,7 +133,7 @@ fn a_field_that_is_always_wrong_is_never_ignored() {
 #[test]
 fn random_ids_and_times_are_ignored_with_a_comment() {
     let noise: [(&str, Sides); 4] = [
-        ("etag", |id| hex(id).map(Value::from)),
+        ("share_id", |id| hex(id).map(Value::from)),
         ("trace_id", |id| hex(id).map(|it| json!(format!("req-{}", &it[2..])))),
         ("seen", |id| [1, 2].map(|second| json!(format!("2026-06-04T09:00:0{second}.{id:03}Z")))),
         ("updatedAt", |id| [0, 1].map(|later| json!(START + id + later))),
@@ -140,6 +143,16 @@ fn random_ids_and_times_are_ignored_with_a_comment() {
         assert!(is_ignored(&dir), "{key}");
         assert!(dir.read("new.toml").contains(&format!("\"/{key}\", # guessed by assess why")));
     }
+}
+
+#[test]
+fn an_id_that_the_old_code_gives_twice_is_no_noise() {
+    let dir = Dir::new();
+    dir.record((0..70).map(|id| {
+        let [old, new] = hex(id).map(|value| json!({"sku": id, "customer_id": value}));
+        with(pair(id, old.clone(), new), if id % 10 == 0 { json!({"old_again": old}) } else { json!({}) })
+    }));
+    assert!(!is_ignored(&dir) && causes(&dir).is_empty());
 }
 
 #[test]
