@@ -201,6 +201,20 @@ fn only_commits_that_the_remote_lacks_are_judged() {
 }
 
 #[test]
+fn what_another_branch_or_remote_has_is_judged_when_it_lands_on_main() {
+    for elsewhere in ["origin", "agent"] {
+        let dir = enforcing();
+        dir.sh("git init -q --bare .git/agent; git remote add agent \"$PWD/.git/agent\"").ok();
+        commit(&dir, "[task:t1]", "src/a");
+        commit(&dir, "[task:t1]", "stray");
+        dir.sh(&format!("git push -q --no-verify {elsewhere} work; git push -q origin work:copy")).ok();
+        dir.sh("git push -q origin work:main").exits(1).says("stray is outside");
+        dir.sh("git push -q .git/remote work:main").exits(1).says("stray is outside");
+        dir.sh("git push -q origin work^:main").ok();
+    }
+}
+
+#[test]
 fn a_remote_tip_that_was_never_fetched_is_no_obstacle() {
     let dir = enforcing();
     dir.sh("cd .git/remote; git branch work \"$(git commit-tree -p main -m theirs 'main^{tree}')\"").ok();

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::log::LoggedCommit;
 use super::{Oid, RepoHistory, unreadable};
 use crate::git::program;
+use crate::git::refs::{BRANCHES, REMOTES};
 use crate::model::text::quoted;
 
 pub(crate) struct Range {
@@ -61,7 +62,8 @@ impl RepoHistory {
         })
     }
 
-    /// The commits that an update brings and that no remote is known to have. `None` if it points at no commit.
+    /// The commits that an update brings to the remote's default branch. For any other ref, those that no remote is
+    /// known to have. `None` if it points at no commit.
     pub fn pushed(&self, update: &Update, remote: &str) -> Result<Option<Range>> {
         let local = self.oid(&update.local)?;
         if local.is_zero() {
@@ -73,11 +75,26 @@ impl RepoHistory {
         // Someone else's commit may be there, which was never fetched.
         let theirs = update.remote.as_ref().map(|hex| self.oid(hex)).transpose()?;
         let theirs = theirs.and_then(|id| self.commit_of(id).ok());
-        let commits = self.log(&[tip.id()], theirs.as_slice(), "--not --remotes --not")?;
-
-        let trunk = ["HEAD", "main", "master"]
+        let tracking = |branch: &str| format!("{REMOTES}{remote}/{branch}");
+        let usual_names = ["main", "master"];
+        let default_branch = ["HEAD"]
             .iter()
-            .find_map(|name| self.0.refname_to_id(&format!("refs/remotes/{remote}/{name}")).ok());
+            .chain(&usual_names)
+            .find_map(|name| self.0.find_reference(&tracking(name)).and_then(|found| found.resolve()).ok());
+        let trunk = default_branch.as_ref().and_then(|branch| branch.target());
+        let pushed_to = update.remote_ref.strip_prefix(BRANCHES).unwrap_or(&update.remote_ref);
+        let is_default = match &default_branch {
+            Some(branch) => branch.name_bytes() == tracking(pushed_to).as_bytes(),
+            // Nothing is tracked of a remote that is named by its URL. A first push only makes a copy.
+            None => theirs.is_some() && usual_names.contains(&pushed_to),
+        };
+        // Another branch or remote may have got its commits from a clone that has no hook.
+        let commits = if is_default {
+            self.log(&[tip.id()], theirs.or(trunk).as_slice(), "")?
+        } else {
+            self.log(&[tip.id()], theirs.as_slice(), "--not --remotes --not")?
+        };
+
         // The branch counts only for its own changes, as the trunk may have narrowed a spec that the branch inherited.
         let own = theirs.map(|commit| Base {
             commit,

@@ -102,7 +102,10 @@ fn named_on_command_line(history: &RepoHistory, remote: &str) -> Option<Vec<Upda
             Some((prefix, _)) => {
                 history.refs_under(prefix).into_iter().map(|name| (name.clone(), name)).collect()
             }
-            None => vec![(source.to_owned(), target.to_owned())],
+            None => {
+                let current = history.branch().filter(|_| matches!(target, "HEAD" | "@"));
+                vec![(source.to_owned(), current.unwrap_or_else(|| target.to_owned()))]
+            }
         };
         for (source, remote_ref) in pairs {
             updates.extend(history.resolve(&source).map(|local| Update { local, remote_ref, remote: None }));
