@@ -40,7 +40,8 @@ const FINISH_ON_SIGNAL: Duration = Duration::from_secs(3);
 /// over 256. Past 32 differences it is cut, and no waiver by pointer or change then covers it.
 ///
 /// Every line counts, and one that comes through a pipe is stored within a second. A line with a
-/// faulty tag or timing is rejected, but its divergence is still logged.
+/// faulty tag, time or timing is rejected, but its divergence is still logged. If it has no new
+/// value, the new side is logged as error:unreadable.
 /// While the log is broken or locked, about 32 MB of results wait for it. Further lines are dropped
 /// and counted as lost, and at that moment a write to the pipe may wait two seconds.
 ///

@@ -179,10 +179,9 @@ impl Records {
         let in_array = self.array.is_some();
         let mut record = self.frame()?.and_then(|()| {
             let mended = with_stand_ins(self.raw());
-            let text = mended.as_deref().unwrap_or(self.raw());
-            parse(text).map_err(|(line, why)| Rejection {
+            parse(mended.as_deref().unwrap_or(self.raw())).map_err(|(line, why)| Rejection {
                 line: self.last.0 + line - 1,
-                text: Some(text.into()),
+                text: Some(self.raw().into()),
                 ..self.reject(why)
             })
         });

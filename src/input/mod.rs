@@ -7,6 +7,6 @@ mod frame;
 pub(crate) mod json;
 mod lines;
 pub(crate) mod log_files;
-mod not_finite;
+pub(crate) mod not_finite;
 pub(crate) mod parallel_reader;
 pub(crate) mod policy;

@@ -3,7 +3,7 @@
 use crate::model::record::NotFinite;
 
 /// The text with valid JSON in place of each of those words. `None` if it has none.
-pub(super) fn with_stand_ins(text: &[u8]) -> Option<Vec<u8>> {
+pub(crate) fn with_stand_ins(text: &[u8]) -> Option<Vec<u8>> {
     let mut mended = Vec::new();
     let mut copied = 0;
     let mut place = 0;

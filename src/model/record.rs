@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use super::text::{Id, Key};
 use super::time::Time;
 use super::traits::Tags;
-use crate::de::read::schema;
+use crate::de::read::{Optional, Read, schema};
 use crate::de::row::{Field, row};
 
 row! {
@@ -47,18 +47,18 @@ row! {
 }
 
 row! {
-    /// A record without its tags and timings.
+    /// What can tell that a faulty line diverges.
     struct Sides: Open {
         binding: Id,
         surface: Id,
         old: AnyJson,
         new: AnyJson,
-        old_error: Option<Key>,
-        new_error: Option<Key>,
+        old_error: AnyJson,
+        new_error: AnyJson,
         old_again: AnyJson,
-        old_again_error: Option<Key>,
-        at: Option<Time>,
-        version: Option<Key>,
+        old_again_error: AnyJson,
+        at: AnyJson,
+        version: AnyJson,
         inputs: AnyJson,
     }
 }
@@ -72,35 +72,28 @@ pub(crate) struct Call {
 }
 
 impl Record {
-    /// For a line whose tags or timings may be at fault.
-    pub fn without_details(json: &[u8]) -> Option<Self> {
-        let Sides {
-            binding,
-            surface,
-            old,
-            new,
-            old_error,
-            new_error,
-            old_again,
-            old_again_error,
-            at,
-            version,
-            inputs,
-        } = serde_json::from_slice(json).ok()?;
-        let details = Self::default();
+    /// As much of a rejected line as can be compared. If it has no new value, the new code failed.
+    pub fn salvage(json: &[u8]) -> Option<Self> {
+        fn read<T: Read>(json: &AnyJson) -> serde_json::Result<Option<T>> {
+            serde_json::from_str::<Optional<T>>(json.text().unwrap_or("null")).map(|value| value.0)
+        }
+
+        let sides: Sides = serde_json::from_slice(json).ok()?;
+        let unreadable = || Key::new("unreadable".into());
+        let error = |json| read(json).unwrap_or_else(|_| (json.text() != Some("false")).then(unreadable));
         Some(Self {
-            binding,
-            surface,
-            old,
-            new,
-            old_error,
-            new_error,
-            old_again,
-            old_again_error,
-            at,
-            version,
-            inputs,
-            ..details
+            binding: sides.binding,
+            surface: sides.surface,
+            old: sides.old,
+            old_error: error(&sides.old_error),
+            new_error: error(&sides.new_error).or_else(|| sides.new.text().is_none().then(unreadable)),
+            new: sides.new,
+            old_again: sides.old_again,
+            old_again_error: read(&sides.old_again_error).unwrap_or_default(),
+            at: read(&sides.at).unwrap_or_default(),
+            version: read(&sides.version).unwrap_or_default(),
+            inputs: sides.inputs,
+            ..Self::default()
         })
     }
 

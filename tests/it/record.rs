@@ -155,8 +155,8 @@ fn every_line_counts_and_a_bad_one_is_rejected_alone() {
         .says("<stdin>:5: new: is missing")
         .says("<stdin>:6: surface: is missing")
         .json();
-    assert_eq!([&summary["records"], &summary["rejected"], &summary["lost"]], [3, 3, 0]);
-    assert_eq!(dir.rows(), ["A price 1 2 changed 3"]);
+    assert_eq!([&summary["records"], &summary["rejected"], &summary["lost"]], [5, 3, 0]);
+    assert_eq!(dir.rows(), ["1 s 1 error:unreadable error 1", "A price 1 2 changed 4"]);
 }
 
 #[test]
@@ -381,17 +381,46 @@ fn no_line_gets_anothers_values_when_more_are_repeated_than_can_be_remembered() 
 }
 
 #[test]
-fn a_line_with_a_faulty_tag_or_timing_is_rejected_and_its_divergence_is_still_logged() {
+fn a_line_with_a_faulty_tag_or_time_is_rejected_and_its_divergence_is_still_logged() {
     let dir = Dir::new();
-    let faults = [json!({"tags": {"coupons": ["X"]}}), json!({"tags": {"a b": 1}}), json!({"new_ms": -1})];
+    let faults = [
+        json!({"tags": {"coupons": ["X"]}}),
+        json!({"tags": {"a b": 1}}),
+        json!({"new_ms": -1}),
+        json!({"at": "soon"}),
+        json!({"at": "2999-01-01", "new_error": ""}),
+        json!({"old_error": false, "new_error": false}),
+        json!({"version": {}, "old_again_error": {}}),
+    ];
     let faulty = faults
         .iter()
         .enumerate()
         .flat_map(|(id, fault)| [with(pair(id, 1, 2), fault.clone()), with(pair(id, 1, 1), fault.clone())]);
     let summary = dir.pipe("record --json", lines(faulty)).json();
-    assert_eq!(["rejected", "diverged", "agreed"].map(|count| summary[count].clone()), [6, 3, 0]);
+    assert_eq!(["rejected", "diverged", "agreed"].map(|count| summary[count].clone()), [14, 7, 0]);
     // It may have had the tag.
     dir.assess("waiver add --surface price --old (number) --new (number) --unless tag.coupons=X --reason r")
         .ok();
-    assert_eq!(dir.assess("divergences --status open --json").json().as_array().unwrap().len(), 3);
+    assert_eq!(dir.assess("divergences --status open --json").json().as_array().unwrap().len(), 7);
+}
+
+#[test]
+fn a_rejected_line_keeps_a_divergence_in_a_number_that_json_lacks() {
+    for at in ["soon", "2999-01-01"] {
+        let dir = Dir::new();
+        let line = format!(r#"{{"binding": "A", "surface": "s", "old": 1, "new": NaN, "at": "{at}"}}"#);
+        assert_eq!(dir.pipe("record --json", line).json()["diverged"], 1);
+    }
+}
+
+/// `JSON.stringify` drops a key whose value is `undefined`.
+#[test]
+fn a_line_without_a_readable_new_side_is_rejected_and_logged_as_the_new_codes_error() {
+    for new_side in [json!({"new": "ABSENT"}), json!({"new_error": true}), json!({"new_error": {"code": 5}})]
+    {
+        let dir = Dir::new();
+        let input = lines([pair("A", 1, 1), with(pair("B", 1, 1), new_side), pair("C", 1, 1)]);
+        assert_eq!(dir.pipe("record --json", input).exits(2).json()["rejected"], 1);
+        assert_eq!(dir.rows(), ["B price 1 error:unreadable error 1"]);
+    }
 }

@@ -10,6 +10,7 @@ use crate::compare::Outcome;
 use crate::compare::recorded::Recorder;
 use crate::input::files::StaleFiles;
 use crate::input::json::{Records, Rejection};
+use crate::input::not_finite::with_stand_ins;
 use crate::input::parallel_reader::Results;
 use crate::model::record::{Call, Record};
 use crate::model::time::Time;
@@ -73,7 +74,16 @@ impl Results for JudgedChunk {
 
 impl JudgedChunk {
     /// For the record that `records` read last.
-    pub fn add(&mut self, mut record: Box<Record>, records: &Records, judge: &Judge) -> Result<(), String> {
+    pub fn add(&mut self, record: Box<Record>, records: &Records, judge: &Judge) -> Result<(), String> {
+        self.add_whole(record, records, judge).inspect_err(|_| {
+            if let Some((call, judgement)) = self.salvage(records.raw(), records.name(), judge) {
+                self.calls.push(call, judgement);
+            }
+        })
+    }
+
+    #[inline(always)]
+    fn add_whole(&mut self, mut record: Box<Record>, records: &Records, judge: &Judge) -> Result<(), String> {
         let (call, recorder) = (judge.take_call(&mut record, records.name())?, &judge.recorder);
         let judged = if records.raw().len() > MAX_KNOWN_BYTES {
             recorder.judge(&record)?.map(|judged| add_to(&mut self.calls, Judgement::new(judged)))
@@ -90,18 +100,26 @@ impl JudgedChunk {
         Ok(())
     }
 
-    /// A fault in a line's tags or timings must not hide its divergence. Any of its traits may then be missing.
-    /// Such a line is the first of its chunk, as only that can fail to be parsed.
-    pub fn add_rejected_divergence(&mut self, judge: &Judge) -> Option<()> {
-        let Rejection { text, file, .. } = self.rejections.first()?;
-        let mut record = Record::without_details(text.as_ref()?)?;
-        let call = judge.take_call(&mut record, file).ok()?;
+    /// Only the first line of a chunk can fail to be parsed.
+    pub fn add_unparsed_divergence(&mut self, judge: &Judge) -> Option<()> {
+        let first = self.rejections.first_mut()?;
+        let (text, file) = (first.text.take()?, first.file.clone());
+        let (call, judgement) = self.salvage(&text, &file, judge)?;
+        self.calls.push_first(call, judgement);
+        Some(())
+    }
+
+    /// A fault in a line must not hide its divergence. Any of its traits may then be missing.
+    #[cold]
+    fn salvage(&mut self, line: &[u8], stream: &str, judge: &Judge) -> Option<(Call, u32)> {
+        let mut record = Record::salvage(with_stand_ins(line).as_deref().unwrap_or(line))?;
+        record.at = record.at.filter(|at| judge.clock.admit(*at, judge.started).is_ok());
+        let call = judge.take_call(&mut record, stream).ok()?;
         let mut judged = judge.recorder.judge(&record).ok()?.filter(|judged| judged.class.is_some())?;
         judged.traits.extend(&Traits::unknown());
         let (outcome, judgement) = add_to(&mut self.calls, Judgement::new(judged));
         self.counts.add(outcome);
-        self.calls.push_first(call, judgement);
-        Some(())
+        Some((call, judgement))
     }
 
     /// `None` on a retired surface.

@@ -136,7 +136,7 @@ impl Recording {
                     if is_acknowledging { break } else { continue }
                 }
             };
-            results.add_rejected_divergence(&judge);
+            results.add_unparsed_divergence(&judge);
             let JudgedChunk { calls, counts: more, rejections: rejected, .. } = results;
             let mut input = Input { accepted: records - rejected.len(), lost: 0 };
             for rejection in rejected {
