@@ -26,7 +26,7 @@ pub(crate) fn beneath(folder: &Path, noted_in: fn(&Path) -> Option<PathBuf>) -> 
     Ok(logs)
 }
 
-fn is_log(path: &Path) -> bool {
+pub(crate) fn is_log(path: &Path) -> bool {
     let mut start = [0; 16];
     let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
     ["db", "sqlite", "sqlite3"].iter().any(|known| ending == *known)
