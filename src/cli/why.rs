@@ -50,12 +50,13 @@ use crate::why::plan::Plan;
 ///   because       no_trait              send tags with whatever else the old check reads
 ///                 too_few, none_agreed  let it run longer, or read an example with `assess show`
 ///                 always                it nearly always differs: fix the new code, or send old_again
+///                 steady                the same, and old_again showed no noise: fix the new code
 ///                 same_pair             all have the same two values: fix the new code, or waive it
 ///                 already_fixed         they agree under this policy: put it live and resolve them
 ///                 pruned                wait for fresh rows, and raise max_age or max_rows
 ///                 overflow              fix and resolve the surface's other classes
 ///   brief         how many of them agreed when they were next seen
-///   pair          for always and same_pair, an old and a new value as JSON text, or null if absent
+///   pair          for always, steady and same_pair, an old and a new value as JSON text, or null
 /// With --write, written has the edits, each like a fix, and their total counts. For refused runs,
 /// scopes has each task's binding, the manifest keys to add, the same as flags, and any warnings.
 #[derive(clap::Args)]

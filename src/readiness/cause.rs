@@ -124,7 +124,7 @@ pub(crate) struct Unexplained {
     pub because: Obstacle,
     /// How many of them agreed at their next observation, each time.
     pub brief: u64,
-    /// An example, for the obstacles `Always` and `SamePair`.
+    /// An example, for the obstacles `Always`, `Steady` and `SamePair`.
     pub pair: Option<ValuePair>,
 }
 
@@ -143,6 +143,8 @@ words! {
         NoneAgreed = "none_agreed",
         /// The pointer differs nearly always, and nothing shows that to be noise.
         Always = "always",
+        /// It differs nearly always, and a second run of the old code showed that it is no noise.
+        Steady = "steady",
         /// They all have one old and one new value.
         SamePair = "same_pair",
         /// They agree under the policy that was given.

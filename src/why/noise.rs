@@ -84,9 +84,10 @@ pub(super) fn find<'a>(group: &Group<'a>, survey: &Survey<'a>, trials: &Trials<'
             .iter()
             .filter_map(|case| case.values())
             .all(|it| it.get("old").is_none_or(|old| has_more(old, "", &ignored)));
-        // A second run of the old code is better evidence than how the values look.
-        let is_steady = || group.diverging.iter().any(|case| case.old_ran_again());
-        if leaves_more && are_made_up(&places(group, TRIED_ON), sample.len(), pointer) && !is_steady() {
+        if leaves_more
+            && are_made_up(&places(group, TRIED_ON), sample.len(), pointer)
+            && !is_steady(&group.diverging)
+        {
             // An id that is sometimes missing or null is a fault, which `ignore` would hide too.
             let would_hide = |other: &Group<'_>| {
                 other.difference().is_some_and(|it| {
@@ -117,7 +118,13 @@ pub(super) fn pattern(
         return Some((Obstacle::SamePair, example.shown()));
     }
     let is_most = 2 * left.len() > group.diverging.len();
-    (is_most && differs_nearly_always(group, survey)).then(|| (Obstacle::Always, example.shown()))
+    (is_most && differs_nearly_always(group, survey))
+        .then(|| (if is_steady(left) { Obstacle::Steady } else { Obstacle::Always }, example.shown()))
+}
+
+/// A second run of the old code is better evidence than how the values look.
+fn is_steady(cases: &[&Case]) -> bool {
+    cases.iter().any(|case| case.old_ran_again())
 }
 
 /// A rare one may be real, as when one total in a thousand is a cent off.

@@ -1,6 +1,7 @@
 //! The old and the new value at each place where a group differs, and whether each run makes them up.
 
 use foldhash::HashSet;
+use heck::ToSnakeCase;
 use serde_json::Value as Json;
 
 use super::case::Case;
@@ -15,10 +16,11 @@ const SHOWN: usize = 60;
 const LARGE: f64 = 1e9;
 /// Two random ids differ in at least so many characters. Two from a counter seldom do.
 const FAR_APART: usize = 6;
-const DIGEST_WORDS: [&str; 8] =
-    ["hash", "digest", "checksum", "signature", "fingerprint", "etag", "hmac", "md5"];
-/// These are too short to look for inside a name.
-const DIGEST_ENDINGS: [&str; 4] = ["sha", "crc", "sig", "sum"];
+/// A word that ends in one of these, such as `gitsha`, names a digest.
+const DIGEST_ENDINGS: [&str; 9] =
+    ["checksum", "commit", "crc", "digest", "fingerprint", "hash", "hmac", "sha", "signature"];
+/// These do so only as whole words.
+const DIGEST_WORDS: [&str; 7] = ["blake", "etag", "integrity", "md", "oid", "sig", "xxh"];
 
 /// A side is `None` where it lacks the key or the item.
 #[derive(PartialEq)]
@@ -61,24 +63,24 @@ pub(super) fn are_made_up(places: &[Place], cases: usize, pointer: &str) -> bool
         place.numbers().is_some()
             || place.texts().is_some_and(|(old, new)| !old.is_empty() && !new.is_empty())
     };
-    if variety <= 2 || is_named_as_digest(pointer) || !places.iter().all(is_filled) {
+    if variety <= 2 || !places.iter().all(is_filled) {
         return false;
     }
     let numbers: Vec<_> = places.iter().filter_map(Place::numbers).collect();
     let higher = numbers.iter().filter(|(old, new)| new > old).count();
     let goes_both_ways = 10 * higher.min(numbers.len() - higher) >= numbers.len();
     // An id that both sides know was looked up, and for the wrong record.
-    let are_unrelated = olds.is_disjoint(&news);
+    let may_be_random = olds.is_disjoint(&news) && !is_named_as_digest(pointer);
     let is_named = is_named_as_time(pointer);
     let is_made_up = |(place, next): &(&Place, &Place)| match (place.texts(), place.numbers()) {
         (Some((old, new)), _) => match (old.parse::<Time>(), new.parse::<Time>()) {
             // Whole minutes are a wrong zone or a wrong term, and no later reading of the clock.
             (Ok(old), Ok(new)) => (old.micros() - new.micros()) % 60_000_000 != 0,
-            _ => are_unrelated && next.texts().is_some_and(|next| are_random_ids((old, new), next)),
+            _ => may_be_random && next.texts().is_some_and(|next| are_random_ids((old, new), next)),
         },
         (_, Some((old, new))) => {
             let (low, high) = (old.min(new), old.max(new));
-            let is_random = are_unrelated && goes_both_ways && high - low > low / 100.0;
+            let is_random = may_be_random && goes_both_ways && high - low > low / 100.0;
             let is_later = is_named && high < 2.0 * low && (high - low) % 60.0 != 0.0;
             low >= LARGE && (is_random || is_later)
         }
@@ -88,11 +90,15 @@ pub(super) fn are_made_up(places: &[Place], cases: usize, pointer: &str) -> bool
     2 * variety >= cases && 5 * with_next.filter(is_made_up).count() >= 4 * places.len()
 }
 
-/// Such as `/files/*/sha256` or `/contentHash`. A digest looks random, but depends only on the input.
+/// Such as `/files/*/sha256` or `/contentHash/hex`. A digest looks random, but depends only on the input.
 fn is_named_as_digest(pointer: &str) -> bool {
-    let key = pointer.rsplit('/').find(|step| *step != "*").unwrap_or_default().to_ascii_lowercase();
-    let stem = key.trim_end_matches(|letter: char| letter.is_ascii_digit() || matches!(letter, '_' | '-'));
-    DIGEST_WORDS.iter().any(|word| key.contains(word)) || DIGEST_ENDINGS.iter().any(|end| stem.ends_with(end))
+    let words = format!("_{}", pointer.to_snake_case()).replace("_e_tag", "_etag");
+    words.split(|letter: char| letter == '_' || letter.is_ascii_digit()).any(|word| {
+        let mut stems = ["", "s", "es", "sum", "code"].iter().filter_map(|ending| word.strip_suffix(ending));
+        stems.any(|stem| {
+            DIGEST_WORDS.contains(&stem) || DIGEST_ENDINGS.iter().any(|known| stem.ends_with(known))
+        })
+    })
 }
 
 /// Such as `/items/*/updatedAt` or `/timestamp`.

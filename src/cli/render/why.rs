@@ -117,6 +117,7 @@ pub(super) fn obstacle(rest: &Unexplained) -> String {
     let pair = |lead: &str| rest.pair.as_ref().map(|it| format!("{lead}{}", pair(it))).unwrap_or_default();
     let text = match rest.because {
         Obstacle::Always => format!("{amount} unexplained: it differs in nearly every comparison{}. Fix the new code. If it is noise, send old_again or add it to ignore", pair(", as in ")),
+        Obstacle::Steady => format!("{amount} unexplained: it differs in nearly every comparison{}, and the old code gave the same value twice. Fix the new code", pair(", as in ")),
         Obstacle::SamePair => format!("{amount} unexplained: always the same two values{}. Fix the new code, or waive the change", pair(", ")),
         Obstacle::NoTrait => format!("{amount} unexplained: no trait sets them apart. Send tags with what else the two sides read"),
         Obstacle::TooFew => format!("{amount} unexplained: too few to test. Let it run longer, or read an example with assess show"),

@@ -56,6 +56,7 @@ impl Noise {
                 [list @ .., Step::Index(_) | Step::SortedIndex(_)] if comes_and_goes => list,
                 path => path,
             };
+            let is_length = path.len() < place.path.len();
             let steps = || path.iter().map(exactly);
             // A third run would make up yet another id. Those that both runs have are no noise.
             if let [object @ .., Step::Key(key) | Step::Entry(key)] = place.path
@@ -69,7 +70,7 @@ impl Noise {
             if place.change == ValueChange::Order {
                 self.shuffled.add(steps());
                 self.unordered.add(steps());
-            } else if place.old.map(Value::masked) == place.new.map(Value::masked) {
+            } else if is_length || place.old.map(Value::masked) == place.new.map(Value::masked) {
                 self.varying.add(steps());
             } else {
                 self.ignore.add(steps());

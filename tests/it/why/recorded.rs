@@ -99,7 +99,7 @@ type Sides = fn(u64) -> [Value; 2];
 #[test]
 #[rustfmt::skip]
 fn a_field_that_is_always_wrong_is_never_ignored() {
-    let wrong: [(&str, Sides, &str); 22] = [
+    let wrong: [(&str, Sides, &str); 24] = [
         ("total", |id| [json!(100 + id), json!(0)], "nearly every comparison, as in 1"),
         ("total", |id| [json!(100 + id), json!(99 + id)], "nearly every comparison"),
         ("total", |id| random(id).map(|it| json!(it % 100_000)), "nearly every comparison"),
@@ -118,8 +118,10 @@ fn a_field_that_is_always_wrong_is_never_ignored() {
         ("customer_id", |id| [json!(format!("customer-{id}")), json!(hex(id)[0])], "nearly every comparison"),
         ("customer_id", |id| ["7", "8"].map(|last| json!(hex(id)[0].clone() + last)), "nearly every comparison"),
         ("etag", |id| hex(id).map(Value::from), "nearly every comparison"),
+        ("ETag", |id| hex(id).map(Value::from), "nearly every comparison"),
         ("contentHash", |id| hex(id).map(Value::from), "nearly every comparison"),
-        ("body_sha256", |id| hex(id).map(Value::from), "nearly every comparison"),
+        ("gitsha", |id| hex(id).map(Value::from), "nearly every comparison"),
+        ("sha256_hex", |id| hex(id).map(Value::from), "nearly every comparison"),
         ("iban", |id| [89, 79].map(|check| json!(format!("DE{check}{}", 370_400_440 + id))), "nearly every comparison"),
         ("trace_id", |id| [json!(hex(id)[0]), if id == 7 { Value::Null } else { json!(hex(id)[1]) }], "looks like a random id"),
     ];
@@ -133,9 +135,9 @@ fn a_field_that_is_always_wrong_is_never_ignored() {
 #[test]
 fn random_ids_and_times_are_ignored_with_a_comment() {
     let noise: [(&str, Sides); 4] = [
-        ("share_id", |id| hex(id).map(Value::from)),
+        ("messageTag", |id| hex(id).map(Value::from)),
         ("trace_id", |id| hex(id).map(|it| json!(format!("req-{}", &it[2..])))),
-        ("seen", |id| [1, 2].map(|second| json!(format!("2026-06-04T09:00:0{second}.{id:03}Z")))),
+        ("hashed_at", |id| [1, 2].map(|second| json!(format!("2026-06-04T09:00:0{second}.{id:03}Z")))),
         ("updatedAt", |id| [0, 1].map(|later| json!(START + id + later))),
     ];
     for (key, sides) in noise {
@@ -153,6 +155,7 @@ fn an_id_that_the_old_code_gives_twice_is_no_noise() {
         with(pair(id, old.clone(), new), if id % 10 == 0 { json!({"old_again": old}) } else { json!({}) })
     }));
     assert!(!is_ignored(&dir) && causes(&dir).is_empty());
+    assert!(dir.assess("why").ok().stdout.contains("the old code gave the same value twice"));
 }
 
 #[test]
