@@ -65,9 +65,9 @@ impl Baseline {
         backups.skips_ignored = exposed.is_some() || !can_enforce;
         let baseline = Self::take(repo, scope, exclusions(Some(log), &files), backups)?;
         baseline.warn_of_not_kept(&context.diagnostics);
-        if let Some(out) = exposed.filter(|_| !baseline.not_kept().is_empty()) {
-            context.diagnostics.note(format_args!(
-                "a commit could pick up {}, so it holds no ignored file; have git ignore it, or choose another --out",
+        if let Some(out) = exposed {
+            context.diagnostics.warn(format_args!(
+                "a commit could pick up {}, which holds git's configuration, but no ignored file; have git ignore it, or choose another --out",
                 out.display()
             ));
         }
