@@ -10,6 +10,7 @@ mod clients;
 mod commits;
 mod fleet;
 mod floor;
+mod growth;
 mod harness;
 mod observe;
 mod patterns;
@@ -33,6 +34,7 @@ type Case = fn(&Bench) -> Result<()>;
 
 const CASES: &[(&str, Case)] = &[
     ("tick", tick::bench),
+    ("growth", growth::bench),
     ("floor", floor::bench),
     ("patterns", patterns::bench),
     ("record", record::bench),

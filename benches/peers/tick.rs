@@ -11,6 +11,9 @@ const PYTHON: (&str, &str) = ("Python", concat!(env!("CARGO_MANIFEST_DIR"), "/be
 pub const DUCKDB: (&str, &str) =
     ("DuckDB", concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers/tick_duckdb.py"));
 
+/// All ten stock predicates, and room for every row.
+pub const STOCK_POLICY: &str = "retention.max_rows = 10000000\nlegacy.stock = ['*']";
+
 /// A peer in Python.
 pub fn script(bench: &Bench, path: &str, input: &str, fresh: bool) -> Result<Command> {
     bench.remove_log("peer.db", fresh);
@@ -48,7 +51,7 @@ pub fn bench(bench: &Bench) -> Result<()> {
     race("JSON Lines, again", DUCKDB, "fleet.jsonl", "", false, goal)?;
     let [eval] = bench.race(runs, [&|| Ok(bench.assess("eval fleet.jsonl"))])?;
     report(&format!("`eval` of {size}, which stores nothing"), eval, None, None);
-    std::fs::write(bench.path("stock.toml"), "retention.max_rows = 10000000\nlegacy.stock = ['*']")?;
+    std::fs::write(bench.path("stock.toml"), STOCK_POLICY)?;
     race(
         "all ten stock predicates too",
         PYTHON,
