@@ -72,7 +72,7 @@ export interface Explanation {
 
 /** The gate over all of a binding's own open pulls. */
 export interface Gate {
-  /** The highest decider that any pull needs. */
+  /** The highest decider that any pull is known to need. */
   decision: "project" | "user" | null;
   /** Each own open pull. */
   pulls: Array<PullGate>;
@@ -100,6 +100,8 @@ export interface PullGate {
   approved_by: "project" | "user" | null;
   /** Who must approve it, if it needs owner review. */
   decision: "project" | "user" | null;
+  /** It has no `decision`, but its list of files may hide a change to the policy, which needs the user. */
+  decision_unknown: boolean;
   /** The reviews that do not count. */
   dropped_reviews: Array<DroppedReview>;
   /** The checks that did not succeed, and are not held against it. */
@@ -112,9 +114,9 @@ export interface PullGate {
   missing_code_owners: Array<string>;
   /** Its number, if it has one. */
   number: number | null;
-  /** Whether it needs owner review. */
+  /** Whether it is known to need owner review. */
   owner_review: boolean;
-  /** Why it does. Without a `decision`, this says why it may. */
+  /** Why it does, or under `decision_unknown` why it may. */
   owner_review_because: string | null;
   /** The checks that have not finished or reported. */
   pending_checks: Array<string>;

@@ -32,8 +32,8 @@ pub(crate) struct Assessor {
     pub failures: RateLimited,
     /// The fields of `gh` whose absence left an answer unknown, or stricter than it might be.
     gaps: Mutex<BTreeSet<&'static str>>,
-    /// What to do about the lists of files that hid where a file was renamed from.
-    rename_advice: Mutex<BTreeSet<&'static str>>,
+    /// What to do about the lists of files that were given, but not whole.
+    file_advice: Mutex<BTreeSet<&'static str>>,
     /// The first few status words that the policy does not know.
     unknown_words: Mutex<BTreeSet<String>>,
     /// The bindings that had nothing but an id.
@@ -50,7 +50,7 @@ impl Assessor {
             log,
             failures,
             gaps: Mutex::default(),
-            rename_advice: Mutex::default(),
+            file_advice: Mutex::default(),
             unknown_words: Mutex::default(),
             only_ids: AtomicU64::default(),
             saw_bare: AtomicBool::default(),
@@ -113,8 +113,8 @@ impl Assessor {
     fn note_gaps(&self, facts: &Facts, assessment: &Assessment) {
         for (pull, judged) in facts.own_open_pulls().zip(&assessment.gate.pulls) {
             let lacks = |code| judged.missing.contains(&code);
-            if let Some(gap @ (FileGap::RenamesHidden | FileGap::RenamedFromNowhere)) = pull.file_gap() {
-                lock(&self.rename_advice).insert(gap.advice());
+            if let Some(gap) = pull.file_gap().filter(|gap| *gap != FileGap::Absent) {
+                lock(&self.file_advice).insert(gap.advice());
             }
             let fields = [
                 ("isDraft", lacks(Missing::DraftUnknown)),
@@ -145,7 +145,7 @@ impl Assessor {
                 "some answers are unknown without {fields}; fetch them with --github OWNER/REPO{other}"
             ));
         }
-        for advice in lock(&self.rename_advice).iter() {
+        for advice in lock(&self.file_advice).iter() {
             diagnostics.note(format_args!("some lists of files are incomplete: {advice}"));
         }
     }

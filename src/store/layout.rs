@@ -59,7 +59,8 @@ macro_rules! layout {
 layout! { Gate { state, decision, ready, [pulls] } }
 layout! { PullGate {
     number, state, missing, decision, owner_review, owner_review_because, approvals, stale_approvals, failed_checks,
-    pending_checks; [excused_checks], [dropped_reviews], approved_by, unmet_rules, unknown_rules, missing_code_owners
+    pending_checks; [excused_checks], [dropped_reviews], approved_by, unmet_rules, unknown_rules, missing_code_owners,
+    decision_unknown
 } }
 layout! { ExcusedCheck { name, because } }
 layout! { DroppedReview { reviewer, approves, because } }

@@ -24,6 +24,7 @@ fn run(conclusion: &str, from: u64, to: Option<u64>) -> Value {
 fn a_run_is_replaced_only_by_a_real_successor() {
     let from = |event: &str, run: Value| with(run, json!({"event": event}));
     let by = |app: &str, run: Value| with(run, json!({"checkSuite": {"app": {"slug": app}}}));
+    let of_run = |number: u64, run: Value| with(run, json!({"detailsUrl": format!("https://github.com/a/b/actions/runs/{number}/job/9")}));
     let named = |name: &str, conclusion: &str| json!({"name": name, "conclusion": conclusion});
     let status = |state: &str, minute: u64| json!({"context": "ci", "state": state, "createdAt": START + minute * 60});
     for (policy, checks, expected) in [
@@ -33,6 +34,12 @@ fn a_run_is_replaced_only_by_a_real_successor() {
         ("", json!([run("CANCELLED", 0, Some(5)), run("SUCCESS", 1, Some(6))]), ""),
         ("", json!([run("SUCCESS", 0, Some(5)), run("CANCELLED", 1, Some(2))]), "checks_failed"),
         ("", json!([from("push", run("FAILURE", 0, Some(1))), from("pull_request", run("SUCCESS", 2, Some(3)))]), "checks_failed"),
+        ("", json!([of_run(1, run("FAILURE", 0, Some(1))), of_run(2, run("SUCCESS", 2, Some(3)))]), "checks_unknown"),
+        ("", json!([of_run(1, run("FAILURE", 0, Some(1))), of_run(1, run("SUCCESS", 2, Some(3)))]), ""),
+        ("", json!([of_run(1, run("FAILURE", 0, Some(1))), of_run(1, run("SUCCESS", 2, Some(3))), of_run(2, run("SUCCESS", 4, Some(5)))]), ""),
+        ("", json!([of_run(1, run("SUCCESS", 0, Some(1))), of_run(1, run("FAILURE", 2, Some(3))), of_run(2, run("SUCCESS", 4, Some(5)))]), "checks_unknown"),
+        ("", json!([of_run(1, run("CANCELLED", 0, Some(1))), of_run(2, run("SUCCESS", 2, Some(3)))]), ""),
+        ("", json!([from("push", of_run(1, run("FAILURE", 0, Some(1)))), from("push", of_run(2, run("SUCCESS", 2, Some(3))))]), ""),
         ("", json!([by("a", run("CANCELLED", 0, Some(1))), by("b", run("SUCCESS", 2, Some(3)))]), "checks_failed"),
         ("", json!([run("FAILURE", 0, Some(1)), run("SKIPPED", 2, Some(2))]), "checks_failed"),
         ("", json!([run("", 0, None), run("SKIPPED", 2, Some(2))]), "checks_pending"),
@@ -103,6 +110,8 @@ fn a_review_counts_by_its_commit_its_author_and_their_access() {
         ("", "APPROVED", json!([stranger("a", "APPROVED")]), ""),
         ("", "APPROVED", json!([stranger("a", "APPROVED"), stranger("b", "APPROVED")]), ""),
         ("", "APPROVED", json!([outsider("a", "APPROVED"), stale(stranger("b", "APPROVED"))]), "reviews_unknown"),
+        ("", "APPROVED", json!([stranger("a", "APPROVED"), stale(outsider("b", "APPROVED"))]), "reviews_unknown"),
+        ("", "APPROVED", json!([stranger("a", "APPROVED"), can_push(stale(member.clone()), false)]), ""),
         ("", "APPROVED", json!([member, stranger("a", "CHANGES_REQUESTED")]), "changes_requested"),
         ("min_approvals = 2", "APPROVED", json!([stranger("a", "APPROVED"), member]), "reviews_unknown"),
         ("min_approvals = 2", "APPROVED", json!([stranger("a", "APPROVED"), outsider("b", "APPROVED")]), "reviews_unknown"),
@@ -128,19 +137,44 @@ fn a_pull_that_may_hide_a_change_to_the_policy_is_unknown_until_the_user_approve
         (json!({"changedFiles": 2}), "cut short"),
         (json!({"files": [{"path": "a", "changeType": "RENAMED"}]}), "previousPath"),
         (json!({"files": [{"path": "a", "additions": 1}]}), "changeType"),
+        (json!({"files": [{"path": "a", "changeType": "R100"}]}), "changeType"),
     ] {
         let eval = |more: Value| {
             let binding = json!({"id": "T", "pulls": [with(with(pull(7), changes.clone()), more)]});
-            let ran = dir.pipe("eval - --explain", lines([binding])).ok();
-            assert!(ran.stdout.contains("may be for the user to approve") && ran.stdout.contains(advice));
-            let answer = ran.json();
-            assert_eq!(answer["surfaces"]["gate.decision"], Value::Null);
-            (words(&answer["gate"]["pulls"][0]["missing"]), answer["liveness"]["state"].clone())
+            let answer = dir.pipe("eval - --explain", lines([binding])).ok().json();
+            let judged = &answer["gate"]["pulls"][0];
+            assert!(judged["owner_review_because"].as_str().unwrap().contains(advice), "{judged}");
+            assert_eq!(
+                json!([judged["decision_unknown"], answer["surfaces"]["gate.decision"]]),
+                json!([true, null])
+            );
+            json!([words(&judged["missing"]), judged["approved_by"], answer["liveness"]["state"]])
         };
-        assert_eq!(eval(json!({})), ("files_unknown".to_owned(), json!("unknown")));
-        assert_eq!(eval(of_the_user.clone()), (String::new(), json!("quiet")));
+        assert_eq!(eval(json!({})), json!(["files_unknown", null, "unknown"]));
+        assert_eq!(eval(of_the_user.clone()), json!(["", "user", "quiet"]));
         // Whatever its files are, it waits for a reviewer.
-        assert_eq!(eval(json!({"reviews": []})), ("review_missing files_unknown".to_owned(), json!("live")));
+        assert_eq!(eval(json!({"reviews": []})), json!(["review_missing files_unknown", null, "live"]));
+    }
+}
+
+#[test]
+fn a_full_first_page_from_rest_is_cut_short() {
+    let review = |place| json!({"user": {"login": format!("r{place}")}, "author_association": "MEMBER", "state": "APPROVED", "commit_id": "head"});
+    let reviews = |count| json!({"reviews": (0..count).map(review).collect::<Vec<_>>()});
+    let files = |key: &str| json!({"files": (0..30).map(|place| json!({key: format!("f{place}")})).collect::<Vec<_>>()});
+    for (changes, expected) in [
+        (reviews(29), ""),
+        (reviews(30), "reviews_unknown"),
+        (reviews(31), ""),
+        (files("filename"), "files_unknown"),
+        (with(files("filename"), json!({"changed_files": 30})), ""),
+        (files("path"), ""),
+    ] {
+        assert_eq!(lacks("", &changes), expected, "{changes}");
+        // The log stores them in the shape of `gh`.
+        let facts: assess::Facts =
+            serde_json::from_value(json!({"pulls": [with(pull(7), changes)]})).unwrap();
+        assert_eq!(words(&assessed("", json!(facts))["gate"]["pulls"][0]["missing"]), expected);
     }
 }
 
@@ -283,10 +317,7 @@ fn files_from_an_old_gh_are_incomplete_and_the_message_says_what_to_do() {
         .json();
     assert_eq!(read["gate"]["decision"], "user");
     let renamed = with(pull(7), json!({"files": [{"path": "a", "changeType": "RENAMED"}]}));
-    Dir::new()
-        .pipe("eval - --from gh", renamed.to_string())
-        .ok()
-        .says("lacks its previousPath; use --github");
+    Dir::new().pipe("eval - --from gh", renamed.to_string()).ok().says("lacks its previousPath; send it");
     let facts: assess::Facts = serde_json::from_value(json!({"pulls": [old], "scope": {}})).unwrap();
     let boundary = &assessed("", json!(facts))["boundary"];
     assert_eq!(boundary["state"], "unknown");

@@ -83,6 +83,7 @@ class PullGate(TypedDict):
     approvals: int
     approved_by: Literal["project", "user"] | None
     decision: Literal["project", "user"] | None
+    decision_unknown: bool
     dropped_reviews: list[DroppedReview]
     excused_checks: list[ExcusedCheck]
     failed_checks: list[str]

@@ -1,10 +1,13 @@
 //! Which checks count, and how they ended. The rollup lists re-runs beside the runs that they replace.
 
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::de::words::words;
-use crate::model::pull::{Check, CheckResult, Pull, is_whole, items};
+use crate::model::pull::{Check, CheckResult, Pull, RunUrl, is_whole, items};
 use crate::model::text::{Id, Token};
 use crate::model::time::Time;
 use crate::policy::gate::{CheckName, GateRules};
@@ -74,6 +77,8 @@ struct CheckRun<'a> {
     started: (Started, Started),
     outcome: CheckOutcome,
     ended: Option<Time>,
+    /// Its workflow's run, if its event is not given.
+    run_without_event: Option<RunUrl>,
 }
 
 impl<'a> CheckRun<'a> {
@@ -102,12 +107,17 @@ impl<'a> CheckRun<'a> {
             started,
             outcome,
             ended: check.completed_at,
+            run_without_event: check.details_url.filter(|_| check.event.is_none()),
         }
     }
 
     /// Nothing says that two nameless runs are of the same check, so neither replaces the other.
     fn same_check(&self, other: &Self) -> bool {
         self.name.is_some() && (self.name, self.source) == (other.name, other.source)
+    }
+
+    fn may_be_of_another_event(&self, other: &Self) -> bool {
+        self.run_without_event.zip(other.run_without_event).is_some_and(|(own, other)| own != other)
     }
 
     /// Whether a run that started at `other` replaces this one, supposing that this one started at `started`.
@@ -134,13 +144,26 @@ struct Standing<'a> {
 impl<'a> Standing<'a> {
     fn new(runs: &[CheckRun<'a>]) -> Self {
         let ran = || runs.iter().filter(|run| run.outcome != CheckOutcome::Skipped);
-        let latest = ran().map(|run| run.started.0).max().unwrap_or(Started::Earliest);
-        let passes = ran().filter(|run| run.outcome <= CheckOutcome::Passed);
-        let latest_possible_pass = passes.map(|run| run.started.1).max().unwrap_or(Started::Earliest);
+        let last = ran().max_by_key(|run| run.started.0);
+        let latest = last.map_or(Started::Earliest, |run| run.started.0);
+        let passes = || ran().filter(|run| run.outcome <= CheckOutcome::Passed);
+        let latest_possible_pass = passes().map(|run| run.started.1).max().unwrap_or(Started::Earliest);
+        let passes_by_run: LazyCell<BTreeSet<_>, _> =
+            LazyCell::new(|| passes().map(|pass| (pass.run_without_event, pass.started.0)).collect());
+        let passed_on_rerun = |run: &CheckRun<'_>| {
+            let own = (run.run_without_event, Started::Earliest)..=(run.run_without_event, Started::Queued);
+            passes_by_run.range(own).next_back().is_some_and(|(_, at)| run.is_replaced(run.started.1, *at))
+        };
         let mut standing = Self { name: runs[0].name, outcome: CheckOutcome::Skipped, was_rerun: false };
         for run in runs {
             if run.is_replaced(run.started.1, latest) {
                 standing.was_rerun |= run.outcome >= CheckOutcome::Cancelled;
+                if run.outcome == CheckOutcome::Failed
+                    && last.is_some_and(|last| run.may_be_of_another_event(last))
+                    && !passed_on_rerun(run)
+                {
+                    standing.outcome = standing.outcome.max(CheckOutcome::Unknown);
+                }
             } else if run.is_replaced(run.started.0, latest_possible_pass) {
                 standing.outcome = standing.outcome.max(run.outcome.min(CheckOutcome::Unknown));
             } else {

@@ -111,7 +111,7 @@ impl Missing {
 pub struct Gate {
     /// The worst of its pulls' states.
     pub state: GateState,
-    /// The highest decider that any pull needs.
+    /// The highest decider that any pull is known to need.
     pub decision: Option<Decider>,
     /// Whether the current spec is the approved one; `None` without a `spec_hash`.
     pub ready: Option<bool>,
@@ -131,9 +131,9 @@ pub struct PullGate {
     pub missing: Vec<Missing>,
     /// Who must approve it, if it needs owner review.
     pub decision: Option<Decider>,
-    /// Whether it needs owner review.
+    /// Whether it is known to need owner review.
     pub owner_review: bool,
-    /// Why it does. Without a `decision`, this says why it may.
+    /// Why it does, or under `decision_unknown` why it may.
     pub owner_review_because: Option<String>,
     /// The approving reviews that count.
     pub approvals: u64,
@@ -161,6 +161,9 @@ pub struct PullGate {
     /// Each set of code owners that has yet to approve, as `login or @team`.
     #[serde(default)]
     pub missing_code_owners: Vec<String>,
+    /// It has no `decision`, but its list of files may hide a change to the policy, which needs the user.
+    #[serde(default)]
+    pub decision_unknown: bool,
 }
 
 impl Gate {
@@ -168,7 +171,7 @@ impl Gate {
     pub(crate) fn decision_word(&self) -> Option<&'static str> {
         match self.decision {
             Some(decider) => Some(decider.as_str()),
-            None => self.pulls.iter().all(|pull| pull.owner_review_because.is_none()).then_some("none"),
+            None => (!self.pulls.iter().any(|pull| pull.decision_unknown)).then_some("none"),
         }
     }
 }
@@ -218,12 +221,14 @@ fn judge(
         Some(Decider::User) => by_user(),
         Some(Decider::Project) => any([by_user(), recorded.project_approves]),
     };
-    let approved_by = decision
-        .filter(|_| is_decided == Some(true))
-        .map(|_| if by_user() == Some(true) { Decider::User } else { Decider::Project });
-
     // A change to the policy needs the user, and may be among the files that are not listed.
     let file_gap = pull.file_gap().filter(|_| decision.is_none());
+    let approved_by = match decision {
+        None if file_gap.is_none() => None,
+        _ if by_user() == Some(true) => Some(Decider::User),
+        Some(Decider::Project) if is_decided == Some(true) => decision,
+        _ => None,
+    };
 
     let is_approved = reviews.has(settings.min_approvals(), Asked::Anyone);
     let requests_changes = reviews.requests_changes();
@@ -269,7 +274,7 @@ fn judge(
         (Missing::ThreadsUnknown, has_open_thread.is_none()),
         (Missing::CodeOwnersUnknown, code_owners.are_unknown),
         (Missing::RulesUnknown, !rules.unknown.is_empty()),
-        (Missing::FilesUnknown, file_gap.is_some() && by_user() != Some(true)),
+        (Missing::FilesUnknown, file_gap.is_some() && approved_by.is_none()),
     ];
     let mut missing: Vec<_> =
         conditions.iter().filter(|(_, applies)| *applies).map(|(code, _)| *code).collect();
@@ -303,6 +308,7 @@ fn judge(
         unmet_rules: rules.unmet,
         unknown_rules: rules.unknown,
         missing_code_owners: code_owners.missing,
+        decision_unknown: file_gap.is_some(),
     }
 }
 

@@ -106,21 +106,22 @@ impl<'a> Reviews<'a> {
         reviews
     }
 
-    /// If GitHub calls the pull approved, one approver has write access. Unless a known writer explains that, one other
-    /// approval counts.
+    /// If GitHub calls the pull approved, one approver has write access. Unless another approval may explain that, one
+    /// current approval counts.
     fn vouch(&mut self) {
-        let is_from = |verdict: &ReviewerVerdict<'_>, access| is_writer(verdict.review) == access;
-        if self.approvals().any(|verdict| is_from(verdict, Access::Yes) && verdict.counts == Some(true)) {
+        let is_from_a_writer = |verdict: &ReviewerVerdict<'_>| is_writer(verdict.review) == Access::Yes;
+        if self.approvals().any(|verdict| is_from_a_writer(verdict) && verdict.counts == Some(true)) {
             return;
         }
-        // GitHub may mean an approval that this could not add, such as a writer's stale one.
+        let is_in_doubt =
+            |verdict: &ReviewerVerdict<'_>| matches!(verdict.access, Access::Unlikely | Access::Unknown);
+        // GitHub may mean an approval that this could not add: a stale one, or one that counts already.
         let is_explained = self.approvals().any(|verdict| {
-            let could_be_added = verdict.access == Access::Unknown && verdict.flaw.is_none();
-            is_from(verdict, Access::Yes) || (is_from(verdict, Access::Unknown) && !could_be_added)
+            is_writer(verdict.review) != Access::No && !(is_in_doubt(verdict) && verdict.flaw.is_none())
         });
         let current = self.verdicts.iter_mut().filter(|verdict| {
             verdict.review.approves()
-                && matches!(verdict.access, Access::Unlikely | Access::Unknown)
+                && is_in_doubt(verdict)
                 && matches!(verdict.flaw, None | Some(Dropped::Incomplete))
         });
         // One of unknown access comes last, as it may count besides.

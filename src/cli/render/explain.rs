@@ -94,13 +94,12 @@ fn pull_lines(pull: &PullGate) -> Vec<String> {
             count(pull.approvals, "approval")
         ));
     }
-    if let Some(why) = &pull.owner_review_because {
-        let is_for = match pull.decision {
-            Some(Decider::Project) => "is for the project or the user",
-            Some(Decider::User) => "is for the user",
-            None => "may be for the user",
+    if let Some((decider, why)) = pull.decision.zip(pull.owner_review_because.as_ref()) {
+        let who = match decider {
+            Decider::Project => "the project or the user",
+            Decider::User => "the user",
         };
-        lines.push(format!("{is_for} to approve, as {why}"));
+        lines.push(format!("is for {who} to approve, as {why}"));
     }
     lines.extend(pull.approved_by.map(|decider| format!("has the {decider}'s approval")));
     lines.extend(pull.dropped_reviews.iter().map(dropped));
@@ -167,7 +166,7 @@ fn missing(code: Missing, pull: &PullGate) -> String {
         Missing::MergeabilityUnknown => {
             "may conflict: mergeable was not given, or GitHub has not computed it"
         }
-        Missing::ChecksUnknown => "may have failed checks: none that counts has reported, or statusCheckRollup is absent or incomplete; for pulls without CI, set checks = \"required\"",
+        Missing::ChecksUnknown => "may have failed checks: none that counts has reported, statusCheckRollup is absent or incomplete, or it does not say whether a failed run was replaced; for pulls without CI, set checks = \"required\"",
         Missing::ReviewsUnknown => {
             "may lack approvals or have changes requested: reviews is absent or incomplete, or a commit, author or write access is not known"
         }
@@ -177,7 +176,10 @@ fn missing(code: Missing, pull: &PullGate) -> String {
         Missing::CodeOwnersUnknown => {
             "may lack a code owner's approval: its files or reviews are incomplete, or a team is not in [teams]"
         }
-        Missing::FilesUnknown => "may change the policy, and does not have the user's approval",
+        Missing::FilesUnknown => {
+            let why = pull.owner_review_because.as_deref().unwrap_or_default();
+            return format!("may change the policy, which needs the user's approval, as {why}");
+        }
         Missing::RulesUnknown => {
             return format!(
                 "may not meet these rules, as a fact that they need or a team in `from` is not known: {}",

@@ -1,6 +1,7 @@
 //! A check on a pull's head, as `gh pr view`, `gh pr checks`, GraphQL or REST gives it.
 
 use super::listing::Listing;
+use crate::de::read::{scalar, schema};
 use crate::de::row::row;
 use crate::de::words::words;
 use crate::model::text::{Id, Token};
@@ -15,6 +16,8 @@ row! {
         /// What started the run, such as `push`.
         event: Option<Token>,
         app: Option<App>,
+        /// Only the number of the workflow's run is read from it.
+        details_url as "detailsUrl": Option<RunUrl>,
         conclusion: Option<CheckResult>,
         context: Option<Id>,
         state: Option<CheckResult>,
@@ -72,6 +75,28 @@ impl Check {
         if self.is_context() { self.state.or(self.conclusion) } else { self.conclusion.or(self.state) }
     }
 }
+
+/// The run of a workflow that a check's URL names. A re-run keeps that number. Any other text is dropped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct RunUrl(u64);
+
+impl RunUrl {
+    const BEFORE: &str = "/actions/runs/";
+
+    fn find(url: &str) -> Option<Self> {
+        let (_, rest) = url.split_once(Self::BEFORE)?;
+        rest.split(['/', '?', '#']).next()?.parse().ok().map(Self)
+    }
+}
+
+impl serde::Serialize for RunUrl {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("{}{}", Self::BEFORE, self.0))
+    }
+}
+
+scalar!(RunUrl, "a URL", |value| Ok(value.text()?.and_then(RunUrl::find)));
+schema!(RunUrl, { "type": "string" });
 
 row! {
     pub(crate) struct App: Short {

@@ -29,8 +29,8 @@ row! {
 impl File {
     /// Moves what REST says to where `gh` says it.
     fn settle(&mut self) -> Result<(), String> {
-        if let Some(path) = self.filename.take() {
-            self.path.get_or_insert(path);
+        if let Some(path) = &self.filename {
+            self.path.get_or_insert_with(|| path.clone());
         }
         if let Some(path) = self.previous_filename.take() {
             self.previous_path.get_or_insert(path);
@@ -40,6 +40,10 @@ impl File {
             self.change_type.or(self.status.take()).or(is_from_github.then_some(ChangeType::Hidden));
         Ok(())
     }
+
+    pub fn is_from_rest(&self) -> bool {
+        self.filename.is_some()
+    }
 }
 
 words! {
@@ -47,6 +51,10 @@ words! {
         Added = "ADDED",
         Modified = "MODIFIED",
         Deleted = "DELETED",
+        Removed = "REMOVED",
+        Copied = "COPIED",
+        Changed = "CHANGED",
+        Unchanged = "UNCHANGED",
         Renamed = "RENAMED",
         /// GitHub listed the file without saying, so it may have been renamed.
         Hidden = "HIDDEN",
@@ -68,10 +76,10 @@ impl FileGap {
     pub fn advice(self) -> &'static str {
         match self {
             Self::Absent => "`files` was not given",
-            Self::Short => "it is cut short; use --github",
-            Self::RenamedFromNowhere => "a renamed file lacks its previousPath; use --github",
+            Self::Short => "it may be cut short; send every path with changedFiles, or use --github",
+            Self::RenamedFromNowhere => "a renamed file lacks its previousPath; send it, or use --github",
             Self::RenamesHidden => {
-                "without changeType, renames are hidden; use --github, or a gh from March 2026 or later"
+                "without GitHub's changeType, renames are hidden; send it, use --github, or a gh from March 2026 or later"
             }
         }
     }

@@ -12,6 +12,8 @@ use crate::de::row::{Shape, row};
 
 /// `gh pr list` stops listing a pull's files, checks and reviews here, and does not say so.
 const GH_LIMIT: usize = 100;
+/// REST's page, unless another size is asked for. Only a header says that more follow.
+const REST_PAGE: usize = 30;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Listing<T> {
@@ -23,6 +25,13 @@ pub(crate) struct Listing<T> {
 impl<T> Listing<T> {
     pub fn is_whole(&self) -> bool {
         self.is_all.unwrap_or(self.items.len() != GH_LIMIT)
+    }
+
+    /// Counts the list as cut short if it may be just the first of REST's pages.
+    pub fn doubt_a_first_page(&mut self, is_from_rest: fn(&T) -> bool) {
+        if self.items.len() == REST_PAGE && self.items.iter().any(is_from_rest) {
+            self.is_all.get_or_insert(false);
+        }
     }
 }
 

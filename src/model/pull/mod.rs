@@ -10,7 +10,7 @@ use serde::{Deserializer, Serialize};
 use smallvec::SmallVec;
 
 use self::check::PullCommit;
-pub(crate) use self::check::{Check, CheckResult};
+pub(crate) use self::check::{Check, CheckResult, RunUrl};
 pub(crate) use self::file::FileGap;
 use self::file::{ChangeType, File};
 use self::listing::Listing;
@@ -41,11 +41,14 @@ row! {
         /// GitHub's own verdict, which the gate is compared with. Only `up_to_date` reads it.
         merge_state_status as "mergeStateStatus": Option<MergeState>,
         review_decision as "reviewDecision": Option<ReviewDecision>,
+        /// Needed for `met`. Send `[]` if it has none.
         reviews: Option<Listing<Review>>,
         review_threads as "reviewThreads": Option<Listing<Thread>>,
         status_check_rollup as "statusCheckRollup": Option<Listing<Check>>,
         labels: Option<Listing<Label>>,
+        /// Every path that it changes. Needed for `met`, since a change to the policy needs the user.
         files: Option<Listing<File>>,
+        /// How many files it changes, which tells whether `files` is whole.
         changed_files as "changedFiles": Option<u64>,
         #[serde(skip_serializing)]
         commits: Option<Box<LastCommit>>,
@@ -197,6 +200,12 @@ impl Pull {
         if let Some(name) = self.base.take().and_then(|base| base.name) {
             self.base_ref_name.get_or_insert(name);
         }
+        if let Some(reviews) = &mut self.reviews {
+            reviews.doubt_a_first_page(Review::is_from_rest);
+        }
+        if let Some(files) = self.files.as_mut().filter(|_| self.changed_files.is_none()) {
+            files.doubt_a_first_page(File::is_from_rest);
+        }
         self.is_draft = self.is_draft.or(self.draft.take());
         self.merge_state_status = self.merge_state_status.or(self.mergeable_state.take());
         if let Some(commit) = self.commits.take().and_then(|last| last.0.commit)
@@ -307,7 +316,7 @@ impl Pull {
             _ if file.path.is_none() => Some(FileGap::Short),
             _ if file.previous_path.is_some() => None,
             Some(ChangeType::Renamed) => Some(FileGap::RenamedFromNowhere),
-            Some(ChangeType::Hidden) => Some(FileGap::RenamesHidden),
+            Some(ChangeType::Hidden | ChangeType::Other) => Some(FileGap::RenamesHidden),
             _ => None,
         })
     }

@@ -8,7 +8,9 @@ use crate::model::time::Time;
 row! {
     pub(crate) struct Review: Open, then Review::settle {
         author: Option<Author>,
+        /// Stands in for `authorCanPushToRepository`. An approval needs one of the two.
         author_association as "authorAssociation": Option<Association>,
+        /// Whether the reviewer has write access.
         author_can_push_to_repository as "authorCanPushToRepository": Option<bool>,
         state: Option<ReviewState>,
         submitted_at as "submittedAt": Option<Time>,
@@ -26,10 +28,14 @@ impl Review {
         if let Some(user) = self.user.take() {
             self.author.get_or_insert(user);
         }
-        if let Some(commit) = self.commit_id.take() {
-            self.commit.get_or_insert(commit);
+        if let Some(commit) = &self.commit_id {
+            self.commit.get_or_insert_with(|| commit.clone());
         }
         Ok(())
+    }
+
+    pub fn is_from_rest(&self) -> bool {
+        self.commit_id.is_some()
     }
 
     pub fn login(&self) -> Option<&Login> {
