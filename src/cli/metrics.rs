@@ -2,7 +2,7 @@ use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result};
 
 use super::Exit;
 use super::args::Now;
@@ -10,7 +10,7 @@ use crate::cli::render::out::Out;
 use crate::cli::render::readiness::metrics;
 use crate::disk::draft::Draft;
 use crate::disk::path::folder_of;
-use crate::input::log_files::is_log;
+use crate::input::log_files::refuse_a_log;
 use crate::ops::context::Context;
 use crate::ops::query;
 
@@ -59,9 +59,7 @@ impl Args {
 
 /// The collector runs as another user, and must never see half a file.
 fn replace(path: &Path, text: &str) -> Result<()> {
-    let name = path.to_string_lossy();
-    let log = Path::new(name.trim_end_matches("-wal").trim_end_matches("-shm"));
-    ensure!(!(log.is_file() && is_log(log)), "it may be a log; choose another --out");
+    refuse_a_log(path)?;
     let draft = Draft::new(folder_of(path), 0o644, text.as_bytes())?;
     draft.file().set_permissions(Permissions::from_mode(0o644))?;
     Ok(draft.replace(path)?)

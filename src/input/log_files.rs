@@ -1,10 +1,10 @@
-//! Finding the logs beneath a folder.
+//! Telling logs from other files.
 
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::files::cannot_read;
 
@@ -26,11 +26,23 @@ pub(crate) fn beneath(folder: &Path, noted_in: fn(&Path) -> Option<PathBuf>) -> 
     Ok(logs)
 }
 
-pub(crate) fn is_log(path: &Path) -> bool {
+/// For a path that is about to be replaced.
+pub(crate) fn refuse_a_log(path: &Path) -> Result<()> {
+    let name = path.to_string_lossy();
+    let log = ["-wal", "-shm", "-journal"].iter().find_map(|ending| name.strip_suffix(ending));
+    ensure!(
+        !is_log(log.map_or(path, Path::new)),
+        "it may be a log, and was left as it is; name another file"
+    );
+    Ok(())
+}
+
+fn is_log(path: &Path) -> bool {
     let mut start = [0; 16];
     let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
     ["db", "sqlite", "sqlite3"].iter().any(|known| ending == *known)
-        || File::open(path)
-            .and_then(|mut file| file.read_exact(&mut start))
-            .is_ok_and(|()| start == *b"SQLite format 3\0")
+        || path.is_file()
+            && File::open(path)
+                .and_then(|mut file| file.read_exact(&mut start))
+                .is_ok_and(|()| start == *b"SQLite format 3\0")
 }

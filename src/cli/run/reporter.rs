@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 use crate::cli::annotations::Annotations;
 use crate::cli::{messages, render};
 use crate::disk::draft::replace;
+use crate::input::log_files::refuse_a_log;
 use crate::ops::audit::Audit;
 use crate::ops::run::fence::Fence;
 use crate::ops::run::report::{BoundaryReport, Refusal, RunReport};
@@ -144,6 +145,7 @@ impl Reporter {
     }
 
     fn write(&self, path: &Path, report: &RunReport<'_>) -> Result<()> {
+        refuse_a_log(path)?;
         let text = serde_json::to_string_pretty(report)? + "\n";
         Ok(match path.to_str() {
             // If one of these is redirected to a file, opening it again would overwrite the command's output.

@@ -13,6 +13,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::manifest::{catalog, manifest};
+use crate::samples::{lines, pair};
 use crate::support::{Dir, Ran};
 
 const REPORT: &str = ".git/report.json";
@@ -142,6 +143,14 @@ fn every_kind_of_scope_works_and_names_the_binding() {
         assert_eq!((&report["binding"], json!(found)), (&json!(binding), breaches), "{scope}");
         dir.sh("git checkout -q .; rm stray").ok();
     }
+}
+
+#[test]
+fn the_report_never_replaces_a_log() {
+    let dir = sample();
+    dir.pipe("record --db .git/other", lines([pair("A", 1, 2)])).ok();
+    dir.assess("run --shadow --read-only --report .git/other -- true").ok().says("it may be a log");
+    assert_eq!(dir.assess("divergences --db .git/other --json").ok().json()[0]["binding"], "A");
 }
 
 #[test]
