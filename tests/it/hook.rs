@@ -215,6 +215,29 @@ fn what_another_branch_or_remote_has_is_judged_when_it_lands_on_main() {
 }
 
 #[test]
+fn a_default_branch_is_known_by_any_name_and_however_it_is_pushed_to() {
+    let trunk = "git push -q origin main:trunk; git remote set-head origin trunk";
+    let moved = "git -C .git/remote update-ref refs/heads/main $(git -C .git/remote -c user.name=a -c user.email=a@b commit-tree -m a main^{tree})";
+    let hook = "assess hook pre-push --enforce origin </dev/null";
+    let manager = |variables: &str| format!("echo '#!/bin/sh\n{variables} {hook}' >.git/hooks/pre-push");
+    let pre_commit = manager("PRE_COMMIT_TO_REF=work PRE_COMMIT_REMOTE_BRANCH=refs/heads/a");
+    let upstream = format!("{pre_commit}; git config push.default upstream; git branch -qu origin/main");
+    for (setup, push) in [
+        (trunk, ".git/remote work:trunk"),
+        (trunk, "origin work:main"),
+        (moved, "-f .git/remote work:main"),
+        (&pre_commit, "origin work:a work:main"),
+        (&upstream, "origin"),
+    ] {
+        let dir = enforcing();
+        dir.sh(setup).ok();
+        commit(&dir, "[task:t1]", "stray");
+        dir.sh("git push -q --no-verify origin work:side").ok();
+        dir.sh(&format!("git push -q {push}")).exits(1).says("stray is outside");
+    }
+}
+
+#[test]
 fn a_remote_tip_that_was_never_fetched_is_no_obstacle() {
     let dir = enforcing();
     dir.sh("cd .git/remote; git branch work \"$(git commit-tree -p main -m theirs 'main^{tree}')\"").ok();

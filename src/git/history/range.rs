@@ -10,6 +10,8 @@ use crate::git::program;
 use crate::git::refs::{BRANCHES, REMOTES};
 use crate::model::text::quoted;
 
+const USUAL_DEFAULTS: [&str; 2] = ["main", "master"];
+
 pub(crate) struct Range {
     /// Parents first.
     pub commits: Vec<LoggedCommit>,
@@ -62,8 +64,8 @@ impl RepoHistory {
         })
     }
 
-    /// The commits that an update brings to the remote's default branch. For any other ref, those that no remote is
-    /// known to have. `None` if it points at no commit.
+    /// The commits that an update adds to a default branch. For a new branch or any other ref, those that no
+    /// remote is known to have. `None` if it points at no commit.
     pub fn pushed(&self, update: &Update, remote: &str) -> Result<Option<Range>> {
         let local = self.oid(&update.local)?;
         if local.is_zero() {
@@ -73,24 +75,17 @@ impl RepoHistory {
             return Ok(None);
         };
         // Someone else's commit may be there, which was never fetched.
-        let theirs = update.remote.as_ref().map(|hex| self.oid(hex)).transpose()?;
-        let theirs = theirs.and_then(|id| self.commit_of(id).ok());
-        let tracking = |branch: &str| format!("{REMOTES}{remote}/{branch}");
-        let usual_names = ["main", "master"];
-        let default_branch = ["HEAD"]
-            .iter()
-            .chain(&usual_names)
-            .find_map(|name| self.0.find_reference(&tracking(name)).and_then(|found| found.resolve()).ok());
-        let trunk = default_branch.as_ref().and_then(|branch| branch.target());
-        let pushed_to = update.remote_ref.strip_prefix(BRANCHES).unwrap_or(&update.remote_ref);
-        let is_default = match &default_branch {
-            Some(branch) => branch.name_bytes() == tracking(pushed_to).as_bytes(),
-            // Nothing is tracked of a remote that is named by its URL. A first push only makes a copy.
-            None => theirs.is_some() && usual_names.contains(&pushed_to),
-        };
+        let reported = update.remote.as_ref().map(|hex| self.oid(hex)).transpose()?;
+        let theirs = reported.and_then(|id| self.commit_of(id).ok());
+        let tracked = |branch: &str| self.0.refname_to_id(&format!("{REMOTES}{remote}/{branch}")).ok();
+        let trunk = tracked("HEAD").or_else(|| USUAL_DEFAULTS.into_iter().find_map(tracked));
+        let branch = update.remote_ref.strip_prefix(BRANCHES).unwrap_or(&update.remote_ref);
+        let (copies, is_default) = self.in_remotes(branch)?;
+        let there = theirs.or_else(|| tracked(branch)).map_or(copies, |commit| vec![commit]);
+        let is_new = reported.map_or(there.is_empty(), |id| id.is_zero());
         // Another branch or remote may have got its commits from a clone that has no hook.
-        let commits = if is_default {
-            self.log(&[tip.id()], theirs.or(trunk).as_slice(), "")?
+        let commits = if is_default && !is_new {
+            self.log(&[tip.id()], &there, "")?
         } else {
             self.log(&[tip.id()], theirs.as_slice(), "--not --remotes --not")?
         };
@@ -113,6 +108,18 @@ impl RepoHistory {
             }
         }
         Ok(Some(Range { commits, bases }))
+    }
+
+    /// A branch's tips as last fetched, and whether it is a default branch. Every remote counts, as a URL may be any of them.
+    fn in_remotes(&self, branch: &str) -> Result<(Vec<Oid>, bool)> {
+        let (mut tips, mut is_default) = (Vec::new(), USUAL_DEFAULTS.contains(&branch));
+        for remote in self.0.remotes().map_err(unreadable)?.iter_bytes().map(String::from_utf8_lossy) {
+            let [head, name] = ["HEAD", branch].map(|name| format!("{REMOTES}{remote}/{name}"));
+            let head = self.0.find_reference(&head);
+            is_default |= head.is_ok_and(|head| head.symbolic_target_bytes() == Some(name.as_bytes()));
+            tips.extend(self.0.refname_to_id(&name));
+        }
+        Ok((tips, is_default))
     }
 
     /// The base's version of a file, if the base counts for that file.

@@ -1,5 +1,7 @@
 //! Finding out what is being pushed. Git says so on standard input, but a hook manager may pass on less.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, ensure};
 
 use crate::git::history::RepoHistory;
@@ -29,8 +31,10 @@ impl Push {
             return Ok(Self { remote, updates: named.unwrap_or_default(), is_guessed: true });
         };
         // pre-commit tells only of the first ref of a push.
-        let others = named.into_iter().flatten().filter(|other| other.local != first.local);
-        let others: Vec<_> = others.collect();
+        let is_first = |other: &Update| {
+            other.local == first.local && Path::new(&first.remote_ref).ends_with(&other.remote_ref)
+        };
+        let others: Vec<_> = named.into_iter().flatten().filter(|other| !is_first(other)).collect();
         Ok(Self { remote, updates: [first].into_iter().chain(others).collect(), is_guessed: false })
     }
 }
@@ -125,6 +129,10 @@ fn default_refspecs(history: &RepoHistory, remote: &str) -> Vec<String> {
     } else if is_set("push.default", "matching") {
         vec![":".to_owned()]
     } else {
-        history.branch().into_iter().collect()
+        let to_upstream = |branch: String| match history.settings(&format!("branch.{branch}.merge")).pop() {
+            Some(upstream) if is_set("push.default", "upstream") => format!("{branch}:{upstream}"),
+            _ => branch,
+        };
+        history.branch().map(to_upstream).into_iter().collect()
     }
 }
