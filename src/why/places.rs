@@ -16,11 +16,21 @@ const SHOWN: usize = 60;
 const LARGE: f64 = 1e9;
 /// Two random ids differ in at least so many characters. Two from a counter seldom do.
 const FAR_APART: usize = 6;
-/// A word that ends in one of these, such as `gitsha`, names a digest.
-const DIGEST_ENDINGS: [&str; 9] =
-    ["checksum", "commit", "crc", "digest", "fingerprint", "hash", "hmac", "sha", "signature"];
-/// These do so only as whole words.
-const DIGEST_WORDS: [&str; 7] = ["blake", "etag", "integrity", "md", "oid", "sig", "xxh"];
+const DIGEST_WORDS: [&str; 11] = [
+    "blake",
+    "checksum",
+    "cksum",
+    "digest",
+    "etag",
+    "fingerprint",
+    "hash",
+    "hmac",
+    "md5",
+    "signature",
+    "xxh",
+];
+/// These count only at the end of a word, or `share_id` would be a digest.
+const DIGEST_ENDINGS: [&str; 7] = ["commit", "crc", "integrity", "oid", "sha", "sig", "sum"];
 
 /// A side is `None` where it lacks the key or the item.
 #[derive(PartialEq)]
@@ -92,13 +102,11 @@ pub(super) fn are_made_up(places: &[Place], cases: usize, pointer: &str) -> bool
 
 /// Such as `/files/*/sha256` or `/contentHash/hex`. A digest looks random, but depends only on the input.
 fn is_named_as_digest(pointer: &str) -> bool {
-    let words = format!("_{}", pointer.to_snake_case()).replace("_e_tag", "_etag");
-    words.split(|letter: char| letter == '_' || letter.is_ascii_digit()).any(|word| {
-        let mut stems = ["", "s", "es", "sum", "code"].iter().filter_map(|ending| word.strip_suffix(ending));
-        stems.any(|stem| {
-            DIGEST_WORDS.contains(&stem) || DIGEST_ENDINGS.iter().any(|known| stem.ends_with(known))
-        })
-    })
+    let (lower, spaced) = (pointer.to_ascii_lowercase(), pointer.to_snake_case());
+    let mut words =
+        spaced.split(|letter: char| !letter.is_alphabetic()).map(|word| word.trim_end_matches('s'));
+    DIGEST_WORDS.iter().any(|word| lower.contains(word))
+        || words.any(|word| DIGEST_ENDINGS.iter().any(|ending| word.ends_with(ending)))
 }
 
 /// Such as `/items/*/updatedAt` or `/timestamp`.

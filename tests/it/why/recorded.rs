@@ -119,7 +119,7 @@ fn a_field_that_is_always_wrong_is_never_ignored() {
         ("customer_id", |id| ["7", "8"].map(|last| json!(hex(id)[0].clone() + last)), "nearly every comparison"),
         ("etag", |id| hex(id).map(Value::from), "nearly every comparison"),
         ("ETag", |id| hex(id).map(Value::from), "nearly every comparison"),
-        ("contentHash", |id| hex(id).map(Value::from), "nearly every comparison"),
+        ("hashed_password", |id| hex(id).map(Value::from), "nearly every comparison"),
         ("gitsha", |id| hex(id).map(Value::from), "nearly every comparison"),
         ("sha256_hex", |id| hex(id).map(Value::from), "nearly every comparison"),
         ("iban", |id| [89, 79].map(|check| json!(format!("DE{check}{}", 370_400_440 + id))), "nearly every comparison"),
@@ -135,7 +135,7 @@ fn a_field_that_is_always_wrong_is_never_ignored() {
 #[test]
 fn random_ids_and_times_are_ignored_with_a_comment() {
     let noise: [(&str, Sides); 4] = [
-        ("messageTag", |id| hex(id).map(Value::from)),
+        ("share_id", |id| hex(id).map(Value::from)),
         ("trace_id", |id| hex(id).map(|it| json!(format!("req-{}", &it[2..])))),
         ("hashed_at", |id| [1, 2].map(|second| json!(format!("2026-06-04T09:00:0{second}.{id:03}Z")))),
         ("updatedAt", |id| [0, 1].map(|later| json!(START + id + later))),
