@@ -116,10 +116,6 @@ impl<'a> CheckRun<'a> {
         self.name.is_some() && (self.name, self.source) == (other.name, other.source)
     }
 
-    fn may_be_of_another_event(&self, other: &Self) -> bool {
-        self.run_without_event.zip(other.run_without_event).is_some_and(|(own, other)| own != other)
-    }
-
     /// Whether a run that started at `other` replaces this one, supposing that this one started at `started`.
     fn is_replaced(&self, started: Started, other: Started) -> bool {
         let (.., is_context) = self.source;
@@ -144,8 +140,7 @@ struct Standing<'a> {
 impl<'a> Standing<'a> {
     fn new(runs: &[CheckRun<'a>]) -> Self {
         let ran = || runs.iter().filter(|run| run.outcome != CheckOutcome::Skipped);
-        let last = ran().max_by_key(|run| run.started.0);
-        let latest = last.map_or(Started::Earliest, |run| run.started.0);
+        let latest = ran().map(|run| run.started.0).max().unwrap_or(Started::Earliest);
         let passes = || ran().filter(|run| run.outcome <= CheckOutcome::Passed);
         let latest_possible_pass = passes().map(|run| run.started.1).max().unwrap_or(Started::Earliest);
         let passes_by_run: LazyCell<BTreeSet<_>, _> =
@@ -158,10 +153,9 @@ impl<'a> Standing<'a> {
         for run in runs {
             if run.is_replaced(run.started.1, latest) {
                 standing.was_rerun |= run.outcome >= CheckOutcome::Cancelled;
-                if run.outcome == CheckOutcome::Failed
-                    && last.is_some_and(|last| run.may_be_of_another_event(last))
-                    && !passed_on_rerun(run)
-                {
+                // A successor that is no re-run may be of another event.
+                let may_have_failed = matches!(run.outcome, CheckOutcome::Failed | CheckOutcome::Unknown);
+                if may_have_failed && run.run_without_event.is_some() && !passed_on_rerun(run) {
                     standing.outcome = standing.outcome.max(CheckOutcome::Unknown);
                 }
             } else if run.is_replaced(run.started.0, latest_possible_pass) {

@@ -28,6 +28,8 @@ row! {
         #[serde(skip_serializing)]
         bucket: Option<Bucket>,
         #[serde(skip_serializing)]
+        link: Option<RunUrl>,
+        #[serde(skip_serializing)]
         workflow: Option<Box<Workflow>>,
         #[serde(skip_serializing)]
         created_at as "createdAt": Option<Time>,
@@ -48,6 +50,7 @@ impl Check {
         if let Some(workflow) = self.workflow.take() {
             self.workflow_name = self.workflow_name.take().or(workflow.name);
         }
+        self.details_url = self.details_url.or(self.link.take());
         let created_at = self.created_at.take();
         if self.is_context() {
             self.started_at = self.started_at.or(created_at);
