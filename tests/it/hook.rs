@@ -214,20 +214,49 @@ fn what_another_branch_or_remote_has_is_judged_when_it_lands_on_main() {
     }
 }
 
+/// A hook that learns only of the first ref, which is `work` on its way to `a`.
+const PRE_COMMIT: &str = "printf '#!/bin/sh\\nPRE_COMMIT_TO_REF=work PRE_COMMIT_REMOTE_BRANCH=refs/heads/a \
+    assess hook pre-push --enforce origin </dev/null' >.git/hooks/pre-push";
+
+#[test]
+fn what_a_remote_has_is_not_judged_again_unless_it_is_new_to_its_default_branch() {
+    let colleague = "git push -q origin main:a; git remote add other .; git fetch -q other; \
+        git symbolic-ref refs/remotes/other/HEAD refs/remotes/other/a; git update-ref refs/remotes/other/a work";
+    let mapped = format!(
+        "{PRE_COMMIT}; git branch -f main work; git config remote.origin.push refs/heads/main:refs/heads/a"
+    );
+    let hidden = format!("{PRE_COMMIT}; git branch -f main work");
+    for (setup, push) in [
+        ("git remote set-head origin side", "work:main"),
+        (colleague, "work:a"),
+        (&mapped, "main"),
+        (&hidden, "'refs/heads/*:refs/heads/wip/*'"),
+    ] {
+        let dir = enforcing();
+        commit(&dir, "[task:t1]", "stray");
+        dir.sh(&format!("git push -q --no-verify origin work:side; {setup}; git push -q origin {push}")).ok();
+    }
+}
+
+#[test]
+fn a_guessed_push_goes_to_the_branch_that_git_sends_it_to() {
+    let dir = enforcing();
+    commit(&dir, "[task:t1]", "stray");
+    dir.sh("printf '#!/bin/sh\\nassess hook pre-push origin </dev/null' >.git/hooks/pre-push").ok();
+    dir.sh("git push -q --no-verify origin work:side; git branch -qu origin/main").ok();
+    dir.sh("git -c push.default=upstream push -qn").ok().says("main: the pushed refs");
+    dir.sh("git checkout -qB main work; git push -qn origin HEAD").ok().says("main: the pushed refs");
+}
+
 #[test]
 fn a_default_branch_is_known_by_any_name_and_however_it_is_pushed_to() {
     let trunk = "git push -q origin main:trunk; git remote set-head origin trunk";
     let moved = "git -C .git/remote update-ref refs/heads/main $(git -C .git/remote -c user.name=a -c user.email=a@b commit-tree -m a main^{tree})";
-    let hook = "assess hook pre-push --enforce origin </dev/null";
-    let manager = |variables: &str| format!("echo '#!/bin/sh\n{variables} {hook}' >.git/hooks/pre-push");
-    let pre_commit = manager("PRE_COMMIT_TO_REF=work PRE_COMMIT_REMOTE_BRANCH=refs/heads/a");
-    let upstream = format!("{pre_commit}; git config push.default upstream; git branch -qu origin/main");
     for (setup, push) in [
         (trunk, ".git/remote work:trunk"),
         (trunk, "origin work:main"),
         (moved, "-f .git/remote work:main"),
-        (&pre_commit, "origin work:a work:main"),
-        (&upstream, "origin"),
+        (PRE_COMMIT, "origin work:a work:main"),
     ] {
         let dir = enforcing();
         dir.sh(setup).ok();

@@ -80,11 +80,12 @@ impl RepoHistory {
         let tracked = |branch: &str| self.0.refname_to_id(&format!("{REMOTES}{remote}/{branch}")).ok();
         let trunk = tracked("HEAD").or_else(|| USUAL_DEFAULTS.into_iter().find_map(tracked));
         let branch = update.remote_ref.strip_prefix(BRANCHES).unwrap_or(&update.remote_ref);
-        let (copies, is_default) = self.in_remotes(branch)?;
-        let there = theirs.or_else(|| tracked(branch)).map_or(copies, |commit| vec![commit]);
+        let (copies, is_default) = self.tracked_branch(remote, branch)?;
+        let mut there = theirs.map_or(copies, |commit| vec![commit]);
         let is_new = reported.map_or(there.is_empty(), |id| id.is_zero());
         // Another branch or remote may have got its commits from a clone that has no hook.
         let commits = if is_default && !is_new {
+            there.extend(trunk);
             self.log(&[tip.id()], &there, "")?
         } else {
             self.log(&[tip.id()], theirs.as_slice(), "--not --remotes --not")?
@@ -110,10 +111,13 @@ impl RepoHistory {
         Ok(Some(Range { commits, bases }))
     }
 
-    /// A branch's tips as last fetched, and whether it is a default branch. Every remote counts, as a URL may be any of them.
-    fn in_remotes(&self, branch: &str) -> Result<(Vec<Oid>, bool)> {
+    /// A remote branch's tips as last fetched, and whether it is a default branch. A URL may be any of the remotes.
+    fn tracked_branch(&self, remote: &str, branch: &str) -> Result<(Vec<Oid>, bool)> {
         let (mut tips, mut is_default) = (Vec::new(), USUAL_DEFAULTS.contains(&branch));
-        for remote in self.0.remotes().map_err(unreadable)?.iter_bytes().map(String::from_utf8_lossy) {
+        let remotes = self.0.remotes().map_err(unreadable)?;
+        let names = || remotes.iter_bytes().map(String::from_utf8_lossy);
+        let is_url = names().all(|name| name != remote);
+        for remote in names().filter(|name| is_url || name == remote) {
             let [head, name] = ["HEAD", branch].map(|name| format!("{REMOTES}{remote}/{name}"));
             let head = self.0.find_reference(&head);
             is_default |= head.is_ok_and(|head| head.symbolic_target_bytes() == Some(name.as_bytes()));

@@ -31,10 +31,13 @@ impl Push {
             return Ok(Self { remote, updates: named.unwrap_or_default(), is_guessed: true });
         };
         // pre-commit tells only of the first ref of a push.
-        let is_first = |other: &Update| {
-            other.local == first.local && Path::new(&first.remote_ref).ends_with(&other.remote_ref)
-        };
-        let others: Vec<_> = named.into_iter().flatten().filter(|other| !is_first(other)).collect();
+        let mut others = named.unwrap_or_default();
+        // The configuration may send it to another name than the command line suggests.
+        let is_named_alike = |other: &Update| Path::new(&first.remote_ref).ends_with(&other.remote_ref);
+        let same_commit = others.iter().enumerate().filter(|(_, other)| other.local == first.local);
+        if let Some((place, _)) = same_commit.min_by_key(|(_, other)| !is_named_alike(other)) {
+            others.remove(place);
+        }
         Ok(Self { remote, updates: [first].into_iter().chain(others).collect(), is_guessed: false })
     }
 }
@@ -104,7 +107,8 @@ fn named_on_command_line(history: &RepoHistory, remote: &str) -> Option<Vec<Upda
         let (source, target) = refspec.split_once(':').unwrap_or((refspec, refspec));
         let pairs = match source.split_once('*') {
             Some((prefix, _)) => {
-                history.refs_under(prefix).into_iter().map(|name| (name.clone(), name)).collect()
+                let sent_to = |name: &str| target.replacen('*', name.strip_prefix(prefix).unwrap_or(name), 1);
+                history.refs_under(prefix).iter().map(|name| (name.clone(), sent_to(name))).collect()
             }
             None => {
                 let current = history.branch().filter(|_| matches!(target, "HEAD" | "@"));
