@@ -14,6 +14,7 @@ use crate::disk::draft::{self, Draft};
 use crate::disk::open::private_folder;
 use crate::disk::path::{as_bytes, folder_of, resolved};
 use crate::git::checkout::Checkout;
+use crate::input::log_files::SIDE_FILES;
 use crate::model::text::hash;
 use crate::worktree::{Backups, Exclusions, is_snapshot};
 
@@ -34,7 +35,7 @@ pub(crate) fn exclusions(log: Option<&Path>, files: &[&Path]) -> Exclusions {
         exclusions.file(log);
         // SQLite puts these beside the file that a symlink leads to.
         let real = log.canonicalize().unwrap_or_else(|_| log.to_owned());
-        for ending in ["-wal", "-shm", "-journal"] {
+        for ending in SIDE_FILES {
             let mut side = real.clone().into_os_string();
             side.push(ending);
             exclusions.file(side.as_ref());

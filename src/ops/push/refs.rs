@@ -124,19 +124,22 @@ fn named_on_command_line(history: &RepoHistory, remote: &str) -> Option<Vec<Upda
 
 /// What a `git push` that names nothing pushes.
 fn default_refspecs(history: &RepoHistory, remote: &str) -> Vec<String> {
-    let is_set = |key: &str, value: &str| history.settings(key).last().is_some_and(|it| it == value);
+    let setting = |key: &str| history.settings(key).pop();
+    let mode = setting("push.default").unwrap_or_default();
     let configured = history.settings(&format!("remote.{remote}.push"));
-    if is_set(&format!("remote.{remote}.mirror"), "true") {
+    if setting(&format!("remote.{remote}.mirror")).is_some_and(|it| it == "true") {
         vec![format!("{BRANCHES}*"), format!("{TAGS}*")]
     } else if !configured.is_empty() {
         configured
-    } else if is_set("push.default", "matching") {
+    } else if mode == "matching" {
         vec![":".to_owned()]
-    } else {
-        let to_upstream = |branch: String| match history.settings(&format!("branch.{branch}.merge")).pop() {
-            Some(upstream) if is_set("push.default", "upstream") => format!("{branch}:{upstream}"),
-            _ => branch,
+    } else if mode == "upstream" {
+        let to_upstream = |branch: String| match setting(&format!("branch.{branch}.merge")) {
+            Some(upstream) => format!("{branch}:{upstream}"),
+            None => branch,
         };
         history.branch().map(to_upstream).into_iter().collect()
+    } else {
+        history.branch().into_iter().collect()
     }
 }
