@@ -20,14 +20,25 @@ pub(crate) struct Backup {
 #[derive(Default)]
 pub(crate) struct Backups {
     file: Option<Mutex<File>>,
-    /// Ignored files may be secrets. None is copied if a commit could pick the file up, or if no rollback can follow.
-    pub skips_ignored: bool,
+    pub ignored: IgnoredCopies,
+}
+
+/// Which ignored files are copied. Build outputs never are.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum IgnoredCopies {
+    /// They may be secrets, and a commit could pick the file up, or no rollback can follow.
+    None,
+    /// Enough to roll back breaches.
+    #[default]
+    Unwritable,
+    /// Enough to roll back everything.
+    All,
 }
 
 impl Backups {
     /// New copies go at the end of the file.
     pub fn new(file: File) -> Self {
-        Self { file: Some(Mutex::new(file)), skips_ignored: false }
+        Self { file: Some(Mutex::new(file)), ignored: IgnoredCopies::default() }
     }
 
     pub(super) fn file(&self) -> Option<MutexGuard<'_, File>> {

@@ -10,7 +10,7 @@ mod snapshot;
 mod table;
 mod threads;
 
-pub(crate) use backups::Backups;
+pub(crate) use backups::{Backups, IgnoredCopies};
 pub(crate) use diff::Changes;
 pub(crate) use exclusions::Exclusions;
 pub(crate) use rollback::RolledBack;

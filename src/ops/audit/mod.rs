@@ -23,7 +23,7 @@ use crate::model::scope::{Change, Scope};
 use crate::ops::context::Context;
 use crate::ops::run::spec_file::{note_edits, set_awaits_audit};
 pub(crate) use crate::worktree::RolledBack;
-use crate::worktree::{Backups, Changes, Exclusions, ReadFailure, Snapshot, WorktreeStatus};
+use crate::worktree::{Backups, Changes, Exclusions, IgnoredCopies, ReadFailure, Snapshot, WorktreeStatus};
 
 /// How many paths a warning or a divergence names.
 const LISTED: usize = 50;
@@ -62,7 +62,9 @@ impl Baseline {
         let files: Vec<_> = out.into_iter().chain([temporary.as_path()]).collect();
         let mut backups = Backups::starting(draft.file().try_clone()?)?;
         let exposed = out.filter(|out| snapshot_dir::is_exposed(&repo, out).unwrap_or(true));
-        backups.skips_ignored = exposed.is_some() || !can_enforce;
+        if exposed.is_some() || !can_enforce {
+            backups.ignored = IgnoredCopies::None;
+        }
         let baseline = Self::take(repo, scope, exclusions(Some(log), &files), backups)?;
         baseline.warn_of_not_kept(&context.diagnostics);
         if let Some(out) = exposed {
@@ -117,7 +119,7 @@ impl Baseline {
         self.status.paths.iter().map(|path| escape_path(path)).collect()
     }
 
-    /// The ignored files that the scope may not write and that a rollback could not restore, in words.
+    /// The ignored files that a rollback may need and could not restore, in words.
     pub fn not_kept(&self) -> &[String] {
         &self.status.not_kept
     }

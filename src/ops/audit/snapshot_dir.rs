@@ -16,7 +16,7 @@ use crate::disk::path::{as_bytes, folder_of, resolved};
 use crate::git::checkout::Checkout;
 use crate::input::log_files::SIDE_FILES;
 use crate::model::text::hash;
-use crate::worktree::{Backups, Exclusions, is_snapshot};
+use crate::worktree::{Backups, Exclusions, IgnoredCopies, is_snapshot};
 
 const SNAPSHOTS: &str = "assess-snapshots";
 const ENDING: &str = ".snapshot";
@@ -58,8 +58,11 @@ fn unnamed_file(log: Option<&Path>) -> Result<File> {
     Ok(file)
 }
 
+/// For an enforced run, which may have to roll back everything.
 pub(crate) fn temporary_backups(log: Option<&Path>) -> Result<Backups> {
-    unnamed_file(log).map(Backups::new)
+    let mut backups = Backups::new(unnamed_file(log)?);
+    backups.ignored = IgnoredCopies::All;
+    Ok(backups)
 }
 
 /// Room on the disk that is held during a run, so that a job which fills the disk can still be rolled back.

@@ -1,4 +1,4 @@
-//! Copying the ignored files that the scope may not write, such as `.env`, within a budget.
+//! Copying the ignored files that a rollback may need, such as `.env`, within a budget.
 //!
 //! They are taken in groups: a folder with nothing but ignored files, or the loose files that have one extension. A group
 //! with very many files is made by a tool, as `node_modules` and `*.o` are, and must not crowd out the others.
@@ -13,7 +13,7 @@ use super::repo::{Repo, ignored};
 use crate::disk::path::{escape_path, folders_above, join};
 use crate::model::scope::Scope;
 use crate::model::text::count;
-use crate::worktree::backups::Backups;
+use crate::worktree::backups::{Backups, IgnoredCopies};
 use crate::worktree::table::{Content, FileEntry, Table};
 
 const BUDGET_VARIABLE: &str = "ASSESS_KEEP_IGNORED_MB";
@@ -35,6 +35,8 @@ enum Rank {
     Denied,
     Loose,
     InFolder,
+    /// These get only the room that all others leave.
+    Writable,
 }
 
 struct Group {
@@ -51,11 +53,11 @@ pub(super) fn keep_ignored(
     scope: &Scope,
     backups: &Backups,
 ) -> Result<Vec<String>> {
-    let mut groups = groups(table, scope);
+    let mut groups = groups(table, scope, backups.ignored);
     groups.sort_by_key(|group| (group.rank, group.files.len()));
     let mut room = budget()?;
     let mut kept = 0;
-    for (folder, at) in wanted(table, if backups.skips_ignored { &[] } else { &groups }) {
+    for (folder, at) in wanted(table, if backups.ignored == IgnoredCopies::None { &[] } else { &groups }) {
         let folder = &mut table.0[folder];
         let file = &mut folder.files[at];
         if file.stamp.size > room || (kept >= MAX_FILES && file.stamp.size <= SMALL) {
@@ -73,19 +75,34 @@ pub(super) fn keep_ignored(
     Ok(groups.iter().flat_map(|group| left_out(table, group)).collect())
 }
 
-/// The ignored repositories that the scope may not write. Their history is in no snapshot.
-pub(super) fn repositories_left_out(repos: &[Repo], scope: &Scope) -> Result<Vec<String>> {
+/// The ignored repositories that a rollback may need. Their history is in no snapshot.
+pub(super) fn repositories_left_out(
+    repos: &[Repo],
+    scope: &Scope,
+    copies: IgnoredCopies,
+) -> Result<Vec<String>> {
     let is_whole =
         |repo: &&Repo| repo.is_untracked && repo.checkout.common_dir.starts_with(&repo.checkout.root);
     let mut folders: Vec<_> = repos.iter().filter(is_whole).map(|it| it.checkout.prefix.as_slice()).collect();
-    folders.retain(|folder| !is_granted(scope, &escape_path(folder)));
+    folders.retain(|folder| rank(scope, &escape_path(folder), copies, true).is_some());
     let ignored = ignored(repos, &folders)?;
     folders.retain(|folder| ignored.contains(folder));
     Ok(folders.into_iter().map(|folder| format!("{} (a repository)", escape_path(folder))).collect())
 }
 
-fn is_granted(scope: &Scope, path: &str) -> bool {
-    scope.may_write(path) || scope.grants_output(path)
+/// `None` for a path that no rollback restores.
+fn rank(scope: &Scope, path: &str, copies: IgnoredCopies, is_in_folder: bool) -> Option<Rank> {
+    if scope.denial_of(path).is_some() {
+        Some(Rank::Denied)
+    } else if scope.grants_output(path) {
+        None
+    } else if scope.may_write(path) {
+        (copies == IgnoredCopies::All).then_some(Rank::Writable)
+    } else if is_in_folder {
+        Some(Rank::InFolder)
+    } else {
+        Some(Rank::Loose)
+    }
 }
 
 /// In bytes.
@@ -101,7 +118,7 @@ fn is_ignored(file: &FileEntry) -> bool {
     matches!(file.content, Content::Ignored(_))
 }
 
-fn groups(table: &Table, scope: &Scope) -> Vec<Group> {
+fn groups(table: &Table, scope: &Scope, copies: IgnoredCopies) -> Vec<Group> {
     if !table.0.iter().any(|folder| folder.files.iter().any(is_ignored)) {
         return Vec::new();
     }
@@ -120,15 +137,7 @@ fn groups(table: &Table, scope: &Scope) -> Vec<Group> {
         for (at, file) in folder.files.iter().enumerate().filter(|(_, file)| is_ignored(file)) {
             path.truncate(length);
             path.push_str(&escape_path(&file.name));
-            let rank = if scope.denial_of(&path).is_some() {
-                Rank::Denied
-            } else if is_granted(scope, &path) {
-                continue;
-            } else if whole.is_some() {
-                Rank::InFolder
-            } else {
-                Rank::Loose
-            };
+            let Some(rank) = rank(scope, &path, copies, whole.is_some()) else { continue };
             let extension = || &file.name[file.name.rfind_byte(b'.').unwrap_or(0)..];
             let key = (rank, whole.is_some(), whole.unwrap_or_else(extension));
             groups.entry(key).or_default().push((position, at));
@@ -158,7 +167,7 @@ fn wanted(table: &Table, groups: &[Group]) -> Vec<Position> {
             // Large files of a rank go by size, and small ones by their group.
             let turn = if size > SMALL { size } else { order as u64 };
             let is_late = size > SMALL && group.rank != Rank::Denied;
-            wanted.push((is_late, group.rank, turn, (folder, at)));
+            wanted.push((group.rank == Rank::Writable, is_late, group.rank, turn, (folder, at)));
         }
     }
     wanted.sort_unstable();

@@ -52,6 +52,18 @@ fn denied_loose_and_small_files_get_the_room_first() {
 }
 
 #[test]
+fn rolling_back_everything_restores_writable_ignored_files_with_the_room_that_is_left() {
+    let before = "echo mine | tee src/gone.log >src/edited.log; mkdir bin; echo built >bin/app
+        head -c 1500K /dev/zero >outside.log; head -c 900K /dev/zero >src/wide.log";
+    let job = Job::new(before, "--read-only");
+    let crash =
+        "rm outside.log src/gone.log src/wide.log; echo job | tee bin/app >src/edited.log; kill -SEGV $$";
+    let run = "ASSESS_KEEP_IGNORED_MB=2 assess run --enforce --writes src --build-output bin/";
+    job.dir.sh(&format!("{run} -- sh -c '{crash}'")).exits(125).says("cannot restore them: src/wide.log\n");
+    assert_eq!(job.sh("cat src/*.log bin/app; wc -c <outside.log"), "mine\nmine\njob\n1536000\n");
+}
+
+#[test]
 fn the_copies_are_private_and_only_of_what_may_not_be_written() {
     let before = "echo secret-one >.env; mkdir bin; echo secret-two | tee bin/app >src/a.log";
     let job = Job::new(before, "--writes src --build-output bin/");
