@@ -7,9 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::files::cannot_read;
-
-/// SQLite adds these to a log's name, for the files that it keeps beside it.
-pub(crate) const SIDE_FILES: [&str; 3] = ["-wal", "-shm", "-journal"];
+use crate::disk::side_files::database_of;
 
 /// By name. A file is one if it is named like one, even if it is damaged, or if it begins like one.
 /// So is one that was never made, if `noted_in` finds its notes in a folder. Links to folders are not followed.
@@ -31,13 +29,16 @@ pub(crate) fn beneath(folder: &Path, noted_in: fn(&Path) -> Option<PathBuf>) -> 
 
 /// For a path that is about to be replaced.
 pub(crate) fn refuse_a_log(path: &Path) -> Result<()> {
-    let name = path.to_string_lossy();
-    let log = SIDE_FILES.iter().find_map(|ending| name.strip_suffix(ending));
     ensure!(
-        !is_log(log.map_or(path, Path::new)),
+        !is_log(path) && !is_side_file(path),
         "it may be a log, and was left as it is; name another file"
     );
     Ok(())
+}
+
+/// It need not exist.
+pub(crate) fn is_side_file(path: &Path) -> bool {
+    database_of(path).is_some_and(is_log)
 }
 
 fn is_log(path: &Path) -> bool {

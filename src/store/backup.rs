@@ -18,7 +18,10 @@ use crate::policy::Policy;
 impl Log {
     /// The file has no name.
     pub(crate) fn back_up(path: &Path, policy: &Policy) -> Result<File> {
-        let noted = Noted::read(path)?;
+        Self::copy_with_notes(path, Noted::read(path)?, policy)
+    }
+
+    pub(super) fn copy_with_notes(path: &Path, noted: Noted, policy: &Policy) -> Result<File> {
         let log = Self::open_to_read(path, policy)?;
 
         let folder = tempfile::tempdir().context("cannot make a temporary folder")?;

@@ -17,6 +17,7 @@ use crate::model::text::hash;
 
 const ENDING: &str = "lost";
 
+#[derive(Clone)]
 pub(crate) struct Note {
     pub path: PathBuf,
     pub kind: Loss,
@@ -202,6 +203,7 @@ impl LossNotes {
 
 /// A log's notes, as a reader finds them. It must do so before it reads the log, since a writer removes what it has stored.
 #[cfg(feature = "cli")]
+#[derive(Clone)]
 pub(super) struct Noted {
     clients: Vec<Sender>,
     others: Vec<Note>,

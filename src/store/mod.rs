@@ -16,6 +16,8 @@ mod divergences;
 mod facts;
 mod fold;
 mod forget;
+#[cfg(feature = "cli")]
+pub(crate) mod held;
 mod home;
 mod inserts;
 mod layout;

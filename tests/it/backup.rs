@@ -73,6 +73,8 @@ fn it_replaces_only_an_earlier_backup_of_the_same_log() {
         dir.assess(&format!("backup {mistake}")).exits(2).says("left untouched");
     }
     assert_eq!(sums(), before);
+    dir.assess("backup other.db-journal").exits(2).says("a part of a log");
+    assert!(!dir.path("other.db-journal").exists());
 }
 
 #[test]

@@ -92,11 +92,12 @@ impl Reporter {
         {
             messages::error(format_args!("cannot suggest {}: {error:#}", file.display()));
         }
+        let failed = |error| messages::diagnostics().failed_while(self.run.enforce, error);
+        self.run.record(&report, audit.as_ref(), ended).unwrap_or_else(failed);
+        // It comes second, so that it cannot take the place of a new log.
         let written = self.path.as_ref().map_or(Ok(()), |path| {
             self.write(path, &report).with_context(|| format!("cannot write the report {}", path.display()))
         });
-        let failed = |error| messages::diagnostics().failed_while(self.run.enforce, error);
-        self.run.record(&report, audit.as_ref(), ended).unwrap_or_else(failed);
         written.map_err(failed).is_ok() && report.allowed
     }
 

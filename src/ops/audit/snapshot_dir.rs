@@ -13,8 +13,8 @@ use rustix::fs::FallocateFlags;
 use crate::disk::draft::{self, Draft};
 use crate::disk::open::private_folder;
 use crate::disk::path::{as_bytes, folder_of, resolved};
+use crate::disk::side_files::side_files;
 use crate::git::checkout::Checkout;
-use crate::input::log_files::SIDE_FILES;
 use crate::model::text::hash;
 use crate::worktree::{Backups, Exclusions, IgnoredCopies, is_snapshot};
 
@@ -33,12 +33,8 @@ pub(crate) fn exclusions(log: Option<&Path>, files: &[&Path]) -> Exclusions {
     }
     if let Some(log) = log {
         exclusions.file(log);
-        // SQLite puts these beside the file that a symlink leads to.
-        let real = log.canonicalize().unwrap_or_else(|_| log.to_owned());
-        for ending in SIDE_FILES {
-            let mut side = real.clone().into_os_string();
-            side.push(ending);
-            exclusions.file(side.as_ref());
+        for side_file in side_files(&resolved(log)) {
+            exclusions.file(&side_file);
         }
         exclusions.folder(&folder_of(log).join(SNAPSHOTS));
         exclusions.folder(&crate::store::notes_folder(log));

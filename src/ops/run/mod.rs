@@ -3,6 +3,7 @@
 pub(crate) mod declared;
 pub(crate) mod fence;
 mod lock;
+mod log_place;
 pub(crate) mod preflight;
 pub(crate) mod report;
 pub(crate) mod spec_file;
@@ -12,12 +13,13 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use serde_json::json;
 
 use self::declared::Declared;
 use self::fence::Fence;
 use self::lock::IndexLock;
+use self::log_place::LogPlace;
 use self::report::{BoundaryReport, Refusal, RunReport, Used};
 use crate::assessment::boundary::{Boundary, BoundaryState};
 use crate::clock::Clock;
@@ -64,11 +66,9 @@ pub(crate) struct SupervisedRun {
     baseline: Option<Baseline>,
     reserve: Option<Reserve>,
     index_lock: Option<IndexLock>,
-    log: Result<PathBuf>,
+    log: Result<LogPlace>,
     /// Read beforehand, as the command may edit it.
     policy: Result<Policy>,
-    /// The parent of the log's folder. If the command removes it, logging must not bring it back.
-    log_home: Option<PathBuf>,
 }
 
 impl SupervisedRun {
@@ -83,12 +83,12 @@ impl SupervisedRun {
         let history = RepoHistory::open(&request.repo).ok();
         let branch = || history.as_ref()?.branch();
         let binding = request.binding.clone().or_else(|| declared.task_id.clone()).or_else(branch);
-        let log_path = log_path(request.context);
+        let log_place = LogPlace::find(request.context);
+        let log = log_place.as_ref().ok().map(|place| &*place.path);
         // The caller chose the files that the streams go to, so they do not count as changes.
         let streams: Vec<_> = streams().filter(|target| target.is_file()).collect();
         let files: Vec<_> = request.report.iter().chain(&streams).map(PathBuf::as_path).collect();
         let take = || {
-            let log = log_path.as_deref().ok();
             let backups = if enforce { temporary_backups(log)? } else { Backups::default() };
             Baseline::take(
                 Checkout::around(&request.repo)?,
@@ -117,7 +117,6 @@ impl SupervisedRun {
         if let Some(baseline) = &baseline {
             baseline.set_awaits_audit(enforce);
         }
-        let log_home = log_path.as_deref().ok().and_then(|path| path.parent()?.parent());
         Self {
             enforce,
             fence,
@@ -126,14 +125,10 @@ impl SupervisedRun {
             recurs: request.binding.is_none(),
             declared,
             refusal,
-            reserve: baseline
-                .as_ref()
-                .filter(|_| enforce)
-                .and_then(|it| it.reserve_room(log_path.as_deref().ok())),
+            reserve: baseline.as_ref().filter(|_| enforce).and_then(|it| it.reserve_room(log)),
             baseline,
             index_lock: history.as_ref().filter(|_| enforce).and_then(IndexLock::if_free),
-            log_home: log_home.filter(|home| home.is_dir()).map(Into::into),
-            log: log_path,
+            log: log_place,
             policy: request.context.policy().map(|source| source.policy),
         }
     }
@@ -158,7 +153,8 @@ impl SupervisedRun {
 
     /// It notes the verdict as lost, should we be killed.
     pub fn standby(&self) -> Standby {
-        Standby::new(self.log.as_deref().ok().filter(|_| !self.is_only_learning()).and_then(loss_note))
+        let log = self.log.as_ref().ok().filter(|_| !self.is_only_learning());
+        Standby::new(log.and_then(|place| loss_note(&place.path)))
     }
 
     fn manifest(&self) -> Option<&Manifest> {
@@ -260,14 +256,16 @@ impl SupervisedRun {
         audit: Option<&Audit<'_>>,
         ended: Option<&Ended>,
     ) -> Result<()> {
+        let log_place = self.log.as_ref();
+        let saved = log_place
+            .ok()
+            .and_then(|place| place.save_if_deleted(self.policy.as_ref().ok(), &self.diagnostics));
         // A command that could not be started says nothing about enforcement, and nor does one without a scope.
         if (!report.started && report.refusal.is_none()) || self.is_only_learning() {
             return Ok(());
         }
-        let not_logged = |error| anyhow!("the run was not logged: {error:#}");
-        let path = self.log.as_ref().map_err(not_logged)?;
-        let is_gone = self.log_home.as_ref().is_some_and(|home| !home.is_dir());
-        ensure!(!is_gone, "the run was not logged: the command removed the folder of {}", path.display());
+        let not_logged = |error: &anyhow::Error| anyhow!("the run was not logged: {error:#}");
+        let path = log_place.map_err(not_logged)?.to_write(saved).map_err(|error| not_logged(&error))?;
         let mut inputs = audit.map_or_else(|| json!({}), Audit::evidence);
         inputs["run"] = json!({
             "mode": report.mode,
@@ -291,14 +289,8 @@ impl SupervisedRun {
             inputs,
         };
         let policy = self.policy.as_ref().cloned().map_err(not_logged);
-        log(path, LOCK_TIMEOUT, policy, Clock::default().now(), &[judged])
+        log(&path, LOCK_TIMEOUT, policy, Clock::default().now(), &[judged])
     }
-}
-
-fn log_path(context: &Context) -> Result<PathBuf> {
-    let path = context.first_log_path()?;
-    ensure!(context.has_place_for_log(), "there is no repository to keep the log in; name one with --db");
-    Ok(path)
 }
 
 /// The files, named pipes and terminals that standard output and error go to.

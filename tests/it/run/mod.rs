@@ -1,6 +1,7 @@
 //! `assess run`, with real processes.
 
 mod confine;
+mod deleted_log;
 mod enforce;
 mod everyday;
 mod projects;
@@ -151,6 +152,10 @@ fn the_report_never_replaces_a_log() {
     dir.pipe("record --db .git/other", lines([pair("A", 1, 2)])).ok();
     dir.assess("run --shadow --read-only --report .git/other -- true").ok().says("it may be a log");
     assert_eq!(dir.assess("divergences --db .git/other --json").ok().json()[0]["binding"], "A");
+    dir.assess("run --shadow --read-only --db .git/new --report .git/new -- touch stray")
+        .ok()
+        .says("it may be a log");
+    assert_eq!(dir.assess("divergences --db .git/new --json").ok().json()[0]["surface"], "run");
 }
 
 #[test]
