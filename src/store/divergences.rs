@@ -155,6 +155,9 @@ impl<'a> Divergences<'a> {
         // Facts that are dated in the writer's future must not keep the true ones out.
         let is_latest = sightings.seen.last_seen >= stored.seen.last_seen || stored.seen.last_seen > self.now;
         let reported_at = stored.reported_at.max(self.now);
+        let is_alike = !row.is_resolved
+            && stored.parts == sightings.parts
+            && known.first_seen <= sightings.seen.first_seen;
         if std::mem::take(&mut row.is_resolved) {
             *stored = Sightings { seen: stored.seen, ..sightings.clone() };
         }
@@ -170,8 +173,12 @@ impl<'a> Divergences<'a> {
             row.facts_id = self.facts.store(target.home, delta.evidence.facts.as_ref())?;
         }
         row.traits_id = self.traits.replace(row.traits_id, &stored.traits)?;
-        self.released += u64::from((row.facts_id, row.traits_id) != before);
-        open.save(place, origin, recorded.flatten())
+        let has_new_evidence = (row.facts_id, row.traits_id) != before;
+        self.released += u64::from(has_new_evidence);
+        match recorded.flatten() {
+            None if is_alike && !has_new_evidence => open.save_repeat(place, origin, sightings.seen.count),
+            recorded => open.save(place, origin, recorded),
+        }
     }
 
     /// Makes outdated sightings fit to merge with those that are `known`.
@@ -250,7 +257,7 @@ impl<'a> Divergences<'a> {
 
     pub fn flush(&mut self) -> Result<()> {
         for table in &mut self.tables {
-            table.open.close()?;
+            table.open.flush()?;
             table.inserts.flush()?;
         }
         self.facts.flush()

@@ -31,6 +31,7 @@ mod purge;
 #[cfg(feature = "cli")]
 pub(crate) mod read;
 pub(crate) mod records;
+mod repeats;
 mod room;
 mod row_counts;
 mod rows;

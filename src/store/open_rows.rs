@@ -5,6 +5,7 @@ use rusqlite::{CachedStatement, Result, Transaction};
 
 use super::columns::text;
 use super::home::Home;
+use super::repeats::{Repeat, Repeats};
 use super::rows::{self, SIGHTINGS};
 use super::trait_sets::TraitSets;
 use super::values::{Values, bind};
@@ -16,6 +17,7 @@ pub(super) struct OpenRows<'a> {
     set_sequel: CachedStatement<'a>,
     update: CachedStatement<'a>,
     update_values: Values,
+    repeats: Repeats<'a>,
     /// In the order of their surfaces and answers.
     pub rows: Vec<OpenRow>,
 }
@@ -49,6 +51,7 @@ impl<'a> OpenRows<'a> {
                 "UPDATE OR FAIL {table} SET ({SIGHTINGS}) = (?, ?, ?, ?, ?, ?, ?, ?), origin = coalesce(?9, origin){written} WHERE id = ?12"
             ))?,
             update_values: Values::default(),
+            repeats: Repeats::new(transaction, table)?,
             rows: Vec::new(),
         })
     }
@@ -78,6 +81,7 @@ impl<'a> OpenRows<'a> {
 
     /// Writes the row at this place. Without an origin or recorded values, the stored ones stay.
     pub fn save(&mut self, place: usize, origin: Option<Origin>, recorded: Option<&str>) -> Result<()> {
+        self.repeats.flush()?;
         let (row, values) = (&mut self.rows[place], &mut self.update_values);
         rows::bind_sightings(
             values,
@@ -90,8 +94,24 @@ impl<'a> OpenRows<'a> {
         values.execute(&mut self.update)
     }
 
-    pub fn close(&mut self) -> Result<()> {
+    /// As [`Self::save`], for a row that was only seen `added` more times.
+    pub fn save_repeat(&mut self, place: usize, origin: Option<Origin>, added: u64) -> Result<()> {
+        let row = &mut self.rows[place];
+        row.has_new_sequel = false;
+        let Sightings { seen, reported_at, write, sequel, .. } = row.sightings;
+        self.repeats
+            .add(row.id, Repeat { added, last_seen: seen.last_seen, reported_at, write, sequel, origin })
+    }
+
+    /// A binding may be opened again only after this.
+    pub fn flush(&mut self) -> Result<()> {
+        self.close()?;
+        self.repeats.flush()
+    }
+
+    fn close(&mut self) -> Result<()> {
         for row in self.rows.iter().filter(|row| row.has_new_sequel) {
+            self.repeats.flush()?;
             self.set_sequel.execute((row.sightings.sequel, row.id))?;
         }
         self.rows.clear();

@@ -28,6 +28,29 @@ fn rows_share_their_traits_and_one_that_changes_leaves_the_others_alone() {
 }
 
 #[test]
+fn neighbours_that_come_again_keep_their_own_counts_times_and_facts() {
+    let dir = Dir::new();
+    let tick = |hour, ids: &str, changed: char| {
+        let binding = |id| {
+            let phase = if id == changed { "review" } else { "build" };
+            with(diverging(id, 0), json!({"observed_at": "ABSENT", "phase": phase}))
+        };
+        dir.pipe(&format!("reconcile - --now {}", START + hour * HOUR), lines(ids.chars().map(binding))).ok();
+    };
+    tick(1, "ABCDEFG", '-');
+    tick(2, "ABDEFG", 'E');
+    // G comes twice, which counts once. B then comes under an earlier clock, which moves its first sighting.
+    tick(3, "FGGA", '-');
+    tick(0, "B", '-');
+    let sql = "SELECT group_concat(concat(binding, count, ' ', strftime('%H', first_seen), '-', strftime('%H', last_seen),
+               ' ', inputs ->> 'phase'), ', ' ORDER BY binding) FROM divergences_view";
+    assert_eq!(
+        dir.db().query_row(sql, [], |row| row.get::<_, String>(0)).unwrap(),
+        "A3 01-03 build, B3 00-02 build, C1 01-01 build, D2 01-02 build, E2 01-02 review, F3 01-03 build, G3 01-03 build"
+    );
+}
+
+#[test]
 fn facts_that_nothing_uses_go_once_there_are_many_or_on_the_next_day() {
     let dir = Dir::new();
     let tick = |ids: std::ops::Range<u64>, hour| {
