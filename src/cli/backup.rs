@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result, ensure};
 use super::Exit;
 use crate::disk::draft::Draft;
 use crate::disk::path::folder_of;
-use crate::input::log_files::is_side_file;
+use crate::input::log_files::refuse_a_side_file;
 use crate::ops::context::Context;
 use crate::store::Log;
 
@@ -40,7 +40,7 @@ impl Args {
             return Ok(Exit::Yes);
         }
         let name = self.file.display();
-        ensure!(!is_side_file(&self.file), "SQLite would take {name} for a part of a log; name another file");
+        refuse_a_side_file(&self.file)?;
         ensure!(
             self.file.symlink_metadata().is_err() || Log::is_backup_of(&self.file, &log, &policy),
             "{name} is no earlier backup of this log, and was left untouched; name a new file"

@@ -29,16 +29,15 @@ pub(crate) fn beneath(folder: &Path, noted_in: fn(&Path) -> Option<PathBuf>) -> 
 
 /// For a path that is about to be replaced.
 pub(crate) fn refuse_a_log(path: &Path) -> Result<()> {
-    ensure!(
-        !is_log(path) && !is_side_file(path),
-        "it may be a log, and was left as it is; name another file"
-    );
-    Ok(())
+    ensure!(!is_log(path), "it may be a log, and was left as it is; name another file");
+    refuse_a_side_file(path)
 }
 
-/// It need not exist.
-pub(crate) fn is_side_file(path: &Path) -> bool {
-    database_of(path).is_some_and(is_log)
+/// For a path that is about to be written. It need not exist.
+pub(crate) fn refuse_a_side_file(path: &Path) -> Result<()> {
+    let is_side_file = database_of(path).is_some_and(is_log);
+    ensure!(!is_side_file, "SQLite would take {} for a part of a log; name another file", path.display());
+    Ok(())
 }
 
 fn is_log(path: &Path) -> bool {

@@ -5,6 +5,8 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{Context, Result};
+use rustix::fs::fstatvfs;
+use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
 
 use crate::disk::sum::Sum;
@@ -43,6 +45,14 @@ impl Backups {
 
     pub(super) fn file(&self) -> Option<MutexGuard<'_, File>> {
         self.file.as_ref().map(lock)
+    }
+
+    /// Whether, with so many more bytes, it is far below the free space and any limit on a file's size.
+    pub(super) fn can_spare(&self, bytes: u64) -> bool {
+        let Some(file) = self.file() else { return false };
+        let free = fstatvfs(&*file).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+        let most = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX).min(free) / 8;
+        file.metadata().is_ok_and(|file| file.len() + bytes <= most)
     }
 
     pub(super) fn save(&self, bytes: impl Read) -> io::Result<Backup> {

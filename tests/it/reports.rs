@@ -83,7 +83,7 @@ fn a_printed_command_selects_just_its_class_whatever_is_in_it() {
 fn metrics_replace_their_file_and_hold_no_binding() {
     let (dir, now) = sample_fleet();
     for log in ["assess.db", "assess.db-wal"] {
-        dir.assess(&format!("metrics {now} --out {log}")).exits(2).says("it may be a log");
+        dir.assess(&format!("metrics {now} --out {log}")).exits(2).says("a log");
     }
     dir.write("out/assess.prom", "stale");
     dir.assess(&format!("metrics {now} --out out/assess.prom")).ok();

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::channel;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::cli::annotations::Annotations;
 use crate::cli::{messages, render};
@@ -92,12 +92,11 @@ impl Reporter {
         {
             messages::error(format_args!("cannot suggest {}: {error:#}", file.display()));
         }
-        let failed = |error| messages::diagnostics().failed_while(self.run.enforce, error);
-        self.run.record(&report, audit.as_ref(), ended).unwrap_or_else(failed);
-        // It comes second, so that it cannot take the place of a new log.
         let written = self.path.as_ref().map_or(Ok(()), |path| {
             self.write(path, &report).with_context(|| format!("cannot write the report {}", path.display()))
         });
+        let failed = |error| messages::diagnostics().failed_while(self.run.enforce, error);
+        self.run.record(&report, audit.as_ref(), ended).unwrap_or_else(failed);
         written.map_err(failed).is_ok() && report.allowed
     }
 
@@ -147,6 +146,7 @@ impl Reporter {
 
     fn write(&self, path: &Path, report: &RunReport<'_>) -> Result<()> {
         refuse_a_log(path)?;
+        ensure!(!self.run.logs_to(path), "it is to be the log; name another file");
         let text = serde_json::to_string_pretty(report)? + "\n";
         Ok(match path.to_str() {
             // If one of these is redirected to a file, opening it again would overwrite the command's output.

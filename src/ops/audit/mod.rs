@@ -119,7 +119,7 @@ impl Baseline {
         self.status.paths.iter().map(|path| escape_path(path)).collect()
     }
 
-    /// The ignored files that a rollback may need and could not restore, in words.
+    /// The ignored files that the scope may not write and that a rollback could not restore, in words.
     pub fn not_kept(&self) -> &[String] {
         &self.status.not_kept
     }

@@ -15,6 +15,7 @@ use crate::disk::open::private_folder;
 use crate::disk::path::{as_bytes, folder_of, resolved};
 use crate::disk::side_files::side_files;
 use crate::git::checkout::Checkout;
+use crate::input::log_files::refuse_a_side_file;
 use crate::model::text::hash;
 use crate::worktree::{Backups, Exclusions, IgnoredCopies, is_snapshot};
 
@@ -96,6 +97,7 @@ pub(crate) fn folder(log: &Path, out: Option<&Path>) -> PathBuf {
 
 /// An owner-only file that becomes the snapshot once it is whole.
 pub(super) fn draft(folder: &Path, out: Option<&Path>) -> Result<Draft> {
+    out.map_or(Ok(()), refuse_a_side_file)?;
     if let Some(out) = out
         && let Ok(found) = out.symlink_metadata()
     {

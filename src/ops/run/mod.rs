@@ -10,7 +10,7 @@ pub(crate) mod spec_file;
 mod suggest;
 
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -24,6 +24,7 @@ use self::report::{BoundaryReport, Refusal, RunReport, Used};
 use crate::assessment::boundary::{Boundary, BoundaryState};
 use crate::clock::Clock;
 use crate::diagnostics::Diagnostics;
+use crate::disk::path::resolved;
 use crate::git::checkout::Checkout;
 use crate::git::history::RepoHistory;
 use crate::model::legacy::Legacy;
@@ -83,7 +84,8 @@ impl SupervisedRun {
         let history = RepoHistory::open(&request.repo).ok();
         let branch = || history.as_ref()?.branch();
         let binding = request.binding.clone().or_else(|| declared.task_id.clone()).or_else(branch);
-        let log_place = LogPlace::find(request.context);
+        let policy = request.context.policy().map(|source| source.policy);
+        let log_place = LogPlace::find(request.context, policy.as_ref().ok());
         let log = log_place.as_ref().ok().map(|place| &*place.path);
         // The caller chose the files that the streams go to, so they do not count as changes.
         let streams: Vec<_> = streams().filter(|target| target.is_file()).collect();
@@ -129,7 +131,7 @@ impl SupervisedRun {
             baseline,
             index_lock: history.as_ref().filter(|_| enforce).and_then(IndexLock::if_free),
             log: log_place,
-            policy: request.context.policy().map(|source| source.policy),
+            policy,
         }
     }
 
@@ -149,6 +151,11 @@ impl SupervisedRun {
     /// Whether it has a verdict to log and nowhere to log it, as after a mistyped `--repo`.
     pub fn lacks_its_log(&self) -> bool {
         self.log.is_err() && !self.is_only_learning()
+    }
+
+    /// The log need not exist yet.
+    pub fn logs_to(&self, path: &Path) -> bool {
+        self.log.as_ref().is_ok_and(|place| place.real == resolved(path))
     }
 
     /// It notes the verdict as lost, should we be killed.
@@ -257,9 +264,7 @@ impl SupervisedRun {
         ended: Option<&Ended>,
     ) -> Result<()> {
         let log_place = self.log.as_ref();
-        let saved = log_place
-            .ok()
-            .and_then(|place| place.save_if_deleted(self.policy.as_ref().ok(), &self.diagnostics));
+        let saved = log_place.ok().and_then(|place| place.save_if_deleted(&self.diagnostics));
         // A command that could not be started says nothing about enforcement, and nor does one without a scope.
         if (!report.started && report.refusal.is_none()) || self.is_only_learning() {
             return Ok(());

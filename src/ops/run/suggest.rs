@@ -12,6 +12,7 @@ use crate::diagnostics::MAX_MESSAGE;
 use crate::disk::draft::Draft;
 use crate::disk::open::write_new;
 use crate::disk::path::{as_bytes, escape_path, folder_of, resolved};
+use crate::input::log_files::refuse_a_side_file;
 use crate::model::glob::{Pattern, WidePattern};
 use crate::model::scope::{Change, Scope};
 use crate::model::text::{count, quoted};
@@ -118,6 +119,7 @@ impl SupervisedRun {
 
     /// It replaces only the manifest that it widens, and not one that is signed or that the job has changed.
     pub fn write_suggestion(&self, file: &Path, text: &str) -> Result<()> {
+        refuse_a_side_file(file)?;
         let own = self.declared.manifest.as_ref().filter(|own| !own.signed && own.file == resolved(file));
         let written = match own {
             Some(own) => {

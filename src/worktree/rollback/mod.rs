@@ -1,6 +1,7 @@
 //! Putting paths back as they were at the snapshot. Each step moves something to safety before it replaces it,
 //! so a rollback that is killed has lost nothing, and can be run again.
 
+mod databases;
 mod moves;
 mod replace;
 mod rescue;
@@ -14,6 +15,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use bstr::BString;
 use serde::Serialize;
 
+use self::databases::keep_together;
 use self::moves::move_back;
 use self::replace::{Rollback, Target, give_back};
 use self::rescue::Rescue;
@@ -82,6 +84,7 @@ impl Changes<'_> {
         paths.sort_by_cached_key(|(path, kinds)| (kinds.metadata.is_none(), table.file(path).is_some()));
         let wiped = self.wiped();
         let mut moved = move_back(self, &chosen);
+        keep_together(self, &chosen, &mut moved);
 
         let opened = header.repos.iter().map(|_| Default::default()).collect();
         let mut rollback =

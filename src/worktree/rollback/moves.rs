@@ -75,7 +75,7 @@ pub(super) fn move_back(
 }
 
 impl Snapshot {
-    fn stamp(&self, path: &[u8]) -> Option<Stamp> {
+    pub(super) fn stamp(&self, path: &[u8]) -> Option<Stamp> {
         Stamp::of(CWD, &join(self.header.root(), path)).ok()?
     }
 

@@ -35,7 +35,7 @@ enum Rank {
     Denied,
     Loose,
     InFolder,
-    /// These get only the room that all others leave.
+    /// Only a rollback of everything needs these. They get the room that is to spare, and no warning without it.
     Writable,
 }
 
@@ -57,10 +57,15 @@ pub(super) fn keep_ignored(
     groups.sort_by_key(|group| (group.rank, group.files.len()));
     let mut room = budget()?;
     let mut kept = 0;
-    for (folder, at) in wanted(table, if backups.ignored == IgnoredCopies::None { &[] } else { &groups }) {
+    for (rank, (folder, at)) in
+        wanted(table, if backups.ignored == IgnoredCopies::None { &[] } else { &groups })
+    {
         let folder = &mut table.0[folder];
         let file = &mut folder.files[at];
         if file.stamp.size > room || (kept >= MAX_FILES && file.stamp.size <= SMALL) {
+            continue;
+        }
+        if rank == Rank::Writable && !backups.can_spare(file.stamp.size) {
             continue;
         }
         let place = join(root, &join(&folder.path, &file.name));
@@ -72,19 +77,16 @@ pub(super) fn keep_ignored(
             file.content = Content::Kept(backup);
         }
     }
+    groups.retain(|group| group.rank != Rank::Writable);
     Ok(groups.iter().flat_map(|group| left_out(table, group)).collect())
 }
 
-/// The ignored repositories that a rollback may need. Their history is in no snapshot.
-pub(super) fn repositories_left_out(
-    repos: &[Repo],
-    scope: &Scope,
-    copies: IgnoredCopies,
-) -> Result<Vec<String>> {
+/// The ignored repositories that the scope may not write. Their history is in no snapshot.
+pub(super) fn repositories_left_out(repos: &[Repo], scope: &Scope) -> Result<Vec<String>> {
     let is_whole =
         |repo: &&Repo| repo.is_untracked && repo.checkout.common_dir.starts_with(&repo.checkout.root);
     let mut folders: Vec<_> = repos.iter().filter(is_whole).map(|it| it.checkout.prefix.as_slice()).collect();
-    folders.retain(|folder| rank(scope, &escape_path(folder), copies, true).is_some());
+    folders.retain(|folder| rank(scope, &escape_path(folder), IgnoredCopies::Unwritable, true).is_some());
     let ignored = ignored(repos, &folders)?;
     folders.retain(|folder| ignored.contains(folder));
     Ok(folders.into_iter().map(|folder| format!("{} (a repository)", escape_path(folder))).collect())
@@ -152,7 +154,7 @@ fn groups(table: &Table, scope: &Scope, copies: IgnoredCopies) -> Vec<Group> {
 }
 
 /// The files to keep, best first. Of a folder with too many, only those directly in it are tried.
-fn wanted(table: &Table, groups: &[Group]) -> Vec<Position> {
+fn wanted(table: &Table, groups: &[Group]) -> Vec<(Rank, Position)> {
     let mut wanted = Vec::new();
     for (order, group) in groups.iter().enumerate() {
         let mut files = group.files.clone();
@@ -171,7 +173,7 @@ fn wanted(table: &Table, groups: &[Group]) -> Vec<Position> {
         }
     }
     wanted.sort_unstable();
-    wanted.into_iter().map(|(.., position)| position).collect()
+    wanted.into_iter().map(|(.., rank, _, position)| (rank, position)).collect()
 }
 
 fn left_out(table: &Table, group: &Group) -> Vec<String> {

@@ -109,7 +109,7 @@ impl Snapshot {
         let mut status = in_parallel(|| classify(&mut table, &header, &settings, &backups))?;
         status.not_kept = keep_ignored(&mut table, header.root(), scope, &backups)?;
         if backups.file().is_some() {
-            status.not_kept.extend(repositories_left_out(&header.repos, scope, backups.ignored)?);
+            status.not_kept.extend(repositories_left_out(&header.repos, scope)?);
         }
         Ok((Self { header, table, backups }, status))
     }

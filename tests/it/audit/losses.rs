@@ -59,8 +59,35 @@ fn rolling_back_everything_restores_writable_ignored_files_with_the_room_that_is
     let crash =
         "rm outside.log src/gone.log src/wide.log; echo job | tee bin/app >src/edited.log; kill -SEGV $$";
     let run = "ASSESS_KEEP_IGNORED_MB=2 assess run --enforce --writes src --build-output bin/";
-    job.dir.sh(&format!("{run} -- sh -c '{crash}'")).exits(125).says("cannot restore them: src/wide.log\n");
+    job.dir.sh(&format!("{run} -- sh -c '{crash}'")).exits(125).says("not restored src/wide.log");
     assert_eq!(job.sh("cat src/*.log bin/app; wc -c <outside.log"), "mine\nmine\njob\n1536000\n");
+}
+
+#[test]
+fn writable_ignored_files_neither_stop_a_run_nor_get_a_warning() {
+    let job = Job::new("head -c 3M /dev/zero >src/big.log; git clone -q . bin/lib", "--read-only");
+    for limit in ["ulimit -f 5000;", "ASSESS_KEEP_IGNORED_MB=1"] {
+        assert_eq!(job.sh(&format!("{limit} assess run --enforce --writes '**' -- echo ran 2>&1")), "ran\n");
+    }
+}
+
+#[test]
+fn a_database_and_its_side_files_go_back_together_or_not_at_all() {
+    let before = "echo 'dev.db*' >>.git/info/exclude; echo old | tee dev.db >dev.db-wal";
+    let large = |name| format!("head -c 2M /dev/zero >>{name}");
+    for (more, scope, expected) in [
+        (large("dev.db"), "--read-only", "job job job"),
+        (large("dev.db-wal"), "--read-only", "job job job"),
+        (":".to_owned(), "--writes dev.db", "job job job"),
+        (":".to_owned(), "--read-only", "old old"),
+    ] {
+        let job = Job::new(&format!("{before}; {more}"), "--read-only");
+        let script = "echo job | tee dev.db dev.db-shm >dev.db-wal";
+        job.dir
+            .sh(&format!("ASSESS_KEEP_IGNORED_MB=1 assess run --enforce {scope} -- sh -c '{script}'"))
+            .exits(125);
+        assert_eq!(job.sh("cat dev.db* | xargs").trim(), expected, "{more} {scope}");
+    }
 }
 
 #[test]

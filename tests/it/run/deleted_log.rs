@@ -9,9 +9,14 @@ const DEFAULT_LOG: &str = ".git/assess/assess.db";
 /// A log with the divergence of `A`, and a note of seven losses.
 fn logged(log: &str) -> Dir {
     let dir = sample();
-    dir.pipe(&format!("record --db {log}"), lines([pair("A", 1, 2)])).ok();
-    dir.write(format!("{log}.lost/record-7-abc"), "");
+    diverge(&dir, log, "A");
     dir
+}
+
+/// Only the losses since the last divergence count.
+fn diverge(dir: &Dir, log: &str, binding: &str) {
+    dir.pipe(&format!("record --db {log}"), lines([pair(binding, 1, 2)])).ok();
+    dir.write(format!("{log}.lost/record-7-of{}", binding.len()), "");
 }
 
 #[track_caller]
@@ -46,32 +51,59 @@ fn it_is_put_back() {
 }
 
 #[test]
-fn it_goes_to_the_temporary_folder_if_its_place_is_gone_or_taken() {
-    for (script, stays) in
-        [("rm -rf .git", None), ("rm -r .git/assess; mkdir .git/assess; : >$LOG", Some(true))]
-    {
-        let (dir, aside) = (logged(DEFAULT_LOG), Dir::new());
-        let temporary = aside.path("").display().to_string();
-        let run =
-            format!("TMPDIR={temporary} LOG={DEFAULT_LOG} assess run --shadow --read-only --binding the-run");
-        let ran = dir.sh(&format!("{run} -- sh -c '{script}; exit 9'")).exits(9);
+fn it_goes_to_the_temporary_folder_if_its_place_is_gone() {
+    for (log, removed) in [(DEFAULT_LOG, ".git"), ("assess.db", "")] {
+        let (dir, aside) = (logged(log), Dir::new());
+        let (temporary, removed) = (aside.path("").display().to_string(), dir.path(removed));
+        let run = format!("TMPDIR={temporary} assess run --shadow --read-only --binding the-run --db {log}");
+        let ran = dir.sh(&format!("{run} -- sh -c 'rm -rf {}; exit 9'", removed.display())).exits(9);
         let saved = aside.sh("ls").ok().stdout;
         ran.says(&format!("saved as {temporary}{saved}"));
         assert_whole(&aside, saved.trim());
-        assert_eq!(has_run(&aside, saved.trim()), stays.is_none());
-        assert_eq!(dir.path(".git").exists().then(|| has_run(&dir, DEFAULT_LOG)), stays);
+        assert!(has_run(&aside, saved.trim()) && !removed.exists());
     }
 }
 
 #[test]
+fn it_goes_beside_a_new_log_that_has_taken_its_place() {
+    let dir = logged(DEFAULT_LOG);
+    let script = "rm -r .git/assess; assess run --shadow --read-only -- true";
+    dir.sh(&format!("TMPDIR=gone assess run --shadow --read-only --binding the-run -- sh -c '{script}'"))
+        .ok();
+    assert_whole(&dir, dir.sh("ls .git/assess/assess-*.db").ok().stdout.trim());
+    assert!(has_run(&dir, DEFAULT_LOG));
+}
+
+#[test]
+fn it_is_saved_if_an_earlier_copy_replaces_it() {
+    let dir = logged(DEFAULT_LOG);
+    dir.assess("backup .git/earlier").ok();
+    dir.record([pair("B", 1, 2)]);
+    dir.assess(&format!("run --shadow --read-only -- mv .git/earlier {DEFAULT_LOG}")).ok().says("saved as");
+    assert!(dir.sh("assess divergences --db .git/assess/assess-*.db --json").ok().stdout.contains(r#""B""#));
+}
+
+#[test]
+fn no_second_copy_keeps_what_was_purged_after_another_run_put_it_back() {
+    let dir = logged(DEFAULT_LOG);
+    diverge(&dir, DEFAULT_LOG, "SECRET");
+    let script = "assess run --shadow --read-only -- rm -r .git/assess; assess purge --binding SECRET";
+    dir.sh(&format!("TMPDIR=$PWD/.git assess run --shadow --read-only -- sh -ec '{script}'")).ok();
+    dir.sh("! grep -rqa SECRET .git").ok();
+    assert_whole(&dir, DEFAULT_LOG);
+}
+
+#[test]
 fn what_was_still_in_the_wal_comes_back_too() {
-    let dir = logged("assess.db");
-    let reader = dir.db();
-    reader.execute_batch("SELECT 1 FROM assessments").unwrap();
-    dir.pipe("record --db assess.db", lines([pair("B", 1, 2)])).ok();
-    assert!(dir.path("assess.db-wal").metadata().unwrap().len() > 0);
-    dir.assess("run --shadow --read-only --db assess.db -- git clean -qfdx").ok();
-    assert!(dir.assess("divergences --db assess.db --json").ok().stdout.contains(r#""B""#));
+    for begin in ["", "BEGIN;"] {
+        let dir = logged("assess.db");
+        let reader = dir.db();
+        reader.execute_batch(&format!("{begin} SELECT 1 FROM assessments")).unwrap();
+        diverge(&dir, "assess.db", "LATER");
+        dir.assess("run --shadow --read-only --db assess.db -- git clean -qfdx").ok();
+        assert!(dir.assess("divergences --db assess.db --json").ok().stdout.contains("LATER"), "{begin}");
+        assert_whole(&dir, "assess.db");
+    }
 }
 
 #[test]

@@ -154,8 +154,14 @@ fn the_report_never_replaces_a_log() {
     assert_eq!(dir.assess("divergences --db .git/other --json").ok().json()[0]["binding"], "A");
     dir.assess("run --shadow --read-only --db .git/new --report .git/new -- touch stray")
         .ok()
-        .says("it may be a log");
+        .says("it is to be the log");
     assert_eq!(dir.assess("divergences --db .git/new --json").ok().json()[0]["surface"], "run");
+    for command in
+        ["run --shadow --suggest .git/new-wal -- true", "boundary snapshot --read-only --out .git/new-wal"]
+    {
+        dir.assess(command).says("a part of a log");
+        assert!(!dir.path(".git/new-wal").exists());
+    }
 }
 
 #[test]
