@@ -3,6 +3,6 @@
 pub(crate) mod draft;
 pub(crate) mod open;
 pub(crate) mod path;
-pub(crate) mod side_files;
+pub(crate) mod sqlite;
 pub(crate) mod stamp;
 pub(crate) mod sum;

@@ -1,13 +1,12 @@
 //! Telling logs from other files.
 
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
 use super::files::cannot_read;
-use crate::disk::side_files::database_of;
+use crate::disk::sqlite::{database_of, is_database};
 
 /// By name. A file is one if it is named like one, even if it is damaged, or if it begins like one.
 /// So is one that was never made, if `noted_in` finds its notes in a folder. Links to folders are not followed.
@@ -41,11 +40,6 @@ pub(crate) fn refuse_a_side_file(path: &Path) -> Result<()> {
 }
 
 fn is_log(path: &Path) -> bool {
-    let mut start = [0; 16];
     let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
-    ["db", "sqlite", "sqlite3"].iter().any(|known| ending == *known)
-        || path.is_file()
-            && File::open(path)
-                .and_then(|mut file| file.read_exact(&mut start))
-                .is_ok_and(|()| start == *b"SQLite format 3\0")
+    ["db", "sqlite", "sqlite3"].iter().any(|known| ending == *known) || is_database(path)
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::disk::path::{DOT_GIT, as_bytes, as_path, resolved, subfolder};
 use crate::git::checkout::Checkout;
 
-pub(super) const RESCUE: &str = "assess-rescue";
+pub(crate) const RESCUE: &str = "assess-rescue";
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Exclusions {

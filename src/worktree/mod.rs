@@ -12,7 +12,7 @@ mod threads;
 
 pub(crate) use backups::{Backups, IgnoredCopies};
 pub(crate) use diff::Changes;
-pub(crate) use exclusions::Exclusions;
+pub(crate) use exclusions::{Exclusions, RESCUE};
 pub(crate) use rollback::RolledBack;
 pub(crate) use snapshot::{Snapshot, classify::WorktreeStatus, file::is_snapshot};
 pub(crate) use table::ReadFailure;

@@ -30,7 +30,7 @@ use crate::process::supervise::UserCommand;
 ///   used                   wall_seconds, cpu_seconds and the peak memory_mb
 ///   limits_passed          the manifest's keys for the limits that it went over
 ///   inputs                 each input's SHA-256, from before the run
-///   not_kept               any ignored files that a rollback could not have restored
+///   not_kept               any ignored files outside the scope that a rollback could not have restored
 ///   confinement            with --confine: writable, scope_prevented and only_found
 ///   build_outputs_touched  ignored files that changed where that is allowed
 ///   boundary               as `assess boundary audit --rollback --json` prints it

@@ -13,7 +13,7 @@ use rustix::fs::FallocateFlags;
 use crate::disk::draft::{self, Draft};
 use crate::disk::open::private_folder;
 use crate::disk::path::{as_bytes, folder_of, resolved};
-use crate::disk::side_files::side_files;
+use crate::disk::sqlite::side_files;
 use crate::git::checkout::Checkout;
 use crate::input::log_files::refuse_a_side_file;
 use crate::model::text::hash;

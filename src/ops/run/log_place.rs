@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, ensure};
 
 use crate::diagnostics::Diagnostics;
-use crate::disk::open::is_there;
+use crate::disk::open::{is_there, private_folder};
 use crate::disk::path::{folder_of, resolved};
-use crate::disk::side_files::has_side_files;
+use crate::disk::sqlite::has_side_files;
 use crate::ops::context::Context;
 use crate::policy::Policy;
 use crate::store::Log;
 use crate::store::held::HeldLog;
+use crate::worktree::RESCUE;
 
 pub(super) struct LogPlace {
     /// As it was given.
@@ -32,7 +33,7 @@ impl LogPlace {
         let folder = folder_of(&real);
         let home = if is_there(&folder.join(".git")) { Some(folder) } else { folder.parent() };
         let home = home.filter(|home| home.is_dir()).map(Path::to_owned);
-        Ok(Self { home, held: HeldLog::hold(&real, policy), path, real })
+        Ok(Self { home, held: HeldLog::hold(&real, policy.cloned().unwrap_or_default()), path, real })
     }
 
     fn has_home(&self) -> bool {
@@ -41,25 +42,34 @@ impl LogPlace {
 
     /// Gives where it is now.
     pub fn save_if_deleted(&self, diagnostics: &Diagnostics) -> Option<PathBuf> {
-        let saved = self.save(self.held.as_ref().filter(|held| held.is_deleted_from(&self.real))?);
+        let saved =
+            self.save(self.held.as_ref().filter(|held| held.is_deleted_from(&self.real))?, diagnostics);
         let deleted = format!("the log {} was deleted during the run", self.path.display());
         match &saved {
             Ok(saved) if *saved == self.real => diagnostics.warn(format_args!("{deleted}, and is back")),
-            Ok(saved) => diagnostics.warn(format_args!("{deleted}; it is saved as {}", saved.display())),
+            Ok(saved) => diagnostics.warn(format_args!(
+                "{deleted}; other commands reach its copy only with --db {}",
+                saved.display()
+            )),
             Err(error) => diagnostics.error(format_args!("{deleted}, and could not be saved: {error:#}")),
         }
         saved.ok()
     }
 
-    /// In its old place, or beside the log that has taken that, or else in `TMPDIR`.
-    fn save(&self, held: &HeldLog) -> Result<PathBuf> {
-        let folder = if self.has_home() { folder_of(&self.real).to_owned() } else { std::env::temp_dir() };
+    /// In its old place, or with the rescued files if another log has taken that, or else in `TMPDIR`.
+    fn save(&self, held: &HeldLog, diagnostics: &Diagnostics) -> Result<PathBuf> {
+        let is_free = self.has_home() && !is_there(&self.real) && !has_side_files(&self.real);
+        let mut folder =
+            if self.has_home() { folder_of(&self.real).to_owned() } else { std::env::temp_dir() };
         std::fs::create_dir_all(&folder)?;
-        let copy = tempfile::Builder::new().prefix("assess-").suffix(".db").tempfile_in(folder)?;
-        held.copy_to(copy.as_file())?;
-        // Even a damaged copy is better than none.
-        let _ = held.add_notes_to(copy.path());
-        let is_free = self.has_home() && !has_side_files(&self.real);
+        if self.has_home() && !is_free {
+            folder.push(RESCUE);
+            private_folder(&folder)?;
+        }
+        let copy = held.copy_into(&folder)?;
+        if let Err(error) = held.add_notes_to(copy.path()) {
+            diagnostics.error(format_args!("the notes of the log's losses could not be saved: {error:#}"));
+        }
         let not_placed =
             if is_free { copy.persist_noclobber(&self.real).err().map(|it| it.file) } else { Some(copy) };
         match not_placed {

@@ -48,7 +48,7 @@ impl Log {
     }
 
     /// A download that was cut short may well open, and lack the rows that matter.
-    pub(super) fn ensure_sound(&self) -> Result<()> {
+    pub(in crate::store) fn ensure_sound(&self) -> Result<()> {
         let check: String = self.query(|log| log.query_row("PRAGMA quick_check(1)", [], |row| row.get(0)))?;
         let is_empty = self.path.metadata().is_ok_and(|file| file.len() == 0);
         ensure!(check == "ok" && !is_empty, "{}: it is empty or damaged; restore it", self.path.display());

@@ -1,12 +1,13 @@
-//! An ignored SQLite database and its side files go back together or not at all. A mix of two moments is corrupt.
+//! An SQLite database and its side files go back together or not at all. A mix of two moments is corrupt.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use anyhow::{Result, anyhow};
 use bstr::BString;
 
 use crate::disk::path::{as_bytes, as_path, escape_path};
-use crate::disk::side_files::{database_of, side_files};
+use crate::disk::sqlite::{database_of, is_database, is_in_use, side_files};
 use crate::worktree::diff::Changes;
 use crate::worktree::table::Content;
 
@@ -17,23 +18,35 @@ pub(super) fn keep_together(
     settled: &mut BTreeMap<BString, Result<()>>,
 ) {
     let snapshot = changes.snapshot;
-    for database in changes.paths.keys().filter_map(|path| database_of(as_path(path))) {
-        let parts = side_files(database).into_iter().chain([database.to_owned()]);
+    let is_written = |path: &[u8]| changes.paths.get(path).is_some_and(|kinds| kinds.written);
+    let paths = changes.paths.keys().filter(|path| chosen(&escape_path(path))).map(|path| as_path(path));
+    let databases: BTreeSet<&Path> = paths.map(|path| database_of(path).unwrap_or(path)).collect();
+    for database in databases {
+        let place = snapshot.root().join(database);
+        if snapshot.table.file(as_bytes(database)).is_none() || !is_database(&place) {
+            continue;
+        }
+        let parts = [database.to_owned()].into_iter().chain(side_files(database));
         let mut parts: Vec<BString> = parts.map(|part| as_bytes(&part).into()).collect();
-        parts.retain(|part| changes.paths.contains_key(part) && !settled.contains_key(part));
+        parts.retain(|part| is_written(part) && !settled.contains_key(part));
         let stays = |part: &&BString| {
-            let is_left = match snapshot.table.file(part).map(|before| &before.content) {
-                Some(Content::Ignored(_)) => true,
-                Some(Content::Kept(_)) => !chosen(&escape_path(part)),
-                _ => false,
-            };
-            is_left && snapshot.stamp(part).is_some()
+            let before = snapshot.table.file(part);
+            let lacks_copy = before.is_some_and(|it| matches!(it.content, Content::Ignored(_)));
+            let stamps = [before.map(|it| it.stamp), snapshot.stamp(part)];
+            // SQLite rebuilds the `-shm` file.
+            let has_data = !part.ends_with(b"-shm") && stamps.iter().flatten().any(|stamp| stamp.size > 0);
+            has_data && (lacks_copy || !chosen(&escape_path(part)))
         };
-        let Some(staying) = parts.iter().find(stays) else { continue };
-        for part in parts.iter().filter(|part| *part != staying && chosen(&escape_path(part))) {
-            let why =
-                anyhow!("it is one database with {}, which stays as the job left it", escape_path(staying));
-            settled.insert(part.clone(), Err(why));
+        let staying = parts.iter().find(stays);
+        let why = match staying {
+            Some(part) => {
+                format!("it is one database with {}, which stays as the job left it", escape_path(part))
+            }
+            None if is_in_use(&place) => "another program has the database open".to_owned(),
+            None => continue,
+        };
+        for part in parts.iter().filter(|part| Some(*part) != staying && chosen(&escape_path(part))) {
+            settled.insert(part.clone(), Err(anyhow!("{why}")));
         }
     }
 }

@@ -72,25 +72,6 @@ fn writable_ignored_files_neither_stop_a_run_nor_get_a_warning() {
 }
 
 #[test]
-fn a_database_and_its_side_files_go_back_together_or_not_at_all() {
-    let before = "echo 'dev.db*' >>.git/info/exclude; echo old | tee dev.db >dev.db-wal";
-    let large = |name| format!("head -c 2M /dev/zero >>{name}");
-    for (more, scope, expected) in [
-        (large("dev.db"), "--read-only", "job job job"),
-        (large("dev.db-wal"), "--read-only", "job job job"),
-        (":".to_owned(), "--writes dev.db", "job job job"),
-        (":".to_owned(), "--read-only", "old old"),
-    ] {
-        let job = Job::new(&format!("{before}; {more}"), "--read-only");
-        let script = "echo job | tee dev.db dev.db-shm >dev.db-wal";
-        job.dir
-            .sh(&format!("ASSESS_KEEP_IGNORED_MB=1 assess run --enforce {scope} -- sh -c '{script}'"))
-            .exits(125);
-        assert_eq!(job.sh("cat dev.db* | xargs").trim(), expected, "{more} {scope}");
-    }
-}
-
-#[test]
 fn the_copies_are_private_and_only_of_what_may_not_be_written() {
     let before = "echo secret-one >.env; mkdir bin; echo secret-two | tee bin/app >src/a.log";
     let job = Job::new(before, "--writes src --build-output bin/");

@@ -3,6 +3,7 @@
 mod bindings;
 mod changes;
 mod commits;
+mod databases;
 mod files;
 mod grants;
 mod layouts;

@@ -2,7 +2,7 @@
 
 use super::sample;
 use crate::samples::{lines, pair};
-use crate::support::Dir;
+use crate::support::{Dir, eventually};
 
 const DEFAULT_LOG: &str = ".git/assess/assess.db";
 
@@ -58,19 +58,19 @@ fn it_goes_to_the_temporary_folder_if_its_place_is_gone() {
         let run = format!("TMPDIR={temporary} assess run --shadow --read-only --binding the-run --db {log}");
         let ran = dir.sh(&format!("{run} -- sh -c 'rm -rf {}; exit 9'", removed.display())).exits(9);
         let saved = aside.sh("ls").ok().stdout;
-        ran.says(&format!("saved as {temporary}{saved}"));
+        ran.says(&format!("--db {temporary}{saved}"));
         assert_whole(&aside, saved.trim());
         assert!(has_run(&aside, saved.trim()) && !removed.exists());
     }
 }
 
 #[test]
-fn it_goes_beside_a_new_log_that_has_taken_its_place() {
+fn it_goes_to_the_rescue_folder_if_a_new_log_has_taken_its_place() {
     let dir = logged(DEFAULT_LOG);
     let script = "rm -r .git/assess; assess run --shadow --read-only -- true";
     dir.sh(&format!("TMPDIR=gone assess run --shadow --read-only --binding the-run -- sh -c '{script}'"))
         .ok();
-    assert_whole(&dir, dir.sh("ls .git/assess/assess-*.db").ok().stdout.trim());
+    assert_whole(&dir, dir.sh("ls .git/assess/assess-rescue/*.db").ok().stdout.trim());
     assert!(has_run(&dir, DEFAULT_LOG));
 }
 
@@ -79,8 +79,15 @@ fn it_is_saved_if_an_earlier_copy_replaces_it() {
     let dir = logged(DEFAULT_LOG);
     dir.assess("backup .git/earlier").ok();
     dir.record([pair("B", 1, 2)]);
-    dir.assess(&format!("run --shadow --read-only -- mv .git/earlier {DEFAULT_LOG}")).ok().says("saved as");
-    assert!(dir.sh("assess divergences --db .git/assess/assess-*.db --json").ok().stdout.contains(r#""B""#));
+    dir.assess(&format!("run --shadow --read-only -- mv .git/earlier {DEFAULT_LOG}"))
+        .ok()
+        .says("reach its copy");
+    assert!(
+        dir.sh("assess divergences --db .git/assess/assess-rescue/*.db --json")
+            .ok()
+            .stdout
+            .contains(r#""B""#)
+    );
 }
 
 #[test]
@@ -104,6 +111,44 @@ fn what_was_still_in_the_wal_comes_back_too() {
         assert!(dir.assess("divergences --db assess.db --json").ok().stdout.contains("LATER"), "{begin}");
         assert_whole(&dir, "assess.db");
     }
+}
+
+#[test]
+fn what_was_written_after_a_reader_let_go_comes_back_too() {
+    let dir = logged(DEFAULT_LOG);
+    let reader = rusqlite::Connection::open(dir.path(DEFAULT_LOG)).unwrap();
+    reader.execute_batch("BEGIN; SELECT 1 FROM assessments").unwrap();
+    diverge(&dir, DEFAULT_LOG, "SECRET");
+    let script = "touch .git/began; until test -e .git/go; do sleep 0.02; done
+        assess purge --binding SECRET; rm -r .git/assess";
+    std::thread::scope(|threads| {
+        threads.spawn(|| {
+            dir.sh(&format!("assess run --shadow --read-only -- sh -ec '{script}'")).ok().says("is back")
+        });
+        eventually("the command has begun", || dir.path(".git/began").exists());
+        drop(reader);
+        dir.write(".git/go", "");
+    });
+    dir.sh("! grep -rqa SECRET .git").ok();
+}
+
+#[test]
+fn the_command_inherits_no_blocked_signal_from_a_log_that_is_in_use() {
+    let dir = logged("assess.db");
+    let reader = dir.db();
+    reader.execute_batch("SELECT 1 FROM assessments").unwrap();
+    let blocked = "grep SigBlk /proc/self/status";
+    let watched = dir.sh(&format!("assess run --shadow --read-only --db assess.db -- {blocked}")).ok();
+    assert_eq!(watched.stdout, dir.sh(blocked).ok().stdout);
+}
+
+#[test]
+fn a_log_in_the_first_format_keeps_its_notes() {
+    let dir = sample();
+    dir.db().execute_batch(include_str!("../logs/format-1.sql")).unwrap();
+    dir.write("assess.db.lost/record-7-abc", "");
+    dir.assess("run --shadow --read-only --db assess.db -- git clean -qfdx").ok().says("is back");
+    assert_eq!(dir.number("SELECT sum(made) FROM senders"), 7);
 }
 
 #[test]

@@ -1,6 +1,10 @@
-//! The files that SQLite keeps beside a database. It takes any file with such a name for its own.
+//! The files of any SQLite database. SQLite takes every file that is named like a side file for its own.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
+
+use rustix::process::{FlockType, fcntl_getlk};
 
 use super::open::is_there;
 use super::path::{as_bytes, as_path};
@@ -19,4 +23,18 @@ pub(crate) fn has_side_files(database: &Path) -> bool {
 /// `None` if `path` is not named like a side file.
 pub(crate) fn database_of(path: &Path) -> Option<&Path> {
     ENDINGS.iter().find_map(|ending| as_bytes(path).strip_suffix(ending.as_bytes())).map(as_path)
+}
+
+pub(crate) fn is_database(path: &Path) -> bool {
+    let mut start = [0; 16];
+    path.is_file()
+        && File::open(path)
+            .and_then(|mut file| file.read_exact(&mut start))
+            .is_ok_and(|()| start == *b"SQLite format 3\0")
+}
+
+/// Whether another process has it locked, as each that has it open with a WAL does.
+pub(crate) fn is_in_use(database: &Path) -> bool {
+    File::open(database)
+        .is_ok_and(|file| matches!(fcntl_getlk(file, &FlockType::WriteLock.into()), Ok(Some(_))))
 }
