@@ -26,11 +26,17 @@ pub(crate) fn database_of(path: &Path) -> Option<&Path> {
 }
 
 pub(crate) fn is_database(path: &Path) -> bool {
-    let mut start = [0; 16];
-    path.is_file()
-        && File::open(path)
-            .and_then(|mut file| file.read_exact(&mut start))
-            .is_ok_and(|()| start == *b"SQLite format 3\0")
+    header(path) == Some(*b"SQLite format 3\0")
+}
+
+/// For a database, a WAL or a journal. SQLite may end a journal by clearing its header.
+pub(crate) fn has_data(path: &Path) -> bool {
+    header(path).is_some_and(|header| header[0] != 0)
+}
+
+fn header(path: &Path) -> Option<[u8; 16]> {
+    let mut header = [0; 16];
+    path.is_file().then(|| File::open(path)?.read_exact(&mut header))?.ok().map(|()| header)
 }
 
 /// Whether another process has it locked, as each that has it open with a WAL does.

@@ -3,7 +3,7 @@
 use rusqlite::Connection;
 use rusqlite::config::DbConfig;
 
-use super::Job;
+use super::{Job, paths};
 use crate::support::Dir;
 
 /// Adds rows of 100 KB. With `stay_in_wal`, it ends as a killed program does.
@@ -56,6 +56,34 @@ fn it_goes_back_with_its_wal_or_not_at_all() {
 }
 
 #[test]
+fn one_that_was_deleted_comes_back_whole_or_not_at_all() {
+    for (in_file, in_wal, removed, left) in [
+        (1, 2, "dev.db*", "dev.db dev.db-shm dev.db-wal"),
+        (1, 20, "dev.db*", ""),
+        (20, 2, "dev.db*", ""),
+        (1, 20, "dev.db", "dev.db-shm dev.db-wal"),
+    ] {
+        let job = job(in_file, in_wal, "--read-only");
+        add_rows(&job.dir, 1, true);
+        job.sh(&format!("rm {removed}"));
+        job.roll_back();
+        assert_eq!(job.sh("ls | grep ^dev.db | xargs").trim(), left, "{in_file} {in_wal} {removed}");
+    }
+}
+
+#[test]
+fn a_link_to_an_open_one_and_a_finished_journal_hold_nothing_back() {
+    let job = job(1, 0, "--read-only --new-ignored");
+    let server = add_rows(&job.dir, 1, false);
+    job.sh("ln -sf dev.db a.txt");
+    assert_eq!(job.roll_back()["reverted"][0], "a.txt");
+    server.execute_batch("PRAGMA journal_mode = PERSIST; DELETE FROM rows").unwrap();
+    drop(server);
+    job.roll_back();
+    assert_eq!(rows(&job.dir), 1);
+}
+
+#[test]
 fn it_waits_until_no_program_has_it_open() {
     let job = job(1, 0, "--read-only");
     let server = add_rows(&job.dir, 2, false);
@@ -66,6 +94,16 @@ fn it_waits_until_no_program_has_it_open() {
     drop(server);
     assert_eq!(rows(&job.dir), 3);
     job.roll_back();
+    assert_eq!(rows(&job.dir), 1);
+}
+
+#[test]
+fn one_that_was_moved_while_open_stays_where_it_is_written() {
+    let job = job(1, 0, "--read-only");
+    let server = add_rows(&job.dir, 1, false);
+    job.sh("mkdir moved; mv dev.db* moved");
+    assert_eq!(paths(&job.roll_back()["not_restored"]), "moved/dev.db moved/dev.db-shm moved/dev.db-wal");
+    drop(server);
     assert_eq!(rows(&job.dir), 1);
 }
 
