@@ -11,7 +11,7 @@ use super::path::{as_bytes, as_path};
 
 const ENDINGS: [&str; 3] = ["-wal", "-shm", "-journal"];
 
-/// `database` must be no symlink, as they lie beside the file that it leads to.
+/// The WAL, its index and the journal. `database` must be no symlink, as they lie beside the file that it leads to.
 pub(crate) fn side_files(database: &Path) -> [PathBuf; 3] {
     ENDINGS.map(|ending| as_path(&[as_bytes(database), ending.as_bytes()].concat()).to_owned())
 }
@@ -31,11 +31,16 @@ pub(crate) fn is_database(path: &Path) -> bool {
 
 /// For a database, a WAL or a journal. SQLite may end a journal by clearing its header.
 pub(crate) fn has_data(path: &Path) -> bool {
-    header(path).is_some_and(|header| header[0] != 0)
+    header::<16>(path).is_some_and(|header| header[0] != 0)
 }
 
-fn header(path: &Path) -> Option<[u8; 16]> {
-    let mut header = [0; 16];
+pub(crate) fn has_wal(database: &Path) -> Option<bool> {
+    // The header's "read version".
+    header::<20>(database).map(|header| header[19] == 2)
+}
+
+fn header<const BYTES: usize>(path: &Path) -> Option<[u8; BYTES]> {
+    let mut header = [0; BYTES];
     path.is_file().then(|| File::open(path)?.read_exact(&mut header))?.ok().map(|()| header)
 }
 

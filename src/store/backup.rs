@@ -4,7 +4,6 @@
 //! gets what they say in `senders`. That counts as no write, which would make it a log of its own.
 
 use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -13,6 +12,7 @@ use super::loss_notes::Noted;
 use super::open::{connect, identity};
 use super::read::{LogFile, Logs};
 use super::{LOCK_TIMEOUT, Log, explain};
+use crate::disk::sqlite::has_wal;
 use crate::policy::Policy;
 
 impl Log {
@@ -57,11 +57,4 @@ impl Log {
 fn is_read_alone(log: &Path, both: [&Path; 2], policy: &Policy) -> bool {
     let both = both.map(|path| LogFile { path: path.to_owned(), folder: None });
     Logs::open(both.into(), policy).is_ok_and(|logs| logs.paths().eq([log]))
-}
-
-fn has_wal(log: &Path) -> Option<bool> {
-    let mut start = [0; 20];
-    File::open(log).ok()?.read_exact(&mut start).ok()?;
-    // The header's "read version".
-    Some(start[19] == 2)
 }

@@ -58,11 +58,11 @@ impl LogPlace {
 
     /// In its old place, or with the rescued files if another log has taken that, or else in `TMPDIR`.
     fn save(&self, held: &HeldLog, diagnostics: &Diagnostics) -> Result<PathBuf> {
-        let is_free = self.has_home() && !is_there(&self.real) && !has_side_files(&self.real);
-        let mut folder =
-            if self.has_home() { folder_of(&self.real).to_owned() } else { std::env::temp_dir() };
+        let has_home = self.has_home();
+        let is_free = has_home && !is_there(&self.real) && !has_side_files(&self.real);
+        let mut folder = if has_home { folder_of(&self.real).to_owned() } else { std::env::temp_dir() };
         std::fs::create_dir_all(&folder)?;
-        if self.has_home() && !is_free {
+        if has_home && !is_free {
             folder.push(RESCUE);
             private_folder(&folder)?;
         }

@@ -2,13 +2,14 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use rusqlite::Connection;
 use rustix::fs::{Access, access};
 
+use crate::disk::sqlite::side_files;
 use crate::policy::Policy;
 use crate::store::open::{FirstWrite, Format, connect, ensure_exists, format};
 use crate::store::{LOCK_TIMEOUT, Log, explain};
@@ -71,8 +72,8 @@ fn is_ours(path: &Path) -> std::io::Result<bool> {
 /// Copies a log with its WAL or journal, again and again until no writer has touched one meanwhile.
 fn copy_at_rest(from: &Path, to: &Path) -> Result<()> {
     let files = |log: &Path| {
-        ["", "-wal", "-journal"]
-            .map(|ending| PathBuf::from([log.as_os_str(), ending.as_ref()].join("".as_ref())))
+        let [wal, _, journal] = side_files(log);
+        [log.to_owned(), wal, journal]
     };
     let ([log, side_files @ ..], [log_copy, side_copies @ ..]) = (files(from), files(to));
     let stamps =

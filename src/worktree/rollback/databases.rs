@@ -5,22 +5,24 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow};
 use bstr::BString;
+use foldhash::HashSet;
 
 use crate::disk::path::{as_bytes, as_path, escape_path};
 use crate::disk::sqlite::{database_of, has_data, is_database, is_in_use, side_files};
-use crate::worktree::diff::Changes;
+use crate::worktree::diff::{ChangeKinds, Changes};
 use crate::worktree::snapshot::Snapshot;
 use crate::worktree::table::Content;
 
 /// Adds the chosen paths that must be left alone to `settled`, which has those that were moved back.
 pub(super) fn keep_together(
     changes: &Changes<'_>,
-    chosen: impl Fn(&str) -> bool,
+    chosen: &[(&BString, &ChangeKinds)],
     settled: &mut BTreeMap<BString, Result<()>>,
 ) {
     let snapshot = changes.snapshot;
-    let is_chosen = |path: &[u8]| chosen(&escape_path(path));
-    let paths = changes.paths.keys().filter(|path| is_chosen(path)).map(|path| as_path(path));
+    let chosen: HashSet<_> = chosen.iter().map(|(path, _)| path.as_slice()).collect();
+    let is_chosen = |path: &[u8]| chosen.contains(path);
+    let paths = chosen.iter().map(|path| as_path(path));
     let databases: BTreeSet<&Path> = paths.map(|path| database_of(path).unwrap_or(path)).collect();
     for database in databases {
         let parts = [database.to_owned()].into_iter().chain(side_files(database));

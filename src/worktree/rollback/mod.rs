@@ -84,7 +84,7 @@ impl Changes<'_> {
         paths.sort_by_cached_key(|(path, kinds)| (kinds.metadata.is_none(), table.file(path).is_some()));
         let wiped = self.wiped();
         let mut moved = move_back(self, &chosen);
-        keep_together(self, &chosen, &mut moved);
+        keep_together(self, &paths, &mut moved);
 
         let opened = header.repos.iter().map(|_| Default::default()).collect();
         let mut rollback =
